@@ -1,0 +1,1 @@
+"""Describes outlined regions, and turns them into findings and a verdict."""

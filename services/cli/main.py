@@ -1,0 +1,30 @@
+"""The `readroom` command. Each subcommand imports its machinery when it runs, so that starting is quick."""
+
+import sys
+from typing import Any
+
+import typer
+
+from shared.errors import InputError
+
+
+class App(typer.Typer):
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        try:
+            return super().__call__(*args, **options)
+        except InputError as error:
+            print(f"readroom: {error}", file=sys.stderr)
+            sys.exit(2)
+
+
+app = App(
+    help="An automatic first read of head CTs and dental X-rays. For research; not a medical device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # rich tracebacks can show patient data
+)
+
+
+@app.callback()
+def _commands() -> None:
+    pass

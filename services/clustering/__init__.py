@@ -1,0 +1,1 @@
+"""Fuzzy clustering, which turns probabilities into outlines."""

@@ -1,0 +1,1 @@
+"""Receives images, and chooses what in a study is to be read."""

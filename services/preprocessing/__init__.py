@@ -1,0 +1,1 @@
+"""Turns the bytes received into a volume or a radiograph."""

@@ -1,0 +1,1 @@
+"""Draws and writes results, and delivers them."""

@@ -1,0 +1,1 @@
+"""Finds anatomy, and the probability of disease at each pixel."""

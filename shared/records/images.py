@@ -1,0 +1,78 @@
+"""What is known of an image before its pixels are decoded, and ingestion's choice among a study's images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from shared.records.base import Record
+from shared.records.report import Reason, Skipped, Source
+
+
+class ImageHeader(Record):
+    """One file as received. The fields after `damage` come from DICOM tags, and are empty for other formats."""
+
+    name: str  # as the user knows it; may hold patient data
+    digest: str  # SHA-256 of the bytes
+    format: Literal["dicom", "nifti", "picture"]
+    damage: str | None = None  # why the pixels cannot be read, though the header can
+    patient_id: str = ""
+    age_years: float | None = None
+    study_uid: str | None = None
+    series_uid: str | None = None
+    instance_uid: str | None = None
+    frame_of_reference_uid: str | None = None
+    sop_class_uid: str = ""
+    own_result: bool = False
+    modality: str = ""
+    image_type: list[str] = Field(default_factory=list)
+    body_part: str = ""
+    description: str = ""  # of the series
+    study_description: str = ""
+    kernel: str = ""
+    contrast: bool | None = None
+    acquisition_number: int | None = None
+    acquired_at_s: float | None = None  # on the scanner's clock; only differences mean anything
+    frames: int = 1
+    shape: tuple[int, int] | None = None  # rows, columns
+    spacing_mm: tuple[float, float] | None = None  # between rows, between columns
+    thickness_mm: float | None = None
+    orientation: list[float] | None = None
+    positions_mm: list[tuple[float, float, float]] = Field(default_factory=list)  # one per frame
+
+
+class Selection(Record):
+    """The images of one case."""
+
+    exam: str | None  # None when the study holds nothing to read
+    images: list[ImageHeader]
+    alternatives: list[ImageHeader] = Field(default_factory=list)  # other reconstructions of the same acquisition
+    skipped: list[Skipped] = Field(default_factory=list)
+    reason: Reason | None = None  # why there is nothing to read
+
+    @property
+    def source(self) -> Source:
+        if not self.images:
+            return Source()
+        first = self.images[0]
+        return Source(
+            study_uid=first.study_uid,
+            series_uid=first.series_uid if self.exam else None,
+            description=first.description,
+            images=len(self.images),
+        )
+
+
+class Choice(Record):
+    """One exam's answer to a study. Images that it does not mention are left to the other exams."""
+
+    selections: list[Selection]
+    passed_over: list[tuple[ImageHeader, Reason]] = Field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Originals:
+    """Gives an image's bytes as they were received."""
+
+    read: Callable[[ImageHeader], bytes]

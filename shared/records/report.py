@@ -1,0 +1,84 @@
+"""What `report.json` holds."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, SerializeAsAny
+
+from shared.records.base import Record
+
+Outcome = Literal["suspected", "nothing_detected", "inconclusive", "not_analysed"]
+Side = Literal["left", "right", "midline"]
+
+NOTICE = "For research and evaluation only. Not a certified medical device. A clinician must read the images."
+
+
+class Reason(Record):
+    code: str
+    message: str
+
+
+class Finding(Record):
+    """Each exam adds its own fields in a subclass."""
+
+    model_config = ConfigDict(extra="allow")
+
+    label: str
+    score: float
+    side: Side | None
+    explanation: str
+
+
+class Measurement(Record):
+    """A figure that has not been validated against clinical truth."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    value: float
+    unit: str
+    validated: bool = False
+
+
+class Verdict(Record):
+    """What classification concludes."""
+
+    outcome: Outcome
+    summary: str
+    reason: Reason | None = None
+    score: float | None = None
+    slice_scores: list[float] | None = None
+    findings: list[SerializeAsAny[Finding]] = Field(default_factory=list)
+    condition_scores: dict[str, float] = Field(default_factory=dict)
+    measurements: list[SerializeAsAny[Measurement]] = Field(default_factory=list)
+    partial: bool = False  # part of the exam is missing, so better images may follow
+    details: dict[str, Any] = Field(default_factory=dict)  # particular to the exam
+    warnings: list[str] = Field(default_factory=list)
+    models: dict[str, str] = Field(default_factory=dict)
+
+
+class Source(Record):
+    study_uid: str | None = None
+    series_uid: str | None = None
+    description: str = ""
+    images: int = 0
+
+
+class Skipped(Record):
+    """Files that were not read, and why."""
+
+    files: list[str]
+    series_uid: str | None = None
+    reason: Reason
+
+
+class Report(Verdict):
+    model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
+
+    schema_version: int = Field(default=1, alias="schema")
+    exam: str | None
+    source: Source
+    skipped: list[Skipped]
+    revision: int
+    replaces: int | None
+    timings: dict[str, float]
+    notice: str = NOTICE

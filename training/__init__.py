@@ -1,0 +1,1 @@
+"""Scripts that make the shipped models. They need the `training` dependency group."""

@@ -1,0 +1,1 @@
+"""Training of the blood network and the region rules."""

@@ -1,0 +1,71 @@
+"""The picture collection's tables, and which scans train, tune and test."""
+
+import csv
+import hashlib
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+SUBTYPES = ("epidural", "subdural", "subarachnoid", "intraparenchymal", "intraventricular")
+MISLABELLED = {"bhsd-164019"}
+# Shares of (test, tune); the rest trains.
+HELD_OUT = {"ct-ich": (0.27, 0.16), "phe-sich": (0.2, 0.15), "rsna": (0.2, 0.12), "bhsd": (0.3, 0.0)}
+
+
+@dataclass(frozen=True)
+class Scan:
+    name: str
+    source: str
+    window_hu: tuple[float, float]
+    pixel_mm: float
+    slices: list[dict[str, str]]
+    folder: Path
+
+    @property
+    def bleeds(self) -> bool:
+        return any(row["any"] == "1" for row in self.slices)
+
+    @property
+    def patient(self) -> str:
+        """`bhsd` has no patient ids: the first three digits name the volume that a slice came from."""
+        return self.name[:8] if self.source == "bhsd" else self.name
+
+    def file(self, index: int, suffix: str) -> Path:
+        return self.folder / f"{self.name}_{index:03}{suffix}"
+
+
+def _read_table(path: Path) -> list[dict[str, str]]:
+    with path.open(newline="") as table:
+        return list(csv.DictReader(table))
+
+
+def read_scans(root: Path) -> list[Scan]:
+    slices = defaultdict(list)
+    for row in _read_table(root / "slices.csv"):
+        slices[row["scan"]].append(row)
+    return [
+        Scan(
+            row["scan"],
+            row["source"],
+            (float(row["low_hu"]), float(row["high_hu"])),
+            float(row["pixel_mm"]),
+            sorted(slices[row["scan"]], key=lambda entry: int(entry["slice"])),
+            root / row["source"],
+        )
+        for row in _read_table(root / "scans.csv")
+        if row["scan"] not in MISLABELLED
+    ]
+
+
+def split_scans(root: Path) -> dict[str, list[Scan]]:
+    """Deal patients out by a hash of their name, within each source and diagnosis."""
+    scans = read_scans(root)
+    strata = defaultdict(set)
+    for scan in scans:
+        strata[scan.source, scan.bleeds].add(scan.patient)
+    split_of = {}
+    for (source, _), patients in strata.items():
+        test, tune = (round(share * len(patients)) for share in HELD_OUT[source])
+        for rank, patient in enumerate(sorted(patients, key=lambda name: hashlib.sha256(name.encode()).digest())):
+            split_of[patient] = "test" if rank < test else "tune" if rank < test + tune else "train"
+    return {split: [scan for scan in scans if split_of[scan.patient] == split] for split in ("train", "tune", "test")}
