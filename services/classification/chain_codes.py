@@ -1,0 +1,74 @@
+"""Outer boundaries as Freeman chain codes, traced anticlockwise from a piece's first pixel in raster order.
+
+Eight directions: 0 is east, 1 north-east, and so on to 7, south-east. Four: 0 east, 1 north, 2 west, 3 south.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from skimage.measure import label
+
+from services.classification.scanlines import label_runs
+from shared.compiled import kernel
+
+_MOVES = np.array([(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)])
+
+
+@dataclass(frozen=True, slots=True)
+class ChainCode:
+    start: tuple[int, int]
+    """Row and column."""
+    code: str
+    """One digit per move; empty for an isolated pixel."""
+    directions: Literal[4, 8]
+
+    @property
+    def length(self) -> float:
+        diagonal = sum(map(self.code.count, "1357")) if self.directions == 8 else 0
+        return len(self.code) - diagonal + diagonal * math.sqrt(2)
+
+
+def chain_codes(labels: NDArray[Any], directions: Literal[4, 8] = 8) -> dict[int, list[ChainCode]]:
+    """For each non-zero value of a 2-D array, the outer boundary of each of its 4- or 8-connected pieces."""
+    pieces = label(labels, connectivity=directions // 4)
+    runs, piece_of_run = label_runs(pieces)
+    rows, columns, _ = runs[np.unique(piece_of_run, return_index=True)[1]].T
+    width = labels.shape[1] + 2
+    steps = _MOVES[:: 8 // directions] @ (width, 1)
+    moves, ends = _trace(np.pad(pieces, 1).astype(np.int32).ravel(), (rows + 1) * width + columns + 1, steps)
+    digits = (moves + ord("0")).tobytes().decode()
+    codes: dict[int, list[ChainCode]] = {}
+    begin = 0
+    for row, column, end in zip(rows.tolist(), columns.tolist(), ends.tolist(), strict=True):
+        codes.setdefault(int(labels[row, column]), []).append(ChainCode((row, column), digits[begin:end], directions))
+        begin = end
+    return codes
+
+
+@kernel
+def _trace(
+    pieces: NDArray[np.int32], starts: NDArray[np.int64], steps: NDArray[np.int64]
+) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """All the pieces' moves in one array, and where each piece's moves end."""
+    directions = len(steps)
+    moves = np.empty(4 * np.count_nonzero(pieces), np.uint8)  # a boundary passes through a pixel at most four times
+    ends = np.empty_like(starts)
+    count = 0
+    for index, start in enumerate(starts):
+        at, heading, begin = start, directions - 1, count
+        while True:
+            heading = (heading + directions - (2 if directions == 8 and heading % 2 else 1)) % directions
+            turns = 0
+            while turns < directions and pieces[at + steps[heading]] != pieces[start]:
+                heading = (heading + 1) % directions
+                turns += 1
+            if turns == directions or (at == start and count > begin and heading == moves[begin]):
+                break
+            moves[count] = heading
+            count += 1
+            at += steps[heading]
+        ends[index] = count
+    return moves[:count], ends
