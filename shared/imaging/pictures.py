@@ -1,0 +1,207 @@
+"""The bytes of a PNG, JPEG, TIFF, WebP or single-frame DICOM file as one grey picture, upright, dense things bright."""
+
+import io
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from shared.errors import InputError
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+MAX_PIXELS = 100_000_000
+FORMATS = ("PNG", "JPEG", "WEBP", "TIFF")
+AIR_HU = -1024  # level 0 of a CT slice; the padding outside the field of view is raised to it
+CT_WHITE = 4095
+_TIFF_PHOTOMETRIC, _TIFF_WHITE_IS_ZERO = 262, 0
+
+
+@dataclass(frozen=True)
+class Picture:
+    levels: NDArray[Any]  # (rows, columns), uint8 or uint16
+    white: int = 255  # the top of the scale of `levels`
+    is_ct: bool = False  # then a level is HU - AIR_HU, with no window
+    colour: NDArray[np.uint8] | None = None  # (rows, columns, 3), if the file's channels differ
+
+    @property
+    def grey(self) -> NDArray[np.float32]:
+        """On the scale 0 to 255, without rounding."""
+        return np.divide(self.levels, self.white / 255, dtype=np.float32)
+
+    @property
+    def hu(self) -> NDArray[np.float32]:
+        """Hounsfield units. Only a CT slice has them."""
+        if not self.is_ct:
+            raise InputError("it is not a CT slice, so it has no Hounsfield units")
+        return np.add(self.levels, AIR_HU, dtype=np.float32)
+
+
+def read_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Picture:
+    """Decode any supported file, whatever it is called. Raises InputError with the cause."""
+    if not data:
+        raise InputError("the file is empty")
+    image = None if data[128:132] == b"DICM" else open_image(data, max_pixels)  # a DICOM preamble may be a TIFF header
+    if image is not None:
+        return _from_image(image)
+
+    from shared.imaging.dicom import read_dataset  # pydicom is slow to import
+
+    try:
+        dataset = read_dataset(data)
+    except InputError:
+        if data[128:132] == b"DICM":
+            raise
+        raise InputError("not a readable PNG, JPEG, TIFF, WebP or DICOM image") from None
+    return dicom_picture(dataset, max_pixels)
+
+
+def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image | None:
+    """Decoded and turned as its EXIF orientation says, in the file's own mode. None if it is none of FORMATS."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about metadata, and about sizes, which are checked here
+            image = Image.open(io.BytesIO(data), formats=FORMATS)
+            _check_size(image.height, image.width, max_pixels)
+            if image.format == "TIFF" and _is_stack(image):
+                raise InputError("it is a TIFF stack of several pages; give one page")
+            image.load()
+            ImageOps.exif_transpose(image, in_place=True)
+    except UnidentifiedImageError:
+        return None
+    except InputError:
+        raise
+    except Image.DecompressionBombError:
+        raise InputError(f"it has more than {max_pixels:,} pixels") from None
+    except Exception as error:  # each of Pillow's decoders has its own kinds
+        raise InputError("the image is damaged or cut short") from error
+    return image
+
+
+def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_PIXELS) -> Picture:
+    """A CT slice in HU; anything else as a viewer shows it: rescaled, windowed, then inverted if it asks to be."""
+    from pydicom.pixels.processing import apply_color_lut
+
+    from shared.imaging.dicom import stored_frames
+
+    if "PixelData" not in dataset:
+        raise InputError("this DICOM file holds no image")
+    try:
+        if int(dataset.get("NumberOfFrames") or 1) > 1:
+            raise InputError(f"it holds {dataset.NumberOfFrames} frames; give a single image")
+        _check_size(dataset.get("Rows") or 0, dataset.get("Columns") or 0, max_pixels)
+        stored = next(stored_frames(dataset))
+        if dataset.PhotometricInterpretation == "PALETTE COLOR":
+            stored = apply_color_lut(stored, dataset)[..., :3]
+        if stored.ndim == 3:
+            eight_bits = stored / (_white(stored) / 255)
+            return _from_image(Image.fromarray(np.rint(eight_bits).astype(np.uint8)))
+        return _from_monochrome(dataset, stored)
+    except InputError:
+        raise
+    except (ValueError, TypeError, AttributeError, IndexError) as error:
+        raise InputError("damaged DICOM: its frame count, rescale, window or lookup table cannot be used") from error
+
+
+def _check_size(rows: int, columns: int, max_pixels: int) -> None:
+    if rows * columns > max_pixels:
+        raise InputError(f"it has more than {max_pixels:,} pixels ({columns} x {rows})")
+
+
+def _is_stack(image: Image.Image) -> bool:
+    """A second page of the same size is another picture; a smaller one is a thumbnail."""
+    if not getattr(image, "is_animated", False):
+        return False
+    size = image.size
+    image.seek(1)
+    same_size = image.size == size
+    image.seek(0)
+    return same_size
+
+
+def _from_image(image: Image.Image) -> Picture:
+    if image.mode.startswith(("I", "F")):
+        picture = _from_numbers(np.asarray(image))
+        tags = getattr(image, "tag_v2", {})
+        return _inverted(picture) if tags.get(_TIFF_PHOTOMETRIC) == _TIFF_WHITE_IS_ZERO else picture
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    if image.mode == "L":
+        return Picture(np.asarray(image))
+    image = image.convert("RGB")
+    colour = np.asarray(image)
+    is_grey = np.array_equal(colour[..., 0], colour[..., 1]) and np.array_equal(colour[..., 1], colour[..., 2])
+    return Picture(np.asarray(image.convert("L")), colour=None if is_grey else colour)
+
+
+def _from_numbers(values: NDArray[Any]) -> Picture:
+    """Whole numbers that fit 16 bits are kept. Anything else is stretched over 16 bits."""
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite(high - low):
+        raise InputError("some of its pixels are not finite numbers")
+    if low >= 0 and high <= 65535 and (values.dtype.kind in "iu" or (high > 1 and not (values % 1).any())):
+        return _with_levels(values, _white(values))
+    return _with_levels(np.rint((values - low) * (65535 / (high - low or 1))), 65535)
+
+
+def _white(values: NDArray[Any]) -> int:
+    """Detectors of 10, 12 and 14 bits are saved in 16-bit files that do not say so."""
+    highest = values.max()
+    return next((white for white in (255, 1023, 4095, 16383) if highest <= white), 65535)
+
+
+def _with_levels(levels: NDArray[Any], white: int) -> Picture:
+    return Picture(np.ascontiguousarray(levels, np.uint8 if white == 255 else np.uint16), white)
+
+
+def _inverted(picture: Picture) -> Picture:
+    return Picture(picture.white - picture.levels, picture.white)
+
+
+def _from_monochrome(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
+    from pydicom.pixels.processing import apply_modality_lut, apply_voi
+
+    from shared.imaging.dicom import frame_value
+
+    def number(group: str, keyword: str) -> float | None:
+        value = frame_value(dataset, 0, group, keyword)
+        return None if value in (None, "") else float(np.ravel(value)[0])
+
+    slope = number("PixelValueTransformationSequence", "RescaleSlope") or 1
+    intercept = number("PixelValueTransformationSequence", "RescaleIntercept")
+    if dataset.get("ModalityLUTSequence"):
+        values = apply_modality_lut(stored, dataset)
+    else:
+        values = stored * slope + (intercept or 0) if intercept or slope != 1 else stored
+
+    rescale_type = frame_value(dataset, 0, "PixelValueTransformationSequence", "RescaleType") or "HU"
+    if dataset.get("Modality") == "CT" and intercept is not None and rescale_type == "HU":
+        levels = np.clip(np.rint(values.astype(np.float32)) - AIR_HU, 0, 65535).astype(np.uint16)
+        if (padding := dataset.get("PixelPaddingValue")) is not None:
+            levels[stored == padding] = 0
+        return Picture(levels, max(CT_WHITE, int(levels.max())), is_ct=True)
+
+    centre, width = number("FrameVOILUTSequence", "WindowCenter"), number("FrameVOILUTSequence", "WindowWidth")
+    if centre is not None and width is not None and width > 0:
+        white = 2 ** min(max(dataset.BitsStored, 8), 16) - 1
+        function = frame_value(dataset, 0, "FrameVOILUTSequence", "VOILUTFunction")
+        picture = _with_levels(np.rint(_window(values.astype(np.float32), centre, width, function) * white), white)
+    elif dataset.get("VOILUTSequence"):
+        picture = _from_numbers(apply_voi(np.rint(values).astype(np.int32), dataset))
+    else:
+        picture = _from_numbers(values)
+    # A conformant MONOCHROME1 radiograph carries both marks, and they mean one inversion.
+    inverse = dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE"
+    return _inverted(picture) if inverse else picture
+
+
+def _window(values: NDArray[Any], centre: float, width: float, function: str | None) -> NDArray[Any]:
+    """From 0 to 1, by DICOM PS3.3 C.11.2.1.2 and C.11.2.1.3."""
+    if function == "SIGMOID":
+        return np.asarray(0.5 + 0.5 * np.tanh(2 * (values - centre) / width))
+    if function != "LINEAR_EXACT" and width > 1:
+        centre, width = centre - 0.5, width - 1
+    return np.clip((values - centre) / width + 0.5, 0, 1)
