@@ -5,6 +5,7 @@ from typing import Any
 
 import typer
 
+from services.cli import classifier, regions
 from shared.errors import InputError
 
 
@@ -28,3 +29,7 @@ app = App(
 @app.callback()
 def _commands() -> None:
     pass
+
+
+app.command()(regions.regions)
+app.add_typer(classifier.commands, name="classifier")

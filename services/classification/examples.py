@@ -1,0 +1,81 @@
+"""Cases to learn from or to label, and reading them from pictures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from shared.errors import InputError
+from shared.imaging.pictures import read_picture
+
+_SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
+
+
+@dataclass(frozen=True)
+class Examples:
+    names: list[str]
+    """How each case is shown to the user."""
+    columns: dict[str, NDArray[Any]]
+    """One array per attribute: of floats, or of strings for categories."""
+    labels: list[str]
+    """Empty when the cases are yet to be labelled."""
+
+    @property
+    def categories(self) -> dict[str, list[str]]:
+        return {name: np.unique(column).tolist() for name, column in self.columns.items() if column.dtype.kind == "U"}
+
+
+Describe = Callable[[Image.Image], dict[str, float]]
+
+
+def labelled_pictures(folder: Path, describe: Describe) -> Examples:
+    """Each subfolder is a class. Cases are named by their paths within `folder`."""
+    paths = _files(folder)
+    if loose := [path.name for path in paths if path.parent == folder]:
+        raise InputError(f"{folder / loose[0]} has no class: put each picture in a subfolder named after its class")
+    inside = [path.relative_to(folder) for path in paths]
+    return Examples(
+        [path.as_posix() for path in inside], _describe(paths, describe), [path.parts[0] for path in inside]
+    )
+
+
+def unlabelled_pictures(sources: Sequence[Path], describe: Describe) -> Examples:
+    paths = [path for source in sources for path in (_files(source) if source.is_dir() else [source])]
+    return Examples([str(path) for path in paths], _describe(paths, describe), [])
+
+
+def _files(folder: Path) -> list[Path]:
+    paths = [path for entry in folder.iterdir() if _is_visible(entry) for path in _below(entry)]
+    if not paths:
+        raise InputError(f"{folder} holds no pictures")
+    return sorted(paths)
+
+
+def _below(entry: Path) -> list[Path]:
+    if not entry.is_dir():
+        return [entry]
+    found = (path.relative_to(entry) for path in entry.rglob("*") if not path.is_dir())
+    return [entry / path for path in found if all(_is_visible(Path(part)) for part in path.parts)]
+
+
+def _is_visible(path: Path) -> bool:
+    return not path.name.startswith(".") and path.name.casefold() not in _SYSTEM_FILES
+
+
+def _describe(paths: Sequence[Path], describe: Describe) -> dict[str, NDArray[Any]]:
+    vectors = []
+    for path in paths:
+        try:
+            picture = read_picture(path.read_bytes())
+        except (InputError, OSError) as error:
+            raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
+        pixels = np.rint(picture.grey).astype(np.uint8) if picture.colour is None else picture.colour
+        features = describe(Image.fromarray(pixels).convert("RGB"))
+        vectors.append(np.fromiter(features.values(), np.float64))
+        if not np.isfinite(vectors[-1]).all():
+            raise InputError(f"{path}: the encoder gave a value that is not a finite number")
+    return dict(zip(features, np.transpose(vectors), strict=True))

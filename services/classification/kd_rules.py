@@ -1,0 +1,55 @@
+"""One tree of a KD-Tree classifier as rules over its nodes' scores, and those scores as weighted sums."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from services.classification.kd_tree import Forest
+from services.classification.rules import Condition, Rule
+
+
+def tree_rules(forest: Forest, tree: int) -> tuple[list[Rule], list[int]]:
+    """A rule per leaf, or per node of a single class, and the nodes whose scores the rules test."""
+    cuts, counts, branches = forest.cuts[tree], forest.counts[tree], forest.recipe.branches
+    rules: list[Rule] = []
+    tested: set[int] = set()
+
+    def visit(node: int, path: tuple[Condition, ...], majority: int) -> None:
+        if counts[node].any():
+            majority = int(counts[node].argmax())
+        if node >= len(cuts) or np.count_nonzero(counts[node]) <= 1:
+            class_counts = dict(zip(forest.classes, counts[node].tolist(), strict=True))
+            rules.append(Rule(path, forest.classes[majority], class_counts))
+            return
+        bounds = [-np.inf, *cuts[node].tolist(), np.inf]
+        for branch in range(branches):
+            if bounds[branch] < bounds[branch + 1]:
+                conditions = _within(node, bounds[branch], bounds[branch + 1])
+                tested.update([node] if conditions else [])
+                visit(branches * node + 1 + branch, path + conditions, majority)
+
+    visit(0, (), 0)
+    return rules, sorted(tested)
+
+
+def score_formula(forest: Forest, tree: int, node: int, names: Sequence[str], most_terms: int) -> str:
+    """A node's score in the features' own units, the terms that sway it most first."""
+    standardised, offset = forest.weights[tree, node, :-1], forest.weights[tree, node, -1]
+    weights = standardised / forest.scale
+    order = np.argsort(-np.abs(standardised), kind="stable")
+    terms = [f"{'-' if weights[at] < 0 else '+'} {abs(weights[at]):.6g} * {names[at]}" for at in order[:most_terms]]
+    if len(order) > most_terms:
+        terms.append(f"+ smaller terms ({len(order) - most_terms})")
+    return f"score{node} = {offset - weights @ forest.mean:.6g} {' '.join(terms)}"
+
+
+def _within(node: int, low: float, high: float) -> tuple[Condition, ...]:
+    name = f"score{node}"
+    match bool(np.isfinite(low)), bool(np.isfinite(high)):
+        case True, True:
+            return (Condition(name, "between", (round(low, 4), round(high, 4))),)
+        case True, False:
+            return (Condition(name, ">", round(low, 4)),)
+        case False, True:
+            return (Condition(name, "<=", round(high, 4)),)
+    return ()

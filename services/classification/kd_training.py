@@ -1,0 +1,182 @@
+"""Training one KD-Tree: a complete tree whose inner nodes cut a weighted sum of the features into branches.
+
+Nodes are numbered level by level: the children of node i are branches * i + 1 to branches * i + branches.
+"""
+
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from services.classification.information_gain import Floats, best_thresholds
+from shared.records.base import Record
+
+Indices = NDArray[np.intp]
+Start = Literal["discriminant", "random", "random-per-level"]
+Cuts = Literal["gain", "equal"]
+Gate = Literal["accuracy", "leaf-mean"]
+
+_STEPS_PER_PROPOSAL = 100
+
+
+class Recipe(Record):
+    branches: int = 3
+    depth: int | None = None
+    """By default one level more than it takes to give each class a leaf."""
+    start: Start = "discriminant"
+    """A node's first weights: Fisher's discriminant of its cases, or random, or random and shared by its level."""
+    cuts: Cuts = "gain"
+    """Branches part where most information is gained, or midway between the mean outputs of equal groups."""
+    sweeps: int = 20
+    """The most rounds of gradient training."""
+    gate: Gate = "accuracy"
+    """What a change must raise: the share of cases labelled rightly, or that share's mean over occupied leaves."""
+
+    def levels(self, classes: int) -> int:
+        return self.depth or next(level for level in range(classes) if self.branches**level >= classes) + 1
+
+
+def sigmoid(score: Any) -> Any:
+    return 0.5 + 0.5 * np.tanh(score / 2)  # cannot overflow
+
+
+def gradient_step(weights: Floats, vectors: Floats, targets: Floats) -> Floats:
+    """One step, at rate 1, down the mean of (output - target)^2 / 2."""
+    outputs = sigmoid(vectors @ weights)
+    stepped: Floats = weights - ((outputs - targets) * outputs * (1 - outputs)) @ vectors / len(vectors)
+    return stepped
+
+
+def equal_groups(scores: Floats, branches: int) -> tuple[Floats, Floats]:
+    """Each branch's position, as an output from 0 to 1, and the scores at which the nearest position changes."""
+    if len(scores) < branches:
+        positions = (np.arange(branches) + 0.5) / branches
+    else:
+        positions = np.array([group.mean() for group in np.array_split(np.sort(sigmoid(scores)), branches)])
+    middles = (positions[:-1] + positions[1:]) / 2
+    with np.errstate(divide="ignore"):
+        return positions, np.log(middles / (1 - middles))
+
+
+def gainful_groups(scores: Floats, classes: Indices, branches: int) -> tuple[Floats, Floats]:
+    """Like `equal_groups`, but each cut in turn is the one that gains most. Branches that gain nothing stay empty."""
+    mass = (classes == np.unique(classes)[:, None]).astype(np.float64)
+    groups, cuts = [scores.argsort()], np.full(branches - 1, np.inf)
+
+    def best_cut(group: Indices) -> tuple[float, float]:
+        if len(group) < 2:
+            return 0, np.inf
+        (gain,), (threshold,) = best_thresholds(scores[None], group[None], mass)
+        return gain * len(group), threshold
+
+    for index in range(branches - 1):
+        offers = np.array([best_cut(group) for group in groups])
+        at = int(offers[:, 0].argmax())
+        if offers[at, 0] <= 0:
+            break
+        cuts[index] = offers[at, 1]
+        groups[at : at + 1] = np.split(groups[at], [np.count_nonzero(scores[groups[at]] <= cuts[index])])
+    positions = np.ones(branches)
+    positions[: len(groups)] = [sigmoid(scores[group]).mean() for group in groups]
+    return positions, np.sort(cuts)
+
+
+def discriminant(vectors: Floats, classes: Indices) -> Floats:
+    """Fisher's leading direction, scaled so that the scores have mean 0 and deviation 1. The last feature is 1."""
+    features = vectors[:, :-1]
+    _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    means = np.stack([features[classes == index].mean(axis=0) for index in range(len(sizes))])
+    residuals = features - means[classes]
+    # The fewer the cases per feature, the less their scatter is trusted.
+    within = (residuals.T @ residuals + features.shape[1] * np.eye(features.shape[1])) / len(features)
+    between = (means - features.mean(axis=0)) * np.sqrt(sizes)[:, None]
+    directions = np.linalg.solve(within, between.T)
+    direction = directions @ np.linalg.eigh(between @ directions)[1][:, -1]
+    scores = features @ direction
+    weights: Floats = np.append(direction, -scores.mean()) / (scores.std() or 1)
+    return weights
+
+
+class Trainer:
+    """`vectors` are standardised and end in a constant 1; `classes` count from 0."""
+
+    def __init__(
+        self, vectors: Floats, classes: Indices, levels: int, recipe: Recipe, random: np.random.Generator
+    ) -> None:
+        self._vectors, self._classes, self._recipe = vectors, classes, recipe
+        level_sizes = recipe.branches ** np.arange(levels)
+        self._inner = int(level_sizes.sum())
+        shared = recipe.start == "random-per-level"
+        group_sizes = level_sizes if shared else np.ones(self._inner, np.intp)
+        self._groups = [range(*ends) for ends in pairwise([0, *group_sizes.cumsum()])]
+        draws = random.normal(0, vectors.shape[1] ** -0.5, (len(group_sizes), vectors.shape[1]))
+        self.weights = draws.repeat(group_sizes, axis=0)
+        self.cuts = np.empty((self._inner, recipe.branches - 1))
+        self._positions = np.empty((self._inner, recipe.branches))
+        self._members = [np.arange(len(classes))] * (self._inner * recipe.branches + 1)
+        self._right = np.zeros(len(self._members), np.intp)
+        self._refit(0, recipe.start == "discriminant")
+
+    def train(self) -> None:
+        for _ in range(self._recipe.sweeps):
+            changes = [self._propose(group) for group in self._groups]
+            if not any(changes):
+                break
+
+    def _quality(self) -> float:
+        if self._recipe.gate == "accuracy":
+            return float(self._right[self._inner :].sum())
+        sizes = np.array([len(members) for members in self._members[self._inner :]])
+        return float((self._right[self._inner :][sizes > 0] / sizes[sizes > 0]).mean())
+
+    def _refit(self, node: int, find_direction: bool = False) -> None:
+        """Place the cuts of a node and all below it, and count the cases that their leaves label rightly."""
+        members, branches = self._members[node], self._recipe.branches
+        classes = self._classes[members]
+        majority = np.bincount(classes, minlength=1).max()
+        if node >= self._inner:
+            self._right[node] = majority
+            return
+        mixed = majority < len(members)
+        if find_direction and mixed:
+            self.weights[node] = discriminant(self._vectors[members], classes)
+        scores = self._vectors[members] @ self.weights[node]
+        if self._recipe.cuts == "gain" and mixed:
+            self._positions[node], self.cuts[node] = gainful_groups(scores, classes, branches)
+        else:
+            self._positions[node], self.cuts[node] = equal_groups(scores, branches)
+        branch = self.cuts[node].searchsorted(scores)
+        children = range(branches * node + 1, branches * node + branches + 1)
+        for index, child in enumerate(children):
+            self._members[child] = members[branch == index]
+            self._refit(child, find_direction)
+        self._right[node] = self._right[children].sum()
+
+    def _targets(self, node: int) -> Floats:
+        """For each case at a node, the position of the branch that holds most of its class."""
+        branches = self._recipe.branches
+        children = self._members[branches * node + 1 :][:branches]
+        counts = [np.bincount(self._classes[members], minlength=self._classes.max() + 1) for members in children]
+        targets: Floats = self._positions[node, np.argmax(counts, axis=0)[self._classes[self._members[node]]]]
+        return targets
+
+    def _propose(self, group: range) -> bool:
+        """Train the weights that these nodes share, and keep them only if the tree gets better."""
+        members = np.concatenate([self._members[node] for node in group])
+        if self._right[group].sum() == len(members):
+            return False
+        vectors, targets = self._vectors[members], np.concatenate([self._targets(node) for node in group])
+        weights = first_weights = self.weights[group[0]].copy()
+        for _ in range(_STEPS_PER_PROPOSAL):
+            weights = gradient_step(weights, vectors, targets)
+        quality = self._quality()
+        before = self.cuts.copy(), self._positions.copy(), self._members.copy(), self._right.copy()
+        self.weights[group] = weights
+        for node in group:
+            self._refit(node)
+        if self._quality() > quality:
+            return True
+        self.weights[group] = first_weights
+        self.cuts, self._positions, self._members, self._right = before
+        return False

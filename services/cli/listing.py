@@ -1,0 +1,43 @@
+"""Printing rows as an aligned table, as CSV or as JSON."""
+
+import csv
+import json
+import sys
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+import typer
+
+Format = Literal["table", "csv", "json"]
+FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
+
+
+def print_rows(columns: Sequence[str], rows: Sequence[dict[str, Any]], output: Format) -> None:
+    """Outside JSON, a value is a number or text."""
+    if output == "json":
+        print("[" + ",\n ".join(json.dumps(row, ensure_ascii=False) for row in rows) + "]")
+    elif output == "csv":
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows([_for_spreadsheets(row[name]) for name in columns] for row in rows)
+    else:
+        cells = [list(columns), *([_for_reading(row[name]) for name in columns] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        aligns = [str.ljust if rows and isinstance(rows[0][name], str) else str.rjust for name in columns]
+        for line in cells:
+            print("  ".join(align(*cell) for align, *cell in zip(aligns, line, widths, strict=True)).rstrip())
+
+
+def _for_reading(value: float | str) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else printable(str(value))
+
+
+def printable(text: str) -> str:
+    """Control characters in a user's text must not steer the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def _for_spreadsheets(value: float | str) -> float | str:
+    if isinstance(value, str):
+        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value  # not as a formula
+    return round(value, 6)
