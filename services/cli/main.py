@@ -6,6 +6,7 @@ from typing import Any
 import typer
 
 from services.cli import classifier, regions
+from services.cli.segmenting import compare_command, segment_command
 from shared.errors import InputError
 
 
@@ -31,5 +32,7 @@ def _commands() -> None:
     pass
 
 
+app.command()(segment_command.segment)
+app.command()(compare_command.compare)
 app.command()(regions.regions)
 app.add_typer(classifier.commands, name="classifier")

@@ -31,14 +31,19 @@ class Picture:
     @property
     def grey(self) -> NDArray[np.float32]:
         """On the scale 0 to 255, without rounding."""
-        return np.divide(self.levels, self.white / 255, dtype=np.float32)
+        return np.asarray(np.divide(self.levels, self.white / 255, dtype=np.float32))
+
+    @property
+    def step(self) -> float:
+        """Levels per unit that a user thinks in: one HU, or one grey level of 0 to 255."""
+        return 1 if self.is_ct else self.white / 255
 
     @property
     def hu(self) -> NDArray[np.float32]:
         """Hounsfield units. Only a CT slice has them."""
         if not self.is_ct:
             raise InputError("it is not a CT slice, so it has no Hounsfield units")
-        return np.add(self.levels, AIR_HU, dtype=np.float32)
+        return np.asarray(np.add(self.levels, AIR_HU, dtype=np.float32))
 
 
 def read_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Picture:
@@ -204,4 +209,4 @@ def _window(values: NDArray[Any], centre: float, width: float, function: str | N
         return np.asarray(0.5 + 0.5 * np.tanh(2 * (values - centre) / width))
     if function != "LINEAR_EXACT" and width > 1:
         centre, width = centre - 0.5, width - 1
-    return np.clip((values - centre) / width + 0.5, 0, 1)
+    return np.asarray(np.clip((values - centre) / width + 0.5, 0, 1))

@@ -118,7 +118,7 @@ def _slope(u: float, own: float, guided: float, p: float, exponent: float) -> An
 
 
 @kernel
-def _balance_one(own: float, guided: float, p: float, rest: float, exponent: float, u: float) -> float:
+def _balance_one(own: float, guided: float, p: float, rest: float, exponent: float, u: float) -> Any:
     """The membership of the only cluster with a prior; the others together cost `rest` (1 - u)^m.
 
     Newton's method from `u`, with bisection wherever a step leaves the bracket or fails to halve.

@@ -52,11 +52,11 @@ def _disagreement(source: Singles, radii: NDArray[np.uint8], out: Singles, start
     total = np.empty(columns, np.float32)
     for row in range(start, stop):
         total[:] = 0
-        radius_at, result, weight_sum = radii[row], out[row], 0.0
+        radius_at, result, weight_sum = radii[row], out[row], np.float32(0)
         for ring in range(1, MAX_RADIUS + 1):
             for along in range(-ring, ring):  # four pixels at a time, a quarter turn apart
                 weight = np.float32(1 / np.sqrt(ring * ring + along * along))
-                weight_sum += 4 * weight
+                weight_sum += np.float32(4) * weight
                 above = source[row + MAX_RADIUS - ring, MAX_RADIUS + along :]
                 right = source[row + MAX_RADIUS + along, MAX_RADIUS + ring :]
                 below = source[row + MAX_RADIUS + ring, MAX_RADIUS - along :]
@@ -65,4 +65,4 @@ def _disagreement(source: Singles, radii: NDArray[np.uint8], out: Singles, start
                     total[i] += weight * (above[i] + right[i] + below[i] + left[i])
             for i in range(columns):
                 if radius_at[i] == ring:
-                    result[i] = max(1 - total[i] / weight_sum, 0.0)
+                    result[i] = max(weight_sum - total[i], np.float32(0)) / weight_sum

@@ -1,0 +1,1 @@
+"""Segmenting one picture by any method: `readroom segment`, `readroom compare`, and what HTTP calls."""

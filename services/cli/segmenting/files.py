@@ -1,0 +1,37 @@
+"""Reading and writing the commands' files, with the file's name in every complaint."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from shared.errors import InputError
+
+Loaded = TypeVar("Loaded")
+
+
+def load(path: Path, decode: Callable[[bytes], Loaded]) -> Loaded:
+    try:
+        return decode(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def check_png_targets(targets: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Before any work is done."""
+    taken = {path.resolve() for path in inputs if path}
+    for target in filter(None, targets):
+        if target.suffix.lower() != ".png":
+            raise InputError(f"{target}: the picture is written as a PNG, so its name must end in .png")
+        if target.resolve() in taken:
+            raise InputError(f"{target}: it would overwrite an input or another output")
+        taken.add(target.resolve())
+
+
+def write(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error

@@ -1,0 +1,195 @@
+"""Whole pictures by SSFCM, SSFC-SC, SSFC-FS and SSFC-FSAI, in which equal grey levels get different memberships."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from services.clustering.fuzzy import levels as solve
+from services.clustering.fuzzy.alternation import Floats
+from services.clustering.fuzzy.by_level import ALPHA, Opening, Partition, brightness_ranks
+from services.clustering.fuzzy.indices import ifv, membership_sums
+from services.clustering.fuzzy.kernels import Singles, Weights
+from services.clustering.fuzzy.neighbourhood import GAMMA, disagreement, window_radii
+from services.clustering.fuzzy.priors import level_strengths, marked_clusters, on_winner
+from services.clustering.fuzzy.satisficing import Compromise, Payoff, Wishes, best, compromises
+from services.clustering.fuzzy.solver import AGREEMENT, ALL_GOALS, Problem
+from shared.errors import InputError
+from shared.imaging.features import NAMES, pixel_features
+from shared.imaging.filters import in_strips
+from shared.imaging.histogram import level_counts
+from shared.imaging.marks import Marks
+from shared.imaging.pictures import Picture
+
+MAX_MEMBERSHIPS = 300_000_000  # pixels x clusters; each takes 8 to 16 bytes
+TRIAL_IMPORTANCE: Weights = (0.3, 0.5, 0.2)
+AUTOMATIC = Wishes()
+
+
+def ssfcm(
+    picture: Picture, clusters: int = 3, m: float = 2, alpha: float = ALPHA, marks: Marks | None = None
+) -> Partition:
+    scene = _Scene(picture, clusters, m, alpha, marks)
+    prior = scene.usual_prior()
+    problem = Problem(scene.grey.ravel(), prior, np.zeros(prior.shape, np.float32), m)
+    return scene.partition(problem, AGREEMENT, *problem.solve(AGREEMENT, scene.start))
+
+
+def ssfc_sc(
+    picture: Picture, clusters: int = 3, m: float = 2, alpha: float = ALPHA, marks: Marks | None = None
+) -> Partition:
+    scene = _Scene(picture, clusters, m, alpha, marks)
+    problem = scene.problem(scene.usual_prior())
+    return scene.partition(problem, ALL_GOALS, *problem.solve(ALL_GOALS, scene.start))
+
+
+def ssfc_fs(
+    picture: Picture,
+    clusters: int = 3,
+    m: float = 2,
+    alpha: float = ALPHA,
+    marks: Marks | None = None,
+    wishes: Wishes = AUTOMATIC,
+) -> Partition:
+    scene = _Scene(picture, clusters, m, alpha, marks)
+    problem = scene.problem(scene.usual_prior())
+    guided, _ = problem.solve(AGREEMENT, scene.start)
+    return scene.satisfice(problem, Payoff.of(problem, scene.start, scene.smoothest, guided), wishes)
+
+
+def ssfc_fsai(
+    picture: Picture,
+    clusters: int = 3,
+    m: float = 2,
+    alpha: float = ALPHA,
+    marks: Marks | None = None,
+    wishes: Wishes = AUTOMATIC,
+) -> Partition:
+    """SSFC-FS with whichever of 22 priors gives the largest IFV in a trial. Marks replace each prior where they lie."""
+    scene = _Scene(picture, clusters, m, alpha, marks)
+
+    def trials() -> Iterator[tuple[float, str, Problem, Payoff]]:
+        for name, prior, level_prior in scene.candidate_priors():
+            problem = scene.problem(prior)
+            if level_prior is None:
+                guided, _ = problem.solve(AGREEMENT, scene.start)
+            else:
+                guided = solve.ssfcm(scene.opening.levels, level_prior, scene.start, m).centres
+            payoff = Payoff.of(problem, scene.start, scene.smoothest, guided)
+            weights = payoff.weights(TRIAL_IMPORTANCE)
+            yield scene.ifv(problem, weights, problem.solve(weights, scene.start)[0]), name, problem, payoff
+
+    _, name, problem, payoff = max(trials(), key=lambda trial: trial[0])
+    partition = scene.satisfice(problem, payoff, wishes)
+    return replace(partition, details={"prior": name, **partition.details})
+
+
+class _Scene:
+    """What all solves of one picture share, each part worked out when first needed."""
+
+    def __init__(self, picture: Picture, clusters: int, m: float, alpha: float, marks: Marks | None) -> None:
+        if picture.levels.size * clusters > MAX_MEMBERSHIPS:
+            raise InputError(f"pixels times clusters may be at most {MAX_MEMBERSHIPS:,} with this method")
+        self.picture, self.clusters, self.m, self.alpha, self.marks = picture, clusters, m, alpha, marks
+        self.opening = Opening.of(picture, level_counts(picture.levels), clusters, m)
+        self.start, self.memberships = self.opening.solution.centres, self.opening.solution.memberships
+        self.grey = picture.grey
+
+    def per_pixel(self, per_level: NDArray[Any], dtype: type[np.generic] = np.float32) -> NDArray[Any]:
+        table, levels = self.opening.table(per_level, dtype), self.picture.levels
+        return in_strips(table.take, [levels], 0, np.empty(levels.shape, dtype)).ravel()
+
+    @cached_property
+    def winners(self) -> NDArray[np.uint8]:
+        return self.per_pixel(self.memberships.argmax(axis=0), np.uint8)
+
+    @cached_property
+    def feature_mean(self) -> Singles:
+        """Of the five features, each divided by its maximum."""
+        total = np.zeros(self.grey.shape, np.float32)
+        for feature in pixel_features(self.grey, self.picture.colour):
+            feature /= len(NAMES) * (feature.max() or 1)
+            total += feature
+        return total
+
+    @cached_property
+    def spatial(self) -> Singles:
+        levels = self.opening.levels
+        mean = np.average(levels.values, weights=levels.counts)
+        variance = np.average(np.square(levels.values - mean), weights=levels.counts)
+        radii, spatial = window_radii(self.grey), np.empty((self.clusters, *self.grey.shape), np.float32)
+        for memberships, cost in zip(self.memberships, spatial, strict=True):
+            disagreement(self.per_pixel(memberships).reshape(cost.shape), radii, cost)
+            cost *= np.float32(GAMMA * variance)
+            cost += self.feature_mean
+        return spatial.reshape(self.clusters, -1)
+
+    @cached_property
+    def smoothest(self) -> Floats:
+        return self.problem(np.zeros(self.spatial.shape, np.float32)).smoothest_centres(self.start)
+
+    def problem(self, prior: Singles) -> Problem:
+        return Problem(self.grey.ravel(), prior, self.spatial, self.m)
+
+    def feature_strengths(self) -> Singles:
+        return np.asarray(self.feature_mean.ravel() / self.feature_mean.max())
+
+    def mixed_strengths(self) -> Singles:
+        return np.asarray(np.maximum(self.per_pixel(self.memberships.max(axis=0)), self.feature_strengths()))
+
+    def usual_prior(self) -> Singles:
+        """The marks alone, or else the mixed prior."""
+        return self.prior(np.zeros(self.grey.size, np.float32) if self.marks else self.mixed_strengths())
+
+    def prior(self, strengths: Singles) -> Singles:
+        winners = self.winners
+        if self.marks:
+            classes = self.marks.classes.ravel()
+            winners = np.where(classes, marked_clusters(self.marks, self.grey, self.start)[classes], winners)
+            strengths = np.where(classes, np.float32(1), strengths)
+        return on_winner(winners, strengths * np.float32(self.alpha), self.clusters)
+
+    def candidate_priors(self) -> Iterator[tuple[str, Singles, Floats | None]]:
+        """Name, prior, and the same prior per grey level where it depends on nothing else."""
+        winners = self.memberships.argmax(axis=0)
+        for name, strengths in level_strengths(self.memberships.max(axis=0)):
+            level_prior = None if self.marks else on_winner(winners, self.alpha * strengths, self.clusters)
+            yield name, self.prior(self.per_pixel(strengths)), level_prior
+        yield "mixed", self.prior(self.mixed_strengths()), None
+        yield "spatial", self.prior(self.feature_strengths()), None
+
+    def ifv(self, problem: Problem, weights: Weights, centres: Floats) -> float:
+        sums = problem.map_memberships(lambda _, memberships: membership_sums(memberships), weights, centres)
+        return ifv(np.add.reduce(sums), self.opening.levels.values, self.opening.levels.counts, centres)
+
+    def partition(self, problem: Problem, weights: Weights, centres: Floats, iterations: int) -> Partition:
+        order = np.argsort(brightness_ranks(centres))
+
+        def labelled(_: int, memberships: Floats) -> NDArray[np.uint8]:
+            """np.argmax is slow across rows."""
+            labels, most = np.zeros(memberships.shape[1], np.uint8), memberships[order[0]]
+            for label, cluster in enumerate(order[1:], 1):
+                np.maximum(labels, (memberships[cluster] > most).view(np.uint8) * np.uint8(label), out=labels)
+                np.maximum(most, memberships[cluster], out=most)
+            return labels
+
+        labels = np.concatenate(problem.map_memberships(labelled, weights, centres)).reshape(self.grey.shape)
+        return Partition(labels, centres[order], iterations, partial(self.ifv, problem, weights, centres))
+
+    def satisfice(self, problem: Problem, payoff: Payoff, wishes: Wishes) -> Partition:
+        found = compromises(problem, payoff, self.start, wishes)
+        chosen = best(found, wishes, partial(self.ifv, problem))
+        partition = self.partition(problem, chosen.weights, chosen.centres, chosen.iterations)
+        return replace(partition, details={**_described(chosen), "tried": [_described(one) for one in found]})
+
+
+def _described(compromise: Compromise) -> dict[str, Any]:
+    return {
+        "weights": list(compromise.importance),
+        "goals": compromise.goals.tolist(),
+        "shortfalls": compromise.shortfalls.tolist(),
+        "acceptable": compromise.acceptable,
+    }

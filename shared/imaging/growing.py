@@ -1,0 +1,114 @@
+"""Region growing: absorb each neighbour within a tolerance, first in, first out, the first claim winning.
+
+A neighbour is compared with the adjacent pixel of the region, or with the region's start pixel if `from_start`.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shared.compiled import kernel
+from shared.errors import InputError
+
+_FREE, _BARRED = 0, -1
+
+
+def grow_region(
+    image: NDArray[Any],
+    point: tuple[int, int],
+    tolerance: float,
+    mask: NDArray[np.bool_] | None = None,
+    from_start: bool = False,
+) -> NDArray[np.bool_]:
+    """The 4-connected region round `point` (row, column), within `mask`. It is empty if `mask` excludes the point."""
+    return np.asarray(grow(image, start_marks(image.shape, [point]), tolerance, mask, from_start) > 0)
+
+
+def start_marks(shape: tuple[int, ...], points: list[tuple[int, int]]) -> NDArray[np.int32]:
+    """The points (row, column), numbered from 1 on a picture of zeros."""
+    marks = np.zeros(shape, np.int32)
+    for number, (row, column) in enumerate(dict.fromkeys(points), 1):
+        if not (0 <= row < shape[0] and 0 <= column < shape[1]):
+            raise InputError(f"row {row}, column {column} is outside the image of {shape[0]} rows, {shape[1]} columns")
+        marks[row, column] = number
+    return marks
+
+
+def grow(
+    image: NDArray[Any],
+    marks: NDArray[Any],
+    tolerance: float,
+    mask: NDArray[np.bool_] | None = None,
+    from_start: bool = False,
+    diagonal: bool = False,
+) -> NDArray[np.int32]:
+    """All marked pixels grow at once and spread their number. Pixels that none reaches stay 0."""
+    labels = np.pad(marks if mask is None else np.where(mask, marks, _BARRED), 1).astype(np.int32)
+    starts = np.flatnonzero(labels > 0)
+    starts = starts[np.argsort(labels.ravel()[starts], kind="stable")]
+    return np.asarray(np.maximum(_grown(image, labels, starts, True, tolerance, from_start, diagonal), 0))
+
+
+def grow_everywhere(
+    image: NDArray[Any], first: NDArray[np.intp], tolerance: float, from_start: bool = False, diagonal: bool = False
+) -> NDArray[np.int32]:
+    """Regions numbered from 1, one after another: from the free pixels of `first` (flat indices), then the rest."""
+    labels = np.zeros((image.shape[0] + 2, image.shape[1] + 2), np.int32)
+    starts = first + 2 * (first // image.shape[1]) + labels.shape[1] + 1
+    return _grown(image, labels, starts, False, tolerance, from_start, diagonal)
+
+
+def _grown(
+    image: NDArray[Any],
+    labels: NDArray[np.int32],
+    starts: NDArray[np.intp],
+    at_once: bool,
+    tolerance: float,
+    from_start: bool,
+    diagonal: bool,
+) -> NDArray[np.int32]:
+    """`labels` and `starts` are on a grid with a border of one pixel, which spares the kernel all bounds checks."""
+    labels[[0, -1]] = labels[:, [0, -1]] = _BARRED
+    values = np.zeros(labels.shape, np.float32)
+    values[1:-1, 1:-1] = image
+    width = labels.shape[1]
+    steps = np.array([-1, 1, -width, width, -width - 1, -width + 1, width - 1, width + 1][: 8 if diagonal else 4])
+    _flood(values.ravel(), labels.reshape(-1), starts, at_once, steps, float(tolerance), from_start)
+    return labels[1:-1, 1:-1]
+
+
+@kernel
+def _flood(
+    values: NDArray[np.float32],
+    labels: NDArray[np.int32],
+    starts: NDArray[np.intp],
+    at_once: bool,
+    steps: NDArray[np.intp],
+    tolerance: float,
+    from_start: bool,
+) -> None:
+    queue = np.empty(len(values), np.int32)
+    regions = 0
+    for turn in range(1 if at_once else len(starts) + len(values)):
+        if at_once:
+            tail = len(starts)
+            for index in range(tail):
+                queue[index] = starts[index]
+        else:
+            start = starts[turn] if turn < len(starts) else turn - len(starts)
+            if labels[start] != _FREE:
+                continue
+            regions += 1
+            labels[start], queue[0], tail = regions, start, 1
+        head = 0
+        while head < tail:
+            pixel = queue[head]
+            head += 1
+            for step in steps:
+                neighbour = pixel + step
+                if labels[neighbour] == _FREE and abs(values[neighbour] - values[pixel]) <= tolerance:
+                    labels[neighbour], queue[tail] = labels[pixel], neighbour
+                    tail += 1
+                    if from_start:
+                        values[neighbour] = values[pixel]  # hands the start pixel's level on
