@@ -1,17 +1,24 @@
 """The `readroom` command. Each subcommand imports its machinery when it runs, so that starting is quick."""
 
+import io
 import sys
 from typing import Any
 
 import typer
 
 from services.cli import classifier, regions
+from services.cli.analysis.command import analyze
+from services.cli.demo import demo
+from services.cli.evaluation.command import evaluate
+from services.cli.running.commands import run, serve
 from services.cli.segmenting import compare_command, segment_command
 from shared.errors import InputError
 
 
 class App(typer.Typer):
     def __call__(self, *args: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # users' names may not fit the terminal's encoding
         try:
             return super().__call__(*args, **options)
         except InputError as error:
@@ -27,11 +34,11 @@ app = App(
 )
 
 
-@app.callback()
-def _commands() -> None:
-    pass
-
-
+app.command()(analyze)
+app.command()(serve)
+app.command()(run)
+app.command()(demo)
+app.command()(evaluate)
 app.command()(segment_command.segment)
 app.command()(compare_command.compare)
 app.command()(regions.regions)

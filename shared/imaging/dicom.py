@@ -12,17 +12,19 @@ from shared.errors import InputError
 from shared.imaging import codecs
 
 MAX_FRAME_PIXELS = 100_000_000
+NOT_AN_IMAGE = "not a DICOM, NIfTI, PNG, JPEG or TIFF image"
 
 
-def read_dataset(data: bytes) -> Dataset:
+def read_dataset(data: bytes, *, header_only: bool = False) -> Dataset:
     """Parse a file, with or without its preamble and file meta. Raises InputError for anything else."""
     try:
-        dataset = dcmread(io.BytesIO(data), force=True)
+        dataset = dcmread(io.BytesIO(data), force=True, stop_before_pixels=header_only)
         is_dicom = dataset.preamble is not None or "SOPInstanceUID" in dataset
     except Exception as error:  # pydicom raises many kinds on damaged bytes
-        raise InputError("damaged DICOM: its header cannot be parsed") from error
+        cause = "damaged DICOM: its header cannot be parsed" if data[128:132] == b"DICM" else NOT_AN_IMAGE
+        raise InputError(cause) from error
     if not is_dicom:
-        raise InputError("not a DICOM file")
+        raise InputError(NOT_AN_IMAGE)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = {
             (True, True): uid.ImplicitVRLittleEndian,

@@ -9,6 +9,8 @@ from pydantic import Field
 from shared.records.base import Record
 from shared.records.report import Reason, Skipped, Source
 
+MANUFACTURER = "Readroom"  # marks results, so that they are known if a PACS routes them back
+
 
 class ImageHeader(Record):
     """One file as received. The fields after `damage` come from DICOM tags, and are empty for other formats."""
@@ -41,6 +43,16 @@ class ImageHeader(Record):
     orientation: list[float] | None = None
     positions_mm: list[tuple[float, float, float]] = Field(default_factory=list)  # one per frame
 
+    @property
+    def study_key(self) -> str:
+        """A file without a study is one by itself."""
+        return self.study_uid or self.digest
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        """A later image of the same identity replaces this one."""
+        return self.patient_id, self.instance_uid or self.digest
+
 
 class Selection(Record):
     """The images of one case."""
@@ -50,6 +62,7 @@ class Selection(Record):
     alternatives: list[ImageHeader] = Field(default_factory=list)  # other reconstructions of the same acquisition
     skipped: list[Skipped] = Field(default_factory=list)
     reason: Reason | None = None  # why there is nothing to read
+    warnings: list[str] = Field(default_factory=list)
 
     @property
     def source(self) -> Source:

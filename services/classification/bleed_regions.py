@@ -1,0 +1,134 @@
+"""An outline of blood to separate regions, each described by the attributes that the rules test."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from services.classification.shapes import Shape, describe_shape, radial_distances
+from shared.records.head_ct import SUBTYPES, Segmentation, Volume
+from shared.records.report import Side
+
+Voxels = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]  # slabs, rows, columns
+
+SMALLEST_MM2 = 6.0
+# Blood runs on from one compartment into the next, but no one collection is both epidural and subdural.
+COMPARTMENTS = np.array([[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0], [0, 0, 0, 0, 1]], np.float32).T
+OWN_REGION_SHARE, OWN_REGION_ML = 0.2, 1.5  # a compartment's part must reach one of these to stand alone
+MIDLINE_MM = 3.0
+
+
+@dataclass(frozen=True)
+class Region:
+    voxels: Voxels
+    key_slab: int  # where it is largest
+    volume_ml: float
+    side: Side
+    attributes: dict[str, float]
+
+
+def find_regions(blood: NDArray[np.bool_], volume: Volume, segmentation: Segmentation) -> list[Region]:
+    parts = [part for piece in _pieces(np.nonzero(blood)) for part in _by_compartment(piece, volume, segmentation)]
+    return describe_regions(
+        [part for part in parts if len(part[0]) * volume.pixel_mm2 >= SMALLEST_MM2], volume, segmentation
+    )
+
+
+def _take(voxels: Voxels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Voxels:
+    return voxels[0][chosen], voxels[1][chosen], voxels[2][chosen]
+
+
+def _pieces(voxels: tuple[NDArray[np.intp], ...]) -> Iterator[Voxels]:
+    if not len(voxels[0]):
+        return
+    local = tuple(axis - axis.min() for axis in voxels)
+    mask = np.zeros([axis.max() + 1 for axis in local], bool)
+    mask[local] = True
+    numbers = ndimage.label(mask, ndimage.generate_binary_structure(3, 2))[0][local]
+    for chosen in np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[1:-1]):
+        yield _take((voxels[0], voxels[1], voxels[2]), chosen)
+
+
+def _voxel_ml(voxels: Voxels, volume: Volume) -> NDArray[np.float64]:
+    return np.asarray(np.take(volume.thickness_mm, voxels[0]) * volume.pixel_mm2 / 1000)
+
+
+def _by_compartment(piece: Voxels, volume: Volume, segmentation: Segmentation) -> list[Voxels]:
+    scores = segmentation.subtypes.at(*piece) @ COMPARTMENTS
+    ml = np.bincount(scores.argmax(1), _voxel_ml(piece, volume), scores.shape[1])
+    standing = np.flatnonzero((ml >= OWN_REGION_ML) | (ml >= max(OWN_REGION_SHARE * ml.sum(), min(0.3, ml.max()))))
+    nearest = scores[:, standing].argmax(1)
+    return [_take(piece, nearest == at) for at in range(len(standing))]
+
+
+def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmentation) -> list[Region]:
+    keys = [int(np.bincount(slabs).argmax()) for slabs, _, _ in parts]
+    shapes = [_shape(_take(part, part[0] == key), volume) for part, key in zip(parts, keys, strict=True)]
+    regions = []
+    for voxels, key, shape, radial in zip(parts, keys, shapes, radial_distances(shapes) if shapes else [], strict=True):
+        left_mm = _leftward_mm(voxels, volume, segmentation)
+        volume_ml = float(_voxel_ml(voxels, volume).sum())
+        attributes = {
+            **_network_attributes(voxels, segmentation),
+            **_density_attributes(voxels, volume, segmentation),
+            **_shape_attributes(shape, volume),
+            "radial_distance": radial.normalised,
+            "midline_mm": float(np.abs(left_mm).mean()),
+            "volume_ml": volume_ml,
+        }
+        regions.append(Region(voxels, key, volume_ml, _side(left_mm), attributes))
+    return regions
+
+
+def _shape(section: Voxels, volume: Volume) -> Shape:
+    mask = np.zeros(volume.hu.shape[1:], bool)
+    mask[section[1:]] = True
+    return describe_shape(mask)
+
+
+def _leftward_mm(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> NDArray[np.float64]:
+    anatomy = segmentation.anatomy
+    offsets = np.column_stack(voxels[1:]) - np.asarray(anatomy.midline_px)[voxels[0]]
+    return np.asarray(offsets * volume.spacing_mm @ anatomy.leftward)
+
+
+def _side(left_mm: NDArray[np.float64]) -> Side:
+    left, right = np.mean(left_mm > MIDLINE_MM), np.mean(left_mm < -MIDLINE_MM)
+    if abs(left - right) < 0.4:
+        return "midline"
+    return "left" if left > right else "right"
+
+
+def _network_attributes(voxels: Voxels, segmentation: Segmentation) -> dict[str, float]:
+    probability = segmentation.blood[voxels] / 255
+    subtypes = np.average(segmentation.subtypes.at(*voxels), 0, probability + 1e-3)
+    slice_score = float(segmentation.slab_scores[np.unique(voxels[0]), 0].max())
+    # A slice's score may be owed to another region in it, so the region's own pixels must agree.
+    return {
+        "blood_score": min(slice_score, float(np.quantile(probability, 0.9))),
+        **{f"{name}_score": float(score) for name, score in zip(SUBTYPES, subtypes, strict=True)},
+    }
+
+
+def _density_attributes(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> dict[str, float]:
+    hu, depth_mm = volume.hu[voxels], segmentation.anatomy.depth_mm.at(*voxels).astype(np.float32)
+    return {
+        "mean_hu": float(hu.mean()),
+        "sd_hu": float(hu.std()),
+        "contrast_hu": float(hu.mean()) - segmentation.anatomy.brain_hu,
+        "least_depth_mm": float(depth_mm.min()),
+        "mean_depth_mm": float(depth_mm.mean()),
+    }
+
+
+def _shape_attributes(shape: Shape, volume: Volume) -> dict[str, float]:
+    pixel_mm = volume.pixel_mm2**0.5
+    return {
+        "area_mm2": shape.area * volume.pixel_mm2,
+        "perimeter_mm": shape.perimeter * pixel_mm,
+        "length_mm": shape.major_axis * pixel_mm,
+        "width_mm": shape.minor_axis * pixel_mm,
+        "axis_ratio": (shape.major_axis + 1) / (shape.minor_axis + 1),
+    }

@@ -1,0 +1,48 @@
+"""The learnt part of a head CT's verdict: how slices add up to a score, and the tree that judges regions."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from services.classification.id3 import ID3
+from services.classification.rules import Rule
+
+FILE = "head_ct_rules.json"
+NOT_BLOOD = "not_blood"
+
+
+def scan_evidence(slab_scores: NDArray[np.float32]) -> float:
+    """The logit of the most suspicious slab and its stronger neighbour: blood runs on, and artefacts seldom do."""
+    logits = logit(np.clip(slab_scores, 1e-6, 1 - 1e-6))
+    if len(logits) == 1:
+        return float(logits[0])
+    higher, lower = np.maximum(logits[1:], logits[:-1]), np.minimum(logits[1:], logits[:-1])
+    return float(np.max(0.6 * higher + 0.4 * lower))
+
+
+@dataclass(frozen=True)
+class BleedRules:
+    tree: ID3
+    slope: float  # with `intercept`, turns a scan's evidence into its score
+    intercept: float
+    threshold: float  # below this score a scan has no findings
+    strong: float  # from this score on, a scan without findings is inconclusive
+
+    def score(self, slab_scores: NDArray[np.float32]) -> float:
+        return float(expit(self.slope * scan_evidence(slab_scores) + self.intercept))
+
+    def rule_for(self, attributes: dict[str, float]) -> Rule:
+        return self.tree.rule_for([attributes[name] for name in self.tree.attributes])
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(vars(self) | {"tree": json.loads(self.tree.to_json())}) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        stored = json.loads(path.read_bytes())
+        return cls(**stored | {"tree": ID3.from_json(json.dumps(stored["tree"]))})

@@ -1,0 +1,61 @@
+"""Regions and rules in a radiologist's words."""
+
+from services.classification.bleed_regions import Region
+from services.classification.rules import Condition, Rule
+from shared.records.head_ct import SUBTYPES
+
+ATTRIBUTES = {
+    "blood_score": ("the network's score for blood", ""),
+    **{f"{name}_score": (f"its {name} score", "") for name in SUBTYPES},
+    "mean_hu": ("mean density", " HU"),
+    "sd_hu": ("the spread of density", " HU"),
+    "contrast_hu": ("density above the brain's", " HU"),
+    "least_depth_mm": ("the least distance from the inner table", " mm"),
+    "mean_depth_mm": ("the mean distance from the inner table", " mm"),
+    "area_mm2": ("the largest section", " mm²"),
+    "perimeter_mm": ("the perimeter", " mm"),
+    "length_mm": ("the long axis", " mm"),
+    "width_mm": ("the short axis", " mm"),
+    "axis_ratio": ("the ratio of long to short axis", ""),
+    "radial_distance": ("the relative distance from the centre of all regions", ""),
+    "midline_mm": ("the distance from the midline", " mm"),
+    "volume_ml": ("volume", " mL"),
+}
+TOUCHING_MM = 2.5  # depth is known to about 2 mm
+
+
+def millilitres(volume_ml: float, *, at_least: bool = False) -> str:
+    if volume_ml < 0.1:
+        return "under 0.1 mL in the slices received" if at_least else "under 0.1 mL"
+    return f"{'at least ' * at_least}{volume_ml:.{int(volume_ml < 10)}f} mL"
+
+
+def _condition(condition: Condition) -> str:
+    name, unit = ATTRIBUTES[condition.attribute]
+    digits = 1 if unit else 2
+    if isinstance(condition.value, tuple):
+        low, high = condition.value
+        return f"{name} is between {low:.{digits}f} and {high:.{digits}f}{unit}"
+    return f"{name} is {'above' if condition.operator == '>' else 'at most'} {condition.value:.{digits}f}{unit}"
+
+
+def rule_in_words(rule: Rule) -> str:
+    premise = ", ".join(map(_condition, rule.conditions)) or "the rules make no distinction"
+    return f"{premise} (right in {rule.cases - rule.errors} of {rule.cases} training regions)"
+
+
+def explain(regions: list[Region], rule: Rule, slice_number: int, slices: int, *, partial: bool) -> str:
+    """`regions` are one finding's, largest first; `rule` decided the largest."""
+    region, values = regions[0], regions[0].attributes
+    size = millilitres(sum(part.volume_ml for part in regions), at_least=partial)
+    parts, subject = (f" in {len(regions)} parts", "The largest") if regions[1:] else ("", "It")
+    where = "in the midline" if region.side == "midline" else f"on the {region.side}"
+    depth_mm = values["least_depth_mm"]
+    depth = "against the inner table" if depth_mm <= TOUCHING_MM else f"{depth_mm:.0f} mm deep to the inner table"
+    return (
+        f"Suspected {rule.label} haemorrhage {where}, {size}{parts}. {subject} lies {depth} and is widest on "
+        f"slice {slice_number} of {slices} from the foot, at about {values['length_mm']:.0f} x "
+        f"{values['width_mm']:.0f} mm. Mean density {values['mean_hu']:.0f} HU, against "
+        f"{values['mean_hu'] - values['contrast_hu']:.0f} HU for the brain. "
+        f"Called {rule.label} because {rule_in_words(rule)}."
+    )

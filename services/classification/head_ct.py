@@ -1,0 +1,121 @@
+"""Outlined regions to findings, and the verdict on a head CT."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from services.classification import bleed_rules
+from services.classification.bleed_regions import Region, find_regions
+from services.classification.bleed_rules import NOT_BLOOD, BleedRules
+from services.classification.bleed_wording import explain, millilitres, rule_in_words
+from services.classification.coverage import cautions, missing_parts, poor_quality
+from services.classification.rules import Rule
+from services.classification.shapes import describe_shape
+from shared.models.folder import Models
+from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Lesion, Outline, Segmentation, Volume
+from shared.records.report import Outcome, Reason, Verdict
+
+KEY_SLABS = 6
+
+Judged = list[tuple[Region, Rule]]
+
+
+def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Models) -> Diagnosis:
+    rules = BleedRules.load(models.path(bleed_rules.FILE))
+    score = rules.score(segmentation.slab_scores[:, 0])
+    regions = find_regions(outline.blood, volume, segmentation) if score >= rules.threshold else []
+    regions.sort(key=lambda region: -region.volume_ml)
+    judged = [(region, rules.rule_for(region.attributes)) for region in regions]
+    kept = [(region, rule) for region, rule in judged if rule.label != NOT_BLOOD]
+
+    missing = missing_parts(volume, segmentation.anatomy)
+    doubts = missing + poor_quality(volume, segmentation.anatomy)
+    if not kept and score >= rules.strong:
+        doubts.append(_rejected_candidate(volume, segmentation, judged))
+    groups = _by_kind_and_side(kept)
+    findings = [_finding(group, volume, partial=bool(missing)) for group in groups]
+    outcome: Outcome = "suspected" if kept else "inconclusive" if doubts else "nothing_detected"
+    reason = doubts.pop(0) if outcome == "inconclusive" else None
+    total_ml = sum(region.volume_ml for region, _ in kept)
+
+    mask = np.zeros(volume.hu.shape, np.uint8)
+    for region, rule in kept:
+        mask[region.voxels] = 1 + SUBTYPES.index(str(rule.label))
+    verdict = Verdict(
+        outcome=outcome,
+        summary=_summary(findings, total_ml, reason, partial=bool(missing)),
+        reason=reason,
+        score=round(score, 6),
+        slice_scores=segmentation.slab_scores[volume.slab_of_slice, 0].astype(float).round(6).tolist(),
+        findings=list(findings),
+        condition_scores=dict(
+            zip(SUBTYPES, segmentation.slab_scores[:, 1:].max(0).astype(float).round(6), strict=True)
+        ),
+        partial=bool(missing),
+        details={"total_volume_ml": round(total_ml, 2), "slice_positions_mm": volume.geometry.positions_mm},
+        warnings=[doubt.message for doubt in doubts] + cautions(volume, segmentation.anatomy),
+        models=segmentation.models | models.version(bleed_rules.FILE),
+    )
+    return Diagnosis(verdict=verdict, mask=mask, key_slabs=_key_slabs(groups, segmentation))
+
+
+def warm_up(_: Models) -> None:
+    describe_shape(np.ones((3, 3), bool))
+
+
+def _by_kind_and_side(kept: Judged) -> list[Judged]:
+    """One finding each, largest first: a radiologist reports "right intraventricular blood", not each clot."""
+    groups = defaultdict(list)
+    for region, rule in kept:
+        groups[rule.label, region.side].append((region, rule))
+    return sorted(groups.values(), key=lambda group: -sum(region.volume_ml for region, _ in group))
+
+
+def _finding(group: Judged, volume: Volume, *, partial: bool) -> Bleed:
+    regions, (largest, rule) = [region for region, _ in group], group[0]
+    key_slice = volume.slice_of_slab(largest.key_slab)
+    return Bleed(
+        label=str(rule.label),
+        score=round(max(region.attributes["blood_score"] for region in regions), 4),
+        side=largest.side,
+        explanation=explain(regions, rule, key_slice + 1, len(volume.slab_of_slice), partial=partial),
+        volume_ml=round(sum(region.volume_ml for region in regions), 3),
+        volume_is_lower_bound=partial,
+        key_slice=key_slice,
+        mean_hu=round(largest.attributes["mean_hu"], 1),
+        rule=str(rule),
+        lesions=[
+            Lesion(volume_ml=round(region.volume_ml, 3), key_slice=volume.slice_of_slab(region.key_slab))
+            for region in regions
+        ],
+    )
+
+
+def _rejected_candidate(volume: Volume, segmentation: Segmentation, judged: Judged) -> Reason:
+    slab, why = int(segmentation.slab_scores[:, 0].argmax()), "no region could be outlined"
+    if judged:
+        region, rule = max(judged, key=lambda pair: pair[0].attributes["blood_score"])
+        slab, why = region.key_slab, f"the region was rejected because {rule_in_words(rule)}"
+    message = f"The network strongly suspects blood on slice {volume.slice_of_slab(slab) + 1}, but {why}."
+    return Reason(code="rejected_candidate", message=message)
+
+
+def _summary(findings: list[Bleed], total_ml: float, reason: Reason | None, *, partial: bool) -> str:
+    if findings:
+        kinds = ", ".join(dict.fromkeys(finding.label for finding in findings))
+        scan = " on a partial scan" if partial else ""
+        return f"Haemorrhage suspected{scan}: {kinds}; {millilitres(total_ml, at_least=partial)} in all."
+    return f"Haemorrhage cannot be ruled out. {reason.message}" if reason else "No haemorrhage detected."
+
+
+def _key_slabs(groups: list[Judged], segmentation: Segmentation) -> list[int]:
+    """Each finding's largest section and then more of the blood; without findings, a spread through the brain."""
+    if groups:
+        area = np.bincount(np.concatenate([region.voxels[0] for group in groups for region, _ in group]))
+        slabs = [group[0][0].key_slab for group in groups] + [int(at) for at in np.argsort(-area) if area[at]]
+    else:
+        cavity = np.array(segmentation.anatomy.cavity_cm2)
+        brain = np.flatnonzero(cavity >= 0.3 * cavity.max())
+        spread = brain[np.linspace(0, len(brain) - 1, KEY_SLABS - 1).astype(int)]
+        slabs = [int(segmentation.slab_scores[:, 0].argmax()), *spread.tolist()]
+    return list(dict.fromkeys(slabs))[:KEY_SLABS]

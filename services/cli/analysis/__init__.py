@@ -1,0 +1,1 @@
+"""`readroom analyze`: the stages in a row, in one process."""

@@ -1,0 +1,110 @@
+"""The command itself: progress, the cases' folders, and the summary."""
+
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shared.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from shared.records.report import Report
+
+UNREADABLE = {"unreadable", "failed"}
+STYLES = {
+    "suspected": "bold red",
+    "nothing_detected": "bold",
+    "inconclusive": "bold yellow",
+    "not_analysed": "bold magenta",
+}
+
+
+def analyze(
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="DICOM files, folders or zips, NIfTI, pictures.")
+    ],
+    out: Annotated[Path, typer.Option(help="Each case gets a folder in here.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON per case, and nothing else.")] = False,
+) -> None:
+    """Read images from disk, and write a report, a picture and a mask for each case."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.spinner import Spinner
+    from rich.text import Text
+
+    from services.cli.analysis.reading import read, readings_of
+    from shared.intake.files import printable
+    from shared.logs import silence_image_libraries
+    from shared.records.report import NOTICE
+    from shared.settings import load_settings
+
+    silence_image_libraries()
+    models, progress, reports = load_settings().models, Console(stderr=True), []
+    _make_folder(out)
+    spinner = Spinner("dots", "Looking at the files")
+    with Live(spinner, console=progress, transient=True, redirect_stdout=False):
+        for reading in readings_of(paths):
+            name = printable(reading.path)
+            if not progress.is_terminal:
+                progress.print(Text(f"Reading {name}"), soft_wrap=True)
+            result = read(reading, models, lambda stage, name=name: spinner.update(text=Text(f"{name}: {stage}")))  # type: ignore[misc]
+            folder = _write_case(out, reading.path, result.files)
+            reports.append((name, folder, result.report))
+            if as_json:
+                line = {"input": reading.path, "output": str(folder), "report": result.report.model_dump(mode="json")}
+                print(json.dumps(line), flush=True)
+
+    summary = progress if as_json else Console()
+    for entry in reports:
+        _summarise(summary, *entry)
+    summary.print(Text(f"\n{NOTICE}", "dim"), soft_wrap=True)
+    if any(report.reason and report.reason.code in UNREADABLE for _, _, report in reports):
+        raise typer.Exit(1)
+
+
+def _make_folder(out: Path) -> None:
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{out} cannot be made: {error.strerror}") from None
+
+
+def _write_case(out: Path, path: str, files: dict[str, bytes]) -> Path:
+    """Into a new folder named after the input. An earlier result is never overwritten."""
+    stem = re.sub(r"[^\w.-]+", "_", re.sub(r"\.(nii\.gz|[A-Za-z]{3,4})$", "", Path(path).resolve().name))
+    stem = stem.strip(".")[:60] or "case"
+    folder, number = out / stem, 1
+    while folder.exists():
+        number += 1
+        folder = out / f"{stem}-{number}"
+    try:
+        folder.mkdir()
+        for name, data in files.items():
+            (folder / name).write_bytes(data)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}") from None
+    return folder
+
+
+def _summarise(console: "Console", name: str, folder: Path, report: "Report") -> None:
+    from rich.padding import Padding
+    from rich.text import Text
+
+    from shared.intake.files import explain, printable
+
+    outcome = report.outcome.replace("_", " ").upper()
+    console.print(Text.assemble("\n", (outcome, STYLES[report.outcome]), f"  {name}"), soft_wrap=True)
+    console.print(Text(f"  {printable(report.summary)}"), soft_wrap=True)
+    for finding in report.findings:
+        console.print(Padding(Text(finding.explanation), (0, 0, 0, 4), expand=False))
+    notes = [f"Warning: {warning}" for warning in report.warnings]
+    for entry in report.skipped:
+        files = explain([entry]) if len(entry.files) == 1 else f"{len(entry.files)} files: {entry.reason.message}"
+        if files not in report.summary:
+            notes.append(f"Skipped {files}")
+    for note in [*notes, f"Files in {folder}"]:
+        console.print(Text(f"  {printable(note)}", "dim"), soft_wrap=True)

@@ -1,0 +1,1 @@
+"""`readroom evaluate`: scoring a labelled folder through the product."""

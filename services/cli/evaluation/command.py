@@ -1,0 +1,46 @@
+"""The command: which exam a folder labels, and the table of figures."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shared.errors import InputError
+
+if TYPE_CHECKING:
+    from services.cli.evaluation.statistics import Figure
+
+
+def evaluate(
+    folder: Annotated[Path, typer.Argument(help="Images and their labels; see docs/evaluating.md.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Read a labelled folder as `analyze` would, and score the results, with 95% intervals."""
+    from shared.logs import silence_image_libraries
+
+    silence_image_libraries()
+    figures = _figures(folder)
+    if as_json:
+        print(json.dumps([asdict(figure) for figure in figures], indent=1))
+        return
+    width = max(len(figure.name) for figure in figures)
+    print(f"{'Measure':{width}}   Value  95% interval   Cases")
+    for figure in figures:
+        interval = "" if figure.low is None else f"{figure.low:.3f} - {figure.high:.3f}"
+        print(f"{figure.name:{width}}  {figure.value:6.3f}  {interval:13}  {figure.count:5}")
+
+
+def _figures(folder: Path) -> "list[Figure]":
+    from rich.console import Console
+    from rich.progress import track
+
+    from services.cli.evaluation import head_ct, head_ct_labels
+    from shared.settings import load_settings
+
+    models, console = load_settings().models, Console(stderr=True)
+    if (folder / head_ct_labels.LABELS).is_file():
+        scans = track(head_ct_labels.read_labels(folder), "Reading", console=console, transient=True)
+        return head_ct.figures([head_ct.try_scan(scan, models) for scan in scans])
+    raise InputError(f"{folder} has no {head_ct_labels.LABELS}")

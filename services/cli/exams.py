@@ -1,0 +1,17 @@
+"""The exams that Readroom reads. Each has a module of the same name in every stage's service."""
+
+from importlib import import_module
+from typing import Any
+
+MODULES = {
+    "head_ct": "head_ct",
+}
+
+
+def stage_module(stage: str, exam: str) -> Any:
+    """Imported on demand, so that a worker loads its own service alone."""
+    return import_module(f"services.{stage}.{MODULES[exam]}")
+
+
+def stage_modules(stage: str) -> list[Any]:
+    return [stage_module(stage, exam) for exam in MODULES]

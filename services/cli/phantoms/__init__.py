@@ -1,0 +1,1 @@
+"""Drawn images with known answers, for the demo and the tests."""

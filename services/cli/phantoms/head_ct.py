@@ -1,0 +1,103 @@
+"""A drawn head, with or without a haematoma, scanned at any positions and tilt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
+
+Point = tuple[float, float, float]  # mm toward the patient's left, back and head
+FIELD_MM = 240.0
+CAVITY_MM = (68.0, 84.0, 70.0)
+WHOLE_HEAD_MM = tuple(np.arange(36) * 5.0 - 92.5)
+
+
+@dataclass(frozen=True)
+class Haematoma:
+    centre_mm: Point = (30.0, -6.0, 8.0)
+    radii_mm: Point = (13.0, 19.0, 14.0)
+
+    @property
+    def volume_ml(self) -> float:
+        return float(4 / 3 * np.pi * np.prod(self.radii_mm) / 1000)
+
+
+def _depth_mm(points: Sequence[NDArray[np.float32]], centre: Point, radii: Point) -> NDArray[np.float32]:
+    """Roughly the distance inside an ellipsoid's surface; negative outside."""
+    scaled = sum(((axis - middle) / radius) ** 2 for axis, middle, radius in zip(points, centre, radii, strict=True))
+    return np.asarray((1 - np.sqrt(scaled)) * min(radii), np.float32)
+
+
+def head_hu(points: Sequence[NDArray[np.float32]], bleed: Haematoma | None) -> NDArray[np.float32]:
+    x, y, z = points
+    hu = np.full(np.broadcast(x, y, z).shape, -1000, np.float32)
+
+    def paint(inside_mm: NDArray[np.float32], value: float, edge_mm: float = 1.0) -> None:
+        hu[...] += np.clip(inside_mm / edge_mm + 0.5, 0, 1) * (value - hu)
+
+    depth = _depth_mm(points, (0, 0, 0), CAVITY_MM)
+    paint(_depth_mm((x, y, np.maximum(z + 55, 0)), (0, 8, 0), (52, 62, 52)), 45)  # neck
+    for inside_mm, value in ((depth + 11, 40), (depth + 9, -60), (depth + 6, 1100), (depth, 14), (depth - 1.5, 35)):
+        paint(inside_mm, value)
+    folds = np.sin(26 * np.arctan2(y, np.abs(x)) + z / 9 + 0.8 * np.sin(depth / 4))
+    paint(depth - 13 - 6 * folds, 27, edge_mm=5)  # white matter
+    paint(np.minimum(folds - 0.93, np.minimum(depth, 11 - depth) / 20), 18, edge_mm=0.15)  # sulci
+    paint(np.minimum(0.8 - np.abs(x), depth), 18)  # interhemispheric fissure
+    for side in (-1, 1):
+        paint(_depth_mm((x - side * y**2 / 130, y, z), (side * 7, 0, 14), (5, 36, 15)), 7, edge_mm=1.5)  # ventricle
+    if bleed:
+        inside = _depth_mm(points, bleed.centre_mm, bleed.radii_mm)
+        paint(np.minimum(inside + 4, depth - 2), 20, edge_mm=4)  # oedema
+        paint(np.minimum(inside, depth), 64, edge_mm=1.5)
+    return hu
+
+
+def head_series(
+    bleed: Haematoma | None,
+    heights_mm: Sequence[float] = WHOLE_HEAD_MM,
+    *,
+    thickness_mm: float = 5.0,
+    tilt_degrees: float = 0.0,
+    size_px: int = 512,
+) -> list[Dataset]:
+    """A new study of one series, with a slice at each table position."""
+    rng, pixel_mm, tilt = np.random.default_rng(0), FIELD_MM / size_px, np.radians(tilt_degrees)
+    steps = (np.arange(size_px, dtype=np.float32) - (size_px - 1) / 2) * pixel_mm
+    down = np.array([0, np.cos(tilt), -np.sin(tilt)], np.float32)
+    study, series, frame_of_reference = generate_uid(), generate_uid(), generate_uid()
+    datasets = []
+    for number, height in enumerate(heights_mm, 1):
+        hu = head_hu((steps[None], steps[:, None] * down[1], steps[:, None] * down[2] + np.float32(height)), bleed)
+        hu += 3 * rng.standard_normal(hu.shape, np.float32)
+        dataset = Dataset()
+        dataset.file_meta = FileMetaDataset()
+        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+        dataset.update(
+            {
+                "SOPClassUID": CTImageStorage,
+                "PatientName": "Phantom^Head",
+                "PatientID": "PHANTOM",
+                "PatientAge": "060Y",
+                "AccessionNumber": "DEMO",
+                "StudyInstanceUID": study,
+                "SeriesInstanceUID": series,
+                "FrameOfReferenceUID": frame_of_reference,
+                "Modality": "CT",
+                "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
+                "SeriesDescription": "Head plain",
+                "ConvolutionKernel": "SOFT",
+                "SeriesNumber": 1,
+                "InstanceNumber": number,
+                "ImageOrientationPatient": [1, 0, 0, *down.astype(float).round(6)],
+                "ImagePositionPatient": list((steps[0] * down.astype(float) + (steps[0], 0, height)).round(3)),
+                "PixelSpacing": [round(pixel_mm, 6)] * 2,
+                "SliceThickness": thickness_mm,
+                "RescaleIntercept": -1024,
+                "RescaleSlope": 1,
+            }
+        )
+        dataset.set_pixel_data(np.rint(hu + 1024).astype(np.uint16), "MONOCHROME2", 12)
+        datasets.append(dataset)
+    return datasets

@@ -1,0 +1,1 @@
+"""`serve` and `run`: the processes of a live system."""

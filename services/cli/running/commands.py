@@ -1,0 +1,117 @@
+"""`readroom serve` and `readroom run`."""
+
+import time
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from shared.errors import InputError, UnavailableError
+
+if TYPE_CHECKING:
+    from services.cli.running.supervisor import Role
+    from shared.settings import Settings
+
+
+class Service(StrEnum):
+    INGESTION = "ingestion"
+    PREPROCESSING = "preprocessing"
+    SEGMENTATION = "segmentation"
+    CLUSTERING = "clustering"
+    CLASSIFICATION = "classification"
+    REPORTING = "reporting"
+    WEB = "web"
+
+
+DataDir = Annotated[
+    Path | None, typer.Option(help="Where the database and images are kept.", show_default="readroom-data")
+]
+Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
+HttpPort = Annotated[int | None, typer.Option(help="The HTTP port.", show_default="8080")]
+DicomPort = Annotated[int | None, typer.Option(help="The DICOM port.", show_default="11112")]
+SendTo = Annotated[list[str] | None, typer.Option(metavar="AET@HOST:PORT", help="A PACS for the results; repeatable.")]
+
+
+def serve(
+    data_dir: DataDir = None,
+    host: Host = None,
+    http_port: HttpPort = None,
+    dicom_port: DicomPort = None,
+    send_to: SendTo = None,
+) -> None:
+    """Run the whole system: DICOM and HTTP in, results to the PACS."""
+    from services.cli.running import roles
+    from shared.settings import load_settings
+    from shared.stages import STAGES
+
+    settings = load_settings(data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to)
+    # The web process comes last, so that /healthz answers only once a study would be read.
+    _start([{"listener": roles.listener, "worker": partial(roles.worker, list(STAGES))}, {"web": roles.web}], settings)
+
+
+def run(
+    service: Service,
+    data_dir: DataDir = None,
+    host: Host = None,
+    http_port: HttpPort = None,
+    dicom_port: DicomPort = None,
+    send_to: SendTo = None,
+) -> None:
+    """Run one service, against READROOM_BROKER_URL, READROOM_DATABASE_URL and READROOM_STORE_URL."""
+    from services.cli.running import roles
+    from shared.settings import load_settings
+
+    settings = load_settings(data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to)
+    if settings.embedded or not settings.database_url or not settings.store_url:
+        raise InputError(
+            "`run` needs READROOM_BROKER_URL (Redis), READROOM_DATABASE_URL and READROOM_STORE_URL, the same for "
+            "every service. `readroom serve` runs everything without them."
+        )
+    wave: dict[str, Role] = (
+        {"web": roles.web} if service == "web" else {"worker": partial(roles.worker, [service.value])}
+    )
+    _start([wave | {"listener": roles.listener} if service == "ingestion" else wave], settings)
+
+
+def _start(waves: "list[dict[str, Role]]", settings: "Settings") -> None:
+    from services.cli.running.supervisor import supervise
+    from shared.logs import configure_logging
+
+    configure_logging()
+    names = {name for wave in waves for name in wave}
+    _prepare_database(settings)
+
+    def announce() -> None:
+        lines = ["Readroom is ready."]
+        if "listener" in names:
+            lines.append(f"  DICOM    {settings.ae_title}@{settings.host}:{settings.dicom_port}")
+        if "web" in names:
+            token = "READROOM_API_TOKEN" if settings.api_token else settings.data_dir / "api-token"
+            lines.append(f"  HTTP     http://{settings.host}:{settings.http_port}/api/v1/cases (token in {token})")
+        lines += [f"  Results  {destination}" for destination in settings.send_to]
+        print("\n".join(lines), flush=True)
+
+    supervise(waves, settings, announce)
+
+
+def _prepare_database(settings: "Settings") -> None:
+    from shared.cases.database import Database
+    from shared.logs import log
+
+    if not settings.database_url:
+        try:
+            settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"The data folder {settings.data_dir} cannot be made: {error.strerror}") from None
+    database = Database(settings.database)
+    while True:
+        try:
+            database.migrate()
+            return database.close()
+        except UnavailableError as error:
+            if not settings.database_url:
+                raise InputError(f"The database in {settings.data_dir} cannot be opened or written.") from error
+            log.warning("waiting for the database at READROOM_DATABASE_URL")
+            time.sleep(1)

@@ -1,0 +1,79 @@
+"""Matching a study's selections with the cases that it already has."""
+
+import time
+from collections.abc import Iterable
+
+from sqlalchemy import Connection, func, select
+
+from services.ingestion.study import Selector, plan
+from shared.cases import arrivals, jobs, revisions, tables
+from shared.cases.database import Database
+from shared.records.case import Case
+from shared.records.images import Selection
+from shared.records.report import Reason
+
+UNSORTED = Reason(code="failed", message="Readroom's ingestion stage failed on these images.")
+
+
+def ingest(database: Database, selectors: Iterable[Selector], job: jobs.Job) -> None:
+    started = time.perf_counter()
+    if job.exhausted:
+        selections = [Selection(exam=None, images=[], reason=UNSORTED)]
+    else:
+        selections = plan(arrivals.images_of(database, job.subject), selectors)
+    with jobs.finishing(database, job) as connection:
+        skipped = [entry.model_dump() for entry in selections[0].skipped]
+        connection.execute(tables.studies.update().where(tables.studies.c.id == job.subject).values(skipped=skipped))
+        for case in _changed_cases(connection, job.subject, selections):
+            revisions.start(connection, case.timed("ingestion", started))
+
+
+def _changed_cases(connection: Connection, study_id: str, selections: list[Selection]) -> list[Case]:
+    known = _current_cases(connection, study_id)
+    owners: dict[int, str] = {}
+    # The same images first; then any image of the same acquisition; then a case that nothing else wants.
+    for belongs in (_same_reading, _same_acquisition, lambda *_: True):
+        for at, selection in enumerate(selections):
+            free = (key for key, old in known.items() if key not in owners.values() and belongs(selection, old))
+            if at not in owners and (case_id := next(free, None)):
+                owners[at] = case_id
+    leftover = tables.cases.c.id.in_(known.keys() - owners.values())
+    connection.execute(tables.cases.update().where(leftover).values(retired=True))
+
+    changed = []
+    for at, selection in enumerate(selections):
+        case_id = owners.get(at) or arrivals.add_case(connection, study_id)
+        old = known.get(case_id)
+        if not _same_reading(selection, old):
+            reported = (tables.revisions.c.case_id == case_id) & tables.revisions.c.report.is_not(None)
+            replaces = connection.scalar(select(func.max(tables.revisions.c.number)).where(reported))
+            number = old.revision + 1 if old else 1
+            changed.append(
+                Case(id=case_id, revision=number, replaces=replaces, selection=selection, reason=selection.reason)
+            )
+    return changed
+
+
+def _current_cases(connection: Connection, study_id: str) -> dict[str, Case | None]:
+    cases, stored = tables.cases, tables.revisions
+    query = (
+        select(cases.c.id, stored.c.record)
+        .outerjoin(stored, (stored.c.case_id == cases.c.id) & (stored.c.number == cases.c.revision))
+        .where(cases.c.study_id == study_id, ~cases.c.retired)
+        .order_by(cases.c.created_at)
+    )
+    return {case_id: Case.model_validate(record) if record else None for case_id, record in connection.execute(query)}
+
+
+def _same_reading(selection: Selection, old: Case | None) -> bool:
+    def fingerprint(of: Selection) -> tuple[object, ...]:
+        return of.exam, of.reason and of.reason.code, {image.digest for image in of.images}
+
+    return old is not None and fingerprint(selection) == fingerprint(old.selection)
+
+
+def _same_acquisition(selection: Selection, old: Case | None) -> bool:
+    def members(of: Selection) -> set[tuple[str, str]]:
+        return {image.identity for image in (*of.images, *of.alternatives)}
+
+    return old is not None and not members(selection).isdisjoint(members(old.selection))

@@ -1,0 +1,109 @@
+"""Which CT series to read: of each acquisition, the axial, plain, soft-kernel one that covers most.
+
+Tags only rank the series. Whether one shows a head is decided later, from its pixels.
+"""
+
+from collections.abc import Callable
+
+from pydicom import uid
+
+from services.ingestion.stacks import Stack, same_acquisition, stacks_of
+from shared.imaging.geometry import slice_normal
+from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
+from shared.records.images import Choice, ImageHeader, Selection
+from shared.records.report import Reason
+
+EXAM = "head_ct"
+CT_CLASSES = {uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage}
+LOCALIZERS = {"LOCALIZER", "SCOUT", "TOPOGRAM"}
+COMPUTED_MAPS = {"MIP", "MINIP", "VRT", "PERFUSION", "PROJECTION IMAGE", "SCREEN SAVE", "RCBF", "RCBV", "MTT"}
+LEAST_AXIAL = 0.7  # the cosine of 45 degrees
+ADULT_YEARS = 18
+
+NOT_AXIAL = Reason(code="not_axial", message="a coronal or sagittal series")
+OTHER_RECONSTRUCTION = Reason(code="other_reconstruction", message="another reconstruction of this scan was read")
+# A flaw rules a series out only if the study has a series without it, and without any flaw listed earlier.
+FLAWS: list[tuple[Callable[[ImageHeader], bool | None], Reason]] = [
+    (lambda image: shows_head(image) is False, Reason(code="other_body_part", message="labelled as another body part")),
+    (has_contrast, Reason(code="contrast", message="a contrast series")),
+    (has_bone_kernel, Reason(code="bone_kernel", message="a bone kernel")),
+]
+
+
+def select(images: list[ImageHeader]) -> Choice:
+    volumes = [[image] for image in images if image.format == "nifti"]
+    selections = [Selection(exam=EXAM, images=volume, warnings=_scope(volume[0])) for volume in volumes]
+    ct = [image for image in images if image.modality == "CT" or image.sop_class_uid in CT_CLASSES]
+    verdicts = [(image, _why_not_a_slice(image)) for image in ct]
+    passed_over = [(image, reason) for image, reason in verdicts if reason]
+    stacks = stacks_of([image for image, reason in verdicts if not reason])
+
+    reformats = [image for image, reason in passed_over if reason == NOT_AXIAL and shows_head(image)]
+    if reformats and not stacks:
+        reason = Reason(code="not_axial", message="The head CT has no axial series.")
+        selections.append(Selection(exam=EXAM, images=reformats, reason=reason))
+
+    longest_mm = max((stack.length_mm for stack in stacks), default=0)
+    for flawed, reason in FLAWS:
+        # A test slice or a planning scan is no substitute for a flawed series that covers the head.
+        if any(not flawed(stack.first) and stack.length_mm >= min(longest_mm / 2, 60) for stack in stacks):
+            passed_over += [(image, reason) for stack in stacks if flawed(stack.first) for image in stack.images]
+            stacks = [stack for stack in stacks if not flawed(stack.first)]
+
+    for reconstructions in _acquisitions(stacks):
+        best = _best(reconstructions)
+        others = [image for stack in reconstructions if stack is not best for image in stack.images]
+        passed_over += [(image, OTHER_RECONSTRUCTION) for image in others]
+        selections.append(Selection(exam=EXAM, images=best.images, alternatives=others, warnings=_scope(best.first)))
+    return Choice(selections=selections, passed_over=passed_over)
+
+
+def _why_not_a_slice(image: ImageHeader) -> Reason | None:
+    if image.shape is None:
+        return Reason(code="unreadable", message=image.damage or "it has no pixels")
+    if LOCALIZERS.intersection(image.image_type):
+        return Reason(code="localizer", message="a localizer")
+    if image.sop_class_uid and image.sop_class_uid not in CT_CLASSES:
+        return Reason(code="screen_capture", message="a screen capture or report, not a CT slice")
+    if maps := COMPUTED_MAPS.intersection(image.image_type):
+        return Reason(code="computed_map", message=f"a computed map ({', '.join(sorted(maps))}), not a CT slice")
+    if image.orientation and slice_normal(image.orientation)[2] < LEAST_AXIAL:
+        return NOT_AXIAL
+    return None
+
+
+def _acquisitions(stacks: list[Stack]) -> list[list[Stack]]:
+    groups: list[list[Stack]] = []
+    for stack in stacks:
+        if group := next((group for group in groups if all(same_acquisition(stack, other) for other in group)), None):
+            group.append(stack)
+        else:
+            groups.append([stack])
+    return groups
+
+
+def _best(stacks: list[Stack]) -> Stack:
+    enough_mm = min(max(stack.length_mm for stack in stacks) - 8, 160)
+
+    def merit(stack: Stack) -> tuple[object, ...]:
+        return (
+            not any(flawed(stack.first) for flawed, _ in FLAWS),
+            min(stack.length_mm, enough_mm),
+            not any(image.damage for image in stack.images),
+            stack.step_mm < 1.2 * (stack.first.thickness_mm or 10),  # no slices are still on their way
+            "DERIVED" not in stack.first.image_type,
+            -abs(stack.step_mm - 5),
+            stack.first.series_uid or "",
+        )
+
+    return max(stacks, key=merit)
+
+
+def _scope(image: ImageHeader) -> list[str]:
+    warnings = []
+    if image.age_years is not None and image.age_years < ADULT_YEARS:
+        warnings.append("The patient is a child; accuracy in children has not been measured on its own.")
+    told = {"age": image.age_years, "use of contrast": has_contrast(image), "kernel": has_bone_kernel(image)}
+    if unknown := [name for name, value in told.items() if value is None]:
+        warnings.append(f"Unknown from the files: {', '.join(unknown)}. Read as an adult's plain, soft-kernel scan.")
+    return warnings

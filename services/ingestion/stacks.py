@@ -1,0 +1,99 @@
+"""CT images to stacks of parallel slices, and whether two stacks come from one pass of the scanner."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shared.imaging.geometry import SAME_POSITION_MM, slice_normal
+from shared.records.images import ImageHeader
+
+SAME_PASS_S = 15
+
+
+@dataclass(frozen=True)
+class Stack:
+    images: list[ImageHeader]
+
+    @property
+    def first(self) -> ImageHeader:
+        return self.images[0]
+
+    @cached_property
+    def heights_mm(self) -> list[float]:
+        if not self.first.orientation:
+            return []
+        normal = slice_normal(self.first.orientation)
+        return sorted(float(normal @ position) for image in self.images for position in image.positions_mm)
+
+    @property
+    def length_mm(self) -> float:
+        return self.heights_mm[-1] - self.heights_mm[0] if self.heights_mm else 0.0
+
+    @property
+    def step_mm(self) -> float:
+        return self.length_mm / max(len(self.heights_mm) - 1, 1)
+
+    @property
+    def repeats(self) -> int:
+        return int(np.sum(np.diff(self.heights_mm) < SAME_POSITION_MM))
+
+
+def stacks_of(images: list[ImageHeader]) -> list[Stack]:
+    series: dict[str | None, list[list[ImageHeader]]] = defaultdict(list)
+    for image in images:
+        groups = series[image.series_uid]
+        if group := next((group for group in groups if _same_grid(group[0], image)), None):
+            group.append(image)
+        else:
+            groups.append([image])
+    return [stack for groups in series.values() for group in groups for stack in _passes(Stack(group))]
+
+
+def _same_grid(one: ImageHeader, other: ImageHeader) -> bool:
+    first, second = ([*(image.orientation or ()), *(image.spacing_mm or ())] for image in (one, other))
+    alike = len(first) == len(second) and all(abs(a - b) < 0.005 for a, b in zip(first, second, strict=True))
+    return alike and one.shape == other.shape
+
+
+def _passes(stack: Stack) -> list[Stack]:
+    """Split a series that covers the same ground twice. An acquisition number alone means nothing: many
+    scanners raise it every few slices."""
+    if stack.repeats <= 1:  # two ranges of one scan may meet in a slice
+        return [stack]
+    acquisitions = defaultdict(list)
+    for image in stack.images:
+        acquisitions[image.acquisition_number or 0].append(image)
+    passes: list[list[ImageHeader]] = []
+    for _, images in sorted(acquisitions.items()):
+        if passes and _shared_mm(Stack(passes[-1]), Stack(images)) < -SAME_POSITION_MM:
+            passes[-1] += images
+        else:
+            passes.append(images)
+    return [Stack(images) for images in passes]
+
+
+def _shared_mm(one: Stack, other: Stack) -> float:
+    """How far the stacks overlap, along the first one's normal."""
+    if not (one.heights_mm and other.heights_mm and one.first.orientation):
+        return 0.0
+    normal = slice_normal(one.first.orientation)
+    heights = [float(normal @ position) for image in other.images for position in image.positions_mm]
+    return min(one.heights_mm[-1], max(heights)) - max(one.heights_mm[0], min(heights))
+
+
+def same_acquisition(one: Stack, other: Stack) -> bool:
+    """In doubt the answer is no: reading a scan twice is safer than leaving one unread."""
+    a, b = one.first, other.first
+    if a.series_uid == b.series_uid or a.frame_of_reference_uid != b.frame_of_reference_uid:
+        return False
+    if _shared_mm(one, other) < 0.5 * min(one.length_mm, other.length_mm):
+        return False
+    times = [[image.acquired_at_s for image in stack.images if image.acquired_at_s] for stack in (one, other)]
+    if all(times):
+        return max(map(min, times)) - min(map(max, times)) <= SAME_PASS_S
+    numbers = [{image.acquisition_number for image in stack.images} - {None} for stack in (one, other)]
+    if all(numbers) and not numbers[0] & numbers[1]:
+        return False
+    return (a.kernel, a.thickness_mm, a.spacing_mm) != (b.kernel, b.thickness_mm, b.spacing_mm)

@@ -1,0 +1,71 @@
+"""A study's images to its cases, with a reason for every image that none of them reads."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from shared.intake.files import explain
+from shared.records.images import Choice, ImageHeader, Selection
+from shared.records.report import Reason, Skipped
+
+Selector = Callable[[list[ImageHeader]], Choice]
+
+OWN_RESULT = Reason(code="own_result", message="a result made by Readroom")
+NOT_AN_IMAGE = Reason(code="not_an_image", message="a DICOM object without pixels, such as a dose report")
+DUPLICATE = Reason(code="duplicate", message="a later file has the same SOP Instance UID")
+TWO_PATIENTS = Reason(
+    code="identity_conflict",
+    message="Images of more than one patient ID share this Study Instance UID, so the study is quarantined.",
+)
+
+
+def plan(images: list[ImageHeader], selectors: Iterable[Selector]) -> list[Selection]:
+    """`images` are one study's, in order of arrival. There is always at least one case."""
+    if len({image.patient_id for image in images}) > 1:
+        return [Selection(exam=None, images=images[:1], reason=TWO_PATIENTS)]
+    latest = {image.identity: image for image in images}
+    passed_over, remaining = [], []
+    for image in images:
+        if latest[image.identity] is not image:
+            passed_over.append((image, DUPLICATE))
+        elif image.own_result:
+            passed_over.append((image, OWN_RESULT))
+        elif image.format == "dicom" and image.shape is None and not image.damage:
+            passed_over.append((image, NOT_AN_IMAGE))
+        else:
+            remaining.append(image)
+
+    selections = []
+    for select in selectors:
+        choice = select(remaining)
+        selections += choice.selections
+        passed_over += choice.passed_over
+        taken = {image.digest for selection in choice.selections for image in selection.images}
+        taken |= {image.digest for image, _ in choice.passed_over}
+        remaining = [image for image in remaining if image.digest not in taken]
+    passed_over += [(image, _why_unclaimed(image)) for image in remaining]
+
+    skipped = _by_series(passed_over)
+    if selections:
+        return [selection.replace(skipped=skipped) for selection in selections]
+    damaged = [entry for entry in skipped if entry.reason.code == "unreadable"]
+    if damaged:
+        reason = Reason(code="unreadable", message=explain(damaged))
+    else:
+        causes = "; ".join(dict.fromkeys(entry.reason.message for entry in skipped))
+        reason = Reason(code="other_exam", message=f"Nothing here is an exam that Readroom reads: {causes}.")
+    return [Selection(exam=None, images=images[:1], skipped=skipped, reason=reason)]
+
+
+def _why_unclaimed(image: ImageHeader) -> Reason:
+    if image.damage:
+        return Reason(code="unreadable", message=image.damage)
+    kind = f"modality {image.modality or 'unknown'}" if image.format == "dicom" else "a picture"
+    part = f", body part {image.body_part}" if image.body_part else ""
+    return Reason(code="other_exam", message=f"another exam ({kind}{part})")
+
+
+def _by_series(passed_over: list[tuple[ImageHeader, Reason]]) -> list[Skipped]:
+    files = defaultdict(list)
+    for image, reason in passed_over:
+        files[image.series_uid, reason].append(image.name)
+    return [Skipped(files=names, series_uid=series, reason=reason) for (series, reason), names in files.items()]

@@ -1,0 +1,109 @@
+"""The chosen series to an upright volume in HU, or the reason why it is not read."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from services.preprocessing.body_part import why_not_a_head
+from services.preprocessing.ct_slices import AIR_HU, Slices, dicom_slices, nifti_slices
+from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, slice_thickness
+from shared.errors import DeclinedError, InputError, OtherExamError
+from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
+from shared.models.folder import Models
+from shared.records.head_ct import Volume
+from shared.records.images import ImageHeader, Originals, Selection
+from shared.records.report import Reason
+
+MAX_SLAB_VOXELS = 500 * 1024 * 1024
+PIXEL_RANGE_MM = (0.1, 3.0)
+
+
+def run(selection: Selection, originals: Originals) -> Volume:
+    first = selection.images[0]
+    try:
+        slices = (
+            nifti_slices(first, originals) if first.format == "nifti" else dicom_slices(selection.images, originals)
+        )
+        volume = _assemble(slices, first)
+        _check_hu(volume, first)
+    except DeclinedError as error:
+        if shows_head(first) is False:  # it cannot be read, but nobody is waiting for it either
+            raise OtherExamError(error.code, str(error)) from error
+        raise
+    if cause := why_not_a_head(volume.hu, volume.spacing_mm, sum(volume.thickness_mm), shows_head(first)):
+        raise OtherExamError("other_body_part", f"This CT is not of the head: {cause}.")
+    if has_contrast(first):
+        raise DeclinedError("contrast", "The head CT has only contrast series, in which enhancement looks like blood.")
+    return volume
+
+
+def warm_up(_: Models) -> None:
+    why_not_a_head(np.zeros((1, 8, 8), np.int16), (1.0, 1.0), SLAB_MM, None)
+
+
+def _assemble(slices: Slices, first: ImageHeader) -> Volume:
+    geometry, heights = slices.geometry, slices.geometry.heights_mm
+    if not all(PIXEL_RANGE_MM[0] <= step <= PIXEL_RANGE_MM[1] for step in geometry.spacing_mm):
+        low, high = PIXEL_RANGE_MM
+        raise DeclinedError("no_geometry", f"{first.name}: its pixel spacing is outside {low} to {high} mm.")
+    holes = find_holes(heights, slices.stated_thickness_mm)
+    thickness = slice_thickness(heights, holes, slices.stated_thickness_mm[0] or SLAB_MM)
+    slab_of_slice = group_into_slabs(thickness, holes)
+    if (slab_of_slice[-1] + 1) * slices.shape[0] * slices.shape[1] > MAX_SLAB_VOXELS:
+        raise DeclinedError("too_large", f"In 5 mm slabs the scan has more than {MAX_SLAB_VOXELS:,} voxels.")
+    hu, failures = _decode_slabs(slices, slab_of_slice, thickness)
+    if len(failures) == len(heights):
+        raise DeclinedError("unreadable", failures[0] + (f"; and {len(failures) - 1} more" if failures[1:] else ""))
+
+    gaps = []
+    if failures:
+        message = f"{len(failures)} of {len(heights)} slices could not be read: {'; '.join(failures[:3])}."
+        gaps.append(Reason(code="unreadable_slices", message=message))
+    if holes.any():
+        at = int(holes.argmax())
+        message = (
+            f"Slices are missing: {heights[at + 1] - heights[at]:.1f} mm lie between slices {at + 1} and {at + 2}."
+        )
+        gaps.append(Reason(code="missing_slices", message=message))
+    if slices.repeated > 1:
+        message = f"{slices.repeated} images lie in the same place as others of the series, and were not read."
+        gaps.append(Reason(code="repeated_slices", message=message))
+    return Volume(
+        hu=hu,
+        thickness_mm=np.bincount(slab_of_slice, thickness).tolist(),
+        slab_of_slice=slab_of_slice,
+        geometry=geometry,
+        gaps=gaps,
+        bone_kernel=bool(has_bone_kernel(first)),
+    )
+
+
+def _decode_slabs(
+    slices: Slices, slab_of_slice: list[int], thickness_mm: NDArray[np.float64]
+) -> tuple[NDArray[np.int16], list[str]]:
+    """A slab without a readable slice is left as air."""
+    upright = slices.geometry.upright
+    hu = np.full((slab_of_slice[-1] + 1, *upright(np.empty(slices.shape, bool)).shape), AIR_HU, np.int16)
+    failures = []
+    for slab in range(len(hu)):
+        members, weights = [], []
+        for index in np.flatnonzero(np.equal(slab_of_slice, slab)):
+            try:
+                members.append(slices.hu(int(index)))
+                weights.append(np.float32(thickness_mm[index]))
+            except InputError as error:
+                failures.append(str(error))
+        if members:
+            hu[slab] = upright(np.rint(np.average(members, 0, weights) if members[1:] else members[0]))
+    return hu, failures
+
+
+def _check_hu(volume: Volume, first: ImageHeader) -> None:
+    """Values are HU only if they show air near -1000 and, where there is a body, soft tissue near 0."""
+    sample = volume.hu[:, ::4, ::4]
+    air, body = np.mean(sample < -800), sample[sample > -500]
+    if air > 0.005 and (body.size < 0.1 * sample.size or np.mean((body > -150) & (body < 150)) > 0.1):
+        return
+    message = f"{first.name}: its values are not Hounsfield units, which put air near -1000 and soft tissue near 0."
+    if first.format == "nifti":
+        raise OtherExamError("no_hu", f"{message} It may be an MR image, or a windowed or skull-stripped CT.")
+    raise DeclinedError("no_hu", f"{message} Check Rescale Slope and Rescale Intercept.")

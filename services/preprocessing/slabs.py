@@ -1,0 +1,41 @@
+"""From slice positions: the holes, the thickness that each slice stands for, and slabs of about 5 mm."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+SLAB_MM = 5.0  # as in the network's training data
+LONGEST_STEP_MM = 11.0  # no head protocol steps further than 10 mm
+HOLE_RATIO = 1.6  # a missing slice doubles the step
+
+
+def find_holes(heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[float | None]) -> NDArray[np.bool_]:
+    """For each step: is it a hole? A change of thickness is not: it holds for the steps that follow it."""
+    steps = np.diff(heights_mm)
+    holes = steps > LONGEST_STEP_MM
+    for at, step in enumerate(steps):
+        sides = [side for side in (steps[max(at - 3, 0) : at], steps[at + 1 : at + 4]) if len(side)]
+        holes[at] |= bool(sides) and step > HOLE_RATIO * max(sorted(side)[(len(side) - 1) // 2] for side in sides)
+    if len(steps) and all(stated_thickness_mm):
+        stated = np.array(stated_thickness_mm)
+        pitch = steps / np.maximum(stated[:-1], stated[1:])
+        holes |= pitch > HOLE_RATIO * max(1.0, np.quantile(pitch, 0.25, method="lower"))
+    return holes
+
+
+def slice_thickness(heights_mm: NDArray[np.float64], holes: NDArray[np.bool_], lone_mm: float) -> NDArray[np.float64]:
+    """Half the way to each neighbour. Beside a hole or an end, the slice's other step counts twice."""
+    steps = np.where(holes, np.nan, np.diff(heights_mm))
+    below, above = np.r_[np.nan, steps], np.r_[steps, np.nan]
+    return np.nan_to_num((np.fmin(below, above) + np.fmax(below, above)) / 2, nan=lone_mm)
+
+
+def group_into_slabs(thickness_mm: NDArray[np.float64], holes: NDArray[np.bool_]) -> list[int]:
+    """The slab of each slice. A slice joins the slab below if that brings it nearer to 5 mm."""
+    slabs, filled_mm = [0], thickness_mm[0]
+    for thickness, after_hole in zip(thickness_mm[1:], holes, strict=True):
+        joins = not after_hole and filled_mm + thickness / 2 < SLAB_MM - 0.01
+        slabs.append(slabs[-1] + (not joins))
+        filled_mm = filled_mm * joins + thickness
+    return slabs

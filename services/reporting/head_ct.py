@@ -1,0 +1,93 @@
+"""A head CT's key slices with their outlines, and its mask on the source's grid."""
+
+import gzip
+import math
+
+import nibabel
+import numpy as np
+from PIL import Image, ImageDraw
+
+from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, outline
+from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Volume
+from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
+
+WINDOW_HU = (0, 80)
+FIELD_MM = 215
+COLOURS = dict(
+    zip(SUBTYPES, [(255, 170, 40), (255, 90, 200), (250, 235, 60), (255, 70, 60), (60, 210, 255)], strict=True)
+)
+LEGEND_PX = 34
+
+
+def run(volume: Volume, diagnosis: Diagnosis) -> Rendering:
+    bleeds = [Bleed.model_validate(finding.model_dump()) for finding in diagnosis.verdict.findings]
+    lines = [_line(bleed) for bleed in bleeds]
+    return Rendering(diagnosis.verdict, _picture(volume, diagnosis), lines, {"mask.nii.gz": _mask(volume, diagnosis)})
+
+
+def _line(bleed: Bleed) -> str:
+    size = f"{bleed.volume_ml:.1f} mL" if bleed.volume_ml >= 0.1 else "under 0.1 mL"
+    seen = " in the slices received" if bleed.volume_is_lower_bound else ""
+    where = f"{bleed.label.capitalize()}, {bleed.side}"
+    return f"{where}: {size}{seen}, {bleed.mean_hu:.0f} HU, largest on slice {bleed.key_slice + 1}."
+
+
+def _mask(volume: Volume, diagnosis: Diagnosis) -> bytes:
+    voxels = volume.geometry.as_stored(diagnosis.mask)[volume.slab_of_slice].T
+    image = nibabel.Nifti1Image(voxels, volume.geometry.nifti_affine(volume.thickness_mm[0]))
+    image.set_sform(image.affine, "scanner")  # only the sform can hold a tilted gantry's shear
+    image.header.set_xyzt_units("mm")
+    return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+
+
+def _picture(volume: Volume, diagnosis: Diagnosis) -> Image.Image:
+    slabs = sorted(diagnosis.key_slabs)
+    across = 2 if len(slabs) in (1, 2, 4) else 3
+    tile_px = OVERVIEW_WIDTH_PX // across
+    height = tile_px * math.ceil(len(slabs) / across)
+    picture = Image.new("RGB", (OVERVIEW_WIDTH_PX, height + LEGEND_PX), BACKGROUND)
+    left = tile_px // 2 if len(slabs) == 1 else 0
+    for at, slab in enumerate(slabs):
+        picture.paste(_tile(volume, diagnosis, slab, tile_px), (left + at % across * tile_px, at // across * tile_px))
+
+    draw, x = ImageDraw.Draw(picture), 24.0
+    for label in dict.fromkeys(finding.label for finding in diagnosis.verdict.findings):
+        draw.rectangle((x, height + 11, x + 14, height + 25), outline=COLOURS[label], width=2)
+        draw.text((x + 22, height + 18), label, TEXT, font(16), "lm")
+        x += 44 + font(16).getlength(label)
+    note = f"Window {WINDOW_HU[0]} to {WINDOW_HU[1]} HU. Slices count from the foot."
+    draw.text((OVERVIEW_WIDTH_PX - 24, height + 18), note, FAINT, font(15), "rm")
+    return picture
+
+
+def _tile(volume: Volume, diagnosis: Diagnosis, slab: int, size_px: int) -> Image.Image:
+    box, (low, high) = _field(volume, diagnosis, slab), WINDOW_HU
+    grey = ((np.clip(volume.hu[slab], low, high) - low) * (255 / (high - low))).astype(np.uint8)
+    pixels = np.array(
+        Image.fromarray(grey).crop(box).resize((size_px, size_px), Image.Resampling.BICUBIC).convert("RGB")
+    )
+    for number in np.flatnonzero(np.bincount(diagnosis.mask[slab].ravel())[1:]):
+        region = Image.fromarray((diagnosis.mask[slab] == number + 1).astype(np.uint8) * 255).crop(box)
+        scaled = np.asarray(region.resize((size_px, size_px), Image.Resampling.BILINEAR)) > 100
+        pixels[outline(scaled)] = COLOURS[SUBTYPES[number]]
+    tile = Image.fromarray(pixels)
+    draw = ImageDraw.Draw(tile)
+    first, count = volume.slab_of_slice.index(slab) + 1, volume.slab_of_slice.count(slab)
+    which = f"Slices {first}-{first + count - 1}" if count > 1 else f"Slice {first}"
+    for position, text, size, anchor in (
+        ((10, size_px / 2), "R", 20, "lm"),
+        ((size_px - 10, size_px / 2), "L", 20, "rm"),
+        ((10, 8), f"{which} of {len(volume.slab_of_slice)}", 15, "la"),
+    ):
+        draw.text(position, text, TEXT, font(size), anchor, stroke_width=2, stroke_fill=BACKGROUND)
+    return tile
+
+
+def _field(volume: Volume, diagnosis: Diagnosis, slab: int) -> tuple[int, int, int, int]:
+    """A square in millimetres, centred on the slab's soft tissue."""
+    tissue = np.argwhere(np.abs(volume.hu[slab, ::4, ::4] - 35) < 20) * 4
+    centre = np.quantile(tissue, [0.02, 0.98], 0).mean(0) if len(tissue) else np.divide(volume.hu.shape[1:], 2)
+    blood_mm = np.abs(np.argwhere(diagnosis.mask[slab]) - centre) * volume.spacing_mm
+    half = max(FIELD_MM / 2, blood_mm.max(initial=0) + 5) / np.array(volume.spacing_mm)
+    (top, left), (bottom, right) = np.rint([centre - half, centre + half]).astype(int).tolist()
+    return left, top, right, bottom

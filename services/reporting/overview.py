@@ -1,0 +1,61 @@
+"""The frame of every picture: the outcome above; findings, warnings, revision and notice below."""
+
+from PIL import Image, ImageDraw
+
+from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, wrap
+from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
+from shared.records.report import Report
+
+Colour = tuple[int, int, int]
+Paragraph = tuple[str, int, Colour]  # text, size, colour
+
+MARGIN_PX = 24
+MOST_LINES = 12
+WARNING: Colour = (255, 200, 90)
+BANNERS: dict[str, Colour] = {
+    "suspected": (165, 28, 28),
+    "nothing_detected": (44, 62, 80),  # not green: it is no all-clear
+    "inconclusive": (150, 96, 0),
+    "not_analysed": (92, 70, 130),
+}
+
+
+def draw_overview(report: Report, rendering: Rendering | None) -> Image.Image:
+    lines = rendering.lines if rendering else []
+    if len(lines) > MOST_LINES:
+        lines = [*lines[: MOST_LINES - 1], f"And {len(lines) - MOST_LINES + 1} more findings."]
+    headline = report.outcome.replace("_", " ").upper()
+    below: list[Paragraph] = [(line, 19, TEXT) for line in lines]
+    if report.outcome == "not_analysed":
+        below.append(("This is not a negative result. The images have not been assessed.", 24, TEXT))
+    below += [(f"Warning: {warning}", 16, WARNING) for warning in report.warnings]
+    below += [(_provenance(report), 15, FAINT), (report.notice, 16, TEXT)]
+    parts = [
+        _text_block([(headline, 32, TEXT), (report.summary, 21, TEXT)], BANNERS[report.outcome]),
+        *([rendering.picture] if rendering else []),
+        _text_block(below, BACKGROUND),
+    ]
+    overview, top = Image.new("RGB", (OVERVIEW_WIDTH_PX, sum(part.height for part in parts))), 0
+    for part in parts:
+        overview.paste(part, (0, top))
+        top += part.height
+    return overview
+
+
+def _provenance(report: Report) -> str:
+    replaces = f", replaces revision {report.replaces}" if report.replaces else ""
+    series = f' Series "{report.source.description}".' if report.source.description and report.exam else ""
+    models = ", ".join(f"{name} {version}" for name, version in report.models.items())
+    return f"Readroom, revision {report.revision}{replaces}.{series}" + (f" Models: {models}." if models else "")
+
+
+def _text_block(paragraphs: list[Paragraph], background: Colour) -> Image.Image:
+    width = OVERVIEW_WIDTH_PX - 2 * MARGIN_PX
+    lines = [(line, size, colour) for text, size, colour in paragraphs for line in wrap(text, size, width)]
+    heights = [round(size * 1.45) for _, size, _ in lines]
+    block = Image.new("RGB", (OVERVIEW_WIDTH_PX, sum(heights) + MARGIN_PX), background)
+    draw, top = ImageDraw.Draw(block), MARGIN_PX // 2
+    for (line, size, colour), height in zip(lines, heights, strict=True):
+        draw.text((MARGIN_PX, top + height // 2), line, colour, font(size), "lm")
+        top += height
+    return block

@@ -1,0 +1,53 @@
+"""A case's report and files, whether it was read or not."""
+
+import io
+import time
+from dataclasses import dataclass
+
+from services.reporting.overview import draw_overview
+from services.reporting.secondary_capture import secondary_capture
+from shared.imaging.dicom import read_dataset
+from shared.records.case import Case
+from shared.records.images import Originals
+from shared.records.rendering import Rendering
+from shared.records.report import Report, Verdict
+from shared.stages import Shelf, StageFunction
+
+
+@dataclass(frozen=True)
+class Result:
+    report: Report
+    files: dict[str, bytes]  # those named *.dcm are for the PACS
+
+
+def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
+    """`render` is the exam's reporting stage; a case that has a reason needs none."""
+    started = time.perf_counter()
+    rendering: Rendering | None = shelf.call(render) if render and not case.reason else None
+    report = report_of(case, rendering.verdict if rendering else None)
+    picture, png = draw_overview(report, rendering), io.BytesIO()
+    picture.save(png, "PNG", compress_level=1)
+    files = {"overview.png": png.getvalue(), **(rendering.files if rendering else {})}
+    sources = [image for image in case.selection.images if image.format == "dicom"]
+    if sources and report.exam:
+        source = read_dataset(shelf.take(Originals).read(sources[0]), header_only=True)
+        files["overview.dcm"] = secondary_capture(picture, report, case, source)
+    report = report.replace(timings=case.timed("reporting", started).timings)
+    return Result(report, files | {"report.json": report.model_dump_json(indent=2).encode()})
+
+
+def report_of(case: Case, verdict: Verdict | None = None) -> Report:
+    if verdict is None:
+        assert case.reason is not None
+        verdict = Verdict(outcome="not_analysed", summary=case.reason.message, reason=case.reason)
+    else:
+        verdict = verdict.replace(warnings=[*verdict.warnings, *case.selection.warnings])
+    return Report(
+        **dict(verdict),
+        exam=None if case.other_exam else case.selection.exam,
+        source=case.selection.source,
+        skipped=case.selection.skipped,
+        revision=case.revision,
+        replaces=case.replaces,
+        timings=case.timings,
+    )

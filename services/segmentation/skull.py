@@ -1,0 +1,116 @@
+"""The skull, its thinned contour, the cavity inside it, and the midline."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+from scipy import ndimage
+from scipy.spatial import ConvexHull, QhullError
+
+from services.segmentation.thinning import thin
+from shared.imaging.sections import Sections, opened, sections_of, spread
+from shared.records.head_ct import Anatomy, CoarseMap, Volume
+
+BLOCK_MM = 2.0
+TURNS = np.radians(np.arange(-60, 61, 2))  # of the head about the scanner's axis
+USUAL_BRAIN_HU = 32.0
+
+
+def find_anatomy(volume: Volume) -> Anatomy:
+    sections = sections_of(volume.hu, volume.spacing_mm, BLOCK_MM)
+    closed = ~opened(~sections.bone, 2)  # bridges sutures, fractures and burr holes
+    skull = _largest(closed) if len(closed) > 2 else closed
+    enclosed = np.array([_enclosed_by(section) for section in skull])
+    cavity = _cavity(sections, enclosed)
+    height, width = np.multiply(cavity.shape[1:], sections.block_px).tolist()
+    centres, leftward = _midline(sections, cavity)
+    brain = sections.hu[cavity]
+    return Anatomy(
+        depth_mm=CoarseMap(values=_depth_mm(sections, enclosed), box=(0, 0, width, height)),
+        cavity_cm2=sections.area_cm2(cavity).tolist(),
+        midline_px=((centres + 0.5) * sections.block_px - 0.5).tolist(),
+        leftward=leftward,
+        brain_hu=float(np.median(brain)) if brain.size else USUAL_BRAIN_HU,
+        noise_hu=_noise_hu(volume, sections, cavity),
+    )
+
+
+def _largest(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The largest piece, and any that rival it: a hole in the scan cuts the skull in two."""
+    parts, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    sizes = np.bincount(parts.ravel())
+    sizes[0] = 0
+    return np.asarray((sizes > 0.15 * sizes.max())[parts])
+
+
+def _enclosed_by(skull: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """What the thinned contour encloses or, where that stays open, its convex hull."""
+    contour = thin(skull)
+    inside: NDArray[np.bool_] = ndimage.binary_fill_holes(contour)
+    points = np.argwhere(contour)[:, ::-1]
+    try:
+        hull = ConvexHull(points)
+    except (QhullError, ValueError):  # too few points, or all on a line
+        return inside
+    if inside.sum() > 0.8 * hull.volume:
+        return inside
+    canvas = Image.new("1", skull.shape[::-1])
+    ImageDraw.Draw(canvas).polygon(points[hull.vertices].ravel().tolist(), fill=1)
+    return np.array(canvas)
+
+
+def _cavity(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Enclosed soft tissue, followed up and down from the widest slice so that face and neck stay out."""
+    tissue = opened(enclosed & sections.walled_in, 2)
+    cavity = np.zeros_like(tissue)
+    widest = int(tissue.sum((1, 2)).argmax())
+    cavity[widest] = tissue[widest]
+    for onward in (range(widest + 1, len(tissue)), range(widest - 1, -1, -1)):
+        previous = cavity[widest]
+        for slab in onward:
+            cavity[slab] = tissue[slab] & spread(previous, 4)
+            previous = cavity[slab] if cavity[slab].any() else previous
+    return cavity
+
+
+def _depth_mm(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np.float16]:
+    depth = np.full(enclosed.shape, -2 * BLOCK_MM, np.float16)
+    depth[sections.bone] = 0
+    for slab, inside in enumerate(enclosed & ~sections.bone):
+        for box in ndimage.find_objects(spread(inside, 1).astype(np.uint8)):
+            distance = ndimage.distance_transform_edt(inside[box], sampling=sections.spacing_mm)
+            np.copyto(depth[slab][box], distance, where=inside[box])
+    return depth
+
+
+def _midline(sections: Sections, cavity: NDArray[np.bool_]) -> tuple[NDArray[np.float64], tuple[float, float]]:
+    """Each slice's centre, in blocks, and the turn at which the head best matches its mirror image."""
+    sizes = cavity.sum((1, 2))
+    ample = np.flatnonzero(sizes > 0.4 * sizes.max())
+    if not len(ample):
+        cavity, ample = sections.body | ~sections.body.any((1, 2), keepdims=True), np.arange(len(cavity))
+    known = np.array([np.argwhere(cavity[slab]).mean(0) for slab in ample])
+    centres = np.column_stack([np.interp(np.arange(len(cavity)), ample, axis) for axis in known.T])
+
+    bone = np.argwhere(sections.bone & (sizes > 0)[:, None, None])
+    slabs, points = np.hsplit(bone[:: 1 + len(bone) // 5000], [1])
+    slabs = slabs.ravel()
+    offsets_mm = (points - centres[slabs]) * sections.spacing_mm
+
+    def symmetry(turn: float) -> float:
+        """The bone that meets bone when mirrored. A round skull says little, so a smaller turn is favoured."""
+        normal = np.array([np.sin(turn), np.cos(turn)])
+        mirrored = (offsets_mm - 2 * np.outer(offsets_mm @ normal, normal)) / sections.spacing_mm + centres[slabs]
+        rows, columns = np.clip(np.rint(mirrored), 0, np.subtract(cavity.shape[1:], 1)).astype(int).T
+        return float((1 + sections.bone[slabs, rows, columns].sum()) * (1 + np.cos(turn)))
+
+    turn = max(TURNS, key=symmetry)
+    return centres, (float(np.sin(turn)), float(np.cos(turn)))
+
+
+def _noise_hu(volume: Volume, sections: Sections, cavity: NDArray[np.bool_]) -> float:
+    """A robust standard deviation of the brain's pixels about their blocks' means."""
+    slabs, rows, columns = np.nonzero(cavity)
+    if not len(slabs):
+        return 0.0
+    pixels = volume.hu[slabs, rows * sections.block_px[0], columns * sections.block_px[1]]
+    return 1.48 * float(np.median(np.abs(pixels - sections.hu[cavity])))

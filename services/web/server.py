@@ -1,0 +1,39 @@
+"""Serving the application with gunicorn."""
+
+import socket
+from collections.abc import Callable
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from shared.errors import InputError
+from shared.settings import Settings
+
+THREADS = 32  # a caller that waits for its result holds one
+
+
+def serve_http(app: Flask, settings: Settings, ready: Callable[[], None]) -> None:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        listening = socket.create_server((settings.host, settings.http_port), family=family)
+    except OSError as error:
+        raise InputError(f"Cannot listen for HTTP on {settings.host}:{settings.http_port}: {error.strerror}") from None
+    options = {
+        "bind": f"fd://{listening.detach()}",
+        "worker_class": "gthread",
+        "threads": THREADS,
+        "graceful_timeout": 5,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+        "post_worker_init": lambda _: ready(),
+    }
+
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name, value in options.items():
+                self.cfg.set(name, value)
+
+        def load(self) -> Flask:
+            return app
+
+    Server().run()

@@ -1,0 +1,70 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Table, create_engine, event, exc, make_url, text
+from sqlalchemy.dialects import postgresql, sqlite
+
+from shared.errors import UnavailableError
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+MIGRATION_LOCK = 0x52454144
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        address = make_url(url)
+        self._is_sqlite = address.get_backend_name() == "sqlite"
+        self._engine = create_engine(
+            address if self._is_sqlite else address.set(drivername="postgresql+psycopg"),
+            connect_args={"timeout": 20, "isolation_level": None} if self._is_sqlite else {"connect_timeout": 5},
+            pool_pre_ping=not self._is_sqlite,
+            hide_parameters=True,
+        )
+        if self._is_sqlite:
+            event.listen(self._engine, "connect", _configure_sqlite)
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._transaction("BEGIN")
+
+    def writing(self) -> AbstractContextManager[Connection]:
+        """Takes SQLite's write lock at once: it cannot wait for it later, having read."""
+        return self._transaction("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def _transaction(self, sqlite_begin: str) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                if self._is_sqlite:
+                    connection.exec_driver_sql(sqlite_begin)
+                yield connection
+        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            raise UnavailableError("The database cannot be reached, or is full") from error
+
+    def migrate(self) -> None:
+        """Bring the schema up to date. Services that start together take turns."""
+        from alembic import command
+        from alembic.config import Config
+
+        with self.writing() as connection:
+            if not self._is_sqlite:
+                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
+            config = Config(attributes={"connection": connection})
+            config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            command.upgrade(config, "head")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def upsert(connection: Connection, table: Table, key: dict[str, Any], values: dict[str, Any]) -> None:
+    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=values), key | values)

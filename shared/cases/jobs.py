@@ -1,0 +1,102 @@
+"""Work as rows with leases. A queue message only says "look at this row", so it may be lost or repeated."""
+
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, and_, or_, select
+
+from shared.cases.database import Database, upsert
+from shared.cases.tables import jobs
+
+MAX_ATTEMPTS = 5
+
+
+class LeaseLostError(Exception):
+    """The job was rescheduled or another worker has it; this one's result is dropped."""
+
+
+@dataclass(frozen=True)
+class Job:
+    stage: str
+    subject: str
+    lease: str
+    attempts: int  # this one included
+
+    @property
+    def exhausted(self) -> bool:
+        """Every attempt failed or took its worker with it. All that is left is to record that."""
+        return self.attempts > MAX_ATTEMPTS
+
+    @property
+    def row(self) -> ColumnElement[bool]:
+        return and_(jobs.c.stage == self.stage, jobs.c.subject == self.subject, jobs.c.lease == self.lease)
+
+
+def schedule(connection: Connection, stage: str, subject: str, due_at: float | None = None) -> None:
+    """Create the job or start it afresh, taking it from any worker that holds it."""
+    fresh = {"due_at": due_at or time.time(), "woken_at": None, "lease": None, "attempts": 0}
+    upsert(connection, jobs, {"stage": stage, "subject": subject}, fresh)
+
+
+def claim(database: Database, stage: str, subject: str, lease_s: float) -> Job | None:
+    """The attempt is counted before the work starts, so that a job that kills its worker still runs out of them."""
+    now, lease = time.time(), uuid.uuid4().hex
+    with database.writing() as connection:
+        attempts = connection.scalar(
+            jobs.update()
+            .where(jobs.c.stage == stage, jobs.c.subject == subject, jobs.c.due_at <= now)
+            .values(lease=lease, due_at=now + lease_s, woken_at=None, attempts=jobs.c.attempts + 1)
+            .returning(jobs.c.attempts)
+        )
+    return None if attempts is None else Job(stage, subject, lease, attempts)
+
+
+def renew(database: Database, job: Job, lease_s: float) -> None:
+    with database.writing() as connection:
+        connection.execute(jobs.update().where(job.row).values(due_at=time.time() + lease_s))
+
+
+def release(connection: Connection, job: Job, delay_s: float, *, refund: bool) -> None:
+    later = {"lease": None, "due_at": time.time() + delay_s, "attempts": job.attempts - refund}
+    connection.execute(jobs.update().where(job.row).values(later))
+
+
+@contextmanager
+def finishing(database: Database, job: Job) -> Iterator[Connection]:
+    """The transaction that removes the job and records its result: both happen, once, or neither."""
+    with database.writing() as connection:
+        if not connection.execute(jobs.delete().where(job.row)).rowcount:
+            raise LeaseLostError
+        yield connection
+
+
+@dataclass(frozen=True)
+class Waiting:
+    stage: str
+    subject: str
+    woken_at: float | None
+
+
+def due(database: Database, stages: list[str], woken_before: float, limit: int = 200) -> list[Waiting]:
+    """Jobs that nobody holds, and for which no message has been sent since `woken_before`."""
+    query = (
+        select(jobs.c.stage, jobs.c.subject, jobs.c.woken_at)
+        .where(jobs.c.stage.in_(stages), jobs.c.due_at <= time.time())
+        .where(or_(jobs.c.woken_at.is_(None), jobs.c.woken_at < woken_before))
+        .order_by(jobs.c.due_at)
+        .limit(limit)
+    )
+    with database.reading() as connection:
+        return [Waiting(*row) for row in connection.execute(query)]
+
+
+def mark_woken(database: Database, job: Waiting) -> bool:
+    """False if another sweeper, or a worker, got there first."""
+    now = time.time()
+    unchanged = (jobs.c.due_at <= now) & jobs.c.woken_at.is_not_distinct_from(job.woken_at)
+    with database.writing() as connection:
+        update = jobs.update().where(jobs.c.stage == job.stage, jobs.c.subject == job.subject, unchanged)
+        return bool(connection.execute(update.values(woken_at=now)).rowcount)

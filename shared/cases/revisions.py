@@ -1,0 +1,65 @@
+"""A revision's life: its states, and the moves between them."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from shared.cases import jobs
+from shared.cases.database import Database
+from shared.cases.tables import cases, revisions
+from shared.records.case import Case
+from shared.records.report import Report
+from shared.stages import STAGES, stage_after
+
+# A state that is named after a stage means waiting for it, or in it.
+TRANSITIONS = {
+    "ingestion": {"preprocessing", "reporting"},
+    "preprocessing": {"segmentation", "reporting", "superseded"},
+    "segmentation": {"clustering", "reporting", "superseded"},
+    "clustering": {"classification", "reporting", "superseded"},
+    "classification": {"reporting", "superseded"},
+    "reporting": {"done", "failed", "superseded", "reporting"},  # again, to report its own failure
+    "done": set(),
+    "failed": set(),
+    "superseded": set(),
+}
+
+
+def result_key(revision_id: str, file: str) -> str:
+    return f"results/{revision_id}/{file}"
+
+
+def start(connection: Connection, case: Case) -> None:
+    """Make this the case's current revision, and send it on from ingestion."""
+    row = {"id": case.revision_id, "case_id": case.id, "number": case.revision, "state": "ingestion"}
+    connection.execute(revisions.insert(), row | {"record": {}, "changed_at": time.time()})
+    connection.execute(cases.update().where(cases.c.id == case.id).values(revision=case.revision, retired=False))
+    move(connection, case, stage_after("ingestion", case))
+
+
+def move(connection: Connection, case: Case, state: str, **values: Any) -> None:
+    allowed_from = [before for before, after in TRANSITIONS.items() if state in after]
+    update = revisions.update().where(revisions.c.id == case.revision_id, revisions.c.state.in_(allowed_from))
+    values |= {"state": state, "record": case.model_dump(mode="json"), "changed_at": time.time()}
+    if not connection.execute(update, values).rowcount:
+        raise ValueError(f"Revision {case.revision_id} cannot move to {state}")
+    if state in STAGES:
+        jobs.schedule(connection, state, case.revision_id)
+
+
+def finish(connection: Connection, case: Case, report: Report, files: Iterable[str]) -> None:
+    state = "failed" if case.reason and case.reason.code == "failed" else "done"
+    move(connection, case, state, report=report.model_dump(mode="json"), files=sorted(files))
+
+
+def load(database: Database, revision_id: str) -> tuple[Case, bool]:
+    """The revision, and whether it is still its case's current one."""
+    query = (
+        select(revisions.c.record, cases.c.revision, cases.c.retired).join(cases).where(revisions.c.id == revision_id)
+    )
+    with database.reading() as connection:
+        record, current, retired = connection.execute(query).one()
+    case = Case.model_validate(record)
+    return case, case.revision == current and not retired

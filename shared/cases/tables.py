@@ -1,0 +1,89 @@
+"""The schema. Times are seconds since 1970. A change here needs a migration."""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, String, Table
+from sqlalchemy import UniqueConstraint as Unique
+
+metadata = MetaData(
+    naming_convention={
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "pk": "pk_%(table_name)s",
+    }
+)
+Serial = BigInteger().with_variant(Integer, "sqlite")
+
+studies = Table(
+    "studies",
+    metadata,
+    Column("id", String, primary_key=True),  # a hash of the Study Instance UID
+    Column("last_image_at", Double, nullable=False),
+    Column("uploaded", Boolean, nullable=False),  # its last images came whole, so no more are waited for
+    Column("skipped", JSON),
+)
+
+images = Table(
+    "images",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("study_id", ForeignKey("studies.id"), nullable=False),
+    Column("identity", String, nullable=False),
+    Column("header", JSON, nullable=False),
+    Unique("study_id", "identity"),
+)
+
+transfers = Table(  # open associations
+    "transfers",
+    metadata,
+    Column("study_id", ForeignKey("studies.id"), primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("expires_at", Double, nullable=False),
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("study_id", ForeignKey("studies.id"), nullable=False, index=True),
+    Column("created_at", Double, nullable=False, index=True),
+    Column("revision", Integer, nullable=False),  # the current one; 0 until the study has been looked at
+    Column("retired", Boolean, nullable=False),  # later images merged it into another case
+)
+
+revisions = Table(
+    "revisions",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("case_id", ForeignKey("cases.id"), nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("state", String, nullable=False),
+    Column("record", JSON, nullable=False),  # a Case
+    Column("report", JSON(none_as_null=True)),
+    Column("files", JSON(none_as_null=True)),
+    Column("changed_at", Double, nullable=False),
+    Unique("case_id", "number"),
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("revision_id", ForeignKey("revisions.id"), nullable=False, index=True),
+    Column("destination", String, nullable=False),
+    Column("state", String, nullable=False),  # waiting, sent or withdrawn
+    Column("failures", Integer, nullable=False),
+    Column("last_error", String),
+    Column("changed_at", Double, nullable=False),
+)
+
+jobs = Table(  # work that is not done yet
+    "jobs",
+    metadata,
+    Column("stage", String, primary_key=True),
+    Column("subject", String, primary_key=True),  # the id of a study, revision or delivery
+    Column("due_at", Double, nullable=False),  # while the job is held, the end of its lease
+    Column("woken_at", Double),
+    Column("lease", String),
+    Column("attempts", Integer, nullable=False),
+    Index(None, "stage", "due_at"),
+)

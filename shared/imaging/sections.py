@@ -1,0 +1,89 @@
+"""Coarse looks at CT slices, for the questions of anatomy that need no detail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from shared.compiled import kernel
+
+BONE_HU = 150  # not the usual 300, which a child's thin skull does not reach in a 5 mm slice
+IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
+
+
+@dataclass(frozen=True)
+class Sections:
+    """A volume in blocks of `block_px` pixels."""
+
+    hu: NDArray[np.float32]  # each block's mean
+    bone: NDArray[np.bool_]  # whether any of it is bone, so that a thin skull stays closed
+    body: NDArray[np.bool_]  # each slice's largest piece of tissue, without the head rest
+    block_px: tuple[int, int]
+    spacing_mm: tuple[float, float]
+
+    def area_cm2(self, mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+        return np.asarray(mask.sum((1, 2)) * self.spacing_mm[0] * self.spacing_mm[1] / 100)
+
+    @property
+    def walled_in(self) -> NDArray[np.bool_]:
+        """Soft tissue that has bone before, behind, and to either side of it."""
+        walled = self.body & ~self.bone & (self.hu > -10) & (self.hu < 100)
+        walls = spread(self.bone, 2)  # across an infant's open sutures
+        for axis in (1, 2):
+            before = np.cumsum(walls, axis, dtype=np.int16)
+            walled &= (before > 0) & (before < before.take([-1], axis))
+        return walled
+
+
+@kernel
+def _pool(hu: NDArray[np.int16], rows: int, columns: int) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    shape = (hu.shape[0], hu.shape[1] // rows, hu.shape[2] // columns)
+    mean, bone = np.empty(shape, np.float32), np.empty(shape, np.bool_)
+    for slab in range(shape[0]):
+        for row in range(shape[1]):
+            for column in range(shape[2]):
+                total, greatest = 0, -1024
+                for y in range(row * rows, (row + 1) * rows):
+                    for x in range(column * columns, (column + 1) * columns):
+                        total += hu[slab, y, x]
+                        greatest = max(greatest, hu[slab, y, x])
+                mean[slab, row, column], bone[slab, row, column] = total / (rows * columns), greatest > BONE_HU
+    return mean, bone
+
+
+def largest_per_slice(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    largest = np.zeros_like(mask)
+    for index, section in enumerate(mask):
+        parts, count = ndimage.label(section)
+        if count:
+            largest[index] = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
+    return largest
+
+
+def spread(mask: NDArray[np.bool_], blocks: int) -> NDArray[np.bool_]:
+    """In-plane dilation by an octagon. Shifts are many times as fast as SciPy's general morphology."""
+    mask = mask.copy()
+    for step in range(blocks):
+        before = mask.copy()
+        mask[..., 1:, :] |= before[..., :-1, :]
+        mask[..., :-1, :] |= before[..., 1:, :]
+        before = mask.copy() if step % 2 else before
+        mask[..., 1:] |= before[..., :-1]
+        mask[..., :-1] |= before[..., 1:]
+    return mask
+
+
+def opened(mask: NDArray[np.bool_], blocks: int) -> NDArray[np.bool_]:
+    return spread(~spread(~mask, blocks), blocks)
+
+
+def sections_of(hu: NDArray[np.int16], spacing_mm: tuple[float, float], block_mm: float) -> Sections:
+    rows, columns = (
+        max(1, min(round(block_mm / step), size)) for step, size in zip(spacing_mm, hu.shape[1:], strict=True)
+    )
+    mean, bone = _pool(hu, rows, columns)
+    body = largest_per_slice(opened(mean > -400, round(5 / block_mm)))
+    return Sections(
+        mean, bone & spread(body, 2), body, (rows, columns), (rows * spacing_mm[0], columns * spacing_mm[1])
+    )

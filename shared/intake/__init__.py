@@ -1,0 +1,1 @@
+"""Telling what each incoming file is, at every front door."""

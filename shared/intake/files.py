@@ -1,0 +1,114 @@
+"""Files, folders and zips to identified images, with a reason for each file that is left out."""
+
+import io
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from shared.errors import InputError
+from shared.intake.headers import IndexFileError, identify
+from shared.records.images import ImageHeader
+from shared.records.report import Reason, Skipped
+
+MAX_FILE_BYTES = 2 * 1024**3
+MAX_UNPACKED_BYTES = 8 * 1024**3
+MAX_ZIP_MEMBERS = 50_000
+MAX_ZIP_DEPTH = 3
+DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini"}
+
+
+@dataclass(frozen=True)
+class File:
+    """Bytes are read on demand, so that a large study is never held in memory whole."""
+
+    name: str
+    size: int
+    open: Callable[[], IO[bytes]]
+
+    def read(self) -> bytes:
+        if self.size > MAX_FILE_BYTES:
+            raise InputError(f"it is larger than {MAX_FILE_BYTES // 1024**3} GB")
+        try:
+            with self.open() as stream:
+                return stream.read(self.size)
+        except OSError as error:
+            raise InputError(f"it cannot be read: {error.strerror or 'the archive is damaged'}") from error
+        except Exception as error:  # zipfile and its decompressors raise many kinds
+            raise InputError("it cannot be unpacked: the zip is damaged or needs a password") from error
+
+    @property
+    def is_zip(self) -> bool:
+        try:
+            with self.open() as stream:
+                return stream.read(4) in (b"PK\3\4", b"PK\5\6")
+        except Exception:  # `read` will give the cause
+            return False
+
+
+def files_at(path: Path) -> list[File]:
+    """The file at `path`, or every file under it, named relative to it."""
+    if path.is_dir():
+        found = {str(entry.relative_to(path)): entry for entry in sorted(path.rglob("*")) if entry.is_file()}
+    else:
+        found = {path.name: path}
+    return [
+        File(printable(name), entry.stat().st_size if entry.exists() else 0, partial(entry.open, "rb"))
+        for name, entry in found.items()
+    ]
+
+
+def printable(name: str) -> str:
+    """File names may hold control characters, and bytes that are not text."""
+    return "".join(character if character.isprintable() else "?" for character in name)
+
+
+@dataclass
+class Intake:
+    """Walks one input, such as a folder or an upload, and keeps note of what it leaves out."""
+
+    skipped: list[Skipped] = field(default_factory=list)
+    _unpacked_bytes: int = 0
+    _members: int = 0
+
+    def images(self, files: Iterable[File], depth: int = 0) -> Iterator[tuple[ImageHeader, File, bytes]]:
+        for file in files:
+            base_name = PurePosixPath(file.name).name
+            try:
+                if base_name.startswith("._") or base_name.lower() in DESKTOP_FILES:
+                    raise IndexFileError("a file that the desktop keeps for itself, not an image")
+                if file.is_zip:
+                    yield from self.images(self._members_of(file, depth), depth + 1)
+                else:
+                    data = file.read()
+                    yield identify(file.name, data), file, data
+            except InputError as error:
+                code = "index_file" if isinstance(error, IndexFileError) else "unreadable"
+                self.skipped.append(Skipped(files=[file.name], reason=Reason(code=code, message=str(error))))
+
+    def _members_of(self, file: File, depth: int) -> list[File]:
+        if depth >= MAX_ZIP_DEPTH:
+            raise InputError(f"zips are nested more than {MAX_ZIP_DEPTH} deep")
+        stream = io.BytesIO(file.read()) if depth else file.open()  # seeking inside a zip is slow
+        try:
+            archive = zipfile.ZipFile(stream)
+        except Exception as error:
+            raise InputError("the zip is damaged or cut short") from error
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        self._members += len(members)
+        self._unpacked_bytes += sum(member.file_size for member in members)
+        if self._members > MAX_ZIP_MEMBERS or self._unpacked_bytes > MAX_UNPACKED_BYTES:
+            raise InputError(f"it unpacks to more than {MAX_ZIP_MEMBERS:,} files or {MAX_UNPACKED_BYTES // 1024**3} GB")
+        return [
+            File(f"{file.name}/{printable(member.filename)}", member.file_size, partial(archive.open, member))
+            for member in members
+        ]
+
+
+def explain(skipped: list[Skipped], most: int = 5) -> str:
+    """One line that names files and causes."""
+    causes = [f"{name}: {entry.reason.message}" for entry in skipped for name in entry.files]
+    more = f"; and {len(causes) - most} more" if len(causes) > most else ""
+    return "; ".join(causes[:most]) + more

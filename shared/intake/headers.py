@@ -1,0 +1,162 @@
+"""Bytes to an `ImageHeader`, judged by content and without decoding pixels."""
+
+import hashlib
+import io
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from PIL import Image
+from pydicom import Dataset, uid
+from pydicom.multival import MultiValue
+from pydicom.pixels.utils import get_expected_length
+from pydicom.valuerep import DA, DT, TM
+
+from shared.errors import InputError
+from shared.imaging.dicom import frame_value, read_dataset
+from shared.imaging.nifti import is_nifti, open_nifti
+from shared.records.images import MANUFACTURER, ImageHeader
+
+Value = TypeVar("Value")
+PICTURE_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|RIFF....WEBP", re.DOTALL)
+MAX_FRAMES = 10_000
+
+
+class IndexFileError(InputError):
+    """A DICOMDIR or its like. It is no fault in a study, and its paths are never followed."""
+
+
+def identify(name: str, data: bytes) -> ImageHeader:
+    """Raises InputError with the cause if the bytes are no image that could be filed under a study."""
+    if not data:
+        raise InputError("the file is empty")
+    digest = hashlib.sha256(data).hexdigest()
+    if data[128:132] != b"DICM":  # a DICOM preamble may itself be a TIFF header
+        if is_nifti(data):
+            open_nifti(data)
+            return ImageHeader(name=name, digest=digest, format="nifti")
+        if PICTURE_SIGNATURE.match(data):
+            return ImageHeader(name=name, digest=digest, format="picture", shape=_picture_shape(data))
+    dataset = read_dataset(data)
+    if "PixelData" not in dataset:  # pydicom drops every element when compressed pixels end early
+        dataset = read_dataset(data, header_only=True)
+    sop_class = _text(dataset, "SOPClassUID") or _text(dataset.file_meta, "MediaStorageSOPClassUID")
+    if sop_class == uid.MediaStorageDirectoryStorage:
+        raise IndexFileError("a DICOM index file, not an image")
+    if not _text(dataset, "StudyInstanceUID"):
+        raise InputError("damaged DICOM: it is cut short, or has no Study Instance UID")
+    return ImageHeader(
+        name=name,
+        digest=digest,
+        format="dicom",
+        sop_class_uid=sop_class,
+        damage=_damage(dataset, sop_class),
+        **_identity(dataset),
+        **_protocol(dataset),
+        **_geometry(dataset),
+    )
+
+
+def _picture_shape(data: bytes) -> tuple[int, int]:
+    try:
+        with Image.open(io.BytesIO(data)) as picture:
+            picture.verify()
+            return picture.height, picture.width
+    except Image.DecompressionBombError:
+        raise InputError("the picture has too many pixels") from None
+    except Exception as error:  # each of Pillow's formats has its own kinds
+        raise InputError("the picture is damaged or cut short") from error
+
+
+def _optional(read: Callable[[], Value]) -> Value | None:
+    """A malformed optional tag counts as absent: pydicom raises many kinds when it first converts one."""
+    with suppress(Exception):
+        return read()
+    return None
+
+
+def _text(dataset: Dataset, keyword: str) -> str:
+    return _as_text(_optional(lambda: dataset.get(keyword)))
+
+
+def _as_text(value: object) -> str:
+    parts = value if isinstance(value, MultiValue) else [value or ""]
+    return "\\".join(map(str, parts)).replace("\0", "").strip()
+
+
+def _numbers(dataset: Dataset, frame: int, group: str, keyword: str, count: int) -> Any:
+    values = _optional(lambda: [float(value) for value in frame_value(dataset, frame, group, keyword)])
+    return values if values and len(values) == count and all(map(math.isfinite, values)) else None
+
+
+def _damage(dataset: Dataset, sop_class: str) -> str | None:
+    if "PixelData" not in dataset:
+        return "it is cut short: its pixel data is missing" if "Image Storage" in uid.UID(sop_class).name else None
+    if dataset["PixelData"].is_undefined_length:
+        return None
+    present, expected = len(dataset.PixelData or b""), _optional(lambda: get_expected_length(dataset)) or 0
+    return f"it is cut short: {present:,} of {expected:,} bytes of pixel data" if present < expected else None
+
+
+def _identity(dataset: Dataset) -> dict[str, Any]:
+    return {
+        "patient_id": _text(dataset, "PatientID"),
+        "age_years": _optional(lambda: _age_years(dataset)),
+        "study_uid": _text(dataset, "StudyInstanceUID"),
+        "series_uid": _text(dataset, "SeriesInstanceUID") or None,
+        "instance_uid": _text(dataset, "SOPInstanceUID") or None,
+        "frame_of_reference_uid": _text(dataset, "FrameOfReferenceUID") or None,
+        "own_result": _text(dataset, "Manufacturer") == MANUFACTURER,
+    }
+
+
+def _age_years(dataset: Dataset) -> float:
+    if (age := re.fullmatch(r"(\d+)([DWMY])", _text(dataset, "PatientAge"))) and int(age[1]):
+        return int(age[1]) / {"D": 365, "W": 52, "M": 12, "Y": 1}[age[2]]
+    return (DA(dataset.StudyDate) - DA(dataset.PatientBirthDate)).days / 365.25
+
+
+def _acquired_at_s(dataset: Dataset) -> float:
+    if stamp := dataset.get("AcquisitionDateTime"):
+        day: Any = DT(stamp)
+        time = day
+    else:
+        day, time = DA(dataset.get("AcquisitionDate") or "20000101"), TM(dataset.AcquisitionTime)
+    return float(day.toordinal() * 86400 + time.hour * 3600 + time.minute * 60 + time.second)
+
+
+def _protocol(dataset: Dataset) -> dict[str, Any]:
+    agent = _text(dataset, "ContrastBolusAgent").upper()
+    denied = agent in {"NONE", "NO", "N", "N/A", "0"}
+    given = bool(agent or _optional(lambda: dataset.get("ContrastBolusAgentSequence")))
+    kernel = _optional(lambda: frame_value(dataset, 0, "CTReconstructionSequence", "ConvolutionKernel"))
+    return {
+        "modality": _text(dataset, "Modality").upper(),
+        "image_type": _text(dataset, "ImageType").upper().split("\\"),
+        "body_part": _text(dataset, "BodyPartExamined").upper(),
+        "description": _text(dataset, "SeriesDescription"),
+        "study_description": _text(dataset, "StudyDescription"),
+        "kernel": _as_text(kernel),
+        "contrast": False if denied else given or None,
+        "acquisition_number": _optional(lambda: int(dataset.AcquisitionNumber)),
+        "acquired_at_s": _optional(lambda: _acquired_at_s(dataset)),
+    }
+
+
+def _geometry(dataset: Dataset) -> dict[str, Any]:
+    frames = _optional(lambda: int(dataset.NumberOfFrames)) or 1
+    if not 0 < frames <= MAX_FRAMES:
+        raise InputError(f"it has {frames:,} frames; the limit is {MAX_FRAMES:,}")
+    positions = [_numbers(dataset, at, "PlanePositionSequence", "ImagePositionPatient", 3) for at in range(frames)]
+    spacing = _numbers(dataset, 0, "PixelMeasuresSequence", "PixelSpacing", 2)
+    thickness = _optional(lambda: float(frame_value(dataset, 0, "PixelMeasuresSequence", "SliceThickness")))
+    return {
+        "frames": frames,
+        "shape": _optional(lambda: (int(dataset.Rows), int(dataset.Columns))),
+        "spacing_mm": spacing if spacing and min(spacing) > 0 else None,
+        "thickness_mm": thickness if thickness and 0 < thickness < math.inf else None,
+        "orientation": _numbers(dataset, 0, "PlaneOrientationSequence", "ImageOrientationPatient", 6),
+        "positions_mm": positions if all(positions) else [],
+    }

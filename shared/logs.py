@@ -1,0 +1,37 @@
+"""JSON logs on standard error, free of patient data."""
+
+import logging
+import sys
+import traceback
+import warnings
+from pathlib import Path
+
+import structlog
+
+log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
+
+
+def configure_logging() -> None:
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            structlog.processors.JSONRenderer(),
+        ],
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    silence_image_libraries()
+
+
+def silence_image_libraries() -> None:
+    """They quote tag values, names among them, in their warnings and logs."""
+    warnings.filterwarnings("ignore", module=r"pydicom|highdicom|nibabel|PIL")
+    for name in ("pydicom", "pynetdicom", "highdicom", "nibabel.global", "PIL"):
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+
+
+def fault(error: BaseException) -> dict[str, object]:
+    """An exception's kind and places, without its message, which may quote patient data."""
+    frames = traceback.extract_tb(error.__traceback__)[-6:]
+    return {"error": type(error).__name__, "at": [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames]}

@@ -1,0 +1,76 @@
+"""Objects on an S3 server. Only put, get, list and delete are used, which every such server has."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote, urlsplit
+
+import urllib3
+from minio import Minio
+from minio.error import MinioException, S3Error
+
+from shared.errors import UnavailableError
+
+PART_BYTES = 64 * 1024**2
+
+
+class S3Store:
+    """From a URL of the form `http[s]://ACCESS_KEY:SECRET_KEY@HOST:PORT/BUCKET`."""
+
+    def __init__(self, url: str) -> None:
+        parts = urlsplit(url)
+        self._bucket = parts.path.strip("/")
+        # The client's own pool waits minutes, long after a DICOM sender has given up.
+        pool = urllib3.PoolManager(
+            timeout=urllib3.Timeout(connect=3, read=12), retries=urllib3.Retry(1, backoff_factor=0.1), maxsize=32
+        )
+        self._client = Minio(
+            endpoint=parts.netloc.rpartition("@")[2],
+            access_key=unquote(parts.username or ""),
+            secret_key=unquote(parts.password or ""),
+            secure=parts.scheme == "https",
+            http_client=pool,
+        )
+        self._bucket_made = False
+
+    def put(self, key: str, data: bytes) -> None:
+        with self._reaching():
+            self._client.put_object(
+                bucket_name=self._bucket, object_name=key, data=io.BytesIO(data), length=len(data), part_size=PART_BYTES
+            )
+
+    def get(self, key: str) -> bytes:
+        with self._reaching():
+            response = self._client.get_object(bucket_name=self._bucket, object_name=key)
+            try:
+                return response.read()
+            finally:
+                response.close()
+                response.release_conn()
+
+    def delete_under(self, prefix: str) -> None:
+        with self._reaching():
+            for entry in self._client.list_objects(bucket_name=self._bucket, prefix=f"{prefix}/", recursive=True):
+                self._client.remove_object(bucket_name=self._bucket, object_name=str(entry.object_name))
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            self._make_bucket()
+            yield
+        except S3Error as error:
+            if error.code == "NoSuchKey":
+                raise KeyError(error.object_name) from None
+            self._bucket_made &= error.code != "NoSuchBucket"
+            raise UnavailableError(f"The S3 server answered {error.code}") from error
+        except (MinioException, urllib3.exceptions.HTTPError) as error:
+            raise UnavailableError("The S3 server cannot be reached") from error
+
+    def _make_bucket(self) -> None:
+        if not self._bucket_made and not self._client.bucket_exists(bucket_name=self._bucket):
+            try:
+                self._client.make_bucket(bucket_name=self._bucket)
+            except S3Error:
+                if not self._client.bucket_exists(bucket_name=self._bucket):  # else another service was quicker
+                    raise
+        self._bucket_made = True

@@ -1,0 +1,1 @@
+"""Getting jobs to workers, and keeping them there until they are done."""

@@ -1,0 +1,65 @@
+"""Celery: one queue and one task per service. A message is an id, and nothing else."""
+
+import time
+from contextlib import suppress
+
+from celery import Celery
+from kombu.exceptions import ChannelError
+
+from shared.cases import jobs
+from shared.cases.database import Database
+from shared.settings import Settings
+
+LOST_AFTER_S = 3.0  # when the queue is empty
+OVERDUE_AFTER_S = 600.0  # when it is not
+
+
+def task_name(stage: str) -> str:
+    return f"readroom.{stage}"
+
+
+def celery_app(settings: Settings) -> Celery:
+    app = Celery("readroom", broker=settings.broker_url.get_secret_value(), set_as_current=False)
+    redis = {"socket_connect_timeout": 3, "socket_timeout": 10, "socket_keepalive": True, "health_check_interval": 5}
+    app.conf.update(
+        broker_transport_options={"polling_interval": 0.005} if settings.embedded else redis,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        task_publish_retry=False,
+        task_ignore_result=True,
+        task_acks_late=True,  # with the next line, a busy worker holds back nothing that an idle one could take
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_redirect_stdouts=False,
+        worker_hijack_root_logger=False,
+    )
+    return app
+
+
+class Dispatcher:
+    """Sends a message for each due job of `stages`. Any number may run at once."""
+
+    def __init__(self, app: Celery, database: Database, stages: list[str]) -> None:
+        self._app, self._database, self._stages = app, database, stages
+
+    def wake_new(self) -> None:
+        """Jobs that were just made, that have come due, or whose lease ran out."""
+        self._wake(jobs.due(self._database, self._stages, woken_before=time.time() - OVERDUE_AFTER_S))
+
+    def wake_lost(self) -> None:
+        """Jobs that were woken and never claimed, though their queue has run empty."""
+        for stage in self._stages:
+            waiting = jobs.due(self._database, [stage], woken_before=time.time() - LOST_AFTER_S)
+            if waiting and self.depth(stage) == 0:
+                self._wake(waiting)
+
+    def depth(self, stage: str) -> int:
+        with self._app.connection_for_write() as connection, suppress(ChannelError):  # Redis drops an empty list
+            connection.ensure_connection(max_retries=0)
+            return int(connection.default_channel.queue_declare(stage, passive=True).message_count)
+        return 0
+
+    def _wake(self, waiting: list[jobs.Waiting]) -> None:
+        for job in waiting:
+            if jobs.mark_woken(self._database, job):
+                self._app.send_task(task_name(job.stage), (job.subject,), queue=job.stage)

@@ -1,0 +1,30 @@
+"""One revision of a case, on its way through the stages."""
+
+import time
+from typing import Self
+
+from pydantic import Field
+
+from shared.records.base import Record
+from shared.records.images import Selection
+from shared.records.report import Reason
+
+
+class Case(Record):
+    id: str
+    revision: int = 1
+    replaces: int | None = None
+    selection: Selection
+    reason: Reason | None = None  # once set, the case goes straight to reporting
+    other_exam: bool = False
+    timings: dict[str, float] = Field(default_factory=dict)
+
+    @property
+    def revision_id(self) -> str:
+        return f"{self.id}-{self.revision}"
+
+    def timed(self, stage: str, started: float) -> Self:
+        return self.replace(timings=self.timings | {stage: round(time.perf_counter() - started, 4)})
+
+    def failed(self, stage: str) -> Self:
+        return self.replace(reason=Reason(code="failed", message=f"Readroom's {stage} stage failed on these images."))

@@ -1,0 +1,93 @@
+"""What the stages of a head CT pass on. Arrays are indexed (slab, row, column), upright, from foot to head."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shared.imaging.geometry import Geometry
+from shared.records.base import Record
+from shared.records.report import Finding, Reason, Verdict
+
+SUBTYPES = ("epidural", "subdural", "subarachnoid", "intraparenchymal", "intraventricular")
+
+
+class Volume(Record):
+    """A head in HU. A slab is one source slice, or the mean of thin ones that together are about 5 mm thick."""
+
+    hu: NDArray[np.int16]
+    thickness_mm: list[float]  # that each slab stands for, along the normal
+    slab_of_slice: list[int]  # for each source slice
+    geometry: Geometry
+    gaps: list[Reason]  # holes in the series, and images that could not be read
+    bone_kernel: bool
+
+    @property
+    def spacing_mm(self) -> tuple[float, float]:
+        return self.geometry.upright_spacing_mm
+
+    @property
+    def pixel_mm2(self) -> float:
+        return self.spacing_mm[0] * self.spacing_mm[1]
+
+    def slice_of_slab(self, slab: int) -> int:
+        """The middle one of the slab's source slices."""
+        return self.slab_of_slice.index(slab) + self.slab_of_slice.count(slab) // 2
+
+
+class CoarseMap(Record):
+    """Values on a coarser grid, whose last two axes span `box` of the volume's pixels."""
+
+    values: NDArray[Any]
+    box: tuple[int, int, int, int]  # left, top, right, bottom; it may reach outside the volume
+
+    def at(self, slabs: NDArray[np.intp], rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[Any]:
+        """The nearest values to these pixels of the volume, one per pixel along the first axis."""
+        left, top, right, bottom = self.box
+        height, width = self.values.shape[-2:]
+        coarse_rows = np.clip((rows - top + 0.5) * height / (bottom - top), 0, height - 1).astype(np.intp)
+        coarse_columns = np.clip((columns - left + 0.5) * width / (right - left), 0, width - 1).astype(np.intp)
+        return np.asarray(self.values[slabs, ..., coarse_rows, coarse_columns])
+
+
+class Anatomy(Record):
+    depth_mm: CoarseMap  # below the skull's inner surface; 0 in bone and negative outside the contour
+    cavity_cm2: list[float]  # per slab
+    midline_px: list[tuple[float, float]]  # per slab, a (row, column) on it
+    leftward: tuple[float, float]  # the (row, column) unit vector from the midline to the patient's left
+    brain_hu: float
+    noise_hu: float
+
+
+class Segmentation(Record):
+    anatomy: Anatomy
+    blood: NDArray[np.uint8]  # probability x 255, at full resolution
+    subtypes: CoarseMap  # (slab, subtype, row, column): the probability of each, given blood
+    slab_scores: NDArray[np.float32]  # (slab, 6): any blood, then each subtype
+    models: dict[str, str]
+
+
+class Outline(Record):
+    blood: NDArray[np.bool_]
+
+
+class Lesion(Record):
+    volume_ml: float
+    key_slice: int
+
+
+class Bleed(Finding):
+    """The blood of one subtype on one side. Density, key slice and rule are those of its largest lesion."""
+
+    volume_ml: float
+    volume_is_lower_bound: bool
+    key_slice: int  # index into `slice_scores` and the mask
+    mean_hu: float
+    rule: str
+    lesions: list[Lesion]
+
+
+class Diagnosis(Record):
+    verdict: Verdict
+    mask: NDArray[np.uint8]  # 0, or 1 + the subtype's index
+    key_slabs: list[int]  # most telling first
