@@ -1,5 +1,6 @@
 """`readroom classifier`: train ID3 or a KD-Tree on a CSV file or on pictures, apply it, and show its rules."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -85,7 +86,8 @@ def train(
     except OSError as error:
         raise InputError(f"{out}: {error.strerror}") from error
     right = sum(found == given for found, given in zip(trained.labels(examples), examples.labels, strict=True))
-    print(f"Cases: {len(examples.labels)}, in {len(classifier.classes_)} classes")
+    classes = ", ".join(f"{name} {count}" for name, count in sorted(Counter(examples.labels).items()))
+    print(f"Cases: {len(examples.labels)} ({printable(classes)})")
     print(f"Attributes: {len(trained.attributes)}; categorical: {printable(', '.join(trained.categories)) or 'none'}")
     print(f"Right on these same cases: {right / len(examples.labels):.1%} (expect less on new ones)")
     if isinstance(classifier, KDTree):

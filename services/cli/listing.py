@@ -11,21 +11,25 @@ import typer
 Format = Literal["table", "csv", "json"]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 
+_WIDEST_ALIGNED = 80  # one very long cell must not pad every other row
+
 
 def print_rows(columns: Sequence[str], rows: Sequence[dict[str, Any]], output: Format) -> None:
     """Outside JSON, a value is a number or text."""
     if output == "json":
-        print("[" + ",\n ".join(json.dumps(row, ensure_ascii=False) for row in rows) + "]")
+        print("[" + ",\n ".join(map(json.dumps, rows)) + "]")
     elif output == "csv":
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(columns)
         writer.writerows([_for_spreadsheets(row[name]) for name in columns] for row in rows)
     else:
         cells = [list(columns), *([_for_reading(row[name]) for name in columns] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        widths = [min(max(map(len, column)), _WIDEST_ALIGNED) for column in zip(*cells, strict=True)]
         aligns = [str.ljust if rows and isinstance(rows[0][name], str) else str.rjust for name in columns]
         for line in cells:
-            print("  ".join(align(*cell) for align, *cell in zip(aligns, line, widths, strict=True)).rstrip())
+            print(
+                "  ".join(align(cell, width) for align, cell, width in zip(aligns, line, widths, strict=True)).rstrip()
+            )
 
 
 def _for_reading(value: float | str) -> str:
