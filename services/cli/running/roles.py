@@ -38,8 +38,11 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
 
 
 def web(settings: Settings, ready: Ready) -> None:
+    from services.cli.segmenting.uploads import describe_methods, segment_upload
     from services.web.app import create_app
+    from services.web.segment_api import segment_blueprint
     from services.web.server import serve_http
 
     app = create_app(settings, Database(settings.database), open_store(settings.store))
+    app.register_blueprint(segment_blueprint(segment_upload, describe_methods))
     serve_http(app, settings, ready)
