@@ -3,6 +3,7 @@
 The names are those of Tran Manh Tuan's thesis on dental segmentation (2016). The formulas are Readroom's own.
 """
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -23,17 +24,37 @@ _N_LOG_N_STEPS = np.diff(np.rint(_COUNTS * np.log2(np.maximum(_COUNTS, 1)) * _FI
 
 def pixel_features(grey: NDArray[Any], colour: NDArray[np.uint8] | None = None) -> NDArray[np.float32]:
     """(5, rows, columns) in the order of NAMES, from grey levels on the scale 0 to 255. Windows are 5 x 5."""
-    grey = np.asarray(grey, np.float32)
     features = np.empty((len(NAMES), *grey.shape), np.float32)
-    edges = in_strips(gradient_magnitude, [grey], 1, np.empty_like(grey))
-    mean_edge = float(edges.mean(dtype=np.float64))
-    in_strips(partial(_entropy_edge_intensity, mean_edge=mean_edge), [grey, edges], RADIUS, features[0])
-    in_strips(local_binary_pattern, [grey], 1, features[1])
-    features[2] = grey if colour is None else colour.mean(axis=2, dtype=np.float32)
-    in_strips(lambda strip: gradient_magnitude(gaussian(strip)), [grey], 4, features[3])
-    features[3] /= features[3].max() or 1
-    in_strips(_patch, [grey, edges], RADIUS + 1, features[4])
+    for out, plane in zip(features, _planes(grey, colour), strict=True):
+        out[:] = plane
     return features
+
+
+def feature_mean(grey: NDArray[Any], colour: NDArray[np.uint8] | None = None) -> NDArray[np.float32]:
+    """(rows, columns): the mean of the five features, each divided by its maximum."""
+    total = np.zeros(grey.shape, np.float32)
+    for plane in _planes(grey, colour):
+        plane *= 1 / (len(NAMES) * (plane.max() or 1))
+        total += plane
+    return total
+
+
+def _planes(grey: NDArray[Any], colour: NDArray[np.uint8] | None) -> Iterator[NDArray[np.float32]]:
+    """Each feature in turn, in one array that the next overwrites."""
+    grey, plane = np.asarray(grey, np.float32), np.empty(grey.shape, np.float32)
+    edges = in_strips(gradient_magnitude, [grey], 1, np.empty_like(plane))
+    mean_edge = float(edges.mean(dtype=np.float64))
+    yield in_strips(partial(_entropy_edge_intensity, mean_edge=mean_edge), [grey, edges], RADIUS, plane)
+    yield in_strips(local_binary_pattern, [grey], 1, plane)
+    yield in_strips(np.asarray, [grey], 0, plane) if colour is None else in_strips(_channel_mean, [colour], 0, plane)
+    in_strips(lambda strip: gradient_magnitude(gaussian(strip)), [grey], 4, plane)
+    plane /= plane.max() or 1
+    yield plane
+    yield in_strips(_patch, [grey, edges], RADIUS + 1, plane)
+
+
+def _channel_mean(colour: NDArray[np.uint8]) -> NDArray[Any]:
+    return np.asarray((colour[..., 0].astype(np.float32) + colour[..., 1] + colour[..., 2]) / 3)
 
 
 def local_binary_pattern(grey: NDArray[Any]) -> NDArray[np.uint8]:
@@ -79,11 +100,29 @@ def _window_entropy(source: NDArray[np.uint8], steps: NDArray[np.int64], out: ND
 def _patch(grey: NDArray[Any], edges: NDArray[Any]) -> NDArray[Any]:
     """How far the window's gradients agree on one of eight directions."""
     right, down = sobel(grey)
-    slope = float(np.tan(np.pi / 8))
-    horizontal = np.sign(right).astype(np.int8) * (np.abs(right) > slope * np.abs(down))
-    vertical = np.sign(down).astype(np.int8) * (np.abs(down) > slope * np.abs(right))
-    direction = 3 * vertical + horizontal
+    across, along = np.abs(right), np.abs(down)
+    directions = _sign_beyond(right, along) + np.int8(3) * _sign_beyond(down, across)
     strongest = np.zeros_like(edges)
-    for step_down, step_right in _CHAIN_STEPS:
-        np.maximum(strongest, window_sum(edges * (direction == 3 * step_down + step_right), RADIUS), out=strongest)
+    _strongest_direction(padded(edges, RADIUS), padded(directions, RADIUS), strongest)
     return np.asarray(strongest / np.sqrt(window_sum(edges * edges, RADIUS) + 1e-6))
+
+
+def _sign_beyond(component: NDArray[Any], other: NDArray[Any]) -> NDArray[np.int8]:
+    """0 within 22.5 degrees of the other axis. Two of these name a direction, with no arctangent."""
+    limit = other * np.float32(np.tan(np.pi / 8))
+    return np.asarray((component > limit).view(np.int8) - (-component > limit).view(np.int8))
+
+
+@kernel
+def _strongest_direction(edges: NDArray[np.float32], directions: NDArray[np.int8], out: NDArray[np.float32]) -> None:
+    sums = np.empty(edges.shape[1], np.float32)
+    for row in range(len(out)):
+        strongest = out[row]
+        for direction in range(-4, 5):
+            for i in range(len(sums)):
+                total = np.float32(0)
+                for offset in range(2 * RADIUS + 1):
+                    total += edges[row + offset, i] * np.float32(directions[row + offset, i] == direction)
+                sums[i] = total
+            for i in range(len(strongest)):
+                strongest[i] = max(strongest[i], sums[i] + sums[i + 1] + sums[i + 2] + sums[i + 3] + sums[i + 4])

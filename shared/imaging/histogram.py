@@ -1,5 +1,6 @@
 """Counting grey levels and labelling by them, at about the speed of memory and with no compiled code to load."""
 
+import mmap
 from collections.abc import Sequence
 from typing import Any
 
@@ -45,12 +46,17 @@ def threshold_labels(levels: NDArray[Any], thresholds: Sequence[int]) -> NDArray
         table = np.searchsorted(thresholds, np.arange(int(levels.max()) + 1)).astype(np.uint8)
         return np.asarray(table[levels])
     flat = levels.ravel()
-    labels = np.zeros(len(flat), np.uint8)
+    labels = _mapped_zeros(len(flat))
     for start in range(0, len(flat), _BLOCK):
         source, out = flat[start : start + _BLOCK], labels[start : start + _BLOCK]
         for threshold in thresholds:
             out += (source > threshold).view(np.uint8)
     return labels.reshape(levels.shape)
+
+
+def _mapped_zeros(size: int) -> NDArray[np.uint8]:
+    """Faulting fresh pages in one by one takes longer than labelling them, so Linux is asked for all at once."""
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | getattr(mmap, "MAP_POPULATE", 0)), np.uint8)
 
 
 def binned(picture: Picture) -> NDArray[Any]:

@@ -36,4 +36,4 @@ def valley_thresholds(counts: NDArray[Any], keep: int | None = None) -> list[int
 
 
 def _smoothed(counts: NDArray[Any]) -> NDArray[np.float64]:
-    return np.asarray(gaussian_filter1d(counts.astype(np.float64), SIGMA_BINS, mode="nearest"))
+    return np.asarray(gaussian_filter1d(counts.astype(np.float64), SIGMA_BINS, mode="constant"))

@@ -107,8 +107,8 @@ def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_PIXELS) -> Picture:
         return _from_monochrome(dataset, stored)
     except InputError:
         raise
-    except (ValueError, TypeError, AttributeError, IndexError) as error:
-        raise InputError("damaged DICOM: its frame count, rescale, window or lookup table cannot be used") from error
+    except Exception as error:  # pydicom parses a tag when it is first read, and raises many kinds
+        raise InputError("damaged DICOM: its size, rescale, window or lookup table cannot be used") from error
 
 
 def _check_size(rows: int, columns: int, max_pixels: int) -> None:

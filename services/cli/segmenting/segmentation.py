@@ -22,6 +22,7 @@ from shared.imaging.marks import Marks
 from shared.imaging.pictures import AIR_HU, Picture
 
 _HARMLESS = ("m", "alpha")  # a script may pass these to every method
+_PATHS = ("marks", "features", "against")
 
 
 @dataclass(frozen=True)
@@ -88,17 +89,18 @@ class Segmentation:
 
 def segment(picture: Picture, request: Request) -> Segmentation:
     options = request.options
-    _warm_up(request.method, options.get("m", 2) == 2, options.get("features", False), options.get("against", False))
+    _warm_up(request.method, options.get("m", 2) != 2, *(bool(options.get(name)) for name in _PATHS))
     started = time.perf_counter()
     result = METHODS[request.method].run(picture, **options)
     return Segmentation(request, picture, result, time.perf_counter() - started)
 
 
 @cache
-def _warm_up(method: str, is_quadratic: bool, features: bool, against: bool) -> None:
+def _warm_up(method: str, other_m: bool, marked: bool, features: bool, against: bool) -> None:
     """Load the modules and compiled code that these options lead to, on a tiny picture, so that it is not timed."""
-    options = {"m": 0 if is_quadratic else 3.0, "features": features, "against": against}
     steps = np.repeat(np.array([[40, 42, 120, 123, 200, 204]], np.uint8), 4, axis=0)
+    marks = Marks(steps // 80 + 1, (1, 2, 3))
+    options = {"m": other_m and 3.0, "marks": marked and marks, "features": features, "against": against}
     METHODS[method].run(Picture(steps), **{name: value for name, value in options.items() if value})
 
 

@@ -13,12 +13,13 @@ from services.clustering.fuzzy.alternation import Floats
 from services.clustering.fuzzy.by_level import ALPHA, Opening, Partition, brightness_ranks
 from services.clustering.fuzzy.indices import ifv, membership_sums
 from services.clustering.fuzzy.kernels import Singles, Weights
-from services.clustering.fuzzy.neighbourhood import GAMMA, disagreement, window_radii
+from services.clustering.fuzzy.neighbourhood import GAMMA, MAX_RADIUS, disagreement, window_radii
 from services.clustering.fuzzy.priors import level_strengths, marked_clusters, on_winner
 from services.clustering.fuzzy.satisficing import Compromise, Payoff, Wishes, best, compromises
 from services.clustering.fuzzy.solver import AGREEMENT, ALL_GOALS, Problem
+from shared.blocks import map_blocks
 from shared.errors import InputError
-from shared.imaging.features import NAMES, pixel_features
+from shared.imaging.features import feature_mean
 from shared.imaging.filters import in_strips
 from shared.imaging.histogram import level_counts
 from shared.imaging.marks import Marks
@@ -27,6 +28,7 @@ from shared.imaging.pictures import Picture
 MAX_MEMBERSHIPS = 300_000_000  # pixels x clusters; each takes 8 to 16 bytes
 TRIAL_IMPORTANCE: Weights = (0.3, 0.5, 0.2)
 AUTOMATIC = Wishes()
+_BLOCK = 1 << 16  # pixels
 
 
 def ssfcm(
@@ -96,35 +98,27 @@ class _Scene:
         self.picture, self.clusters, self.m, self.alpha, self.marks = picture, clusters, m, alpha, marks
         self.opening = Opening.of(picture, level_counts(picture.levels), clusters, m)
         self.start, self.memberships = self.opening.solution.centres, self.opening.solution.memberships
+        self.winners, self.winning = self.memberships.argmax(axis=0), self.memberships.max(axis=0)
         self.grey = picture.grey
-
-    def per_pixel(self, per_level: NDArray[Any], dtype: type[np.generic] = np.float32) -> NDArray[Any]:
-        table, levels = self.opening.table(per_level, dtype), self.picture.levels
-        return in_strips(table.take, [levels], 0, np.empty(levels.shape, dtype)).ravel()
+        self.marked = marked_clusters(marks, self.grey, self.start) if marks else np.zeros(1, np.uint8)
 
     @cached_property
-    def winners(self) -> NDArray[np.uint8]:
-        return self.per_pixel(self.memberships.argmax(axis=0), np.uint8)
-
-    @cached_property
-    def feature_mean(self) -> Singles:
-        """Of the five features, each divided by its maximum."""
-        total = np.zeros(self.grey.shape, np.float32)
-        for feature in pixel_features(self.grey, self.picture.colour):
-            feature /= len(NAMES) * (feature.max() or 1)
-            total += feature
-        return total
+    def features(self) -> Singles:
+        return feature_mean(self.grey, self.picture.colour)
 
     @cached_property
     def spatial(self) -> Singles:
         levels = self.opening.levels
         mean = np.average(levels.values, weights=levels.counts)
-        variance = np.average(np.square(levels.values - mean), weights=levels.counts)
-        radii, spatial = window_radii(self.grey), np.empty((self.clusters, *self.grey.shape), np.float32)
-        for memberships, cost in zip(self.memberships, spatial, strict=True):
-            disagreement(self.per_pixel(memberships).reshape(cost.shape), radii, cost)
-            cost *= np.float32(GAMMA * variance)
-            cost += self.feature_mean
+        scale = np.float32(GAMMA * np.average(np.square(levels.values - mean), weights=levels.counts))
+
+        def cost(table: Singles, level: NDArray[Any], radii: NDArray[np.uint8], features: Singles) -> Singles:
+            return np.asarray(scale * disagreement(table.take(level), radii) + features)
+
+        images = [self.picture.levels, window_radii(self.grey), self.features]
+        spatial = np.empty((self.clusters, *self.grey.shape), np.float32)
+        for memberships, out in zip(self.memberships, spatial, strict=True):
+            in_strips(partial(cost, self.opening.table(memberships, np.float32)), images, MAX_RADIUS, out)
         return spatial.reshape(self.clusters, -1)
 
     @cached_property
@@ -134,32 +128,40 @@ class _Scene:
     def problem(self, prior: Singles) -> Problem:
         return Problem(self.grey.ravel(), prior, self.spatial, self.m)
 
-    def feature_strengths(self) -> Singles:
-        return np.asarray(self.feature_mean.ravel() / self.feature_mean.max())
-
-    def mixed_strengths(self) -> Singles:
-        return np.asarray(np.maximum(self.per_pixel(self.memberships.max(axis=0)), self.feature_strengths()))
-
     def usual_prior(self) -> Singles:
         """The marks alone, or else the mixed prior."""
-        return self.prior(np.zeros(self.grey.size, np.float32) if self.marks else self.mixed_strengths())
+        return self.prior(0 * self.winning) if self.marks else self.prior(self.winning, with_features=True)
 
-    def prior(self, strengths: Singles) -> Singles:
-        winners = self.winners
-        if self.marks:
-            classes = self.marks.classes.ravel()
-            winners = np.where(classes, marked_clusters(self.marks, self.grey, self.start)[classes], winners)
-            strengths = np.where(classes, np.float32(1), strengths)
-        return on_winner(winners, strengths * np.float32(self.alpha), self.clusters)
+    def prior(self, strengths: Floats, with_features: bool = False) -> Singles:
+        """On each pixel's winning cluster: its level's strength, or its features' if greater. Marks override both."""
+        levels, prior = self.picture.levels.ravel(), np.empty((self.clusters, self.grey.size), np.float32)
+        by_level, winner_by_level = (
+            self.opening.table(strengths, np.float32),
+            self.opening.table(self.winners, np.uint8),
+        )
+        features = self.features.ravel() if with_features else None
+        highest = 1 if features is None else features.max()
+
+        def fill(start: int, stop: int) -> None:
+            level = levels[start:stop].astype(np.intp)
+            winners, strength = winner_by_level.take(level), by_level.take(level)
+            if features is not None:
+                np.maximum(strength, features[start:stop] / highest, out=strength)
+            if self.marks:
+                classes = self.marks.classes.ravel()[start:stop]
+                winners, strength = np.where(classes, self.marked[classes], winners), np.where(classes, 1, strength)
+            prior[:, start:stop] = on_winner(winners, strength * np.float32(self.alpha), self.clusters)
+
+        map_blocks(fill, len(levels), _BLOCK)
+        return prior
 
     def candidate_priors(self) -> Iterator[tuple[str, Singles, Floats | None]]:
         """Name, prior, and the same prior per grey level where it depends on nothing else."""
-        winners = self.memberships.argmax(axis=0)
-        for name, strengths in level_strengths(self.memberships.max(axis=0)):
-            level_prior = None if self.marks else on_winner(winners, self.alpha * strengths, self.clusters)
-            yield name, self.prior(self.per_pixel(strengths)), level_prior
-        yield "mixed", self.prior(self.mixed_strengths()), None
-        yield "spatial", self.prior(self.feature_strengths()), None
+        for name, strengths in level_strengths(self.winning):
+            level_prior = None if self.marks else on_winner(self.winners, self.alpha * strengths, self.clusters)
+            yield name, self.prior(strengths), level_prior
+        yield "mixed", self.prior(self.winning, with_features=True), None
+        yield "spatial", self.prior(0 * self.winning, with_features=True), None
 
     def ifv(self, problem: Problem, weights: Weights, centres: Floats) -> float:
         sums = problem.map_memberships(lambda _, memberships: membership_sums(memberships), weights, centres)

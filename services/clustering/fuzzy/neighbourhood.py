@@ -10,13 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from services.clustering.fuzzy.kernels import Singles
-from shared.blocks import map_blocks
 from shared.compiled import kernel
-from shared.imaging.filters import in_strips, padded, window_sum
+from shared.imaging.filters import in_strips, padded
 
 GAMMA = 2.0
 MAX_RADIUS = 3
-_BLOCK_PIXELS = 1 << 18
 
 
 def window_radii(image: NDArray[Any]) -> NDArray[np.uint8]:
@@ -33,24 +31,45 @@ def window_radii(image: NDArray[Any]) -> NDArray[np.uint8]:
     return in_strips(radii, [image], MAX_RADIUS, np.empty(image.shape, np.uint8))
 
 
-def disagreement(memberships: Singles, radii: NDArray[np.uint8], out: Singles) -> None:
-    """Fill `out` with 1 - the mean of one cluster's memberships round each pixel, weighted by 1 / distance."""
-    rows, columns = radii.shape
-    source = padded(memberships, MAX_RADIUS)
-    map_blocks(partial(_disagreement, source, radii, out), rows, max(_BLOCK_PIXELS // columns, 1))
+def disagreement(memberships: Singles, radii: NDArray[np.uint8]) -> Singles:
+    """1 - the mean of one cluster's memberships round each pixel, weighted by 1 / distance."""
+    out = np.empty(radii.shape, np.float32)
+    _disagreement(padded(memberships, MAX_RADIUS), radii, out)
+    return out
 
 
 def _window_variance(image: NDArray[Any], radius: int) -> Singles:
-    values, count = image.astype(np.float64), (2 * radius + 1) ** 2
-    spread = count * window_sum(values * values, radius) - np.square(window_sum(values, radius))
-    return np.asarray(np.maximum(spread.astype(np.float32), 0) / count**2)
+    out = np.empty(image.shape, np.float32)
+    _variances(padded(np.asarray(image, np.float32), radius), 2 * radius + 1, out)
+    return out
 
 
 @kernel
-def _disagreement(source: Singles, radii: NDArray[np.uint8], out: Singles, start: int, stop: int) -> None:
+def _variances(source: Singles, side: int, out: Singles) -> None:
+    columns, width, count = out.shape[1], source.shape[1], side * side
+    sums, squares, total, square = np.empty(width), np.empty(width), np.empty(columns), np.empty(columns)
+    for row in range(len(out)):
+        sums[:] = squares[:] = total[:] = square[:] = 0
+        for offset in range(side):
+            line = source[row + offset]
+            for i in range(width):
+                sums[i] += line[i]
+                squares[i] += np.float64(line[i]) * line[i]
+        for offset in range(side):
+            shifted_sums, shifted_squares = sums[offset:], squares[offset:]
+            for i in range(columns):
+                total[i] += shifted_sums[i]
+                square[i] += shifted_squares[i]
+        result = out[row]
+        for i in range(columns):
+            result[i] = max(count * square[i] - total[i] * total[i], 0.0) / (count * count)
+
+
+@kernel
+def _disagreement(source: Singles, radii: NDArray[np.uint8], out: Singles) -> None:
     columns = radii.shape[1]
     total = np.empty(columns, np.float32)
-    for row in range(start, stop):
+    for row in range(len(out)):
         total[:] = 0
         radius_at, result, weight_sum = radii[row], out[row], np.float32(0)
         for ring in range(1, MAX_RADIUS + 1):

@@ -39,9 +39,8 @@ def refine(
     if not len(values) or values.min() == values.max():
         return memberships
 
-    radii, spatial = window_radii(image), np.empty_like(memberships)
-    for source, out in zip(memberships, spatial, strict=True):
-        disagreement(source, radii, out)
+    radii = window_radii(image)
+    spatial = np.stack([disagreement(plane, radii) for plane in memberships])
     variance = float(values.var(dtype=np.float64))
     prior = flat.take(chosen, axis=1)
     masses = np.square(prior, dtype=np.float64)
