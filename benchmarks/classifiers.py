@@ -23,11 +23,12 @@ from services.classification.picture_features import Encoder, hand_made_features
 
 FOREST = 20
 QUERIES = 1000
+EQUAL_THIRDS = Recipe(branches=3, cuts="equal")
 CLASSIFIERS = {
-    "KD-Tree, `--start random --cuts equal`": lambda: KDTree(recipe=Recipe(start="random", cuts="equal")),
-    "KD-Tree, `--cuts equal`": lambda: KDTree(recipe=Recipe(cuts="equal")),
+    "KD-Tree, `--branches 3 --cuts equal --start random`": lambda: KDTree(1, EQUAL_THIRDS.replace(start="random")),
+    "KD-Tree, `--branches 3 --cuts equal`": lambda: KDTree(1, EQUAL_THIRDS),
+    "KD-Tree, `--branches 3`": lambda: KDTree(1, Recipe(branches=3)),
     "KD-Tree": KDTree,
-    "KD-Tree, `--branches 2 --depth 7`": lambda: KDTree(recipe=Recipe(branches=2, depth=7)),
     f"KD-Tree, `--trees {FOREST}`": lambda: KDTree(FOREST),
     "ID3": ID3,
     "scikit-learn decision tree": lambda: DecisionTreeClassifier(random_state=0),

@@ -21,9 +21,9 @@ _STEPS_PER_PROPOSAL = 100
 
 
 class Recipe(Record):
-    branches: int = 3
+    branches: int = 2
     depth: int | None = None
-    """By default one level more than it takes to give each class a leaf."""
+    """By default what it takes to give each class a leaf, and one level more; three more with two branches."""
     start: Start = "discriminant"
     """A node's first weights: Fisher's discriminant of its cases, or random, or random and shared by its level."""
     cuts: Cuts = "gain"
@@ -34,7 +34,8 @@ class Recipe(Record):
     """What a change must raise: the share of cases labelled rightly, or that share's mean over occupied leaves."""
 
     def levels(self, classes: int) -> int:
-        return self.depth or next(level for level in range(classes) if self.branches**level >= classes) + 1
+        needed = next(level for level in range(classes) if self.branches**level >= classes)
+        return self.depth or needed + (3 if self.branches == 2 else 1)
 
 
 def sigmoid(score: Any) -> Any:

@@ -1,6 +1,6 @@
 """The KD-Tree classifier, single or as a forest.
 
-Despite its name it is an oblique, multi-way decision tree and no nearest-neighbour index: a prediction costs one dot
+Despite its name it is an oblique decision tree and no nearest-neighbour index: a prediction costs one dot
 product per level, however many cases are stored.
 """
 

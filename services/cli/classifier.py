@@ -44,7 +44,7 @@ def train(
     min_cases: Annotated[int | None, _option(_ID3, "Cases that two branches of a split need (1).", min=1)] = None,
     prune: Annotated[bool | None, _option(_ID3, "Collapse subtrees that explain too little (on).")] = None,
     trees: Annotated[int | None, _option(_KD, "More than one makes a forest (1).", min=1)] = None,
-    branches: Annotated[int | None, _option(_KD, "Branches per node (3).", min=2)] = None,
+    branches: Annotated[int | None, _option(_KD, "Branches per node (2).", min=2)] = None,
     start: Annotated[
         Literal["discriminant", "random", "random-per-level"] | None, _option(_KD, "Starting weights (discriminant).")
     ] = None,

@@ -52,13 +52,14 @@ def test_gainful_cuts_fall_between_classes_of_any_size():
     assert gainful_groups(scores, classes, 4)[1].tolist() == [0.5, 7.5, np.inf]
 
 
-def test_the_default_depth_is_one_more_than_the_classes_need():
-    assert [Recipe().levels(classes) for classes in (1, 2, 3, 4, 9, 10, 243)] == [1, 2, 2, 3, 3, 4, 6]
+def test_the_default_depth_leaves_levels_to_spare():
+    assert [Recipe(branches=3).levels(classes) for classes in (1, 2, 3, 4, 9, 10, 243)] == [1, 2, 2, 3, 3, 4, 6]
+    assert [Recipe().levels(classes) for classes in (2, 10)] == [4, 7]
 
 
 @pytest.mark.parametrize("start", ["random", "random-per-level"])
 def test_gradient_training_improves_on_random_weights(start):
-    plain = Recipe(start=start, cuts="equal")
+    plain = Recipe(branches=3, start=start, cuts="equal")
     untrained, trained = (KDTree(1, recipe).fit(*blobs(1)) for recipe in (plain.replace(sweeps=0), plain))
     assert accuracy(trained, *blobs(2)) > max(0.8, accuracy(untrained, *blobs(2)) + 0.1)
     weights = trained.forest_.weights[0]
