@@ -5,6 +5,10 @@ class InputError(ValueError):
     """A file, option or setting cannot be used. The message says why, to the user who gave it."""
 
 
+class DamagedDicomError(InputError):
+    """Too little is left to tell its study, so it may be a slice of any scan that came with it."""
+
+
 class DeclinedError(Exception):
     """A stage will not read this case. It ends as `not_analysed`, with this reason."""
 

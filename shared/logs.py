@@ -21,7 +21,15 @@ def configure_logging() -> None:
         ],
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
     )
+    logging.basicConfig(level=logging.WARNING, handlers=[_LibraryHandler()])
     silence_image_libraries()
+
+
+class _LibraryHandler(logging.Handler):
+    """Libraries' messages, without the values and tracebacks that they would fill in."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log.log(min(record.levelno, logging.ERROR), str(record.msg).strip(), library=record.name)
 
 
 def silence_image_libraries() -> None:

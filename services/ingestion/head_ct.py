@@ -60,7 +60,7 @@ def select(images: list[ImageHeader]) -> Choice:
 
 def _why_not_a_slice(image: ImageHeader) -> Reason | None:
     if image.shape is None:
-        return Reason(code="unreadable", message=image.damage or "it has no pixels")
+        return Reason(code="damaged", message=image.damage or "it has no pixels")
     if LOCALIZERS.intersection(image.image_type):
         return Reason(code="localizer", message="a localizer")
     if image.sop_class_uid and image.sop_class_uid not in CT_CLASSES:

@@ -47,7 +47,7 @@ def plan(images: list[ImageHeader], selectors: Iterable[Selector]) -> list[Selec
     skipped = _by_series(passed_over)
     if selections:
         return [selection.replace(skipped=skipped) for selection in selections]
-    damaged = [entry for entry in skipped if entry.reason.code == "unreadable"]
+    damaged = [entry for entry in skipped if entry.reason.code == "damaged"]
     if damaged:
         reason = Reason(code="unreadable", message=explain(damaged))
     else:
@@ -58,7 +58,7 @@ def plan(images: list[ImageHeader], selectors: Iterable[Selector]) -> list[Selec
 
 def _why_unclaimed(image: ImageHeader) -> Reason:
     if image.damage:
-        return Reason(code="unreadable", message=image.damage)
+        return Reason(code="damaged", message=image.damage)
     kind = f"modality {image.modality or 'unknown'}" if image.format == "dicom" else "a picture"
     part = f", body part {image.body_part}" if image.body_part else ""
     return Reason(code="other_exam", message=f"another exam ({kind}{part})")

@@ -8,10 +8,11 @@ from services.preprocessing.ct_slices import AIR_HU, Slices, dicom_slices, nifti
 from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, slice_thickness
 from shared.errors import DeclinedError, InputError, OtherExamError
 from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
+from shared.intake.files import explain
 from shared.models.folder import Models
 from shared.records.head_ct import Volume
 from shared.records.images import ImageHeader, Originals, Selection
-from shared.records.report import Reason
+from shared.records.report import Reason, Skipped
 
 MAX_SLAB_VOXELS = 500 * 1024 * 1024
 PIXEL_RANGE_MM = (0.1, 3.0)
@@ -33,7 +34,16 @@ def run(selection: Selection, originals: Originals) -> Volume:
         raise OtherExamError("other_body_part", f"This CT is not of the head: {cause}.")
     if has_contrast(first):
         raise DeclinedError("contrast", "The head CT has only contrast series, in which enhancement looks like blood.")
+    if strays := [entry for entry in selection.skipped if _may_be_slices(entry, first)]:
+        message = f"Files that may be slices of this scan could not be read: {explain(strays)}."
+        return volume.replace(gaps=[*volume.gaps, Reason(code="unreadable_slices", message=message)])
     return volume
+
+
+def _may_be_slices(skipped: Skipped, first: ImageHeader) -> bool:
+    return (
+        first.format == "dicom" and skipped.reason.code == "damaged" and skipped.series_uid in (None, first.series_uid)
+    )
 
 
 def warm_up(_: Models) -> None:

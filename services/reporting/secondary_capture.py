@@ -33,7 +33,7 @@ def secondary_capture(picture: Image.Image, report: Report, case: Case, source: 
     )
     stamp(image, source)
     image.PatientOrientation = None  # a page of several slices and text has none
-    image.Laterality = None
+    image.Laterality = None  # unknown: the findings name their own sides
     image.BurnedInAnnotation = "NO"  # the tag asks about text that identifies the patient
     image.DerivationDescription = report.notice
     buffer = io.BytesIO()

@@ -34,13 +34,14 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         files = request.files.getlist("file")
         if not files:
             abort(400, "Send one or more files as multipart/form-data, in the field `file`.")
-        intake, images = Intake(), []
-        for image, _, data in intake.images(map(_as_file, files)):
-            if not image.own_result:
-                arrivals.store_original(store, image, data)
-                images.append(image)
-        if not images:
-            raise InputError(f"The upload holds no readable image. {explain(intake.skipped)}")
+        intake = Intake()
+        found = [(image, file) for image, file, _ in intake.images(map(_as_file, files)) if not image.own_result]
+        images = [image for image, _ in found]
+        if all(image.damage for image in images):
+            causes = [f"{image.name}: {image.damage}" for image in images[:5]]
+            raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(intake.skipped)]))
+        for image, file in found:
+            arrivals.store_original(store, image, file.read())
         cases = _await_cases(database, arrivals.record_upload(database, images), wait_s)
         return {
             "cases": [case.model_dump() for case in cases],
@@ -80,9 +81,11 @@ def _number(name: str, default: float) -> float:
 
 def _as_file(upload: FileStorage) -> File:
     def rewound() -> IO[bytes]:
-        upload.stream.seek(0)
-        return open(upload.stream.fileno(), "rb", closefd=False)  # the request owns the stream
+        stream = open(upload.stream.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115 - the request closes it
+        stream.seek(0)
+        return io.BufferedReader(stream)
 
+    upload.stream.fileno()  # moves a small upload from memory to its temporary file
     return File(printable(upload.filename or "upload"), upload.stream.seek(0, io.SEEK_END), rewound)
 
 

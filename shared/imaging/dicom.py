@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydicom import Dataset, dcmread, uid
 from pydicom.pixels import get_decoder, iter_pixels
 
-from shared.errors import InputError
+from shared.errors import DamagedDicomError, InputError
 from shared.imaging import codecs
 
 MAX_FRAME_PIXELS = 100_000_000
@@ -21,8 +21,9 @@ def read_dataset(data: bytes, *, header_only: bool = False) -> Dataset:
         dataset = dcmread(io.BytesIO(data), force=True, stop_before_pixels=header_only)
         is_dicom = dataset.preamble is not None or "SOPInstanceUID" in dataset
     except Exception as error:  # pydicom raises many kinds on damaged bytes
-        cause = "damaged DICOM: its header cannot be parsed" if data[128:132] == b"DICM" else NOT_AN_IMAGE
-        raise InputError(cause) from error
+        if data[128:132] == b"DICM":
+            raise DamagedDicomError("damaged DICOM: its header cannot be parsed") from error
+        raise InputError(NOT_AN_IMAGE) from error
     if not is_dicom:
         raise InputError(NOT_AN_IMAGE)
     if "TransferSyntaxUID" not in dataset.file_meta:

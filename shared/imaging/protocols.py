@@ -11,7 +11,8 @@ OTHER_PART = re.compile(
     re.IGNORECASE,
 )
 WITHOUT_CONTRAST = re.compile(
-    r"\b(non|no|pre|without|sans|ohne|sin)[ _-]?(iv )?(con|km|gad)|\bw/?o\b|\bplain|\bnativ|unenhanced|\bncct\b|\bc-( |$)",
+    r"\b(non|no|pre|without|sans|ohne|sin)[ _-]?(iv )?(con|km|gad)|"
+    r"\bw/?o\b|\bplain|\bnativ|unenhanced|\bncct\b|\bc-( |$)",
     re.IGNORECASE,
 )
 WITH_CONTRAST = re.compile(

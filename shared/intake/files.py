@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from shared.errors import InputError
+from shared.errors import DamagedDicomError, InputError
 from shared.intake.headers import IndexFileError, identify
 from shared.records.images import ImageHeader
 from shared.records.report import Reason, Skipped
@@ -18,6 +18,7 @@ MAX_UNPACKED_BYTES = 8 * 1024**3
 MAX_ZIP_MEMBERS = 50_000
 MAX_ZIP_DEPTH = 3
 DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini"}
+REASON_CODES = {IndexFileError: "index_file", DamagedDicomError: "damaged"}
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ class Intake:
                     data = file.read()
                     yield identify(file.name, data), file, data
             except InputError as error:
-                code = "index_file" if isinstance(error, IndexFileError) else "unreadable"
+                code = REASON_CODES.get(type(error), "unreadable")
                 self.skipped.append(Skipped(files=[file.name], reason=Reason(code=code, message=str(error))))
 
     def _members_of(self, file: File, depth: int) -> list[File]:

@@ -14,7 +14,7 @@ from pydicom.multival import MultiValue
 from pydicom.pixels.utils import get_expected_length
 from pydicom.valuerep import DA, DT, TM
 
-from shared.errors import InputError
+from shared.errors import DamagedDicomError, InputError
 from shared.imaging.dicom import frame_value, read_dataset
 from shared.imaging.nifti import is_nifti, open_nifti
 from shared.records.images import MANUFACTURER, ImageHeader
@@ -46,7 +46,7 @@ def identify(name: str, data: bytes) -> ImageHeader:
     if sop_class == uid.MediaStorageDirectoryStorage:
         raise IndexFileError("a DICOM index file, not an image")
     if not _text(dataset, "StudyInstanceUID"):
-        raise InputError("damaged DICOM: it is cut short, or has no Study Instance UID")
+        raise DamagedDicomError("damaged DICOM: it is cut short, or has no Study Instance UID")
     return ImageHeader(
         name=name,
         digest=digest,
@@ -94,9 +94,12 @@ def _numbers(dataset: Dataset, frame: int, group: str, keyword: str, count: int)
 def _damage(dataset: Dataset, sop_class: str) -> str | None:
     if "PixelData" not in dataset:
         return "it is cut short: its pixel data is missing" if "Image Storage" in uid.UID(sop_class).name else None
-    if dataset["PixelData"].is_undefined_length:
+    if _optional(lambda: dataset["PixelData"].is_undefined_length):
         return None
-    present, expected = len(dataset.PixelData or b""), _optional(lambda: get_expected_length(dataset)) or 0
+    present, expected = (
+        _optional(lambda: len(dataset.PixelData)) or 0,
+        _optional(lambda: get_expected_length(dataset)) or 0,
+    )
     return f"it is cut short: {present:,} of {expected:,} bytes of pixel data" if present < expected else None
 
 

@@ -19,7 +19,8 @@ def task_name(stage: str) -> str:
 
 
 def celery_app(settings: Settings) -> Celery:
-    app = Celery("readroom", broker=settings.broker_url.get_secret_value(), set_as_current=False)
+    url = "memory://localhost/" if settings.embedded else settings.broker_url.get_secret_value()
+    app = Celery("readroom", broker=url, set_as_current=False)
     redis = {"socket_connect_timeout": 3, "socket_timeout": 10, "socket_keepalive": True, "health_check_interval": 5}
     app.conf.update(
         broker_transport_options={"polling_interval": 0.005} if settings.embedded else redis,
@@ -31,7 +32,6 @@ def celery_app(settings: Settings) -> Celery:
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
         worker_redirect_stdouts=False,
-        worker_hijack_root_logger=False,
     )
     return app
 

@@ -2,10 +2,12 @@
 
 import threading
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 
 from celery import signals
+from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 
 from shared.cases import jobs
@@ -40,11 +42,12 @@ def consume(settings: Settings, database: Database, handlers: dict[str, Handler]
     for stage in handlers:
         app.task(name=task_name(stage), shared=False, lazy=False)(_task(work, stage))
     signals.worker_ready.connect(begin, weak=False)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery from configuring it
+    warnings.filterwarnings("ignore", category=SecurityWarning)  # about root, whose risk is pickle; messages are JSON
     app.Worker(
         queues=list(handlers),
         pool="solo",
         concurrency=1,
-        loglevel="WARNING",
         quiet=True,
         without_gossip=True,
         without_mingle=True,

@@ -125,9 +125,8 @@ def validate(network: torch.nn.Module, slices: list[Slice]) -> str:
     for source in ("rsna", "ct-ich"):
         chosen = np.array([item.scan.source == source for item in slices])
         truth = np.array([item.bleeds for item in slices])[chosen]
-        figures.append(
-            f"{source} AUC (evidence, peak, both) {np.round([roc_auc_score(truth, column) for column in np.array(scores)[chosen].T], 3)}"
-        )
+        areas = [roc_auc_score(truth, column) for column in np.array(scores)[chosen].T]
+        figures.append(f"{source} AUC (evidence, peak, both) {np.round(areas, 3)}")
     return "; ".join(figures)
 
 
