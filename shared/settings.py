@@ -1,14 +1,28 @@
-"""Every setting. Each is read from `READROOM_<NAME>` in the environment, or from a container's secret of that name."""
+"""Every setting. The first of these that has it wins: the command line, `READROOM_<NAME>` in the environment, a
+container's secret of that name, the settings file."""
 
+import os
 import re
+from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FilePath,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
 from shared.errors import InputError
 from shared.models.folder import Models
+from shared.settings_file import describe_fault, read_settings_file
 
 SECRETS = Path("/run/secrets/readroom")
 IN_PROCESS_BROKER = "memory://"
@@ -31,9 +45,56 @@ class DicomAddress(NamedTuple):
         return f"{self.ae_title}@{self.host}:{self.port}"
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="READROOM_", env_ignore_empty=True, frozen=True)
+class Caller(NamedTuple):
+    """Who may connect. `*` is anyone; a host is a name, an address, or a network such as 10.1.0.0/16."""
 
+    ae_title: str
+    host: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(rf"({AE_TITLE})@(\*|[\w.-]+|[\da-fA-F:.]+(?:/\d+)?)", text)
+        if not match:
+            raise ValueError(f"{text!r} is not of the form AE_TITLE@HOST; either may be *")
+        if re.search(r"[:/]|^[\d.]+$", match[2]):
+            ip_network(match[2], strict=False)
+        return cls(match[1].strip(), match[2])
+
+
+def _listed(value: Any) -> Any:
+    """The environment gives a list as one text, with commas."""
+    return [entry.strip() for entry in value.split(",") if entry.strip()] if isinstance(value, str) else value
+
+
+def _parsed(kind: type[Caller | DicomAddress]) -> BeforeValidator:
+    return BeforeValidator(lambda value: value if isinstance(value, kind) else kind.parse(str(value)))
+
+
+Texts = Annotated[list[str], NoDecode, BeforeValidator(_listed)]
+
+
+class SeriesRules(BaseModel):
+    """What a site knows of its own protocols, as patterns with `*` and `?`. They overrule the built-in rules."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    # These match the Series Description,
+    never_read: Texts = []
+    prefer: Texts = []
+    head: Texts = []
+    plain: Texts = []
+    contrast: Texts = []
+    # and these the Convolution Kernel.
+    soft_kernels: Texts = []
+    bone_kernels: Texts = []
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="READROOM_", env_ignore_empty=True, env_nested_delimiter="__", frozen=True
+    )
+
+    config: Path | None = None
     data_dir: Path = Path("readroom-data")
     broker_url: SecretStr = SecretStr(IN_PROCESS_BROKER)
     database_url: SecretStr | None = None
@@ -46,6 +107,16 @@ class Settings(BaseSettings):
     api_token: SecretStr | None = None
     send_to: Annotated[list[DicomAddress], NoDecode] = Field(default_factory=list)
 
+    allowed_callers: Annotated[list[Annotated[Caller, _parsed(Caller)]], NoDecode, BeforeValidator(_listed)] = []
+    dicom_tls_cert_file: FilePath | None = None
+    dicom_tls_key_file: FilePath | None = None
+    dicom_tls_ca_file: FilePath | None = None
+    character_sets: dict[str, str] = {}  # by calling AE title, for senders whose files name the wrong one
+    fetch_from: Annotated[Annotated[DicomAddress, _parsed(DicomAddress)] | None, NoDecode] = None
+    fetch_by: Literal["get", "move"] = "get"
+    fetch_tls: bool = False
+    series: SeriesRules = SeriesRules()
+
     model_dir: Path | None = None
     threads: int | None = Field(None, ge=1)
 
@@ -53,10 +124,35 @@ class Settings(BaseSettings):
     hold_s: float = Field(30.0, ge=0)
     lease_s: float = Field(12.0, gt=0)
 
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: type[BaseSettings], *others: Any, **sources: Any) -> Any:
+        given = sources["init_settings"]
+        path = given.init_kwargs.get("config") or os.environ.get("READROOM_CONFIG")
+        in_file = InitSettingsSource(cls, read_settings_file(Path(path)) if path else {})
+        return given, sources["env_settings"], sources["file_secret_settings"], in_file
+
+    @model_validator(mode="after")
+    def _whole_tls(self) -> Self:
+        if self.dicom_tls_key_file and not self.dicom_tls_cert_file:
+            raise ValueError("dicom_tls_key_file needs dicom_tls_cert_file")
+        if self.dicom_tls_ca_file and not (self.dicom_tls_cert_file or self.fetch_tls):
+            raise ValueError("dicom_tls_ca_file needs dicom_tls_cert_file, without which the listener has no TLS")
+        return self
+
+    @field_validator("character_sets")
+    @classmethod
+    def _known_character_sets(cls, names: dict[str, str]) -> dict[str, str]:
+        for name in names.values():
+            try:
+                b" ".decode(name, "replace")
+            except LookupError:
+                raise ValueError(f"{name!r} is not an encoding such as cp1251, euc_kr or utf-8") from None
+        return names
+
     @field_validator("send_to", mode="before")
     @classmethod
     def _addresses(cls, value: Any) -> list[DicomAddress]:
-        entries = value.split(",") if isinstance(value, str) else value
+        entries = _listed(value) if isinstance(value, str | list) else [value]
         return list(dict.fromkeys(DicomAddress.parse(str(entry)) for entry in entries))
 
     @field_validator("model_dir")
@@ -104,5 +200,6 @@ def load_settings(**options: Any) -> Settings:
     try:
         return Settings(_secrets_dir=SECRETS if SECRETS.is_dir() else None, **given)
     except ValidationError as error:
-        faults = [f"READROOM_{str(fault['loc'][0]).upper()}: {fault['msg']}" for fault in error.errors()]
-        raise InputError("; ".join(faults).replace("Value error, ", "")) from None
+        raise InputError("; ".join(describe_fault(fault, Settings) for fault in error.errors())) from None
+    except SettingsError as error:
+        raise InputError(f"A table in the environment must be given as JSON: {error}") from None

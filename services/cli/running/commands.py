@@ -25,6 +25,7 @@ class Service(StrEnum):
     WEB = "web"
 
 
+Config = Annotated[Path | None, typer.Option(help="A settings file, in TOML.", show_default="READROOM_CONFIG")]
 DataDir = Annotated[
     Path | None, typer.Option(help="Where the database and images are kept.", show_default="readroom-data")
 ]
@@ -35,6 +36,7 @@ SendTo = Annotated[list[str] | None, typer.Option(metavar="AET@HOST:PORT", help=
 
 
 def serve(
+    config: Config = None,
     data_dir: DataDir = None,
     host: Host = None,
     http_port: HttpPort = None,
@@ -46,13 +48,16 @@ def serve(
     from shared.settings import load_settings
     from shared.stages import STAGES
 
-    settings = load_settings(data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to)
+    settings = load_settings(
+        config=config, data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to
+    )
     # The web process comes last, so that /healthz answers only once a study would be read.
     _start([{"listener": roles.listener, "worker": partial(roles.worker, list(STAGES))}, {"web": roles.web}], settings)
 
 
 def run(
     service: Service,
+    config: Config = None,
     data_dir: DataDir = None,
     host: Host = None,
     http_port: HttpPort = None,
@@ -63,7 +68,9 @@ def run(
     from services.cli.running import roles
     from shared.settings import load_settings
 
-    settings = load_settings(data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to)
+    settings = load_settings(
+        config=config, data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to
+    )
     if settings.embedded or not settings.database_url or not settings.store_url:
         raise InputError(
             "`run` needs READROOM_BROKER_URL (Redis), READROOM_DATABASE_URL and READROOM_STORE_URL, the same for "
