@@ -9,10 +9,12 @@ from pydicom import Dataset, FileMetaDataset, uid
 GREYS = np.array([50, 125, 200])
 
 
-def three_levels(noise, side=128, seed=0):
-    """The picture and its true labels: a disc in a square in a frame, each about a third of the area."""
+def three_levels(noise, side=128, seed=0, areas=(1 / 3, 1 / 3)):
+    """The picture and its true labels: a dark frame, a square in it, and a disc in that, with these `areas`."""
     rows, columns = np.abs(np.mgrid[:side, :side] - (side - 1) / 2) / side
-    truth = (np.maximum(rows, columns) < 0.41).astype(np.uint8) + (np.hypot(rows, columns) < 0.325)
+    truth = (np.maximum(rows, columns) < sum(areas) ** 0.5 / 2).astype(np.uint8) + (
+        np.hypot(rows, columns) < (areas[1] / np.pi) ** 0.5
+    )
     grey = GREYS[truth] + np.random.default_rng(seed).normal(0, noise, truth.shape)
     return np.clip(np.rint(grey), 0, 255).astype(np.uint8), truth
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shared.errors import InputError
-from shared.imaging.pictures import Picture
+from shared.imaging.pictures import CT_WHITE, Picture
 
 _BLOCK = 1 << 17  # pixels
 _FEWEST_BINS = 64
@@ -62,7 +62,8 @@ def _mapped_zeros(size: int) -> NDArray[np.uint8]:
 def binned(picture: Picture) -> NDArray[Any]:
     """Each pixel's histogram bin: one HU or one grey level of 0 to 255, or finer if the picture spans few of those."""
     if picture.step == 1:
-        return picture.levels
+        excess = picture.white // (CT_WHITE + 1)  # metal on an extended CT scale would make too many bins
+        return picture.levels // (excess + 1) if excess else picture.levels
     low, high = int(picture.levels.min()), int(picture.levels.max())
     width = max(1, min(picture.step, (high - low) / _FEWEST_BINS))
     origin = 0 if width == picture.step else low

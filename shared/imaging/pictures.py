@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 MAX_PIXELS = 100_000_000
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF")
-AIR_HU = -1024  # level 0 of a CT slice; the padding outside the field of view is raised to it
+LOWEST_HU = -1024  # level 0 of a CT slice
+AIR_HU = -1000
 CT_WHITE = 4095
 _TIFF_PHOTOMETRIC, _TIFF_WHITE_IS_ZERO = 262, 0
 
@@ -25,7 +26,7 @@ _TIFF_PHOTOMETRIC, _TIFF_WHITE_IS_ZERO = 262, 0
 class Picture:
     levels: NDArray[Any]  # (rows, columns), uint8 or uint16
     white: int = 255  # the top of the scale of `levels`
-    is_ct: bool = False  # then a level is HU - AIR_HU, with no window
+    is_ct: bool = False  # then a level is HU - LOWEST_HU, with no window
     colour: NDArray[np.uint8] | None = None  # (rows, columns, 3), if the file's channels differ
 
     @property
@@ -43,7 +44,7 @@ class Picture:
         """Hounsfield units. Only a CT slice has them."""
         if not self.is_ct:
             raise InputError("it is not a CT slice, so it has no Hounsfield units")
-        return np.asarray(np.add(self.levels, AIR_HU, dtype=np.float32))
+        return np.asarray(np.add(self.levels, LOWEST_HU, dtype=np.float32))
 
 
 def read_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Picture:
@@ -184,9 +185,9 @@ def _from_monochrome(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
 
     rescale_type = frame_value(dataset, 0, "PixelValueTransformationSequence", "RescaleType") or "HU"
     if dataset.get("Modality") == "CT" and intercept is not None and rescale_type == "HU":
-        levels = np.clip(np.rint(values.astype(np.float32)) - AIR_HU, 0, 65535).astype(np.uint16)
-        if (padding := dataset.get("PixelPaddingValue")) is not None:
-            levels[stored == padding] = 0
+        hu = np.rint(values.astype(np.float32))
+        hu[(hu < LOWEST_HU) | (stored == dataset.get("PixelPaddingValue"))] = AIR_HU  # outside the field of view
+        levels = np.minimum(hu - LOWEST_HU, 65535).astype(np.uint16)
         return Picture(levels, max(CT_WHITE, int(levels.max())), is_ct=True)
 
     centre, width = number("FrameVOILUTSequence", "WindowCenter"), number("FrameVOILUTSequence", "WindowWidth")

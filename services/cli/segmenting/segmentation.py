@@ -19,7 +19,7 @@ from services.clustering.fuzzy.indices import HIGHER_IS_BETTER, MAX_CLUSTERS, va
 from shared.errors import InputError
 from shared.imaging.histogram import level_counts
 from shared.imaging.marks import Marks
-from shared.imaging.pictures import AIR_HU, Picture
+from shared.imaging.pictures import LOWEST_HU, Picture
 
 _HARMLESS = ("m", "alpha")  # a script may pass these to every method
 _PATHS = ("marks", "features", "against")
@@ -68,7 +68,7 @@ class Segmentation:
             indices = validity_indices(levels / scale, counts[occupied], labels, centres, fuzzy_index)
             if (used := len(set(labels.tolist()))) < result.classes:
                 warnings.append(f"only {used} of the {result.classes} labels have pixels")
-        in_hu = {"centres_hu": _listed(centres * self.picture.white / 255 + AIR_HU)} if self.picture.is_ct else {}
+        in_hu = {"centres_hu": _listed(centres * self.picture.white / 255 + LOWEST_HU)} if self.picture.is_ct else {}
         return {
             "method": self.request.method,
             "centres": _listed(centres),

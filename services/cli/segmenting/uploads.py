@@ -13,8 +13,9 @@ from shared.imaging.pictures import read_picture
 MAX_PIXELS = 16_000_000
 MAX_CLUSTERS = 16
 MAX_WEIGHTS = 9
-MAX_WORK = 2e10  # pixels x clusters x passes: some ten seconds of one core
+MAX_WORK = 2e10  # pixels x clusters x passes: up to about half a minute of one core
 MAX_MEMBERSHIPS = 64_000_000  # pixels x clusters, which sets the memory
+MAX_SQUARES = {"tile": 20_000, "block": 1_000_000}
 POWER_COST = 40  # how much slower a pass is when m is not 2
 
 
@@ -45,11 +46,14 @@ def _check_cost(request: Request, pixels: int) -> None:
     clusters = options.get("clusters", 3)
     if clusters > MAX_CLUSTERS or len(options.get("weights", ())) > MAX_WEIGHTS:
         raise InputError(f"a request may ask for at most {MAX_CLUSTERS} clusters and {MAX_WEIGHTS} triples of weights")
+    limits = [MAX_PIXELS, *(count * options[name] ** 2 for name, count in MAX_SQUARES.items() if name in options)]
     if passes:
         work = passes * (1 if options.get("m", 2) == 2 else POWER_COST)
-        most = int(min(MAX_WORK / work, MAX_MEMBERSHIPS) / clusters)
-        if pixels > most:
-            raise InputError(
-                f"with these options {request.method} takes at most {most:,} pixels over HTTP, and this image has "
-                f"{pixels:,}; reduce it, or use `readroom segment`"
-            )
+        limits.append(int(min(MAX_WORK / work, MAX_MEMBERSHIPS) / clusters))
+    if "marks" in options:  # eSFCM iterates over pairs of level and mark, which may be as many as the pixels
+        limits.append(MAX_MEMBERSHIPS // clusters)
+    if pixels > min(limits):
+        raise InputError(
+            f"with these options {request.method} takes at most {min(limits):,} pixels over HTTP, and this image has "
+            f"{pixels:,}; reduce it, or use `readroom segment`"
+        )

@@ -1,4 +1,4 @@
-"""Segmentation by mutual information, after the outline of Bardera et al. (2009). The formulas are Readroom's own.
+"""Segmentation by mutual information, after the outline of Bardera et al. The formulas are Readroom's own.
 
 Regions and grey bins are the two ends of a channel. The picture is split for the largest gain in information, and the
 bins are then joined for the least loss. For counts h with total n, the "spread" is n times their entropy, in bits.

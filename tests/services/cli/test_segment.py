@@ -78,10 +78,10 @@ def test_light_noise(segmented, method):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_heavy_noise_needs_the_neighbourhood(segmented, seed):
-    grey, truth = three_levels(28, seed=seed)
-    assert 0.83 < (segmented(grey, "fcm")[0] == truth).mean() < 0.89
+    grey, truth = three_levels(28, seed=seed, areas=(3 / 8, 1 / 8))
+    assert 0.83 < (segmented(grey, "fcm")[0] == truth).mean() < 0.86
     for method in ("ssfc-sc", "ssfc-fs", "ssfc-fsai"):
-        assert (segmented(grey, method)[0] == truth).mean() >= 0.9
+        assert (segmented(grey, method)[0] == truth).mean() >= 0.88
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -78,6 +78,7 @@ def test_it_needs_the_token(api):
         ({"method": "sobel", "clusters": "3"}, {}, "takes no --clusters"),
         ({"method": "fcm", "clusters": "17"}, {}, "at most 16 clusters"),
         ({"method": "ssfc-fsai", "m": "3"}, {"file": encoded(np.tile(GREY, (8, 8)))}, "reduce it"),
+        ({"method": "dynamic", "tile": "8"}, {"file": encoded(np.zeros((1200, 1200), bool))}, "1,280,000 pixels"),
         ({"method": "otsu"}, {"file": encoded(np.zeros((4001, 4000), bool))}, "16,000,000 pixels"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

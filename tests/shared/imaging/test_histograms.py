@@ -55,3 +55,4 @@ def test_deep_pictures_get_enough_bins():
     grey = np.arange(50, 200, dtype=np.uint16)[None]
     assert np.array_equal(binned(Picture(grey * 257, 65535)), grey)
     assert len(np.unique(binned(Picture(grey + 30000, 65535)))) == 65
+    assert binned(Picture(grey * 300, 59700, is_ct=True)).max() < 4096

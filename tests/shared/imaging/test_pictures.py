@@ -66,7 +66,7 @@ def test_ct_keeps_its_hounsfield_units_whatever_the_window():
     stored = np.array([[-2000, 24, 1059, 5024]], np.int16)
     tags = {"Modality": "CT", "RescaleIntercept": -1024, "RescaleSlope": 1, "WindowCenter": 40, "WindowWidth": 80}
     picture = read_picture(as_dicom(stored, **tags))
-    assert picture.hu.tolist() == [[-1024, -1000, 35, 4000]]
+    assert picture.hu.tolist() == [[-1000, -1000, 35, 4000]]
     assert picture.grey.max() == pytest.approx(255)
 
 
