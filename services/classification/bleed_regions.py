@@ -26,7 +26,7 @@ class Region:
     key_slab: int  # where it is largest
     volume_ml: float
     side: Side
-    attributes: dict[str, float]
+    descriptors: dict[str, float]
 
 
 def find_regions(blood: NDArray[np.bool_], volume: Volume, segmentation: Segmentation) -> list[Region]:
@@ -78,7 +78,8 @@ def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmenta
             "midline_mm": float(np.abs(left_mm).mean()),
             "volume_ml": volume_ml,
         }
-        regions.append(Region(voxels, key, volume_ml, _side(left_mm), attributes))
+        descriptors = {name: round(value, 3) for name, value in attributes.items()}
+        regions.append(Region(voxels, key, volume_ml, _side(left_mm), descriptors))
     return regions
 
 

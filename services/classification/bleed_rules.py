@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from services.classification.id3 import ID3
 from services.classification.rules import Rule
 
 FILE = "head_ct_rules.json"
+EXAMPLES_FILE = "head_ct_examples.json"
 NOT_BLOOD = "not_blood"
 
 
@@ -36,13 +36,13 @@ class BleedRules:
     def score(self, slab_scores: NDArray[np.float32]) -> float:
         return float(expit(self.slope * scan_evidence(slab_scores) + self.intercept))
 
-    def rule_for(self, attributes: dict[str, float]) -> Rule:
-        return self.tree.rule_for([attributes[name] for name in self.tree.attributes])
+    def rule_for(self, descriptors: dict[str, float]) -> Rule:
+        return self.tree.rule_for([descriptors[name] for name in self.tree.attributes])
 
-    def save(self, path: Path) -> None:
-        path.write_text(json.dumps(vars(self) | {"tree": json.loads(self.tree.to_json())}) + "\n")
+    def to_bytes(self) -> bytes:
+        return json.dumps(vars(self) | {"tree": json.loads(self.tree.to_json())}).encode() + b"\n"
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        stored = json.loads(path.read_bytes())
+    def from_bytes(cls, data: bytes) -> Self:
+        stored = json.loads(data)
         return cls(**stored | {"tree": ID3.from_json(json.dumps(stored["tree"]))})

@@ -46,7 +46,7 @@ def rule_in_words(rule: Rule) -> str:
 
 def explain(regions: list[Region], rule: Rule, slice_number: int, slices: int, *, partial: bool) -> str:
     """`regions` are one finding's, largest first; `rule` decided the largest."""
-    region, values = regions[0], regions[0].attributes
+    region, values = regions[0], regions[0].descriptors
     size = millilitres(sum(part.volume_ml for part in regions), at_least=partial)
     parts, subject = (f" in {len(regions)} parts", "The largest") if regions[1:] else ("", "It")
     where = "in the midline" if region.side == "midline" else f"on the {region.side}"

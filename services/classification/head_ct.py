@@ -21,11 +21,11 @@ Judged = list[tuple[Region, Rule]]
 
 
 def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Models) -> Diagnosis:
-    rules = BleedRules.load(models.path(bleed_rules.FILE))
+    rules = BleedRules.from_bytes(models.read(bleed_rules.FILE))
     score = rules.score(segmentation.slab_scores[:, 0])
     regions = find_regions(outline.blood, volume, segmentation) if score >= rules.threshold else []
     regions.sort(key=lambda region: -region.volume_ml)
-    judged = [(region, rules.rule_for(region.attributes)) for region in regions]
+    judged = [(region, rules.rule_for(region.descriptors)) for region in regions]
     kept = [(region, rule) for region, rule in judged if rule.label != NOT_BLOOD]
 
     missing = missing_parts(volume, segmentation.anatomy)
@@ -76,14 +76,15 @@ def _finding(group: Judged, volume: Volume, *, partial: bool) -> Bleed:
     key_slice = volume.slice_of_slab(largest.key_slab)
     return Bleed(
         label=str(rule.label),
-        score=round(max(region.attributes["blood_score"] for region in regions), 4),
+        score=round(max(region.descriptors["blood_score"] for region in regions), 4),
         side=largest.side,
         explanation=explain(regions, rule, key_slice + 1, len(volume.slab_of_slice), partial=partial),
         volume_ml=round(sum(region.volume_ml for region in regions), 3),
         volume_is_lower_bound=partial,
         key_slice=key_slice,
-        mean_hu=round(largest.attributes["mean_hu"], 1),
+        mean_hu=round(largest.descriptors["mean_hu"], 1),
         rule=str(rule),
+        descriptors=[region.descriptors for region in regions],
         lesions=[
             Lesion(volume_ml=round(region.volume_ml, 3), key_slice=volume.slice_of_slab(region.key_slab))
             for region in regions
@@ -94,7 +95,7 @@ def _finding(group: Judged, volume: Volume, *, partial: bool) -> Bleed:
 def _rejected_candidate(volume: Volume, segmentation: Segmentation, judged: Judged) -> Reason:
     slab, why = int(segmentation.slab_scores[:, 0].argmax()), "no region could be outlined"
     if judged:
-        region, rule = max(judged, key=lambda pair: pair[0].attributes["blood_score"])
+        region, rule = max(judged, key=lambda pair: pair[0].descriptors["blood_score"])
         slab, why = region.key_slab, f"the region was rejected because {rule_in_words(rule)}"
     message = f"The network strongly suspects blood on slice {volume.slice_of_slab(slab) + 1}, but {why}."
     return Reason(code="rejected_candidate", message=message)

@@ -12,6 +12,7 @@ from services.cli.demo import demo
 from services.cli.evaluation.command import evaluate
 from services.cli.running.commands import run, serve
 from services.cli.segmenting import compare_command, segment_command
+from services.cli.teaching import mark_commands, model_commands
 from shared.errors import InputError
 
 
@@ -39,6 +40,9 @@ app.command()(serve)
 app.command()(run)
 app.command()(demo)
 app.command()(evaluate)
+app.add_typer(mark_commands.commands, name="mark")
+app.command()(model_commands.learn)
+app.add_typer(model_commands.commands, name="models")
 app.command()(segment_command.segment)
 app.command()(compare_command.compare)
 app.command()(regions.regions)

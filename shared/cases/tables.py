@@ -1,6 +1,19 @@
 """The schema. Times are seconds since 1970. A change here needs a migration."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, ForeignKey, Index, Integer, MetaData, String, Table
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+)
 from sqlalchemy import UniqueConstraint as Unique
 
 metadata = MetaData(
@@ -74,6 +87,39 @@ deliveries = Table(
     Column("failures", Integer, nullable=False),
     Column("last_error", String),
     Column("changed_at", Double, nullable=False),
+)
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("case_id", String, nullable=False, index=True),  # no foreign key: a mark outlives its case
+    Column("exam", String, nullable=False),
+    Column("record", JSON, nullable=False),  # a Mark
+    Column("made_at", Double, nullable=False),
+    Column("withdrawn_at", Double),
+)
+
+learnt_models = Table(
+    "learnt_models",
+    metadata,
+    Column("version", String, primary_key=True),
+    Column("file", String, nullable=False),
+    Column("basis", String, nullable=False),
+    Column("content", LargeBinary, nullable=False),
+    Column("lesson", JSON, nullable=False),
+    Column("made_at", Double, nullable=False),
+)
+
+promotions = Table(
+    "promotions",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("version", ForeignKey("learnt_models.version"), nullable=False),
+    Column("promoted_by", String, nullable=False),
+    Column("promoted_at", Double, nullable=False),
+    Column("rolled_back_by", String),
+    Column("rolled_back_at", Double),
 )
 
 jobs = Table(  # work that is not done yet

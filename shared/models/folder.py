@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,19 +13,29 @@ SHIPPED = Path(__file__).parent
 
 @dataclass(frozen=True)
 class Models:
-    """A file in `replacements` takes the place of the shipped one of the same name."""
+    """A file in `replacements` takes the place of the shipped one of the same name, and a promoted model of both."""
 
     replacements: Path | None = None
     threads: int | None = None
+    promoted: Mapping[str, bytes] = field(default_factory=dict)
 
     def path(self, name: str) -> Path:
         if self.replacements and (self.replacements / name).exists():
             return self.replacements / name
         return SHIPPED / name
 
+    def read(self, name: str) -> bytes:
+        return self.promoted.get(name) or _content(self.path(name))
+
+    def version_of(self, name: str) -> str:
+        return version_of(self.promoted[name]) if name in self.promoted else _file_version(self.path(name))
+
     def version(self, name: str) -> dict[str, str]:
-        """The entry for a report's `models`: the start of the file's SHA-256."""
-        return {Path(name).stem: _digest(self.path(name))}
+        """The entry for a report's `models`."""
+        return {Path(name).stem: self.version_of(name)}
+
+    def has(self, name: str, version: str) -> bool:
+        return self.path(name).exists() and self.version_of(name) == version
 
     def network(self, name: str) -> Any:
         """An ONNX Runtime session, opened once per process."""
@@ -35,9 +46,16 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def version_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
+_content = cache(Path.read_bytes)
+
+
 @cache
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+def _file_version(path: Path) -> str:
+    return version_of(path.read_bytes())
 
 
 @cache

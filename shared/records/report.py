@@ -26,6 +26,7 @@ class Finding(Record):
     score: float
     side: Side | None
     explanation: str
+    descriptors: list[dict[str, float]] = Field(default_factory=list)  # of each region, largest first; marks keep them
 
 
 class Measurement(Record):

@@ -7,6 +7,7 @@ from services.cli.exams import stage_module, stage_modules
 from shared.cases import jobs, revisions
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
+from shared.cases.learnt_models import in_use
 from shared.logs import log
 from shared.objects import ObjectStore
 from shared.queue.leases import Handler
@@ -34,7 +35,7 @@ class Stages:
 
     def _work(self, job: jobs.Job) -> None:
         case, current = revisions.load(self.database, job.subject)
-        given = (case.selection, originals_in(self.store), self.settings.models)
+        given = (case.selection, originals_in(self.store), in_use(self.database, self.settings.models))
         shelf = StoredShelf(self.store, f"work/{case.revision_id}", *given)
         if not current:
             self._move(job, case, "superseded")

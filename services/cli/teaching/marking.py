@@ -1,0 +1,91 @@
+"""An expert's word on a case, to a stored mark with its regions' descriptors."""
+
+import hashlib
+import uuid
+from datetime import UTC, datetime
+
+from services.classification.teaching.lessons import Pupil
+from services.cli.exams import stage_module
+from shared.cases import revisions, tables
+from shared.cases.arrivals import originals_in
+from shared.cases.database import Database
+from shared.cases.listing import list_cases
+from shared.cases.marks import add_mark
+from shared.errors import InputError
+from shared.models.folder import Models
+from shared.objects import ObjectStore
+from shared.records.case import Case
+from shared.records.marks import Example, Mark, MarkRequest, Point
+from shared.records.report import Finding, Report
+from shared.stages import STAGES, Shelf
+
+
+def pupil_of(exam: str) -> Pupil:
+    pupil: Pupil = stage_module("classification.teaching", exam)
+    return pupil
+
+
+def make_mark(database: Database, store: ObjectStore, models: Models, case_id: str, request: MarkRequest) -> Mark:
+    report = _report_to_mark(database, case_id, request)
+    exam, versions = str(report.exam), report.models
+    case, _ = revisions.load(database, f"{case_id}-{report.revision}")
+    if request.label and request.label not in pupil_of(exam).LABELS:
+        raise InputError(f"The label must be one of {', '.join(pupil_of(exam).LABELS)}.")
+    if request.point:
+        examples = [_missed(case, request.point, store, models).replace(label=request.label)]
+        versions = {
+            name: models.version_of(f"{name}.onnx") for name in versions if models.path(f"{name}.onnx").exists()
+        }
+    else:
+        examples = _of_finding(report.findings[request.finding or 0], request)
+    first = case.selection.images[0]
+    patient = hashlib.sha256((first.patient_id or first.study_key).encode(errors="replace")).hexdigest()[:16]
+    mark = Mark(
+        **dict(request) | {"revision": report.revision},
+        id=uuid.uuid4().hex[:12],
+        case_id=case_id,
+        at=datetime.now(UTC).isoformat(timespec="seconds"),
+        exam=exam,
+        models=versions,
+        examples=[example.replace(patient=patient) for example in examples],
+    )
+    add_mark(database, mark)
+    return mark
+
+
+def _report_to_mark(database: Database, case_id: str, request: MarkRequest) -> Report:
+    found = list_cases(database, tables.cases.c.id == case_id)
+    if not found:
+        raise InputError(f"There is no case {case_id}.")
+    if not found[0].report or found[0].report["outcome"] == "not_analysed":
+        raise InputError("The case has not been analysed, so there is nothing to mark.")
+    report = Report.model_validate(found[0].report)
+    if request.revision not in (None, report.revision):
+        raise InputError(f"The case is now at revision {report.revision}; look at that before marking it.")
+    if request.finding is not None and request.finding >= len(report.findings):
+        raise InputError(f"The case has {len(report.findings)} findings, counted from 0.")
+    return report
+
+
+def _of_finding(finding: Finding, request: MarkRequest) -> list[Example]:
+    """A rejection covers all of a finding's regions. Agreement covers the largest: a speck beside it may be wrong."""
+    if request.action == "reject":
+        return [
+            Example(patient="", label=None, claimed=finding.label, descriptors=each) for each in finding.descriptors
+        ]
+    label = request.label or finding.label
+    return [
+        Example(patient="", label=label, claimed=finding.label, descriptors=each) for each in finding.descriptors[:1]
+    ]
+
+
+def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> Example:
+    """The stages' records are not kept, so the case is read again."""
+    exam, shelf = str(case.selection.exam), Shelf(case.selection, originals_in(store), models, point)
+    try:
+        for stage in STAGES[1 : STAGES.index("classification")]:
+            shelf.put(shelf.call(stage_module(stage, exam).run))
+    except KeyError:
+        raise InputError("The case's images have been deleted, so no region can be grown in them.") from None
+    example: Example = shelf.call(pupil_of(exam).describe_point)
+    return example

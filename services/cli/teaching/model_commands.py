@@ -1,0 +1,124 @@
+"""`readroom learn` and `readroom models`."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from services.cli.listing import FormatOption, print_rows
+from services.cli.running.commands import DataDir
+from services.cli.teaching.site import By, Exam, open_site
+from shared.errors import InputError
+
+if TYPE_CHECKING:
+    from shared.records.marks import Lesson
+
+commands = typer.Typer(help="Promote or roll back what `readroom learn` made.", no_args_is_help=True)
+
+
+def learn(exam: Exam = "head_ct", data_dir: DataDir = None) -> None:
+    """Induce a new model from the marks, show what changed, and compare it with the one in use."""
+    from services.classification.teaching import lessons
+    from services.cli.teaching.marking import pupil_of
+    from shared.cases import learnt_models, tables
+    from shared.cases.marks import list_marks
+
+    site, pupil = open_site(data_dir), pupil_of(exam)
+    installed, marks = site.settings.models, list_marks(site.database, tables.marks.c.exam == exam)
+    content, lesson = lessons.learn(pupil, marks, installed, learnt_models.in_use(site.database, installed))
+    version = learnt_models.add_candidate(site.database, pupil.FILE, installed, content, lesson)
+    print(f"Model {version}, from {lesson.marks} marks, against model {lesson.replaces}, which is in use:\n")
+    _show(lesson)
+    if lesson.loses_sensitivity:
+        print("\nIt misses lesions that the model in use finds, so it cannot be promoted.")
+    else:
+        print(f"\nNothing has changed yet. To put it to use: readroom models promote {version} --by NAME")
+
+
+def _show(lesson: "Lesson") -> None:
+    print("\n".join([*(f"- {line}" for line in lesson.removed), *(f"+ {line}" for line in lesson.added)]))
+    print("\nOn patients that neither learnt from, old -> new:\n")
+    rows = [
+        {
+            "examples": each.source,
+            "patients": each.patients,
+            "lesions found": f"{each.old.found} -> {each.new.found} of {each.lesions}",
+            "lost": each.lost,
+            "named rightly": f"{each.old.named_rightly} -> {each.new.named_rightly}",
+            "false alarms": f"{each.old.false_alarms} -> {each.new.false_alarms} of {each.other_regions}",
+        }
+        for each in lesson.comparisons
+    ]
+    print_rows(list(rows[0]), rows, "table")
+
+
+@commands.command("list")
+def list_(data_dir: DataDir = None, output: FormatOption = "table") -> None:
+    """List the learnt models."""
+    from shared.cases.learnt_models import in_use, list_learnt
+
+    site = open_site(data_dir)
+    current = in_use(site.database, site.settings.models)
+    rows = [
+        {
+            "version": model.version,
+            "model": Path(model.file).stem,
+            "made": datetime.fromtimestamp(model.made_at, UTC).isoformat(timespec="seconds"),
+            "marks": model.lesson.marks,
+            "state": "in use"
+            if current.version_of(model.file) == model.version
+            else "loses sensitivity"
+            if model.lesson.loses_sensitivity
+            else "not in use",
+        }
+        for model in list_learnt(site.database)
+    ]
+    print_rows(["version", "model", "made", "marks", "state"], rows, output)
+
+
+@commands.command()
+def promote(version: str, by: By, data_dir: DataDir = None) -> None:
+    """Put a learnt model to use, from the next case on."""
+    from shared.cases import learnt_models
+
+    site = open_site(data_dir)
+    learnt_models.promote(site.database, site.settings.models, version, _person(by))
+    print(f"Model {version} is in use.")
+
+
+@commands.command()
+def rollback(by: By, exam: Exam = "head_ct", data_dir: DataDir = None) -> None:
+    """Go back to the model that was in use before the latest promotion."""
+    from services.cli.teaching.marking import pupil_of
+    from shared.cases import learnt_models
+
+    site, file = open_site(data_dir), pupil_of(exam).FILE
+    learnt_models.roll_back(site.database, site.settings.models, file, _person(by))
+    print(f"Model {learnt_models.in_use(site.database, site.settings.models).version_of(file)} is in use.")
+
+
+@commands.command()
+def export(
+    folder: Annotated[Path, typer.Argument(help="To give as READROOM_MODEL_DIR.")], data_dir: DataDir = None
+) -> None:
+    """Write the promoted models to a folder, for `analyze` and `evaluate`, which use no database."""
+    from shared.cases.learnt_models import in_use
+
+    site = open_site(data_dir)
+    promoted = in_use(site.database, site.settings.models).promoted
+    if not promoted:
+        raise InputError("No learnt model is in use.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, content in promoted.items():
+            (folder / name).write_bytes(content)
+            print(folder / name)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written: {error.strerror}") from None
+
+
+def _person(name: str) -> str:
+    if not name.strip():
+        raise InputError("--by must name the person who decides.")
+    return name.strip()

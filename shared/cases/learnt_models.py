@@ -1,0 +1,82 @@
+"""The models that a site has taught, and which of them is in use.
+
+Each grows from one installed file, its basis. After an upgrade that changes that file, it is no longer used.
+"""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from shared.cases.database import Database, upsert
+from shared.cases.tables import learnt_models, promotions
+from shared.errors import InputError
+from shared.models.folder import Models, version_of
+from shared.records.marks import Lesson
+
+
+@dataclass(frozen=True)
+class LearntModel:
+    version: str
+    file: str
+    basis: str
+    content: bytes
+    lesson: Lesson
+    made_at: float
+
+
+def add_candidate(database: Database, file: str, installed: Models, content: bytes, lesson: Lesson) -> str:
+    row = {"file": file, "basis": installed.version_of(file), "content": content, "made_at": time.time()}
+    with database.writing() as connection:
+        upsert(connection, learnt_models, {"version": version_of(content)}, row | {"lesson": lesson.model_dump()})
+    return version_of(content)
+
+
+def list_learnt(database: Database) -> list[LearntModel]:
+    with database.reading() as connection:
+        rows = connection.execute(learnt_models.select().order_by(learnt_models.c.made_at)).mappings()
+        return [LearntModel(**{**row, "lesson": Lesson.model_validate(row["lesson"])}) for row in rows]
+
+
+def in_use(database: Database, installed: Models) -> Models:
+    """The installed models, with each promoted one in its place."""
+    with database.reading() as connection:
+        return replace(installed, promoted={row.file: row.content for row in _standing(connection, installed)})
+
+
+def promote(database: Database, installed: Models, version: str, by: str) -> None:
+    model = next((model for model in list_learnt(database) if model.version == version), None)
+    if model is None:
+        raise InputError(f"There is no model {version}; `readroom models list` shows them.")
+    if model.lesson.loses_sensitivity:
+        raise InputError(
+            f"Model {version} misses lesions that {model.lesson.replaces} finds, so it cannot be promoted."
+        )
+    current = in_use(database, installed).version_of(model.file)
+    if current == version:
+        raise InputError(f"Model {version} is already in use.")
+    if (model.lesson.replaces, model.basis) != (current, installed.version_of(model.file)):
+        raise InputError(f"Model {version} was not compared with the one now in use; run `readroom learn` again.")
+    with database.writing() as connection:
+        connection.execute(promotions.insert(), {"version": version, "promoted_by": by, "promoted_at": time.time()})
+
+
+def roll_back(database: Database, installed: Models, file: str, by: str) -> None:
+    """Undo the latest promotion that still stands."""
+    with database.writing() as connection:
+        standing = [row for row in _standing(connection, installed) if row.file == file]
+        if not standing:
+            raise InputError("The installed model is in use; there is nothing to roll back.")
+        undo = {"rolled_back_by": by, "rolled_back_at": time.time()}
+        connection.execute(promotions.update().where(promotions.c.id == standing[-1].id), undo)
+
+
+def _standing(connection: Connection, installed: Models) -> list[Any]:
+    query = (
+        select(promotions.c.id, learnt_models.c["file", "basis", "content"])
+        .join(learnt_models)
+        .where(promotions.c.rolled_back_at.is_(None))
+        .order_by(promotions.c.id)
+    )
+    return [row for row in connection.execute(query) if row.basis == installed.version_of(row.file)]
