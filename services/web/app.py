@@ -9,6 +9,8 @@ from flask import Flask, Response, jsonify, request
 from werkzeug.exceptions import HTTPException
 
 from services.web.cases_api import cases_api
+from services.web.docs_page import docs_blueprint
+from services.web.openapi import PROBLEM, documented, operation_of
 from shared.cases.database import Database
 from shared.errors import InputError, UnavailableError
 from shared.logs import fault, log
@@ -28,9 +30,9 @@ def create_app(settings: Settings, database: Database, store: ObjectStore) -> Fl
     @app.before_request
     def authenticate() -> Response | None:
         scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-        if request.endpoint == "health" or (
-            scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode("latin-1"), token)
-        ):
+        operation = operation_of(app.view_functions.get(request.endpoint or ""))
+        is_public = "docs" in request.blueprints or (operation and operation.public)
+        if is_public or (scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode("latin-1"), token)):
             return None
         response = problem(401, "Send the API token as `Authorization: Bearer TOKEN`.")
         response.headers["WWW-Authenticate"] = "Bearer"
@@ -42,17 +44,20 @@ def create_app(settings: Settings, database: Database, store: ObjectStore) -> Fl
         return response
 
     @app.get("/healthz")
+    @documented(replies={200: {"application/json": {"type": "object"}}}, public=True)
     def health() -> dict[str, str]:
+        """Whether the service is up."""
         return {"status": "ok"}
 
     app.register_blueprint(cases_api(database, store))
+    app.register_blueprint(docs_blueprint(app))
     app.register_error_handler(Exception, _as_problem)
     return app
 
 
 def problem(status: int, detail: str) -> Response:
     response = jsonify(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    response.status_code, response.mimetype = status, "application/problem+json"
+    response.status_code, response.mimetype = status, PROBLEM
     return response
 
 

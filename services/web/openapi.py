@@ -1,0 +1,180 @@
+"""Routes say what they take and give, and the OpenAPI document is made from that:
+
+@api.post("/<case_id>/notes")
+@documented(body=Note, replies={201: Note}, errors={404: "There is no such case."})
+def add_note(case_id: str) -> tuple[dict[str, Any], int]:
+    '''Add a note. The docstring's first line is the summary, and the rest the description.'''
+    note = read_body(Note)
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+from flask import Flask, abort, request
+from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue, models_json_schema
+
+from shared.records.report import NOTICE
+
+Model = TypeVar("Model", bound=BaseModel)
+View = TypeVar("View", bound=Callable[..., Any])
+# A model stands for JSON. A mapping gives each media type its model, or a JSON Schema.
+Content = type[BaseModel] | Mapping[str, type[BaseModel] | dict[str, Any]]
+
+BYTES = {"type": "string", "format": "binary"}
+PROBLEM = "application/problem+json"
+PATH_PARAMETER = re.compile(r"<(?:(\w+):)?(\w+)>")
+MAX_JSON_BYTES = 1024**2
+
+
+class Problem(BaseModel):
+    """An error, as in RFC 9457."""
+
+    title: str
+    status: int
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    replies: Mapping[int, Content | None]
+    errors: Mapping[int, str] = field(default_factory=dict)  # beyond those that any route of its kind can give
+    query: type[BaseModel] | None = None
+    body: Content | None = None
+    public: bool = False  # needs no token
+
+    def __call__(self, view: View) -> View:
+        view.__dict__["operation"] = self
+        return view
+
+
+documented = Operation
+
+
+def operation_of(view: Callable[..., Any] | None) -> Operation | None:
+    return getattr(view, "operation", None)
+
+
+def read_query(model: type[Model]) -> Model:
+    if repeated := [name for name, values in request.args.lists() if len(values) > 1]:
+        abort(400, f"`{repeated[0]}` is given more than once.")
+    return _valid(lambda: model.model_validate(request.args.to_dict()))
+
+
+def read_body(model: type[Model]) -> Model:
+    if not request.is_json:
+        abort(415, "Send JSON, with `Content-Type: application/json`.")
+    request.max_content_length = MAX_JSON_BYTES
+    return _valid(lambda: model.model_validate_json(request.get_data(), strict=True))
+
+
+def _valid(validate: Callable[[], Model]) -> Model:
+    try:
+        return validate()
+    except ValidationError as error:
+        faults = [
+            "".join(f"`{part}`: " for part in fault["loc"]) + fault["msg"].removeprefix("Value error, ")
+            for fault in error.errors()[:5]
+        ]
+        abort(400, "; ".join(faults))
+
+
+class _Schemas(GenerateJsonSchema):
+    def field_title_should_be_set(self, _: Any) -> bool:
+        return False
+
+
+class _QuerySchemas(_Schemas):
+    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
+        """A parameter may be absent, but cannot be null."""
+        return self.generate_inner(schema["schema"])
+
+
+def openapi_document(app: Flask) -> dict[str, Any]:
+    paths: dict[str, dict[str, Any]] = {}
+    uses: list[tuple[tuple[type[BaseModel], JsonSchemaMode], dict[str, Any]]] = []
+
+    def media_types(content: Content | None, mode: JsonSchemaMode) -> dict[str, Any]:
+        by_type = {"application/json": content} if isinstance(content, type) else content or {}
+        described: dict[str, Any] = {name: {"schema": schema} for name, schema in by_type.items()}
+        uses.extend(
+            ((entry["schema"], mode), entry) for entry in described.values() if inspect.isclass(entry["schema"])
+        )
+        return {"content": described} if described else {}
+
+    for rule in app.url_map.iter_rules():
+        view = app.view_functions[rule.endpoint]
+        if not (operation := operation_of(view)):
+            continue
+        summary, _, description = (inspect.getdoc(view) or "").partition("\n")
+        responses = {
+            str(status): {"description": HTTPStatus(status).phrase, **media_types(content, "serialization")}
+            for status, content in operation.replies.items()
+        }
+        for status, meaning in sorted(_errors(operation, bool(rule.arguments)).items()):
+            responses[str(status)] = {"description": meaning, **media_types({PROBLEM: Problem}, "serialization")}
+        entry = {
+            "operationId": rule.endpoint.replace(".", "_"),
+            "tags": [rule.endpoint.rpartition(".")[0] or "service"],
+            "summary": summary.rstrip("."),
+            "description": description.strip(),
+            "parameters": _parameters(rule.rule, operation.query),
+            "responses": responses,
+            **({"security": []} if operation.public else {}),
+        }
+        if operation.body:
+            entry["requestBody"] = {"required": True, **media_types(operation.body, "validation")}
+        for method in sorted((rule.methods or set()) - {"HEAD", "OPTIONS"}):
+            paths.setdefault(PATH_PARAMETER.sub(r"{\2}", rule.rule), {})[method.lower()] = entry
+
+    references, definitions = models_json_schema(
+        list(dict.fromkeys(key for key, _ in uses)),
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_Schemas,
+    )
+    for key, use in uses:
+        use["schema"] = references[key]
+    return {
+        "openapi": "3.1.0",
+        "info": {
+            "title": "Readroom",
+            "version": version("readroom"),
+            "description": f"An automatic first read of head CTs and dental X-rays. {NOTICE}",
+        },
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            "schemas": definitions["$defs"],
+        },
+    }
+
+
+def _errors(operation: Operation, has_path_parameters: bool) -> dict[int, str]:
+    common = [
+        (400, "The request is malformed.", operation.query or operation.body),
+        (401, "The token is missing or wrong.", not operation.public),
+        (404, "There is no such thing.", has_path_parameters),
+        (413, "The request is past a limit on size.", operation.body),
+        (415, "The body is of another media type.", operation.body),
+        (503, "A store or a peer is down, full or busy. Retry after `Retry-After` seconds.", not operation.public),
+    ]
+    return {status: meaning for status, meaning, applies in common if applies} | dict(operation.errors)
+
+
+def _parameters(path: str, query: type[BaseModel] | None) -> list[dict[str, Any]]:
+    parameters: list[dict[str, Any]] = [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "integer" if kind == "int" else "string"}}
+        for kind, name in PATH_PARAMETER.findall(path)
+    ]
+    fields = query.model_json_schema(schema_generator=_QuerySchemas) if query else {}
+    for name, schema in fields.get("properties", {}).items():
+        told = {"required": name in fields.get("required", ()), "description": schema.pop("description", "")}
+        schema = {key: value for key, value in schema.items() if value is not None}
+        parameters.append({"name": name, "in": "query", **told, "schema": schema})
+    return parameters
