@@ -18,6 +18,7 @@ WHOLE_HEAD_MM = tuple(np.arange(36) * 5.0 - 92.5)
 class Haematoma:
     centre_mm: Point = (30.0, -6.0, 8.0)
     radii_mm: Point = (13.0, 19.0, 14.0)
+    hu: float = 64.0
 
     @property
     def volume_ml(self) -> float:
@@ -50,7 +51,7 @@ def head_hu(points: Sequence[NDArray[np.float32]], bleed: Haematoma | None) -> N
     if bleed:
         inside = _depth_mm(points, bleed.centre_mm, bleed.radii_mm)
         paint(np.minimum(inside + 4, depth - 2), 20, edge_mm=4)  # oedema
-        paint(np.minimum(inside, depth), 64, edge_mm=1.5)
+        paint(np.minimum(inside, depth), bleed.hu, edge_mm=1.5)
     return hu
 
 

@@ -39,10 +39,14 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
 
 def web(settings: Settings, ready: Ready) -> None:
     from services.cli.segmenting.uploads import describe_methods, segment_upload
+    from services.cli.teaching.marking import make_mark
     from services.web.app import create_app
+    from services.web.marks_api import marks_api
     from services.web.segment_api import segment_blueprint
     from services.web.server import serve_http
 
-    app = create_app(settings, Database(settings.database), open_store(settings.store))
+    database, store = Database(settings.database), open_store(settings.store)
+    app = create_app(settings, database, store)
+    app.register_blueprint(marks_api(database, partial(make_mark, database, store, settings.models)))
     app.register_blueprint(segment_blueprint(segment_upload, describe_methods))
     serve_http(app, settings, ready)

@@ -1,0 +1,123 @@
+"""What each part of the head CT read earns: `python -m benchmarks.head_ct_parts LABELLED_FOLDER`.
+
+LABELLED_FOLDER holds `train`, `tune` and `test`, each with a folder `ct-ich` as for `readroom evaluate`. The classical
+path learns its tree from the first two; every figure is from `test`. The second table compares ID3 with the KD-Tree
+on the shipped region examples.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from scipy import ndimage
+
+from services.classification import bleed_rules
+from services.classification import head_ct as classification
+from services.classification.bleed_regions import describe_regions
+from services.classification.bleed_rules import NOT_BLOOD, BleedRules
+from services.classification.bleed_wording import ATTRIBUTES
+from services.classification.kd_tree import KDTree
+from services.cli.analysis.reading import readings_of
+from services.cli.evaluation.head_ct_labels import read_labels
+from services.cli.evaluation.statistics import mean
+from services.clustering import head_ct as clustering
+from services.preprocessing import head_ct as preprocessing
+from services.segmentation.skull import find_anatomy
+from shared.imaging.growing import grow
+from shared.logs import silence_image_libraries
+from shared.models.folder import Models
+from shared.records.head_ct import CoarseMap, Segmentation
+from shared.records.marks import ShippedExamples
+from training.head_ct.rules import examples_of, fit_tree, segmented, true_mask
+
+CLASSICAL = [name for name in ATTRIBUTES if not name.endswith("_score")]
+SMALLEST_MM2 = 25
+
+
+def classical_regions(volume):
+    """Regions grown inside the skull, from pixels 20 HU above the brain, over those 13 HU above it."""
+    anatomy, parts = find_anatomy(volume), []
+    for slab, hu in enumerate(volume.hu):
+        smooth = ndimage.gaussian_filter(np.clip(hu, 0, 110).astype(np.float32), 1.0) - anatomy.brain_hu
+        near_bone = ndimage.maximum_filter(hu > 110, 5)
+        rows, columns = np.nonzero((smooth > 13) & ~near_bone)
+        inside = np.zeros(hu.shape, bool)
+        inside[rows, columns] = anatomy.depth_mm.at(np.full_like(rows, slab), rows, columns) >= 0
+        pieces, _ = ndimage.label(grow(smooth, smooth > 20, 6, inside))
+        for rows, columns in ndimage.value_indices(pieces, ignore_value=0).values():
+            if len(rows) * volume.pixel_mm2 >= SMALLEST_MM2:
+                parts.append((np.full_like(rows, slab), rows, columns))
+    blank = Segmentation(
+        anatomy=anatomy,
+        blood=np.zeros(volume.hu.shape, np.uint8),
+        subtypes=CoarseMap(values=np.zeros((len(volume.hu), 5, 1, 1)), box=anatomy.depth_mm.box),
+        slab_scores=np.zeros((len(volume.hu), 6), np.float32),
+        models={},
+    )
+    return describe_regions(parts, volume, blank)
+
+
+def classical_tree(labelled):
+    examples = []
+    for scan in read_labels(labelled / "train/ct-ich") + read_labels(labelled / "tune/ct-ich"):
+        reading = next(readings_of([str(scan.path)]))
+        volume = preprocessing.run(reading.case.selection, reading.originals)
+        examples += examples_of(scan, classical_regions(volume), true_mask(scan, volume))
+    return fit_tree(examples, CLASSICAL)
+
+
+def masks_of(volume, maps, tree, models):
+    classical = np.zeros(volume.hu.shape, bool)
+    for region in classical_regions(volume):
+        classical[region.voxels] = tree.predict([[region.descriptors[name] for name in CLASSICAL]])[0] != NOT_BLOOD
+    outline = clustering.run(volume, maps)
+    return {
+        "Classical path alone": classical,
+        "Network alone": maps.blood > 127,
+        "Network and clustering": outline.blood,
+        "Network, clustering and rules": classification.run(volume, maps, outline, models).mask > 0,
+    }
+
+
+def parts_table(labelled, models):
+    tree, dice, alarms = classical_tree(labelled), {}, {}
+    for scan in read_labels(labelled / "test/ct-ich"):
+        volume, maps = segmented(scan, models)
+        for name, found in masks_of(volume, maps, tree, models).items():
+            if scan.bleeds:
+                true = true_mask(scan, volume) > 0
+                dice.setdefault(name, []).append(2 * (found & true).sum() / (found.sum() + true.sum()))
+            alarms.setdefault((name, scan.bleeds), []).append(found.any())
+    print("| Path | Dice per bleeding scan | Bleeding scans with an outline | Normal scans with an outline |")
+    print("|---|---|---|---|")
+    for name, values in dice.items():
+        [figure] = mean(name, values)
+        counts = [f"{sum(alarms[name, bleeds])} of {len(alarms[name, bleeds])}" for bleeds in (True, False)]
+        print(f"| {name} | {figure.value:.3f} ({figure.low:.2f}-{figure.high:.2f}) | {' | '.join(counts)} |")
+
+
+def classifiers_table(models):
+    examples = ShippedExamples.model_validate_json(models.read(bleed_rules.EXAMPLES_FILE))
+    tree = BleedRules.from_bytes(models.read(bleed_rules.FILE)).tree
+
+    def table(part):
+        rows = [[example.descriptors[name] for name in tree.attributes] for example in part]
+        return rows, np.array([example.label or NOT_BLOOD for example in part])
+
+    rows, truth = table(examples.held_out)
+    blood = truth != NOT_BLOOD
+    print(f"\n| Classifier | Right, of {len(truth)} regions | Blood kept, of {blood.sum()} | Others rejected |")
+    print("|---|---|---|---|")
+    forest = KDTree(trees=20).fit(*table(examples.learning))
+    for name, classifier in (("ID3", tree), ("KD-Tree forest of 20", forest)):
+        answers = classifier.predict(rows)
+        kept = answers != NOT_BLOOD
+        print(f"| {name} | {np.sum(answers == truth)} | {kept[blood].sum()} | {np.sum(~kept[~blood])} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("labelled", type=Path)
+    silence_image_libraries()
+    parts_table(parser.parse_args().labelled, Models())
+    classifiers_table(Models())
