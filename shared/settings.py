@@ -20,29 +20,13 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
+from shared.destinations import AE_TITLE, Destination, DicomAddress, DicomDestination
 from shared.errors import InputError
 from shared.models.folder import Models
 from shared.settings_file import describe_fault, read_settings_file
 
 SECRETS = Path("/run/secrets/readroom")
 IN_PROCESS_BROKER = "memory://"
-AE_TITLE = r"[ -\[\]-~]{1,16}"
-
-
-class DicomAddress(NamedTuple):
-    ae_title: str
-    host: str
-    port: int
-
-    @classmethod
-    def parse(cls, text: str) -> Self:
-        match = re.fullmatch(rf"({AE_TITLE})@\[?([^\s@\[\]]+)\]?:(\d{{1,5}})", text.strip())
-        if not match or not 0 < int(match[3]) < 65536:
-            raise ValueError(f"{text!r} is not of the form AE_TITLE@HOST:PORT")
-        return cls(match[1], match[2], int(match[3]))
-
-    def __str__(self) -> str:
-        return f"{self.ae_title}@{self.host}:{self.port}"
 
 
 class Caller(NamedTuple):
@@ -106,6 +90,8 @@ class Settings(BaseSettings):
     ae_title: str = Field("READROOM", pattern=f"^{AE_TITLE}$")
     api_token: SecretStr | None = None
     send_to: Annotated[list[DicomAddress], NoDecode] = Field(default_factory=list)
+    destinations: list[Destination] = []
+    silent: bool = False
 
     allowed_callers: Annotated[list[Annotated[Caller, _parsed(Caller)]], NoDecode, BeforeValidator(_listed)] = []
     dicom_tls_cert_file: FilePath | None = None
@@ -137,6 +123,12 @@ class Settings(BaseSettings):
             raise ValueError("dicom_tls_key_file needs dicom_tls_cert_file")
         if self.dicom_tls_ca_file and not (self.dicom_tls_cert_file or self.fetch_tls):
             raise ValueError("dicom_tls_ca_file needs dicom_tls_cert_file, without which the listener has no TLS")
+        return self
+
+    @model_validator(mode="after")
+    def _distinct_destinations(self) -> Self:
+        if len(self.all_destinations) < len(self.send_to) + len(self.destinations):
+            raise ValueError("two destinations have the same name")
         return self
 
     @field_validator("character_sets")
@@ -176,6 +168,12 @@ class Settings(BaseSettings):
         if url and not re.fullmatch(pattern, url.get_secret_value()):
             raise ValueError(f"expected {form}")
         return url
+
+    @property
+    def all_destinations(self) -> dict[str, Destination]:
+        """By name. An entry of `send_to` is a DICOM destination that is named after its address."""
+        plain = [DicomDestination(name=str(address), address=address) for address in self.send_to]
+        return {destination.name: destination for destination in (*plain, *self.destinations)}
 
     @property
     def embedded(self) -> bool:

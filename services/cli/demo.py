@@ -29,7 +29,7 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
 
     from services.cli.phantoms.head_ct import Haematoma, head_series
     from services.reporting.c_store import c_store
-    from shared.settings import DicomAddress
+    from shared.destinations import DicomAddress
 
     studies = {"head-ct": ("a drawn head CT with a bleed", lambda: head_series(Haematoma()))}
     out.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,161 @@
+"""Where results and alerts go, as the settings describe it."""
+
+import re
+import ssl
+from typing import Annotated, Any, Literal, NamedTuple, Self, get_args
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    FilePath,
+    HttpUrl,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
+
+AE_TITLE = r"[ -\[\]-~]{1,16}"
+
+Output = Literal["overview", "segmentation", "measurements", "pdf"]
+OUTPUTS: tuple[Output, ...] = get_args(Output)
+
+
+def file_of(output: str) -> str:
+    return f"{output}.dcm"
+
+
+class DicomAddress(NamedTuple):
+    ae_title: str
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        match = re.fullmatch(rf"({AE_TITLE})@\[?([^\s@\[\]]+)\]?:(\d{{1,5}})", text.strip())
+        if not match or not 0 < int(match[3]) < 65536:
+            raise ValueError(f"{text!r} is not of the form AE_TITLE@HOST:PORT")
+        return cls(match[1], match[2], int(match[3]))
+
+    def __str__(self) -> str:
+        return f"{self.ae_title}@{self.host}:{self.port}"
+
+
+class Peer(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str = Field(min_length=1)  # waiting deliveries are filed under it, so an address can be corrected
+    timeout_s: float = Field(30, gt=0, le=120)
+    ca_file: FilePath | None = None
+    cert_file: FilePath | None = None
+    key_file: FilePath | None = None
+
+    @property
+    def encrypted(self) -> bool:
+        raise NotImplementedError
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        """The peer's certificate and host name are always checked."""
+        if not self.encrypted:
+            return None
+        context = ssl.create_default_context(cafile=self.ca_file)
+        if self.cert_file:
+            context.load_cert_chain(self.cert_file, self.key_file, password="")
+        return context
+
+    @model_validator(mode="after")
+    def _usable_tls(self) -> Self:
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file needs cert_file")
+        if self.ca_file or self.cert_file:
+            if not self.encrypted:
+                raise ValueError("ca_file and cert_file need `tls = true`, or an https URL")
+            try:
+                self.tls_context()
+            except OSError:
+                raise ValueError("ca_file, cert_file and key_file must be readable PEM, with no password") from None
+        return self
+
+
+class SocketPeer(Peer):
+    tls: bool = False
+
+    @property
+    def encrypted(self) -> bool:
+        return self.tls
+
+
+class HttpPeer(Peer):
+    url: HttpUrl
+
+    @property
+    def encrypted(self) -> bool:
+        return self.url.scheme == "https"
+
+    @field_validator("url")
+    @classmethod
+    def _no_password(cls, url: HttpUrl) -> HttpUrl:
+        if url.username or url.password:
+            raise ValueError("a URL must not hold a user name or password")
+        return url
+
+
+class Archive(Peer):
+    """A destination for DICOM objects. The others get alerts."""
+
+    send: list[Output] = Field(list(OUTPUTS[:3]), min_length=1)
+
+
+class DicomDestination(Archive, SocketPeer):
+    kind: Literal["dicom"] = "dicom"
+    address: DicomAddress
+
+    @field_validator("address", mode="before")
+    @classmethod
+    def _parsed(cls, value: Any) -> DicomAddress:
+        return DicomAddress.parse(str(value))
+
+
+class DicomWebDestination(Archive, HttpPeer):
+    kind: Literal["dicomweb"] = "dicomweb"
+    token: SecretStr | None = None
+    username: str | None = None
+    password: SecretStr = SecretStr("")
+
+    @field_validator("token")
+    @classmethod
+    def _fits_a_header(cls, token: SecretStr | None) -> SecretStr | None:
+        if token and not re.fullmatch(r"[!-~]+", token.get_secret_value()):
+            raise ValueError("a token is ASCII, without spaces or line breaks")
+        return token
+
+
+class Hl7Destination(SocketPeer):
+    kind: Literal["hl7"] = "hl7"
+    host: str = Field(min_length=1)
+    port: int = Field(ge=1, le=65535)
+    sending_facility: str = ""
+    receiving_application: str = ""
+    receiving_facility: str = ""
+
+
+class WebhookDestination(HttpPeer):
+    kind: Literal["webhook"] = "webhook"
+    secret: SecretStr
+    include_patient: bool = False
+
+    @field_validator("secret")
+    @classmethod
+    def _long_enough(cls, secret: SecretStr) -> SecretStr:
+        if len(secret) < 16:
+            raise ValueError("the secret needs at least 16 characters")
+        return secret
+
+
+Destination = Annotated[
+    DicomDestination | DicomWebDestination | Hl7Destination | WebhookDestination,
+    Discriminator(
+        "kind", custom_error_type="kind", custom_error_message='`kind` must be "dicom", "dicomweb", "hl7" or "webhook"'
+    ),
+]
