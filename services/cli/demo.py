@@ -28,8 +28,8 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
     from PIL import Image
 
     from services.cli.phantoms.head_ct import Haematoma, head_series
-    from services.reporting.c_store import c_store
-    from shared.destinations import DicomAddress
+    from services.reporting.sending import c_store
+    from shared.destinations import DicomAddress, DicomDestination
 
     studies = {"head-ct": ("a drawn head CT with a bleed", lambda: head_series(Haematoma()))}
     out.mkdir(parents=True, exist_ok=True)
@@ -37,7 +37,9 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
     with _pacs() as (pacs_port, received), _readroom(pacs_port, out / "readroom.log") as dicom_port:
         for name, (description, draw) in studies.items():
             print(f"\nPushing {description} over DICOM.", flush=True)
-            c_store(draw(), PACS, DicomAddress("READROOM", HOST, dicom_port))
+            c_store.send(
+                DicomDestination(name="Readroom", address=DicomAddress("READROOM", HOST, dicom_port)), PACS, draw()
+            )
             sent = time.monotonic()
             try:
                 result = received.get(timeout=PATIENCE_S)

@@ -1,100 +1,147 @@
-"""Which results go to the PACS, and when. A delivery is retried for as long as it takes."""
+"""Sending what is due to one destination, for as long as it takes."""
 
 import time
-import uuid
 from typing import Any
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import exists, select
 
-from services.reporting.c_store import c_store
+from services.reporting.on_demand import StoredResults
+from services.reporting.sending import c_store, mllp, stow, webhook
+from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError
+from services.reporting.timing import hold_s, is_needless
 from shared.cases import jobs, tables
-from shared.cases.database import Database
-from shared.cases.revisions import result_key
+from shared.cases.deliveries import ALERT, STAGE
 from shared.cases.tables import cases, deliveries, revisions, studies
-from shared.errors import UnavailableError
+from shared.destinations import Archive, Destination, DicomDestination, DicomWebDestination, Hl7Destination, file_of
 from shared.imaging.dicom import read_dataset
 from shared.logs import log
-from shared.objects import ObjectStore
-from shared.settings import DicomAddress, Settings
+from shared.queue.leases import run_job
+from shared.records.report import Verdict
+from shared.settings import Settings
 
-STAGE = "delivery"
+URGENT = ("overview", ALERT)
 LONGEST_PAUSE_S = 20
-UNCERTAIN = ("inconclusive", "not_analysed")
+LONGEST_PAUSE_OF_THE_REST_S = 300
 
 
-def request_deliveries(connection: Connection, revision_id: str, files: list[str], to: list[DicomAddress]) -> None:
-    for destination in to if any(name.endswith(".dcm") for name in files) else []:
-        row = {"id": uuid.uuid4().hex, "revision_id": revision_id, "destination": str(destination)}
-        connection.execute(deliveries.insert(), row | {"state": "waiting", "failures": 0, "changed_at": time.time()})
-        jobs.schedule(connection, STAGE, row["id"])
+class Courier:
+    """Works on a thread of its own. An archive has two, so that no picture waits behind another kind of object."""
 
+    def __init__(self, settings: Settings, results: StoredResults, destination: Destination, *, urgent: bool) -> None:
+        self._settings, self._results, self._database = settings, results, results.database
+        self._to, self._urgent = destination, urgent
+        self._outages, self._resume_at = 0, 0.0
+        self.every_s = 0.05 if urgent else 0.25
 
-def deliver(settings: Settings, database: Database, store: ObjectStore, job: jobs.Job) -> None:
-    with database.reading() as connection:
-        delivery = connection.execute(
-            select(deliveries, revisions.c["case_id", "number", "report", "files"])
-            .add_columns(cases.c["study_id", "revision", "retired"], studies.c["last_image_at", "uploaded"])
-            .select_from(deliveries.join(revisions).join(cases).join(studies))
-            .where(deliveries.c.id == job.subject)
-        ).one()
-        needless = _is_needless(connection, delivery)
-        hold_s = _hold_s(connection, delivery, settings.hold_s)
-    if needless:
-        _conclude(database, job, "withdrawn")
-    elif hold_s > 0:
-        with database.writing() as connection:
-            jobs.release(connection, job, min(hold_s, 2), refund=True)  # an upload may end the wait early
-    else:
-        _send(settings, database, store, job, delivery)
+    def send_due(self) -> None:
+        last = None  # the same one twice means that the database takes no writes
+        while time.monotonic() >= self._resume_at and (delivery_id := self._next()) and delivery_id != last:
+            last = delivery_id
+            run_job(self._database, STAGE, delivery_id, self._deliver, self._settings.lease_s)
 
+    def _next(self) -> str | None:
+        queued, picture = tables.jobs, deliveries.alias()
+        picture_untried = exists().where(
+            picture.c.revision_id == deliveries.c.revision_id,
+            picture.c.destination == self._to.name,
+            (picture.c.output == "overview") & (picture.c.state == "waiting") & (picture.c.failures == 0),
+        )
+        is_urgent = deliveries.c.output.in_(URGENT)
+        query = (
+            select(deliveries.c.id)
+            .join(queued, (queued.c.stage == STAGE) & (queued.c.subject == deliveries.c.id))
+            .where(queued.c.due_at <= time.time(), deliveries.c.destination == self._to.name)
+            .where(is_urgent if self._urgent else ~is_urgent & ~picture_untried)
+            .order_by(queued.c.due_at)
+            .limit(1)
+        )
+        with self._database.reading() as connection:
+            return connection.scalar(query)
 
-def _is_needless(connection: Connection, delivery: Any) -> bool:
-    """A later result has replaced this one, or the PACS already has a positive from this partial scan."""
-    of_case = revisions.c.case_id == delivery.case_id
-    replaced = exists().where(of_case, revisions.c.number > delivery.number, revisions.c.report.is_not(None))
-    if delivery.retired or connection.scalar(select(replaced)):
-        return True
-    last_sent = (
-        select(revisions.c.report)
-        .join(deliveries)
-        .where(of_case, deliveries.c.destination == delivery.destination, deliveries.c.state == "sent")
-        .order_by(revisions.c.number.desc())
-    )
-    return all(
-        report and report["outcome"] == "suspected" and report["partial"]
-        for report in (delivery.report, connection.scalar(last_sent))
-    )
+    def _deliver(self, job: jobs.Job) -> None:
+        with self._database.reading() as connection:
+            delivery = connection.execute(
+                select(deliveries, revisions.c["case_id", "number", "report"])
+                .add_columns(cases.c["study_id", "revision", "retired"], studies.c["last_image_at", "uploaded"])
+                .select_from(deliveries.join(revisions).join(cases).join(studies))
+                .where(deliveries.c.id == job.subject)
+            ).one()
+            needless, wait_s = is_needless(connection, delivery), hold_s(connection, delivery, self._settings.hold_s)
+        if needless or (delivery.output == ALERT) == isinstance(self._to, Archive):  # its name may have changed hands
+            self._conclude(job, "withdrawn")
+        elif job.exhausted:
+            self._conclude(job, "failed", "Readroom could not make it; the log says where")
+        elif wait_s > 0:
+            with self._database.writing() as connection:
+                jobs.release(connection, job, min(wait_s, 2), refund=True)  # an upload may end the wait early
+        else:
+            self._attempt(job, delivery)
 
+    def _attempt(self, job: jobs.Job, delivery: Any) -> None:
+        about = {"case": delivery.case_id, "destination": self._to.name, "output": delivery.output}
+        try:
+            self._send(delivery)
+        except NotTakenError as error:
+            log.warning("delivery failed", **about, cause=str(error))
+            if isinstance(error, UnreachableError):
+                self._pause(job, str(error))
+                return
+            if isinstance(error, RefusedError):
+                self._conclude(job, "refused", str(error))
+            else:
+                self._retry_later(job, delivery.failures, str(error))
+        else:
+            self._conclude(job, "sent")
+            log.info("delivered", **about)
+        self._outages = 0
 
-def _hold_s(connection: Connection, delivery: Any, quiet_s: float) -> float:
-    """An uncertain result waits, since better images may follow. None but a positive leaves while they are read."""
-    if delivery.report["outcome"] != "suspected" and delivery.revision > delivery.number:
-        return 1
-    if delivery.report["outcome"] not in UNCERTAIN:
-        return 0
-    arriving = exists().where(tables.jobs.c.stage == "ingestion", tables.jobs.c.subject == delivery.study_id)
-    if connection.scalar(select(arriving)):
-        return 1
-    return 0 if delivery.uploaded else float(delivery.last_image_at + quiet_s - time.time())
+    def _send(self, delivery: Any) -> None:
+        to, results = self._to, self._results
+        if isinstance(to, DicomDestination | DicomWebDestination):
+            data = results.file(delivery.revision_id, file_of(delivery.output))
+            if isinstance(to, DicomDestination):
+                c_store.send(to, self._settings.ae_title, [read_dataset(data)])
+            else:
+                stow.send(to, data)
+        else:
+            finished = results.finished(delivery.revision_id, Verdict.model_validate(delivery.verdict))
+            if isinstance(to, Hl7Destination):
+                mllp.send(to, delivery.id, finished)
+            else:
+                webhook.send(to, delivery.id, finished)
 
+    def _pause(self, job: jobs.Job, cause: str) -> None:
+        """The whole destination waits, so that an outage costs one attempt per pause, however long the backlog."""
+        self._resume_at = time.monotonic() + _backoff_s(self._outages, LONGEST_PAUSE_S)
+        self._outages += 1
+        unaware = (deliveries.c.state == "waiting") & deliveries.c.last_error.is_distinct_from(cause)
+        with self._database.writing() as connection:
+            jobs.release(connection, job, 0, refund=True)
+            connection.execute(
+                deliveries.update().where(deliveries.c.destination == self._to.name, unaware), {"last_error": cause}
+            )
 
-def _send(settings: Settings, database: Database, store: ObjectStore, job: jobs.Job, delivery: Any) -> None:
-    names = [name for name in delivery.files if name.endswith(".dcm")]
-    objects = [read_dataset(store.get(result_key(delivery.revision_id, name))) for name in names]
-    try:
-        c_store(objects, settings.ae_title, DicomAddress.parse(delivery.destination))
-    except UnavailableError as error:
-        log.warning("delivery failed", case=delivery.case_id, destination=delivery.destination, cause=str(error))
-        failure = {"failures": delivery.failures + 1, "last_error": str(error), "changed_at": time.time()}
-        with database.writing() as connection:
-            jobs.release(connection, job, min(2 ** min(delivery.failures, 5), LONGEST_PAUSE_S), refund=True)
+    def _retry_later(self, job: jobs.Job, failures: int, cause: str) -> None:
+        pause_s = _backoff_s(failures, LONGEST_PAUSE_S if self._urgent else LONGEST_PAUSE_OF_THE_REST_S)
+        failure = {"failures": failures + 1, "last_error": cause, "changed_at": time.time()}
+        with self._database.writing() as connection:
+            jobs.release(connection, job, pause_s, refund=True)
             connection.execute(deliveries.update().where(deliveries.c.id == job.subject), failure)
-    else:
-        _conclude(database, job, "sent")
-        log.info("delivered", case=delivery.case_id, destination=delivery.destination)
+
+    def _conclude(self, job: jobs.Job, state: str, cause: str | None = None) -> None:
+        with jobs.finishing(self._database, job) as connection:
+            update = deliveries.update().where(deliveries.c.id == job.subject)
+            connection.execute(update.values(state=state, last_error=cause, changed_at=time.time()))
 
 
-def _conclude(database: Database, job: jobs.Job, state: str) -> None:
-    with jobs.finishing(database, job) as connection:
-        update = deliveries.update().where(deliveries.c.id == job.subject)
-        connection.execute(update.values(state=state, last_error=None, changed_at=time.time()))
+def _backoff_s(failures: int, longest_s: int) -> int:
+    return min(1 << min(failures, 10), longest_s)
+
+
+def couriers(settings: Settings, results: StoredResults) -> list[Courier]:
+    """None in silent mode, not even for what was waiting before."""
+    return [
+        Courier(settings, results, destination, urgent=urgent)
+        for destination in ([] if settings.silent else settings.all_destinations.values())
+        for urgent in ((True, False) if isinstance(destination, Archive) else (True,))
+    ]

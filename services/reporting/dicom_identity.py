@@ -1,15 +1,26 @@
 """What makes a result part of its source's study, and recognisably Readroom's."""
 
 import hashlib
+import io
 from importlib.metadata import version
+from typing import Any
 
 from pydicom import Dataset
 from pydicom.datadict import dictionary_VR
 from pydicom.uid import UID
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
+from services.reporting.finished import Finished
 from shared.records.images import MANUFACTURER
 
+VERSION = version("readroom")
+# For each output, what its Series Numbers count from, and what its Series Description adds.
+SERIES = {
+    "overview": (9000, ""),
+    "segmentation": (9100, ", outlines"),
+    "measurements": (9200, ", report"),
+    "pdf": (9300, ", PDF"),
+}
 PATIENT_AND_STUDY = (
     "PatientID",
     "PatientName",
@@ -36,7 +47,33 @@ def derived_uid(*parts: str) -> UID:
     return UID(f"2.25.{int.from_bytes(hashlib.sha256('|'.join(parts).encode()).digest()[:16])}")
 
 
-def stamp(result: Dataset, source: Dataset) -> None:
+def new_series(finished: Finished, output: str) -> dict[str, Any]:
+    """highdicom's arguments. Each revision is a series of its own, since a PACS cannot be told to drop an image."""
+    case, (first_number, kind) = finished.case, SERIES[output]
+    outcome = finished.report.outcome.replace("_", " ")
+    return {
+        "series_instance_uid": derived_uid(case.revision_id, output, "series"),
+        "series_number": first_number + case.revision,
+        "series_description": f"Readroom rev {case.revision}: {outcome}{kind} (research use)",
+        "sop_instance_uid": derived_uid(case.revision_id, output),
+        "instance_number": 1,
+        "manufacturer": MANUFACTURER,
+    }
+
+
+def encode(result: Dataset, finished: Finished) -> bytes:
+    """The file, in the source's study. It is dated like the report, so that it is the same whenever it is made."""
+    _stamp(result, finished.source())
+    result.InstanceCreationDate = result.ContentDate = result.SeriesDate = f"{finished.made_at:%Y%m%d}"
+    result.InstanceCreationTime = result.ContentTime = result.SeriesTime = f"{finished.made_at:%H%M%S}"
+    result.pop("ContributingEquipmentSequence", None)  # highdicom's note of itself, dated now
+    result.ManufacturerModelName, result.SoftwareVersions = MANUFACTURER, VERSION
+    buffer = io.BytesIO()
+    result.save_as(buffer, enforce_file_format=True)
+    return buffer.getvalue()
+
+
+def _stamp(result: Dataset, source: Dataset) -> None:
     """Copy the patient and study from a freshly read source. Text is copied as bytes, with its character set, so
     that even a name declared in the wrong one matches the PACS's record."""
     for keyword in (*PATIENT_AND_STUDY, *IF_PRESENT):
@@ -48,5 +85,3 @@ def stamp(result: Dataset, source: Dataset) -> None:
             result.add_new(keyword, kind, element.value)
         else:
             result[keyword] = source[keyword]
-    result.ManufacturerModelName = MANUFACTURER
-    result.SoftwareVersions = version("readroom")

@@ -1,8 +1,13 @@
 """The frame of every picture: the outcome above; findings, warnings, revision and notice below."""
 
+import io
+import json
+
 from PIL import Image, ImageDraw
+from PIL.PngImagePlugin import PngInfo
 
 from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, wrap
+from services.reporting.finished import NOT_A_NEGATIVE
 from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.records.report import Report
 
@@ -11,6 +16,7 @@ Paragraph = tuple[str, int, Colour]  # text, size, colour
 
 MARGIN_PX = 24
 MOST_LINES = 12
+IMAGE_ROWS = "image_rows"  # a note in the PNG of where the images lie between the text, for the printed report
 WARNING: Colour = (255, 200, 90)
 BANNERS: dict[str, Colour] = {
     "suspected": (165, 28, 28),
@@ -20,16 +26,17 @@ BANNERS: dict[str, Colour] = {
 }
 
 
-def draw_overview(report: Report, rendering: Rendering | None) -> Image.Image:
+def draw_overview(report: Report, rendering: Rendering | None) -> tuple[Image.Image, bytes]:
+    """The picture, and its PNG file."""
     lines = rendering.lines if rendering else []
     if len(lines) > MOST_LINES:
         lines = [*lines[: MOST_LINES - 1], f"And {len(lines) - MOST_LINES + 1} more findings."]
     headline = report.outcome.replace("_", " ").upper()
     below: list[Paragraph] = [(line, 19, TEXT) for line in lines]
     if report.outcome == "not_analysed":
-        below.append(("This is not a negative result. The images have not been assessed.", 24, TEXT))
+        below.append((NOT_A_NEGATIVE[report.outcome], 24, TEXT))
     below += [(f"Warning: {warning}", 16, WARNING) for warning in report.warnings]
-    below += [(_provenance(report), 15, FAINT), (report.notice, 16, TEXT)]
+    below += [(provenance(report), 15, FAINT), (report.notice, 16, TEXT)]
     parts = [
         _text_block([(headline, 32, TEXT), (report.summary, 21, TEXT)], BANNERS[report.outcome]),
         *([rendering.picture] if rendering else []),
@@ -39,10 +46,13 @@ def draw_overview(report: Report, rendering: Rendering | None) -> Image.Image:
     for part in parts:
         overview.paste(part, (0, top))
         top += part.height
-    return overview
+    notes, png = PngInfo(), io.BytesIO()
+    notes.add_text(IMAGE_ROWS, json.dumps([parts[0].height, overview.height - parts[-1].height]))
+    overview.save(png, "PNG", compress_level=1, pnginfo=notes)
+    return overview, png.getvalue()
 
 
-def _provenance(report: Report) -> str:
+def provenance(report: Report) -> str:
     replaces = f", replaces revision {report.replaces}" if report.replaces else ""
     series = f' Series "{report.source.description}".' if report.source.description and report.exam else ""
     models = ", ".join(f"{name} {version}" for name, version in report.models.items())

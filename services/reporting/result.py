@@ -1,12 +1,12 @@
 """A case's report and files, whether it was read or not."""
 
-import io
 import time
 from dataclasses import dataclass
+from datetime import datetime
 
+from services.reporting.finished import Finished
+from services.reporting.formats.secondary_capture import secondary_capture
 from services.reporting.overview import draw_overview
-from services.reporting.secondary_capture import secondary_capture
-from shared.imaging.dicom import read_dataset
 from shared.records.case import Case
 from shared.records.images import Originals
 from shared.records.rendering import Rendering
@@ -17,7 +17,7 @@ from shared.stages import Shelf, StageFunction
 @dataclass(frozen=True)
 class Result:
     report: Report
-    files: dict[str, bytes]  # those named *.dcm are for the PACS
+    files: dict[str, bytes]
 
 
 def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
@@ -25,13 +25,11 @@ def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
     started = time.perf_counter()
     rendering: Rendering | None = shelf.call(render) if render and not case.reason else None
     report = report_of(case, rendering.verdict if rendering else None)
-    picture, png = draw_overview(report, rendering), io.BytesIO()
-    picture.save(png, "PNG", compress_level=1)
-    files = {"overview.png": png.getvalue(), **(rendering.files if rendering else {})}
-    sources = [image for image in case.selection.images if image.format == "dicom"]
-    if sources and report.exam:
-        source = read_dataset(shelf.take(Originals).read(sources[0]), header_only=True)
-        files["overview.dcm"] = secondary_capture(picture, report, case, source)
+    picture, png = draw_overview(report, rendering)
+    files = {"overview.png": png, **(rendering.files if rendering else {})}
+    if case.from_dicom and report.exam:
+        finished = Finished(case, report, None, datetime.now().astimezone(), shelf.take(Originals), files.__getitem__)
+        files["overview.dcm"] = secondary_capture(picture, finished)
     report = report.replace(timings=case.timed("reporting", started).timings)
     return Result(report, files | {"report.json": report.model_dump_json(indent=2).encode()})
 

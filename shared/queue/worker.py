@@ -10,7 +10,6 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 
-from shared.cases import jobs
 from shared.cases.database import Database
 from shared.errors import UnavailableError
 from shared.logs import fault, log
@@ -60,17 +59,6 @@ def _task(work: Callable[[str, str], None], stage: str) -> Callable[[str], None]
         work(stage, subject)
 
     return task
-
-
-def poll(settings: Settings, database: Database, stage: str, handler: Handler, threads: int) -> None:
-    """Run a stage's jobs on threads beside the consumer: for work that only waits on other systems."""
-
-    def run_due() -> None:
-        for job in jobs.due(database, [stage], woken_before=0, limit=4 * threads):
-            run_job(database, stage, job.subject, handler, settings.lease_s)
-
-    for _ in range(threads):
-        repeat(run_due, SWEEP_S * threads)
 
 
 def repeat(action: Callable[[], None], every_s: float) -> None:

@@ -23,6 +23,10 @@ class Case(Record):
     def revision_id(self) -> str:
         return f"{self.id}-{self.revision}"
 
+    @property
+    def from_dicom(self) -> bool:
+        return any(image.format == "dicom" for image in self.selection.images[:1])
+
     def timed(self, stage: str, started: float) -> Self:
         return self.replace(timings=self.timings | {stage: round(time.perf_counter() - started, 4)})
 

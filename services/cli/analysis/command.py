@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from services.cli.running.commands import Config
 from shared.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,7 +29,11 @@ def analyze(
         list[str], typer.Argument(metavar="PATH...", help="DICOM files, folders or zips, NIfTI, pictures.")
     ],
     out: Annotated[Path, typer.Option(help="Each case gets a folder in here.")],
+    config: Config = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON per case, and nothing else.")] = False,
+    all_formats: Annotated[
+        bool, typer.Option("--all-formats", help="Also write DICOM SEG and SR, PDF and FHIR.")
+    ] = False,
 ) -> None:
     """Read images from disk, and write a report, a picture and a mask for each case."""
     from rich.console import Console
@@ -42,17 +47,24 @@ def analyze(
     from shared.records.report import NOTICE
     from shared.settings import load_settings
 
+    if all_formats:
+        from services.cli.analysis.formats import further_files
+
     silence_image_libraries()
-    models, progress, reports = load_settings().models, Console(stderr=True), []
+    settings = load_settings(config=config)
+    models, progress, reports = settings.models, Console(stderr=True), []
+    unwritten: list[str] = []
     _make_folder(out)
     spinner = Spinner("dots", "Looking at the files")
     with Live(spinner, console=progress, transient=True, redirect_stdout=False):
-        for reading in readings_of(paths):
+        for reading in readings_of(paths, settings.series):
             name = printable(reading.path)
             if not progress.is_terminal:
                 progress.print(Text(f"Reading {name}"), soft_wrap=True)
             result = read(reading, models, lambda stage, name=name: spinner.update(text=Text(f"{name}: {stage}")))  # type: ignore[misc]
-            folder = _write_case(out, reading.path, result.files)
+            further, complaints = further_files(reading, result) if all_formats else ({}, [])
+            unwritten += [f"{name}: {complaint}" for complaint in complaints]
+            folder = _write_case(out, reading.path, result.files | further)
             reports.append((name, folder, result.report))
             if as_json:
                 line = {"input": reading.path, "output": str(folder), "report": result.report.model_dump(mode="json")}
@@ -62,7 +74,9 @@ def analyze(
     for entry in reports:
         _summarise(summary, *entry)
     summary.print(Text(f"\n{NOTICE}", "dim"), soft_wrap=True)
-    if any(report.reason and report.reason.code in UNREADABLE for _, _, report in reports):
+    for complaint in unwritten:
+        progress.print(Text(complaint, "bold red"), soft_wrap=True)
+    if unwritten or any(report.reason and report.reason.code in UNREADABLE for _, _, report in reports):
         raise typer.Exit(1)
 
 

@@ -97,7 +97,10 @@ def _start(waves: "list[dict[str, Role]]", settings: "Settings") -> None:
         if "web" in names:
             token = "READROOM_API_TOKEN" if settings.api_token else settings.data_dir / "api-token"
             lines.append(f"  HTTP     http://{settings.host}:{settings.http_port}/api/v1/cases (token in {token})")
-        lines += [f"  Results  {destination}" for destination in settings.send_to]
+        lines += [
+            f"  Results  {name}" + " (silent mode: nothing is sent)" * settings.silent
+            for name in settings.all_destinations
+        ]
         print("\n".join(lines), flush=True)
 
     supervise(waves, settings, announce)

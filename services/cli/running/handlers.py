@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import get_type_hints
 
-from services.cli.exams import stage_module, stage_modules
-from shared.cases import jobs, revisions
+from services.cli.exams import coding_of, stage_module, stage_modules
+from shared.cases import deliveries, jobs, revisions
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
 from shared.cases.learnt_models import in_use
+from shared.destinations import Archive
 from shared.logs import log
 from shared.objects import ObjectStore
 from shared.queue.leases import Handler
 from shared.records.case import Case
+from shared.records.report import Verdict
 from shared.settings import Settings
 from shared.stages import StoredShelf, advance, stage_after
 
@@ -30,7 +33,7 @@ class Stages:
         if stage == "ingestion":
             from services.ingestion.cases import ingest
 
-            return partial(ingest, self.database, [module.select for module in stage_modules(stage)])
+            return partial(ingest, self.settings, self.database, [module.select for module in stage_modules(stage)])
         return self._work
 
     def _work(self, job: jobs.Job) -> None:
@@ -46,16 +49,27 @@ class Stages:
             self._report(job, case, shelf)
             shelf.clear()
         else:
-            case = advance(case, job.stage, stage_module(job.stage, str(case.selection.exam)).run, shelf)
-            self._move(job, case, stage_after(job.stage, case))
+            stage = stage_module(job.stage, str(case.selection.exam)).run
+            case = advance(case, job.stage, stage, shelf)
+            judged = job.stage == "classification" and not case.reason and self._alerts
+            verdict = shelf.take(get_type_hints(stage)["return"]).verdict if judged else None
+            self._move(job, case, stage_after(job.stage, case), verdict)
 
-    def _move(self, job: jobs.Job, case: Case, state: str) -> None:
+    @property
+    def _alerts(self) -> bool:
+        return any(not isinstance(destination, Archive) for destination in self.settings.destinations)
+
+    def _move(self, job: jobs.Job, case: Case, state: str, verdict: Verdict | None = None) -> None:
+        """An urgent verdict is pushed from here, before any picture is drawn."""
+        coding = coding_of(case.selection.exam) if verdict and verdict.outcome == "suspected" else None
         with jobs.finishing(self.database, job) as connection:
             revisions.move(connection, case, state)
+            if verdict and coding and coding.urgent:
+                deliveries.request_alert(connection, self.settings, case, verdict)
         log.info("stage done", case=case.id, seconds=case.timings.get(job.stage), next=state)
 
     def _report(self, job: jobs.Job, case: Case, shelf: StoredShelf) -> None:
-        from services.reporting.delivery import request_deliveries
+        from services.reporting.on_demand import possible_files
         from services.reporting.result import Result, conclude, report_of
 
         if job.exhausted:  # not even the picture that says so could be made
@@ -66,7 +80,8 @@ class Stages:
             )
         for name, data in result.files.items():
             self.store.put(revisions.result_key(case.revision_id, name), data)
+        files = [*result.files, *possible_files(case, result, coding_of(result.report.exam))]
         with jobs.finishing(self.database, job) as connection:
-            revisions.finish(connection, case, result.report, result.files)
-            request_deliveries(connection, case.revision_id, list(result.files), self.settings.send_to)
+            revisions.finish(connection, case, result.report, files)
+            deliveries.request_results(connection, self.settings, case, result.report.outcome, files)
         log.info("case reported", case=case.id, revision=case.revision)

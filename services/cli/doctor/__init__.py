@@ -1,0 +1,1 @@
+"""`readroom doctor`: what is wrong with an installation, and how to mend it."""

@@ -1,0 +1,167 @@
+"""Checks of the settings, the stores, the broker and the models."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import redis
+from sqlalchemy import func, inspect, select
+
+from services.cli.doctor.check import Check
+from services.cli.doctor.destinations import check_destination, check_source
+from services.cli.exams import MODULES, stage_module
+from shared.cases.database import Database
+from shared.cases.tables import deliveries
+from shared.errors import InputError, UnavailableError
+from shared.models.folder import SHIPPED
+from shared.objects import open_store
+from shared.settings import Settings, load_settings
+from shared.stages import STAGES
+
+LOW_DISK_GB = 5
+
+
+def examine(**options: Any) -> Iterator[Check]:
+    try:
+        settings = load_settings(**options)
+    except InputError as error:
+        yield Check("FAULT", "Settings", str(error), "Correct that, and run this again: nothing else was checked.")
+        return
+    with ThreadPoolExecutor(16) as pool:  # dead destinations take their time together
+        peers = [pool.submit(check_destination, settings, to) for to in settings.all_destinations.values()]
+        peers += [pool.submit(check_source, settings)] if settings.fetch_from else []
+        for checks in (_settings, _database, _store, _broker, _models):
+            yield from checks(settings)
+        yield from (peer.result() for peer in peers)
+
+
+def _settings(settings: Settings) -> Iterator[Check]:
+    yield Check("ok", "Settings", f"Readroom answers as {settings.ae_title}@{settings.host}:{settings.dicom_port}")
+    if settings.host in ("127.0.0.1", "::1", "localhost"):
+        remedy = 'For a PACS on another machine, set `host = "0.0.0.0"` and `allowed_callers`.'
+        yield Check("note", "Settings", "only this machine can connect", remedy)
+    elif not settings.allowed_callers:
+        remedy = "List the senders in `allowed_callers`, each as AE_TITLE@HOST."
+        yield Check("note", "Settings", "anyone on the network may send images", remedy)
+    if not settings.all_destinations:
+        remedy = "Give `--send-to AE_TITLE@HOST:PORT`, or add `[[destinations]]` to the settings file."
+        yield Check("note", "Settings", "there is no destination, so results stay in Readroom", remedy)
+    if settings.silent:
+        yield Check(
+            "note", "Settings", "silent mode is on, so nothing is sent", "After the trial, set `silent = false`."
+        )
+
+
+def _database(settings: Settings) -> Iterator[Check]:
+    if not settings.database_url:
+        folder = _folder("Database", settings.data_dir)
+        if folder.level == "FAULT" or not (settings.data_dir / "readroom.db").exists():
+            yield folder
+            return
+    database = Database(settings.database)
+    unsent = (
+        select(deliveries.c.destination, deliveries.c.state, func.count(), func.max(deliveries.c.last_error))
+        .where(deliveries.c.state.in_(("waiting", "failed")))
+        .group_by(deliveries.c.destination, deliveries.c.state)
+    )
+    try:
+        with database.writing() as connection:
+            backlog = connection.execute(unsent).all() if inspect(connection).has_table(deliveries.name) else []
+    except Exception as error:  # a damaged SQLite file raises other kinds than an absent server
+        cause = str(getattr(error.__cause__ or error, "orig", error)).splitlines()[0]
+        remedy = "Check that the server runs, and the host, user, password and name in `database_url`."
+        local = f"Check the rights to {settings.data_dir / 'readroom.db'}, or restore it from a backup."
+        yield Check("FAULT", "Database", cause, remedy if settings.database_url else local)
+        return
+    finally:
+        database.close()
+    yield Check("ok", "Database", "it answers")
+    for name, state, count, cause in backlog:
+        subject, found = f"Deliveries to {name}", f"{count} {state}" + (f" ({cause})" if cause else "")
+        if name not in settings.all_destinations:
+            remedy = "Put it back under the same name, or send those cases elsewhere with `readroom resend`."
+            yield Check("note", subject, f"{found}, but these settings have no such destination", remedy)
+        elif state == "failed":
+            yield Check("note", subject, found, "Report the log's lines; after an upgrade, use `readroom resend`.")
+        elif cause:
+            yield Check("note", subject, found, "They leave by themselves once the destination takes them.")
+
+
+def _store(settings: Settings) -> Iterator[Check]:
+    if not settings.store.startswith(("http://", "https://")):
+        yield _folder("Store", Path(settings.store.removeprefix("file://")))
+        return
+    prefix = f"doctor/{uuid.uuid4().hex}"
+    try:
+        store = open_store(settings.store)
+        store.put(f"{prefix}/trial", b"trial")
+        store.get(f"{prefix}/trial")
+        store.delete_under(prefix)
+    except (UnavailableError, ValueError) as error:
+        remedy = "Check that the server runs, and the host, bucket and keys in `store_url`; percent-encode the keys."
+        yield Check("FAULT", "Store", str(error), remedy)
+    else:
+        yield Check("ok", "Store", "an object was written, read and deleted")
+
+
+def _folder(subject: str, folder: Path) -> Check:
+    """Makes nothing, since this may be run by another user than the service's."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        remedy = "Let this user write there, or set `data_dir` to a folder that it may write to."
+        return Check("FAULT", subject, f"{nearest} is not a folder that can be written to", remedy)
+    free_gb = shutil.disk_usage(nearest).free / 1e9
+    found = (
+        f"{folder} {'can be written to' if nearest == folder else 'will be made at first use'}; {free_gb:.1f} GB free"
+    )
+    if free_gb < LOW_DISK_GB:
+        return Check("note", subject, found, "Make room: when the disk is full, senders are refused.")
+    return Check("ok", subject, found)
+
+
+def _broker(settings: Settings) -> Iterator[Check]:
+    if settings.embedded:
+        yield Check("ok", "Broker", "built in")
+        return
+    try:
+        with redis.Redis.from_url(
+            settings.broker_url.get_secret_value(), socket_connect_timeout=3, socket_timeout=3
+        ) as client:
+            client.ping()
+    except (redis.RedisError, ValueError) as error:
+        remedy = "Check that Redis runs, and the host, port and password in `broker_url`."
+        yield Check("FAULT", "Broker", str(error), remedy)
+    else:
+        yield Check("ok", "Broker", "Redis answers")
+
+
+def _models(settings: Settings) -> Iterator[Check]:
+    models, faults = settings.models, []
+    names = sorted(path.name for path in SHIPPED.iterdir() if path.suffix in (".onnx", ".json"))
+    for name in names:
+        try:
+            models.network(name) if name.endswith(".onnx") else json.loads(models.read(name))
+        except Exception:  # ONNX Runtime has its own kinds
+            remedy = "Reinstall Readroom." if models.path(name).parent == SHIPPED else "Copy it again, or remove it."
+            faults.append(Check("FAULT", "Models", f"{models.path(name)} is damaged, or cannot be read", remedy))
+    yield from faults or (_trial_run(settings, exam) for exam in MODULES)
+    if settings.model_dir and (strays := sorted({path.name for path in settings.model_dir.iterdir()} - set(names))):
+        remedy = f"A replacement must have one of these names: {', '.join(names)}."
+        yield Check("note", "Models", f"not used, in {settings.model_dir}: {', '.join(strays)}", remedy)
+
+
+def _trial_run(settings: Settings, exam: str) -> Check:
+    """As a worker does when it starts."""
+    for stage in STAGES:
+        try:
+            if warm_up := getattr(stage_module(stage, exam), "warm_up", None):
+                warm_up(settings.models)
+        except Exception as error:
+            remedy = "A replacement needs the shipped model's inputs and outputs. Without one, reinstall Readroom."
+            return Check("FAULT", f"Models for {exam}", f"{stage} cannot start: {error}", remedy)
+    return Check("ok", f"Models for {exam}", "they load and run")

@@ -1,0 +1,39 @@
+"""`readroom resend`."""
+
+from typing import Annotated
+
+import typer
+
+from services.cli.running.commands import Config, DataDir, SendTo
+from shared.errors import InputError, UnavailableError
+
+
+def resend(
+    case_id: Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")],
+    to: Annotated[
+        str | None, typer.Option(help="A destination's name.", show_default="every archive, and no alert")
+    ] = None,
+    config: Config = None,
+    data_dir: DataDir = None,
+    send_to: SendTo = None,
+) -> None:
+    """Have the running service send a case's result again. Give this command the service's settings."""
+    from shared.cases import tables
+    from shared.cases.database import Database
+    from shared.cases.deliveries import repeat_deliveries
+    from shared.cases.listing import list_cases
+    from shared.settings import load_settings
+
+    settings = load_settings(config=config, data_dir=data_dir, send_to=send_to)
+    if not settings.database_url and not (settings.data_dir / "readroom.db").exists():
+        raise InputError(f"{settings.data_dir} holds no database. Give the service's --config or --data-dir.")
+    database = Database(settings.database)
+    try:
+        if not (case_id.isalnum() and list_cases(database, tables.cases.c.id == case_id)):
+            raise InputError("There is no such case.")
+        for destination, output in repeat_deliveries(database, settings, case_id, to):
+            print(f"Queued for {destination}: {output}")
+    except UnavailableError as error:
+        raise InputError(f"{error}; `readroom doctor` says more.") from None
+    finally:
+        database.close()

@@ -1,0 +1,31 @@
+"""The object store as the web service sees it: a result that is made on demand seems to have been there all along."""
+
+from dataclasses import dataclass
+
+from services.cli.exams import coding_of
+from shared.cases.database import Database
+from shared.cases.revisions import result_key
+from shared.objects import ObjectStore
+
+
+@dataclass(frozen=True)
+class StoreOfAllResults:
+    database: Database
+    store: ObjectStore
+
+    def put(self, key: str, data: bytes) -> None:
+        self.store.put(key, data)
+
+    def get(self, key: str) -> bytes:
+        try:
+            return self.store.get(key)
+        except KeyError:
+            revision_id, name = key.split("/")[-2:]
+            if key != result_key(revision_id, name):
+                raise
+        from services.reporting.on_demand import StoredResults
+
+        return StoredResults(self.database, self.store, coding_of).file(revision_id, name)
+
+    def delete_under(self, prefix: str) -> None:
+        self.store.delete_under(prefix)

@@ -1,0 +1,101 @@
+"""What an exam tells the format writers: its findings in codes, and where they lie on the source's pixels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from shared.records.images import ImageHeader
+from shared.records.report import Finding, Report
+
+PRIVATE_SCHEME = "99READROOM"
+
+
+def private_code(value: str, meaning: str) -> Code:
+    """For what the DICOM standard's own tables of SNOMED CT and DCM codes do not hold."""
+    return Code(value, PRIVATE_SCHEME, meaning)
+
+
+OUTCOME = private_code("outcome", "Outcome of the automatic read")
+OUTCOMES = {
+    "suspected": private_code("suspected", "Suspected"),
+    "nothing_detected": private_code("nothing_detected", "Nothing detected"),
+    "inconclusive": private_code("inconclusive", "Inconclusive"),
+    "not_analysed": private_code("not_analysed", "Not analysed"),
+}
+SCORE = private_code("score", "Score from 0 to 1")  # it ranks, and is no calibrated probability
+NO_UNITS: Code = codes.UCUM.NoUnits
+SIDES: dict[str, Code] = {"left": codes.SCT.Left, "right": codes.SCT.Right, "midline": codes.SCT.Midline}
+
+
+@dataclass(frozen=True)
+class Quantity:
+    name: Code
+    value: float
+    unit: Code
+    is_lower_bound: bool = False
+
+
+@dataclass(frozen=True)
+class CodedFinding:
+    finding: Finding
+    code: Code
+    site: Code
+    where: str  # in words, as is `size`
+    size: str = ""
+    measured: list[Quantity] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        return f"{self.code.meaning}, {self.where}"
+
+    @property
+    def quantities(self) -> list[Quantity]:
+        return [*self.measured, Quantity(SCORE, self.finding.score, NO_UNITS)]
+
+
+@dataclass(frozen=True)
+class Segment:
+    value: int  # in the mask
+    label: str
+    category: Code
+    code: Code
+    site: Code
+    colour: tuple[int, int, int]
+    measured: list[Quantity] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Plane:
+    image: ImageHeader
+    frame: int = 0
+
+
+@dataclass(frozen=True)
+class Mark:
+    plane: Plane
+    outline: NDArray[np.float64]  # closed; (column, row), with 0, 0 the outer corner of the first pixel
+
+
+@dataclass(frozen=True)
+class Regions:
+    planes: list[Plane]
+    mask: NDArray[np.uint8]  # (plane, row, column)
+    segments: list[Segment]
+    marks: list[Mark]  # one per finding, in the report's order
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Each exam has one, as `CODING` in its `_coding` module."""
+
+    title: str
+    procedure: Code
+    urgent: bool  # whether a suspicion is pushed as an alert
+    mask_file: str
+    has_segments: Callable[[Report], bool]
+    describe: Callable[[Finding], CodedFinding]
+    locate: Callable[[Report, list[ImageHeader], bytes], Regions]  # from the source's images and the mask's file

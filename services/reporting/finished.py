@@ -1,0 +1,59 @@
+"""What every format is made from. None needs a pixel of the source, or any stage to run again."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from pydicom import Dataset
+
+from services.reporting.coding import CodedFinding, Coding, Regions
+from services.reporting.patient import Patient
+from shared.imaging.dicom import read_dataset
+from shared.records.case import Case
+from shared.records.images import Originals
+from shared.records.report import Report
+
+NOT_A_NEGATIVE = {
+    "not_analysed": "This is not a negative result. The images have not been assessed.",
+    "inconclusive": "This is not a negative result.",
+}
+
+
+@dataclass(frozen=True)
+class Finished:
+    case: Case
+    report: Report
+    coding: Coding | None  # None if the images are no exam that Readroom reads
+    made_at: datetime
+    originals: Originals
+    file: Callable[[str], bytes]  # one of those that the reporting stage wrote
+
+    def source(self) -> Dataset:
+        """The first image's header, read afresh so that its text is still bytes. Empty if it is not DICOM."""
+        if not self.case.from_dicom:
+            return Dataset()
+        image = self.case.selection.images[0]
+        return read_dataset(self.originals.read(image), header_only=True, encoding=image.encoding)
+
+    @cached_property
+    def patient(self) -> Patient:
+        return Patient.of(self.source())
+
+    @cached_property
+    def findings(self) -> list[CodedFinding]:
+        return [self.coding.describe(finding) for finding in self.report.findings] if self.coding else []
+
+    @cached_property
+    def regions(self) -> Regions | None:
+        if not self.coding or not (self.report.findings or self.coding.has_segments(self.report)):
+            return None
+        return self.coding.locate(self.report, self.case.selection.images, self.file(self.coding.mask_file))
+
+    @property
+    def conclusion(self) -> str:
+        """The summary, for formats in which it may be shown by itself."""
+        report = self.report
+        if report.outcome not in NOT_A_NEGATIVE:
+            return report.summary
+        return f"{report.outcome.replace('_', ' ').capitalize()}. {report.summary} {NOT_A_NEGATIVE[report.outcome]}"

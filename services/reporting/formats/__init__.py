@@ -1,0 +1,1 @@
+"""A finished case in the forms that other systems read. Nothing in here knows a particular exam."""

@@ -1,0 +1,165 @@
+"""The report as a FHIR R4 DiagnosticReport that contains its Patient and Observations."""
+
+import json
+import re
+from html import escape
+from typing import Any
+
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from services.reporting.coding import (
+    NO_UNITS,
+    OUTCOME,
+    OUTCOMES,
+    PRIVATE_SCHEME,
+    SCORE,
+    SIDES,
+    CodedFinding,
+    Quantity,
+    private_code,
+)
+from services.reporting.dicom_identity import VERSION
+from services.reporting.finished import Finished
+from services.reporting.overview import provenance
+from services.reporting.patient import Patient
+
+Json = dict[str, Any]
+
+HL7 = "http://terminology.hl7.org/CodeSystem"
+SYSTEMS = {
+    "SCT": "http://snomed.info/sct",
+    "LN": "http://loinc.org",
+    "DCM": "http://dicom.nema.org/resources/ontology/DCM",
+    "UCUM": "http://unitsofmeasure.org",
+    PRIVATE_SCHEME: "urn:readroom:codes",
+}
+# Never `normal` or `negative`: the read is no all-clear.
+INTERPRETATIONS = {"suspected": "DET", "nothing_detected": "ND", "inconclusive": "IND"}
+GENDERS = {"M": "male", "F": "female", "O": "other"}
+
+
+def diagnostic_report(finished: Finished) -> bytes:
+    report, patient = finished.report, finished.patient
+    observations = [_outcome(finished), *(_finding(at, coded) for at, coded in enumerate(finished.findings, 1))]
+    subject = _patient(patient)
+    common = {
+        "status": "cancelled" if report.outcome == "not_analysed" else "preliminary",
+        "subject": subject and {"reference": "#patient"},
+        "effectiveDateTime": patient.study_date and patient.study_date.isoformat(),
+        "issued": finished.made_at.isoformat(timespec="seconds"),
+    }
+    observed = common | {
+        "category": [_term("observation-category", "imaging")],
+        "device": {"display": f"Readroom {VERSION}"},
+    }
+    order = {"type": _term("v2-0203", "ACSN"), "value": patient.accession}
+    study = {"system": "urn:dicom:uid", "value": f"urn:oid:{patient.study_uid}"}
+    resource = {
+        "resourceType": "DiagnosticReport",
+        "id": finished.case.id,
+        "meta": {"versionId": str(report.revision)},
+        "text": {"status": "generated", "div": _narrative(finished)},
+        "contained": [subject, *({"resourceType": "Observation"} | entry | observed for entry in observations)],
+        "identifier": [{"system": "urn:readroom:case", "value": finished.case.id}],
+        "basedOn": [patient.accession and {"type": "ServiceRequest", "identifier": order}],
+        **common,
+        "category": [_term("v2-0074", "RAD")],
+        "code": _concept(codes.LN.DiagnosticImagingReport) | {"text": finished.coding and finished.coding.title},
+        "result": [{"reference": f"#{entry['id']}"} for entry in observations],
+        "imagingStudy": [patient.study_uid and {"type": "ImagingStudy", "identifier": study}],
+        "conclusion": f"{finished.conclusion} {report.notice}",
+        "conclusionCode": [_concept(OUTCOMES[report.outcome])],
+    }
+    if report.partial:
+        resource["status"] = "partial"
+    return json.dumps(_without_empties(resource), indent=2).encode()
+
+
+def _patient(patient: Patient) -> Json | None:
+    if not (patient.id or patient.names):
+        return None
+    return {
+        "resourceType": "Patient",
+        "id": "patient",
+        "identifier": [{"value": patient.id, "assigner": {"display": patient.issuer}}],
+        "name": [
+            {
+                "family": name.family,
+                "given": [name.given, name.middle],
+                "prefix": [name.prefix],
+                "suffix": [name.suffix],
+            }
+            for name in patient.names.values()
+        ],
+        "gender": GENDERS.get(patient.sex),
+        "birthDate": patient.birth_date and patient.birth_date.isoformat(),
+    }
+
+
+def _outcome(finished: Finished) -> Json:
+    report = finished.report
+    observation = {
+        "id": "outcome",
+        "code": _concept(OUTCOME),
+        "note": [{"text": text} for text in (finished.conclusion, *report.warnings)],
+        "component": [] if report.score is None else [_component(Quantity(SCORE, report.score, NO_UNITS))],
+    }
+    if report.outcome == "not_analysed":
+        return observation | {"dataAbsentReason": _term("data-absent-reason", "not-performed")}
+    return observation | {
+        "valueCodeableConcept": _concept(OUTCOMES[report.outcome]),
+        "interpretation": [_term("v3-ObservationInterpretation", INTERPRETATIONS[report.outcome])],
+    }
+
+
+def _finding(number: int, coded: CodedFinding) -> Json:
+    side = coded.finding.side
+    laterality = side and {"code": _concept(codes.SCT.Laterality), "valueCodeableConcept": _concept(SIDES[side])}
+    return {
+        "id": f"finding-{number}",
+        "code": _concept(private_code("suspicion", "Suspected finding")),
+        "valueCodeableConcept": _concept(coded.code),
+        "interpretation": [_term("v3-ObservationInterpretation", INTERPRETATIONS["suspected"])],
+        "bodySite": _concept(coded.site) | {"text": coded.where},
+        "note": [{"text": coded.finding.explanation}],
+        "component": [laterality, *map(_component, coded.quantities)],
+    }
+
+
+def _component(quantity: Quantity) -> Json:
+    value = {"value": quantity.value, "comparator": ">=" if quantity.is_lower_bound else None}
+    unit = {"unit": quantity.unit.meaning, "system": SYSTEMS["UCUM"], "code": quantity.unit.value}
+    return {"code": _concept(quantity.name), "valueQuantity": value | unit}
+
+
+def _concept(code: Code) -> Json:
+    return {"coding": [{"system": SYSTEMS[code.scheme_designator], "code": code.value, "display": code.meaning}]}
+
+
+def _term(system: str, code: str) -> Json:
+    return {"coding": [{"system": f"{HL7}/{system}", "code": code}]}
+
+
+def _narrative(finished: Finished) -> str:
+    report = finished.report
+    paragraphs = [
+        finished.patient.name,
+        finished.conclusion,
+        *(f"{coded.title}. {coded.finding.explanation}" for coded in finished.findings),
+        *(f"Warning: {warning}" for warning in report.warnings),
+        provenance(report),
+        report.notice,
+    ]
+    body = "".join(f"<p>{escape(text)}</p>" for text in paragraphs if text)
+    return f'<div xmlns="http://www.w3.org/1999/xhtml">{body}</div>'
+
+
+def _without_empties(value: Any) -> Any:
+    """FHIR allows no null, no empty string, list or object, and no control character."""
+    empty: tuple[Any, ...] = (None, "", [], {})
+    if isinstance(value, dict):
+        return {key: kept for key, item in value.items() if (kept := _without_empties(item)) not in empty}
+    if isinstance(value, list):
+        return [kept for item in value if (kept := _without_empties(item)) not in empty]
+    return re.sub(r"[\x00-\x1f]", " ", value).strip() if isinstance(value, str) else value

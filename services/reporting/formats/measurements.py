@@ -1,0 +1,132 @@
+"""The report as a TID 1500 structured report: a group for the outcome, one per finding, one per measured segment."""
+
+from typing import Any
+
+from anyascii import anyascii
+from highdicom import sr
+from highdicom.coding_schemes import CodingSchemeIdentificationItem
+from pydicom import uid
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from services.reporting.coding import (
+    NO_UNITS,
+    OUTCOME,
+    OUTCOMES,
+    PRIVATE_SCHEME,
+    SCORE,
+    SIDES,
+    CodedFinding,
+    Mark,
+    Quantity,
+    Segment,
+    private_code,
+)
+from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
+from services.reporting.finished import Finished
+from services.reporting.formats.references import frame_numbers, identifiers, series_uid, stand_in
+from services.reporting.formats.segmentation import tracking_uid
+from services.reporting.overview import provenance
+from shared.records.images import MANUFACTURER
+
+LOWER_BOUND = private_code("lower_bound", "Lower bound")
+DETECTIONS = {"inconclusive": codes.DCM.PartiallySucceeded, "not_analysed": codes.DCM.Failed}
+
+
+def measurement_report(finished: Finished) -> bytes:
+    assert finished.coding is not None
+    report, regions = finished.report, finished.regions
+    evidence = [stand_in(*identifiers(image), series_uid(image)) for image in finished.case.selection.images]
+    groups: list[Any] = [_outcome_group(finished)]
+    if regions:
+        marked = enumerate(zip(finished.findings, regions.marks, strict=True), 1)
+        groups += [_finding_group(finished, number, finding, mark) for number, (finding, mark) in marked]
+        if measured := [(number, part) for number, part in enumerate(regions.segments, 1) if part.measured]:
+            series = new_series(finished, "segmentation")
+            evidence.append(
+                stand_in(uid.SegmentationStorage, series["sop_instance_uid"], series["series_instance_uid"])
+            )
+            groups += [_segment_group(finished, series["sop_instance_uid"], *entry) for entry in measured]
+    device = sr.DeviceObserverIdentifyingAttributes(derived_uid(MANUFACTURER), MANUFACTURER, MANUFACTURER, MANUFACTURER)
+    observer = sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device))
+    result = sr.ComprehensiveSR(
+        evidence,
+        sr.MeasurementReport(observer, finished.coding.procedure, groups)[0],
+        is_complete=report.outcome not in DETECTIONS and not report.partial,
+        coding_schemes=[
+            CodingSchemeIdentificationItem(PRIVATE_SCHEME, "Readroom", responsible_organization="Readroom")
+        ],
+        **new_series(finished, "measurements"),
+    )
+    return encode(result, finished)
+
+
+def _outcome_group(finished: Finished) -> sr.MeasurementsAndQualitativeEvaluations:
+    report = finished.report
+    group = sr.MeasurementsAndQualitativeEvaluations(
+        sr.TrackingIdentifier(derived_uid(finished.case.id, "outcome"), "Outcome"),
+        algorithm_id=_algorithm(finished),
+        measurements=[] if report.score is None else [_measurement(Quantity(SCORE, report.score, NO_UNITS))],
+        qualitative_evaluations=[
+            sr.QualitativeEvaluation(OUTCOME, OUTCOMES[report.outcome]),
+            sr.QualitativeEvaluation(
+                codes.DCM.SummaryOfDetections, DETECTIONS.get(report.outcome, codes.DCM.Succeeded)
+            ),
+        ],
+    )
+    _add_text(group, codes.DCM.Conclusion, finished.conclusion)
+    for comment in (*(f"Warning: {warning}" for warning in report.warnings), provenance(report), report.notice):
+        _add_text(group, codes.DCM.Comment, comment)
+    return group
+
+
+def _finding_group(
+    finished: Finished, number: int, coded: CodedFinding, mark: Mark
+) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
+    """With an outline, since viewers list only the findings that have coordinates on an image."""
+    source = sr.SourceImageForRegion(*identifiers(mark.plane.image), frame_numbers(mark.plane))
+    side = coded.finding.side
+    group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        sr.TrackingIdentifier(derived_uid(finished.case.revision_id, "finding", str(number)), coded.title),
+        referenced_region=sr.ImageRegion("POLYLINE", mark.outline, source),
+        finding_type=coded.code,
+        finding_sites=[
+            sr.FindingSite(coded.site, topographical_modifier=SIDES[side])
+            if side == "midline"
+            else sr.FindingSite(coded.site, laterality=SIDES[side] if side else None)
+        ],
+        algorithm_id=_algorithm(finished),
+        measurements=[_measurement(quantity) for quantity in coded.quantities],
+    )
+    _add_text(group, codes.DCM.Comment, coded.finding.explanation)
+    return group
+
+
+def _segment_group(
+    finished: Finished, segmentation_uid: str, number: int, segment: Segment
+) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
+    source = sr.SourceSeriesForSegmentation(series_uid(finished.case.selection.images[0]))
+    return sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+        sr.TrackingIdentifier(tracking_uid(finished, segment), segment.label),
+        referenced_segment=sr.ReferencedSegment(
+            uid.SegmentationStorage, segmentation_uid, number, source_series=source
+        ),
+        finding_type=segment.code,
+        algorithm_id=_algorithm(finished),
+        measurements=[_measurement(quantity) for quantity in segment.measured],
+    )
+
+
+def _algorithm(finished: Finished) -> sr.AlgorithmIdentification:
+    models = [f"{name}={version}" for name, version in finished.report.models.items()]
+    return sr.AlgorithmIdentification(MANUFACTURER, VERSION, models)
+
+
+def _measurement(quantity: Quantity) -> sr.Measurement:
+    derivation = LOWER_BOUND if quantity.is_lower_bound else None
+    return sr.Measurement(quantity.name, float(quantity.value), quantity.unit, derivation=derivation)
+
+
+def _add_text(group: Any, name: Code, text: str) -> None:
+    """In ASCII: the object has the source's character set, for the patient's sake, and that may hold nothing else."""
+    group[0].ContentSequence.append(sr.TextContentItem(name, anyascii(text), "CONTAINS"))

@@ -1,0 +1,102 @@
+"""The alert as an HL7 v2.5.1 ORU^R01 message."""
+
+from datetime import date
+
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
+
+from services.reporting.coding import OUTCOME, OUTCOMES
+from services.reporting.finished import Finished
+from shared.destinations import Hl7Destination
+
+Field = str | tuple[str, ...] | list[tuple[str, ...]]  # text, components, or repeats
+
+ESCAPES = str.maketrans(
+    {"\\": "\\E\\", "|": "\\F\\", "^": "\\S\\", "&": "\\T\\", "~": "\\R\\"} | {chr(code): " " for code in range(32)}
+)
+
+
+def oru(to: Hl7Destination, control_id: str, finished: Finished) -> bytes:
+    assert finished.coding is not None
+    patient, made_at = finished.patient, f"{finished.made_at:%Y%m%d%H%M%S%z}"
+    studied_at = patient.study_date and _date(patient.study_date) + patient.study_time
+    header: dict[int, Field] = {
+        3: "READROOM",
+        4: to.sending_facility,
+        5: to.receiving_application,
+        6: to.receiving_facility,
+        7: made_at,
+        9: ("ORU", "R01", "ORU_R01"),
+        10: control_id,
+        11: "P",
+        12: "2.5.1",
+        18: "UNICODE UTF-8",
+    }
+    names: list[tuple[str, ...]] = [
+        (name.family, name.given, name.middle, name.suffix, name.prefix, "", "", script * (len(patient.names) > 1))
+        for script, name in patient.names.items()
+    ]
+    person: dict[int, Field] = {
+        1: "1",
+        3: (patient.id or '""', "", "", patient.issuer),  # required, so HL7's null stands for a missing one
+        5: names or '""',
+        7: _date(patient.birth_date),
+        8: patient.sex,
+    }
+    order: dict[int, Field] = {
+        1: "1",
+        3: patient.accession,
+        4: _coded(finished.coding.procedure),
+        7: studied_at or "",
+        18: patient.accession,
+        22: made_at,
+        24: "RAD",
+        25: "P",
+        27: ("", "", "", "", "", "S"),
+    }
+    segments = [
+        _segment("MSH|^~\\&", header, first=3),
+        _segment("PID", person),
+        _segment("OBR", order),
+        *(_segment("OBX", {1: str(at), 11: "P"} | fields) for at, fields in enumerate(_observations(finished), 1)),
+    ]
+    return "".join(f"{segment}\r" for segment in segments).encode(errors="replace")
+
+
+def _observations(finished: Finished) -> list[dict[int, Field]]:
+    """A finding's observations share its number as their sub-ID."""
+    report = finished.report
+    observations: list[dict[int, Field]] = [
+        {2: "CE", 3: _coded(OUTCOME), 5: _coded(OUTCOMES[report.outcome]), 8: "AA"},
+        {2: "TX", 3: _coded(codes.DCM.Conclusion), 5: finished.conclusion, 8: "AA"},
+        {2: "ST", 3: _coded(codes.DCM.StudyInstanceUID), 5: finished.patient.study_uid},
+    ]
+    for number, coded in enumerate(finished.findings, 1):
+        group = str(number)
+        observations.append({2: "CE", 3: _coded(codes.DCM.Finding), 4: group, 5: _coded(coded.code), 8: "AA"})
+        observations.append({2: "ST", 3: _coded(codes.SCT.Laterality), 4: group, 5: coded.where})
+        for quantity in coded.quantities:
+            kind, value = (
+                ("SN", (">=", f"{quantity.value:f}")) if quantity.is_lower_bound else ("NM", (f"{quantity.value:f}",))
+            )
+            observations.append({2: kind, 3: _coded(quantity.name), 4: group, 5: value, 6: _coded(quantity.unit)})
+    comments = enumerate((*(f"Warning: {warning}" for warning in report.warnings), report.notice), 1)
+    return observations + [{2: "TX", 3: _coded(codes.DCM.Comment), 4: str(at), 5: text} for at, text in comments]
+
+
+def _segment(start: str, fields: dict[int, Field], first: int = 1) -> str:
+    return "|".join([start, *(_field(fields.get(number, "")) for number in range(first, max(fields) + 1))])
+
+
+def _field(field: Field) -> str:
+    if isinstance(field, list):
+        return "~".join(map(_field, field))
+    return "^".join(map(_field, field)).rstrip("^") if isinstance(field, tuple) else field.translate(ESCAPES)
+
+
+def _coded(code: Code) -> tuple[str, ...]:
+    return code.value, code.meaning, code.scheme_designator
+
+
+def _date(day: date | None) -> str:
+    return day.isoformat().replace("-", "") if day else ""

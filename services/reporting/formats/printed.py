@@ -1,0 +1,102 @@
+"""The report as a page to print, and that page as a DICOM object. Text reaches the template as data, never markup."""
+
+import io
+import json
+from base64 import b64encode
+from importlib.resources import files
+from typing import Any
+
+import typst
+from highdicom.base import SOPClass
+from highdicom.sr import CodedConcept
+from PIL import Image
+from pydicom import uid
+from pydicom.sr.codedict import codes
+
+from services.reporting.dicom_identity import VERSION, encode, new_series
+from services.reporting.finished import NOT_A_NEGATIVE, Finished
+from services.reporting.overview import BANNERS, IMAGE_ROWS, provenance
+
+SEXES = {"M": "Male", "F": "Female", "O": "Other"}
+
+
+def printed_report(finished: Finished) -> bytes:
+    overview = Image.open(io.BytesIO(finished.file("overview.png")))
+    top, bottom = json.loads(overview.info[IMAGE_ROWS])
+    inputs = {"content": json.dumps(_content(finished) | {"aspect": (bottom - top) / overview.width})}
+    if bottom > top:
+        inputs["images"] = _as_svg(overview.crop((0, top, overview.width, bottom)))
+    template = (files(__package__) / "printed.typ").read_bytes()
+    return typst.compile(template, sys_inputs=inputs, timestamp=int(finished.made_at.timestamp()))
+
+
+def _as_svg(picture: Image.Image) -> str:
+    """From memory, Typst takes only text."""
+    picture.save(png := io.BytesIO(), "PNG", compress_level=1)
+    size, data = f'width="{picture.width}" height="{picture.height}"', b64encode(png.getvalue()).decode()
+    return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><image {size} href="data:image/png;base64,{data}"/></svg>'
+
+
+def _content(finished: Finished) -> dict[str, Any]:
+    report, patient = finished.report, finished.patient
+    time = patient.study_time and f" {patient.study_time[:2]}:{patient.study_time[2:]}"
+    facts = {
+        "Patient ID": patient.id,
+        "Accession": patient.accession,
+        "Born": str(patient.birth_date or ""),
+        "Study date": f"{patient.study_date}{time}" if patient.study_date else "",
+        "Sex": SEXES.get(patient.sex),
+        "Study": patient.study_description,
+        "Referrer": patient.referrer,
+        "Series": report.source.description,
+    }
+    images = finished.case.selection.images
+    return {
+        "title": _title(finished),
+        "name": patient.name or ("No name" if finished.case.from_dicom or not images else images[0].name),
+        "id": patient.id,
+        "facts": [[name, value or "\N{EN DASH}"] for name, value in facts.items()] if finished.case.from_dicom else [],
+        "outcome": report.outcome.replace("_", " "),
+        "colour": BANNERS[report.outcome],
+        "summary": report.summary,
+        "caution": NOT_A_NEGATIVE.get(report.outcome, ""),
+        "findings": [
+            {
+                "what": coded.code.meaning,
+                "where": coded.where,
+                "size": coded.size,
+                "score": f"{coded.finding.score:.2f}",
+                "title": coded.title,
+                "why": coded.finding.explanation,
+            }
+            for coded in finished.findings
+        ],
+        "warnings": report.warnings,
+        "made": f"Revision {report.revision}, {finished.made_at:%Y-%m-%d %H:%M %Z}",
+        "provenance": f"{provenance(report)} Version {VERSION}.",
+        "notice": report.notice,
+    }
+
+
+def _title(finished: Finished) -> str:
+    return f"{finished.coding.title}: automatic first read" if finished.coding else "Automatic first read"
+
+
+def encapsulated_pdf(finished: Finished) -> bytes:
+    document = printed_report(finished)
+    result = SOPClass(
+        study_instance_uid="1",
+        sop_class_uid=uid.EncapsulatedPDFStorage,
+        modality="DOC",
+        transfer_syntax_uid=uid.ExplicitVRLittleEndian,
+        **new_series(finished, "pdf"),
+    )
+    result.ConversionType = "WSD"
+    result.AcquisitionDateTime = None
+    result.BurnedInAnnotation = "YES"
+    result.DocumentTitle = _title(finished)
+    result.ConceptNameCodeSequence = [CodedConcept.from_code(codes.LN.DiagnosticImagingReport)]
+    result.VerificationFlag = "UNVERIFIED"
+    result.MIMETypeOfEncapsulatedDocument = "application/pdf"
+    result.EncapsulatedDocument, result.EncapsulatedDocumentLength = document, len(document)
+    return encode(result, finished)

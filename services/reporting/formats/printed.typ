@@ -1,0 +1,80 @@
+// The printed report. Libertinus comes with Typst; scripts that it lacks are set in any installed font that has them.
+#let report = json(bytes(sys.inputs.content))
+#let accent = rgb(..report.colour)
+#let faint = luma(90)
+#let rule = 0.4pt + luma(170)
+
+#set document(title: report.title, author: "Readroom")
+#set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", region: "gb", hyphenate: false)
+#set page(
+  paper: "a4",
+  margin: (x: 18mm, top: 17mm, bottom: 27mm),
+  footer-descent: 4mm,
+  footer: context {
+    set text(size: 8.5pt)
+    set block(spacing: 5pt)
+    line(length: 100%, stroke: rule)
+    block(strong(report.notice))
+    grid(
+      columns: (1fr, auto, auto),
+      column-gutter: 1.5em,
+      text(faint)[#box(report.name) #h(0.7em) #report.id],
+      text(faint, report.made),
+      text(faint)[Page #counter(page).display("1 of 1", both: true)],
+    )
+  },
+)
+#show heading: set text(size: 11.5pt)
+#show heading: set block(above: 13pt, below: 6pt)
+
+#grid(
+  columns: (1fr, auto),
+  align: bottom,
+  text(17pt, strong(report.title)), text(faint)[Readroom · not verified by a clinician],
+)
+#v(-4pt)
+#line(length: 100%, stroke: 0.9pt)
+#v(-2pt)
+#block(text(14pt, strong(report.name)), below: 9pt)
+#grid(
+  columns: (auto, 1fr, auto, 1.3fr),
+  column-gutter: 10pt,
+  row-gutter: 5.5pt,
+  ..report.facts.map(((name, value)) => (text(faint, name), value)).flatten(),
+)
+
+#block(width: 100%, inset: (x: 11pt, y: 9pt), fill: accent.lighten(92%), stroke: (left: 4pt + accent), {
+  block(text(14pt, accent, tracking: 0.4pt, strong(upper(report.outcome))), below: 7pt)
+  text(12pt, report.summary)
+  if report.caution != "" { block(text(12pt, strong(report.caution)), above: 7pt) }
+})
+
+#if report.findings.len() > 0 {
+  let sized = report.findings.any(finding => finding.size != "")
+  table(
+    columns: (1.4fr, 1fr, auto, 16mm),
+    align: (left, left, right, right),
+    stroke: (_, _) => (bottom: rule),
+    inset: (x: 3pt, y: 4pt),
+    table.header(..("Suspected finding", "Where", if sized { "Size" } else { "" }, "Score").map(strong)),
+    ..report.findings.map(finding => (finding.what, finding.where, finding.size, finding.score)).flatten(),
+  )
+}
+
+#if report.warnings.len() > 0 [
+  = Warnings
+  #list(..report.warnings)
+]
+
+#if report.aspect > 0 {
+  let width = calc.min(174mm, 122mm / report.aspect)
+  align(center, image(bytes(sys.inputs.images), format: "svg", alt: "The images, with outlines", width: width))
+}
+
+#if report.findings.len() > 0 [
+  = Reasons
+  #set text(size: 9.5pt)
+  #for finding in report.findings { block(spacing: 8pt, breakable: false)[#strong(finding.title + ".") #finding.why] }
+]
+
+#text(8.5pt, faint, report.provenance)

@@ -1,0 +1,101 @@
+"""The mask as a DICOM Segmentation: binary, uncompressed, pixel for pixel on the source's frames."""
+
+import numpy as np
+from highdicom import AlgorithmIdentificationSequence
+from highdicom.color import CIELabColor
+from highdicom.seg import Segmentation, SegmentDescription
+from pydicom import Dataset, uid
+from pydicom.sr.codedict import codes
+from pydicom.valuerep import format_number_as_ds
+
+from services.reporting.coding import Plane, Segment
+from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
+from services.reporting.finished import Finished
+from services.reporting.formats.references import frame_numbers, identifiers, series_uid, stand_in
+from shared.imaging.geometry import slice_normal
+from shared.records.images import MANUFACTURER
+
+LONE_THICKNESS_MM = 5.0
+
+
+def segmentation(finished: Finished) -> bytes:
+    regions = finished.regions
+    assert regions is not None
+    numbers = np.zeros(256, np.uint8)
+    numbers[[segment.value for segment in regions.segments]] = range(1, len(regions.segments) + 1)
+    result = Segmentation(
+        _single_frames(regions.planes, regions.mask.shape[1:]),
+        numbers[regions.mask],
+        "BINARY",
+        [_description(finished, number, segment) for number, segment in enumerate(regions.segments, 1)],
+        manufacturer_model_name=MANUFACTURER,
+        software_versions=VERSION,
+        device_serial_number="0",
+        content_label="READROOM",
+        content_description="Automatic outlines. For research; not a medical device.",
+        **new_series(finished, "segmentation"),
+    )
+    _refer_to_sources(result, regions.planes)
+    for item in (*result.DimensionOrganizationSequence, *result.DimensionIndexSequence):
+        item.DimensionOrganizationUID = derived_uid(finished.case.revision_id, "dimensions")
+    result.DerivationDescription = finished.report.notice
+    return encode(result, finished)
+
+
+def tracking_uid(finished: Finished, segment: Segment) -> str:
+    return derived_uid(finished.case.revision_id, "segment", segment.label)
+
+
+def _description(finished: Finished, number: int, segment: Segment) -> SegmentDescription:
+    return SegmentDescription(
+        number,
+        segment.label,
+        segment.category,
+        segment.code,
+        "AUTOMATIC",
+        AlgorithmIdentificationSequence(
+            MANUFACTURER, codes.DCM.ArtificialIntelligence, VERSION, parameters=finished.report.models or None
+        ),
+        tracking_uid=tracking_uid(finished, segment),
+        tracking_id=segment.label,
+        anatomic_regions=[segment.site],
+        display_color=CIELabColor.from_rgb(*segment.colour),
+    )
+
+
+def _single_frames(planes: list[Plane], shape: tuple[int, ...]) -> list[Dataset]:
+    """Each plane as an image of its own, whose UID is its index: a scan may be several multi-frame images."""
+    first = planes[0].image
+    frames = [stand_in(uid.CTImageStorage, str(index), "1") for index in range(len(planes))]
+    for frame in frames:
+        frame.Rows, frame.Columns = shape
+    if not (first.orientation and first.spacing_mm and first.positions_mm):
+        frames[0].SOPClassUID = uid.SecondaryCaptureImageStorage  # a radiograph, which has no place in the patient
+        return frames
+    positions = [plane.image.positions_mm[plane.frame] for plane in planes]
+    steps_mm = np.diff(positions @ slice_normal(first.orientation))
+    thickness_mm = first.thickness_mm or (round(float(np.median(steps_mm)), 4) if len(steps_mm) else LONE_THICKNESS_MM)
+    for frame, position in zip(frames, positions, strict=True):
+        frame.FrameOfReferenceUID = first.frame_of_reference_uid or derived_uid(series_uid(first), "frame of reference")
+        frame.ImageOrientationPatient = [format_number_as_ds(value) for value in first.orientation]
+        frame.ImagePositionPatient = [format_number_as_ds(value) for value in position]
+        frame.PixelSpacing = [format_number_as_ds(value) for value in first.spacing_mm]
+        frame.SliceThickness = format_number_as_ds(thickness_mm)
+    return frames
+
+
+def _refer_to_sources(result: Dataset, planes: list[Plane]) -> None:
+    per_frame = [
+        item.DerivationImageSequence[0].SourceImageSequence[0] for item in result.PerFrameFunctionalGroupsSequence
+    ]
+    # Frames of several segments share one item, so every index is read before any is overwritten.
+    for item, plane in [(item, planes[int(item.ReferencedSOPInstanceUID)]) for item in per_frame]:
+        item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = identifiers(plane.image)
+        if numbers := frame_numbers(plane):
+            item.ReferencedFrameNumber = numbers
+    instances = []
+    for sop_class, instance in dict.fromkeys(identifiers(plane.image) for plane in planes):
+        instances.append(item := Dataset())
+        item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class, instance
+    result.SourceImageSequence = result.ReferencedSeriesSequence[0].ReferencedInstanceSequence = instances
+    result.ReferencedSeriesSequence[0].SeriesInstanceUID = series_uid(planes[0].image)

@@ -1,0 +1,74 @@
+"""The files that are made only when a destination or a caller wants them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from sqlalchemy import select
+
+from services.reporting.coding import Coding
+from services.reporting.finished import Finished
+from services.reporting.formats.fhir import diagnostic_report
+from services.reporting.formats.measurements import measurement_report
+from services.reporting.formats.printed import encapsulated_pdf, printed_report
+from services.reporting.formats.segmentation import segmentation
+from services.reporting.result import Result, report_of
+from shared.cases.arrivals import originals_in
+from shared.cases.database import Database
+from shared.cases.revisions import result_key
+from shared.cases.tables import revisions
+from shared.objects import ObjectStore
+from shared.records.case import Case
+from shared.records.report import Report, Verdict
+
+WRITERS: dict[str, Callable[[Finished], bytes]] = {
+    "segmentation.dcm": segmentation,
+    "measurements.dcm": measurement_report,
+    "pdf.dcm": encapsulated_pdf,
+    "report.pdf": printed_report,
+    "fhir.json": diagnostic_report,
+}
+
+
+def possible_files(case: Case, result: Result, coding: Coding | None) -> list[str]:
+    """A scan without outlines gets no SEG: an empty one would pass for a negative whatever the outcome."""
+    for_pacs, pictured = coding is not None and case.from_dicom, "overview.png" in result.files
+    possible = {
+        "segmentation.dcm": for_pacs and coding and coding.has_segments(result.report),
+        "measurements.dcm": for_pacs,
+        "pdf.dcm": for_pacs and pictured,
+        "report.pdf": pictured,
+        "fhir.json": True,
+    }
+    return [name for name in WRITERS if possible[name]]
+
+
+@dataclass(frozen=True)
+class StoredResults:
+    database: Database
+    store: ObjectStore
+    coding_of: Callable[[str | None], Coding | None]
+
+    def file(self, revision_id: str, name: str) -> bytes:
+        """One of the revision's `files`. What is made here is kept, so that every caller gets the same bytes."""
+        with suppress(KeyError):
+            return self.store.get(result_key(revision_id, name))
+        data = WRITERS[name](self.finished(revision_id))
+        self.store.put(result_key(revision_id, name), data)
+        return data
+
+    def finished(self, revision_id: str, verdict: Verdict | None = None) -> Finished:
+        """With a `verdict`, the revision need not have been reported yet."""
+        with self.database.reading() as connection:
+            row = connection.execute(select(revisions).where(revisions.c.id == revision_id)).one()
+        case = Case.model_validate(row.record)
+        report = report_of(case, verdict) if verdict else Report.model_validate(row.report)
+        return Finished(
+            case,
+            report,
+            self.coding_of(report.exam),
+            datetime.fromtimestamp(row.changed_at, UTC).astimezone(),
+            originals_in(self.store),
+            lambda name: self.store.get(result_key(revision_id, name)),
+        )

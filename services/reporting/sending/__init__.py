@@ -1,0 +1,1 @@
+"""One module per kind of destination. Each has `send`, and `probe`, which stores nothing there."""

@@ -1,0 +1,88 @@
+"""C-STORE."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydicom import Dataset, uid
+from pynetdicom import Association, evt
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+from pynetdicom.status import code_to_category
+
+from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError, connect, unreachable
+from shared.destinations import DicomDestination
+from shared.dicom_network import application_entity, send_without_delay
+
+SOP_CLASSES = {
+    "overview": uid.SecondaryCaptureImageStorage,
+    "segmentation": uid.SegmentationStorage,
+    "measurements": uid.ComprehensiveSRStorage,
+    "pdf": uid.EncapsulatedPDFStorage,
+}
+
+
+def send(to: DicomDestination, calling_title: str, datasets: list[Dataset]) -> None:
+    """`datasets` are of one class."""
+    with _association(to, calling_title, [datasets[0].SOPClassUID]) as association:
+        if not association.accepted_contexts:
+            raise RefusedError(f"it does not accept {datasets[0].SOPClassUID.name}")
+        for dataset in datasets:
+            _store(association, dataset)
+
+
+def _store(association: Association, dataset: Dataset) -> None:
+    try:
+        status = association.send_c_store(dataset).get("Status")
+    except RuntimeError:  # it has aborted already
+        status = None
+    if status is None:
+        raise NotTakenError("the association was aborted, or timed out")
+    if code_to_category(status) not in ("Success", "Warning"):
+        raise failure(status)
+
+
+def failure(status: int) -> NotTakenError:
+    """Only "class not supported" is final: archives give almost any other status while their storage is down."""
+    return (RefusedError if status in (0x0122, 0xA800) else NotTakenError)(f"it answered with status 0x{status:04X}")
+
+
+def probe(to: DicomDestination, calling_title: str) -> list[str]:
+    """The outputs that the destination is to get, but does not accept."""
+    connect(to, to.address.host, to.address.port).close()  # pynetdicom would not say why it cannot
+    with _association(to, calling_title, [Verification, *(SOP_CLASSES[name] for name in to.send)]) as association:
+        accepted = {context.abstract_syntax for context in association.accepted_contexts}
+        if Verification in accepted and association.send_c_echo().get("Status") != 0:
+            raise UnreachableError("C-ECHO failed", "Look at the destination's log.")
+    return [name for name in to.send if SOP_CLASSES[name] not in accepted]
+
+
+@contextmanager
+def _association(to: DicomDestination, calling_title: str, sop_classes: list[uid.UID]) -> Iterator[Association]:
+    def opened(event: evt.Event) -> None:
+        send_without_delay(event)
+        # Without this, a peer that stops reading blocks the sender for ever, whatever the other timeouts.
+        event.assoc.dul.socket.socket.settimeout(to.timeout_s)  # type: ignore[union-attr]
+
+    entity, (title, host, port) = application_entity(calling_title), to.address
+    entity.acse_timeout = entity.dimse_timeout = entity.network_timeout = to.timeout_s
+    for sop_class in sop_classes:
+        entity.add_requested_context(sop_class, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+    try:
+        context = to.tls_context()
+        association = entity.associate(
+            host,
+            port,
+            ae_title=title,
+            tls_args=(context, host) if context else None,
+            evt_handlers=[(evt.EVT_CONN_OPEN, opened)],
+        )
+    except (OSError, UnicodeError) as error:
+        raise unreachable(error) from error
+    if association.is_rejected:
+        remedy = f"Check that its AE title is {title}, and have {calling_title} on this machine added to its callers."
+        raise UnreachableError("the association was rejected", remedy)
+    if not association.is_established and not association.rejected_contexts:
+        raise UnreachableError("no DICOM answer", "Check that this is its DICOM port, and whether it expects `tls`.")
+    try:
+        yield association
+    finally:
+        association.release()

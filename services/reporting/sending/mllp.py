@@ -1,0 +1,44 @@
+"""HL7 over MLLP."""
+
+import re
+import socket
+import time
+
+from services.reporting.finished import Finished
+from services.reporting.formats.oru import oru
+from services.reporting.sending.connections import LONGEST_ANSWER, NotTakenError, connect, unreachable
+from shared.destinations import Hl7Destination
+
+START, END = b"\x0b", b"\x1c\r"
+CONTROL_ID_LENGTH = 20
+
+
+def send(to: Hl7Destination, alert_id: str, finished: Finished) -> None:
+    """Delivered means acknowledged. The acknowledgement's text is not kept, since it may name the patient."""
+    control_id = alert_id[:CONTROL_ID_LENGTH]
+    message = oru(to, control_id, finished)
+    with connect(to, to.host, to.port) as connection:
+        try:
+            connection.sendall(START + message + END)
+            answer = _receive(connection, time.monotonic() + to.timeout_s)
+        except OSError as error:
+            raise unreachable(error) from error
+    acknowledgement = re.search(rb"[\r\n]MSA(.)([AC][AER])\1" + control_id.encode() + rb"\b", answer)
+    if not acknowledgement:
+        raise NotTakenError("it did not acknowledge the message")
+    if acknowledgement[2] not in (b"AA", b"CA"):
+        raise NotTakenError(f"it answered {acknowledgement[2].decode()}; its own log says why")
+
+
+def probe(to: Hl7Destination) -> None:
+    """Only connects: any message might page someone."""
+    connect(to, to.host, to.port).close()
+
+
+def _receive(connection: socket.socket, deadline: float) -> bytes:
+    answer = b""
+    while END not in answer and len(answer) < LONGEST_ANSWER and time.monotonic() < deadline:
+        if not (chunk := connection.recv(65536)):
+            break
+        answer += chunk
+    return answer

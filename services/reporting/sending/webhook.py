@@ -1,0 +1,50 @@
+"""The alert as a signed HTTP request."""
+
+import hmac
+import json
+import time
+from typing import Any
+
+from services.reporting.finished import Finished
+from services.reporting.sending.connections import NotTakenError, check_status, connect, post
+from shared.destinations import WebhookDestination
+
+
+def send(to: WebhookDestination, alert_id: str, finished: Finished) -> None:
+    body, now = json.dumps(_payload(alert_id, finished, to.include_patient)).encode(), str(int(time.time()))
+    signature = hmac.new(to.secret.get_secret_value().encode(), f"{now}.".encode() + body, "sha256").hexdigest()
+    headers = {
+        "Content-Type": "application/json",
+        "Readroom-Timestamp": now,
+        "Readroom-Signature": f"sha256={signature}",
+    }
+    status, _ = post(to, str(to.url), body, headers)
+    check_status(status)
+    if not 200 <= status < 300:
+        raise NotTakenError(f"it answered HTTP {status}")
+
+
+def probe(to: WebhookDestination) -> None:
+    """Only connects: any request might page someone."""
+    connect(to, str(to.url.host).strip("[]"), to.url.port or 0).close()
+
+
+def _payload(alert_id: str, finished: Finished, include_patient: bool) -> dict[str, Any]:
+    """Without UIDs, which lead to the patient, and without warnings, which may quote file names."""
+    report = finished.report
+    payload = {
+        "id": alert_id,
+        "case": finished.case.id,
+        **report.model_dump(include={"revision", "exam", "outcome", "summary", "score", "partial", "notice"}),
+        "findings": [
+            {"label": coded.finding.label, "side": coded.finding.side, "score": coded.finding.score, "size": coded.size}
+            for coded in finished.findings
+        ],
+    }
+    if not include_patient:
+        return payload
+    patient = finished.patient
+    return payload | {
+        "patient": {"id": patient.id, "name": patient.name},
+        "study": {"uid": patient.study_uid, "accession": patient.accession},
+    }
