@@ -4,7 +4,6 @@ FOLDER is one real scan; drawn scans of 1, 36 and 360 slices are always timed. N
 """
 
 import argparse
-import os
 import subprocess
 import tempfile
 import time
@@ -53,7 +52,7 @@ def push(server, pacs, scan):
     server.await_case(
         scan[0].StudyInstanceUID, lambda case: all(each["state"] == "sent" for each in case["deliveries"])
     )
-    return (os.path.getmtime(picture.filename) - sent,)
+    return (Path(picture.filename).stat().st_mtime - sent,)
 
 
 def main():

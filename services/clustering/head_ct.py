@@ -33,7 +33,7 @@ def outline_patch(
     soft = near & (hu < BONE_HU) & (hu > -20)
     smooth = ndimage.gaussian_filter(np.clip(hu, 0, BONE_HU).astype(np.float32), 1.0)
     memberships = refine(smooth, np.stack([1 - probability, probability]), soft, gamma=GAMMA)
-    return soft & (memberships[1] > 0.5)
+    return np.asarray(soft & (memberships[1] > 0.5))
 
 
 def warm_up(_: Models) -> None:

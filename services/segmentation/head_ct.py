@@ -45,7 +45,7 @@ def warm_up(models: Models) -> None:
 def _field_of_view(volume: Volume, anatomy: Anatomy) -> tuple[tuple[int, int, int, int], tuple[int, int]]:
     """The box of pixels that the network sees, and its size there. It grows until it holds the whole cavity."""
     depth = anatomy.depth_mm
-    inside = (depth.values[np.greater(anatomy.cavity_cm2, 0)] > 0).any(0)
+    inside = np.asarray((depth.values[np.greater(anatomy.cavity_cm2, 0)] > 0).any(0))
     starts, ends, sizes = [], [], []
     for axis, spacing_mm in enumerate(volume.spacing_mm):
         occupied = np.flatnonzero(inside.any(1 - axis)) * depth.box[3 - axis] / inside.shape[axis]
@@ -60,7 +60,7 @@ def _field_of_view(volume: Volume, anatomy: Anatomy) -> tuple[tuple[int, int, in
 
 def _resampled(hu: NDArray[np.int16], box: tuple[int, int, int, int], size: tuple[int, int]) -> NDArray[np.float32]:
     above_air = Image.fromarray((np.clip(hu, AIR_HU, BONE_HU) - AIR_HU).astype(np.float32))  # `crop` pads with 0
-    return np.asarray(above_air.crop(box).resize(size, Image.Resampling.BILINEAR))[None] + np.float32(AIR_HU)
+    return np.array([above_air.crop(box).resize(size, Image.Resampling.BILINEAR)], np.float32) + np.float32(AIR_HU)
 
 
 def _at_full_resolution(
@@ -71,7 +71,7 @@ def _at_full_resolution(
     for slab in np.flatnonzero(logits.max((1, 2)) > LEAST_LOGIT):
         coarse = Image.fromarray(np.rint(255 * expit(logits[slab])).astype(np.uint8))
         fine = coarse.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
-        blood[slab] = fine.crop((-left, -top, shape[2] - left, shape[1] - top))
+        blood[slab] = np.asarray(fine.crop((-left, -top, shape[2] - left, shape[1] - top)))
     return blood
 
 

@@ -74,7 +74,7 @@ def roll_back(database: Database, installed: Models, file: str, by: str) -> None
 
 def _standing(connection: Connection, installed: Models) -> list[Any]:
     query = (
-        select(promotions.c.id, learnt_models.c["file", "basis", "content"])
+        select(promotions.c.id, *learnt_models.c["file", "basis", "content"])
         .join(learnt_models)
         .where(promotions.c.rolled_back_at.is_(None))
         .order_by(promotions.c.id)

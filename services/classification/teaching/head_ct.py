@@ -28,7 +28,7 @@ def describe_point(
     point: Point, volume: Volume, segmentation: Segmentation, outline: Outline, models: Models
 ) -> Example:
     """Grow a region in the point's slab, over pixels nearer to its density than to the brain's."""
-    stored = np.zeros(volume.geometry.as_stored(volume.hu).shape[1:], bool)
+    stored = np.zeros_like(volume.geometry.as_stored(volume.hu[0]), bool)
     if point.slice >= len(volume.slab_of_slice) or point.row >= stored.shape[0] or point.column >= stored.shape[1]:
         size = f"{stored.shape[1]} columns, {stored.shape[0]} rows and {len(volume.slab_of_slice)} slices"
         raise InputError(f"The point lies outside the scan, which has {size}.")

@@ -44,7 +44,7 @@ def try_scan(scan: LabelledScan, models: Models) -> Trial:
         raise InputError(f"{scan.mask} is empty, though its scan is labelled as bleeding")
     dice = 2 * np.count_nonzero(found & true) / (np.count_nonzero(found) + np.count_nonzero(true))
     true_ml = np.count_nonzero(true) * abs(np.linalg.det(image.affine)) / 1000
-    return Trial(scan, result.report, true.any((0, 1)), dice, float(true_ml))
+    return Trial(scan, result.report, np.asarray(true.any((0, 1))), dice, float(true_ml))
 
 
 def figures(trials: list[Trial]) -> list[Figure]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ class Haematoma:
         return float(4 / 3 * np.pi * np.prod(self.radii_mm) / 1000)
 
 
-def _depth_mm(points: Sequence[NDArray[np.float32]], centre: Point, radii: Point) -> NDArray[np.float32]:
+def _depth_mm(points: Sequence[NDArray[Any]], centre: Point, radii: Point) -> NDArray[np.float32]:
     """Roughly the distance inside an ellipsoid's surface; negative outside."""
     scaled = sum(((axis - middle) / radius) ** 2 for axis, middle, radius in zip(points, centre, radii, strict=True))
     return np.asarray((1 - np.sqrt(scaled)) * min(radii), np.float32)
@@ -75,30 +76,30 @@ def head_series(
         dataset = Dataset()
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-        dataset.update(
-            {
-                "SOPClassUID": CTImageStorage,
-                "PatientName": "Phantom^Head",
-                "PatientID": "PHANTOM",
-                "PatientAge": "060Y",
-                "AccessionNumber": "DEMO",
-                "StudyInstanceUID": study,
-                "SeriesInstanceUID": series,
-                "FrameOfReferenceUID": frame_of_reference,
-                "Modality": "CT",
-                "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
-                "SeriesDescription": "Head plain",
-                "ConvolutionKernel": "SOFT",
-                "SeriesNumber": 1,
-                "InstanceNumber": number,
-                "ImageOrientationPatient": [1, 0, 0, *down.astype(float).round(6)],
-                "ImagePositionPatient": list((steps[0] * down.astype(float) + (steps[0], 0, height)).round(3)),
-                "PixelSpacing": [round(pixel_mm, 6)] * 2,
-                "SliceThickness": thickness_mm,
-                "RescaleIntercept": -1024,
-                "RescaleSlope": 1,
-            }
-        )
+        tags: dict[str, Any] = {
+            "SOPClassUID": CTImageStorage,
+            "PatientName": "Phantom^Head",
+            "PatientID": "PHANTOM",
+            "PatientAge": "060Y",
+            "AccessionNumber": "DEMO",
+            "StudyInstanceUID": study,
+            "SeriesInstanceUID": series,
+            "FrameOfReferenceUID": frame_of_reference,
+            "Modality": "CT",
+            "ImageType": ["ORIGINAL", "PRIMARY", "AXIAL"],
+            "SeriesDescription": "Head plain",
+            "ConvolutionKernel": "SOFT",
+            "SeriesNumber": 1,
+            "InstanceNumber": number,
+            "ImageOrientationPatient": [1, 0, 0, *down.astype(float).round(6)],
+            "ImagePositionPatient": list((steps[0] * down.astype(float) + (steps[0], 0, height)).round(3)),
+            "PixelSpacing": [round(pixel_mm, 6)] * 2,
+            "SliceThickness": thickness_mm,
+            "RescaleIntercept": -1024,
+            "RescaleSlope": 1,
+        }
+        for keyword, value in tags.items():
+            setattr(dataset, keyword, value)
         dataset.set_pixel_data(np.rint(hu + 1024).astype(np.uint16), "MONOCHROME2", 12)
         datasets.append(dataset)
     return datasets

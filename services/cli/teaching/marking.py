@@ -41,7 +41,7 @@ def make_mark(database: Database, store: ObjectStore, models: Models, case_id: s
     first = case.selection.images[0]
     patient = hashlib.sha256((first.patient_id or first.study_key).encode(errors="replace")).hexdigest()[:16]
     mark = Mark(
-        **dict(request) | {"revision": report.revision},
+        **dict(request.replace(revision=report.revision)),
         id=uuid.uuid4().hex[:12],
         case_id=case_id,
         at=datetime.now(UTC).isoformat(timespec="seconds"),
