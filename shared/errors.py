@@ -9,6 +9,10 @@ class DamagedDicomError(InputError):
     """Too little is left to tell its study, so it may be a slice of any scan that came with it."""
 
 
+class TooLargeError(InputError):
+    """The input is past a stated limit."""
+
+
 class DeclinedError(Exception):
     """A stage will not read this case. It ends as `not_analysed`, with this reason."""
 

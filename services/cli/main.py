@@ -9,7 +9,10 @@ import typer
 from services.cli import classifier, regions
 from services.cli.analysis.command import analyze
 from services.cli.demo import demo
+from services.cli.doctor.command import doctor
 from services.cli.evaluation.command import evaluate
+from services.cli.fetch import fetch
+from services.cli.resend import resend
 from services.cli.running.commands import run, serve
 from services.cli.segmenting import compare_command, segment_command
 from services.cli.teaching import mark_commands, model_commands
@@ -38,6 +41,9 @@ app = App(
 app.command()(analyze)
 app.command()(serve)
 app.command()(run)
+app.command()(fetch)
+app.command()(doctor)
+app.command()(resend)
 app.command()(demo)
 app.command()(evaluate)
 app.add_typer(mark_commands.commands, name="mark")

@@ -11,19 +11,19 @@ from shared.cases.database import Database
 from shared.records.case import Case
 from shared.records.images import Selection
 from shared.records.report import Reason
+from shared.settings import Settings
 
 UNSORTED = Reason(code="failed", message="Readroom's ingestion stage failed on these images.")
 
 
-def ingest(database: Database, selectors: Iterable[Selector], job: jobs.Job) -> None:
-    started = time.perf_counter()
+def ingest(settings: Settings, database: Database, selectors: Iterable[Selector], job: jobs.Job) -> None:
+    started, seen = time.perf_counter(), arrivals.arrived(database, job.subject)
     if job.exhausted:
         selections = [Selection(exam=None, images=[], reason=UNSORTED)]
     else:
-        selections = plan(arrivals.images_of(database, job.subject), selectors)
+        selections = plan(seen.images, selectors, settings.series, seen.unplaced)
     with jobs.finishing(database, job) as connection:
-        skipped = [entry.model_dump() for entry in selections[0].skipped]
-        connection.execute(tables.studies.update().where(tables.studies.c.id == job.subject).values(skipped=skipped))
+        arrivals.record_sorted(connection, job.subject, seen, selections[0].skipped, settings.quiet_s)
         for case in _changed_cases(connection, job.subject, selections):
             revisions.start(connection, case.timed("ingestion", started))
 
@@ -67,7 +67,7 @@ def _current_cases(connection: Connection, study_id: str) -> dict[str, Case | No
 
 def _same_reading(selection: Selection, old: Case | None) -> bool:
     def fingerprint(of: Selection) -> tuple[object, ...]:
-        return of.exam, of.reason and of.reason.code, {image.digest for image in of.images}
+        return of.exam, of.reason and of.reason.code, {image.digest for image in of.images}, bool(of.lost_slices)
 
     return old is not None and fingerprint(selection) == fingerprint(old.selection)
 

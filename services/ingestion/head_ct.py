@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from pydicom import uid
 
-from services.ingestion.stacks import Stack, same_acquisition, stacks_of
+from services.ingestion.stacks import Stack, lie_apart, same_acquisition, stacks_of
 from shared.imaging.geometry import slice_normal
 from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
 from shared.records.images import Choice, ImageHeader, Selection
@@ -21,7 +21,13 @@ LEAST_AXIAL = 0.7  # the cosine of 45 degrees
 ADULT_YEARS = 18
 
 NOT_AXIAL = Reason(code="not_axial", message="a coronal or sagittal series")
+SCREEN_CAPTURE = Reason(code="screen_capture", message="a screen capture or report, not a CT slice")
+TIME_SERIES = Reason(code="time_series", message="a time series, such as perfusion or bolus tracking")
 OTHER_RECONSTRUCTION = Reason(code="other_reconstruction", message="another reconstruction of this scan was read")
+UNUSABLE_HEADS = {
+    NOT_AXIAL: "The head CT has no axial series.",
+    TIME_SERIES: "The head CT has only a series that shows the same places over and over, such as perfusion.",
+}
 # A flaw rules a series out only if the study has a series without it, and without any flaw listed earlier.
 FLAWS: list[tuple[Callable[[ImageHeader], bool | None], Reason]] = [
     (lambda image: shows_head(image) is False, Reason(code="other_body_part", message="labelled as another body part")),
@@ -34,21 +40,29 @@ def select(images: list[ImageHeader]) -> Choice:
     volumes = [[image] for image in images if image.format == "nifti"]
     selections = [Selection(exam=EXAM, images=volume, warnings=_scope(volume[0])) for volume in volumes]
     ct = [image for image in images if image.modality == "CT" or image.sop_class_uid in CT_CLASSES]
-    verdicts = [(image, _why_not_a_slice(image)) for image in ct]
+    placed = {image.series_uid for image in ct if image.positions_mm}
+    verdicts = [(image, _why_not_a_slice(image, bool(placed) and image.series_uid not in placed)) for image in ct]
     passed_over = [(image, reason) for image, reason in verdicts if reason]
     stacks = stacks_of([image for image, reason in verdicts if not reason])
+    passed_over += [(image, TIME_SERIES) for stack in stacks if stack.is_time_series for image in stack.images]
+    stacks = [stack for stack in stacks if not stack.is_time_series]
 
-    reformats = [image for image, reason in passed_over if reason == NOT_AXIAL and shows_head(image)]
-    if reformats and not stacks:
-        reason = Reason(code="not_axial", message="The head CT has no axial series.")
-        selections.append(Selection(exam=EXAM, images=reformats, reason=reason))
+    for cause, message in UNUSABLE_HEADS.items():
+        heads = [image for image, reason in passed_over if reason == cause and shows_head(image)]
+        if heads and not (stacks or selections):
+            selections.append(Selection(exam=EXAM, images=heads, reason=cause.replace(message=message)))
 
     longest_mm = max((stack.length_mm for stack in stacks), default=0)
     for flawed, reason in FLAWS:
         # A test slice or a planning scan is no substitute for a flawed series that covers the head.
-        if any(not flawed(stack.first) and stack.length_mm >= min(longest_mm / 2, 60) for stack in stacks):
-            passed_over += [(image, reason) for stack in stacks if flawed(stack.first) for image in stack.images]
-            stacks = [stack for stack in stacks if not flawed(stack.first)]
+        sound = [stack for stack in stacks if not flawed(stack.first) and stack.length_mm >= min(longest_mm / 2, 60)]
+        needless = [
+            stack
+            for stack in stacks
+            if flawed(stack.first) and "prefer" not in stack.first.site_rules and _has_substitute(stack, sound)
+        ]
+        passed_over += [(image, reason) for stack in needless for image in stack.images]
+        stacks = [stack for stack in stacks if stack not in needless]
 
     for reconstructions in _acquisitions(stacks):
         best = _best(reconstructions)
@@ -58,18 +72,25 @@ def select(images: list[ImageHeader]) -> Choice:
     return Choice(selections=selections, passed_over=passed_over)
 
 
-def _why_not_a_slice(image: ImageHeader) -> Reason | None:
+def _why_not_a_slice(image: ImageHeader, beside_slices: bool) -> Reason | None:
     if image.shape is None:
         return Reason(code="damaged", message=image.damage or "it has no pixels")
     if LOCALIZERS.intersection(image.image_type):
         return Reason(code="localizer", message="a localizer")
     if image.sop_class_uid and image.sop_class_uid not in CT_CLASSES:
-        return Reason(code="screen_capture", message="a screen capture or report, not a CT slice")
+        return SCREEN_CAPTURE
+    if beside_slices and not image.positions_mm and "DERIVED" in image.image_type:  # a dose page stored as CT
+        return SCREEN_CAPTURE
     if maps := COMPUTED_MAPS.intersection(image.image_type):
         return Reason(code="computed_map", message=f"a computed map ({', '.join(sorted(maps))}), not a CT slice")
     if image.orientation and slice_normal(image.orientation)[2] < LEAST_AXIAL:
         return NOT_AXIAL
     return None
+
+
+def _has_substitute(stack: Stack, sound: list[Stack]) -> bool:
+    """An unlabelled series from elsewhere in the body is no substitute for one that is labelled as the head."""
+    return any(shows_head(other.first) or not (shows_head(stack.first) and lie_apart(stack, other)) for other in sound)
 
 
 def _acquisitions(stacks: list[Stack]) -> list[list[Stack]]:
@@ -87,6 +108,7 @@ def _best(stacks: list[Stack]) -> Stack:
 
     def merit(stack: Stack) -> tuple[object, ...]:
         return (
+            "prefer" in stack.first.site_rules,
             not any(flawed(stack.first) for flawed, _ in FLAWS),
             min(stack.length_mm, enough_mm),
             not any(image.damage for image in stack.images),

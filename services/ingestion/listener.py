@@ -1,98 +1,124 @@
 """The DICOM front door: C-ECHO and C-STORE."""
 
-import uuid
-from contextlib import suppress
-from dataclasses import dataclass, field
+import socket
+import socketserver
+import ssl
+import threading
+from typing import Any
 
-from pydicom import Dataset, uid
+from pydicom import uid
 from pynetdicom import _config, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
-from shared.cases import arrivals
+from services.ingestion.security import is_allowed, listener_tls
+from services.ingestion.storing import Receiver
 from shared.cases.database import Database
+from shared.cases.transfers import Transfer
 from shared.dicom_network import application_entity, send_without_delay
-from shared.errors import InputError, UnavailableError
-from shared.intake.files import printable
-from shared.intake.headers import identify
-from shared.logs import fault, log
+from shared.errors import InputError
+from shared.imaging.dicom import LOSSY_SYNTAXES, READABLE_SYNTAXES
+from shared.logs import log
 from shared.objects import ObjectStore
 from shared.settings import Settings
 
-SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
 MOST_ASSOCIATIONS = 64
-LOSSY = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K}
+GREETING_S = 10  # for a new connection to ask for an association
+IDLE_S = 60
+UNKNOWN_CALLER = (1, 1, 3)  # permanent, by the service user: calling AE title not recognised
 
 
-@dataclass
-class Transfer:
-    """One association's images."""
+class Listener(ThreadedAssociationServer):
+    """Greets each connection on its own thread. pynetdicom would shake hands on the one that accepts them all, where
+    a silent connection stops the rest, and would keep an association's place for a port monitor's every probe."""
 
-    database: Database
-    store: ObjectStore
-    quiet_s: float
-    id: str = field(default_factory=lambda: uuid.uuid4().hex)
-    study_ids: set[str] = field(default_factory=set)
+    daemon_threads = True
+    request_queue_size = MOST_ASSOCIATIONS
+    tls: ssl.SSLContext | None = None
 
-    def receive(self, event: evt.Event) -> int | Dataset:
-        """Success is answered only once the bytes, and the record of them, are durable."""
+    def finish_request(self, request: Any, client_address: Any) -> None:
         try:
-            data = event.encoded_dataset()
-            image = identify(printable(str(event.request.AffectedSOPInstanceUID)), data)
-            if not image.own_result:
-                arrivals.store_original(self.store, image, data)
-                arrivals.record_transferred(self.database, image, self.id)
-                self.study_ids.add(arrivals.study_id_of(image))
-        except (InputError, UnavailableError) as error:
-            log.warning("image refused", cause=str(error))
-            return _failure(CANNOT_UNDERSTAND if isinstance(error, InputError) else OUT_OF_RESOURCES, str(error))
-        except Exception as error:
-            log.error("image refused", **fault(error))
-            return _failure(OUT_OF_RESOURCES, "internal error")
-        return SUCCESS
+            request.settimeout(GREETING_S)
+            if not request.recv(1, socket.MSG_PEEK):
+                raise ConnectionAbortedError
+            connection = self.tls.wrap_socket(request, server_side=True) if self.tls else request
+        except OSError as error:
+            if isinstance(error, ssl.SSLError):
+                log.warning("TLS handshake failed", host=client_address[0], cause=error.reason)
+            request.close()
+        else:
+            super().finish_request(connection, client_address)
 
-    def end(self, _: evt.Event) -> None:
-        with suppress(UnavailableError):  # the transfer then expires by itself
-            for study_id in list(self.study_ids):
-                arrivals.end_transfer(self.database, study_id, self.id, self.quiet_s)
+    def shutdown(self) -> None:
+        socketserver.BaseServer.shutdown(self)
+        self.server_close()
+        self.ae.shutdown()
 
 
-def _failure(code: int, comment: str) -> Dataset:
-    status = Dataset()
-    status.Status, status.ErrorComment = code, comment[:64]
-    return status
+def start_listener(settings: Settings, database: Database, store: ObjectStore) -> Listener:
+    def open_connection(event: evt.Event) -> None:
+        receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
+        receiver.attach(event)
+        event.assoc.bind(evt.EVT_REQUESTED, admit, [receiver])
 
-
-def _prefer_faithful_syntaxes(event: evt.Event) -> None:
-    """The first syntax of each context is accepted. The sender's order is kept, since it knows how its files are
-    stored, but lossy ones and implicit VR go last."""
-    for context in event.assoc.requestor.requested_contexts:
-        context.transfer_syntax.sort(key=lambda syntax: (syntax in LOSSY, syntax == uid.ImplicitVRLittleEndian))
-
-
-def start_listener(settings: Settings, database: Database, store: ObjectStore) -> ThreadedAssociationServer:
-    def begin_transfer(event: evt.Event) -> None:
-        transfer = Transfer(database, store, settings.quiet_s)
-        event.assoc.bind(evt.EVT_C_STORE, transfer.receive)
-        event.assoc.bind(evt.EVT_CONN_CLOSE, transfer.end)
-        _prefer_faithful_syntaxes(event)
+    def admit(event: evt.Event, receiver: Receiver) -> None:
+        """pynetdicom carries on after an error in here, so storing is bound only once the caller has passed."""
+        if is_allowed(settings.allowed_callers, _request(event).calling_ae_title, event.assoc.requestor.address):
+            event.assoc.bind(evt.EVT_C_STORE, receiver.store)
+            _prefer_faithful_syntaxes(event)
+        else:
+            event.assoc.acse.send_reject(*UNKNOWN_CALLER)
+            _log_rejection(event)
+            event.assoc.kill()
 
     _config.UNRESTRICTED_STORAGE_SERVICE = True  # a private class must not fail the rest of its study
     _config.LOG_HANDLER_LEVEL = "none"
-    entity = application_entity(settings.ae_title)
+    tls, entity = listener_tls(settings), application_entity(settings.ae_title)
     entity.require_called_aet = True
     entity.maximum_associations = MOST_ASSOCIATIONS
+    entity.acse_timeout, entity.network_timeout = GREETING_S, IDLE_S
     entity.add_supported_context(Verification)
     handlers: list[evt.EventHandlerType] = [
         (evt.EVT_CONN_OPEN, send_without_delay),
-        (evt.EVT_REQUESTED, begin_transfer),
+        (evt.EVT_CONN_OPEN, open_connection),
+        (evt.EVT_REJECTED, _log_rejection),
     ]
     try:
-        server = entity.start_server((settings.host, settings.dicom_port), block=False, evt_handlers=handlers)
+        server = entity.make_server((settings.host, settings.dicom_port), evt_handlers=handlers, server_class=Listener)
     except OSError as error:
         raise InputError(
             f"Cannot listen for DICOM on {settings.host}:{settings.dicom_port}: {error.strerror}"
         ) from None
-    assert server is not None
-    server.socket.listen(MOST_ASSOCIATIONS)
+    assert isinstance(server, Listener)
+    server.tls = tls
+    threading.Thread(target=server.serve_forever, daemon=True).start()
     return server
+
+
+def _request(event: evt.Event) -> Any:
+    return event.assoc.requestor.primitive
+
+
+def _log_rejection(event: evt.Event) -> None:
+    request, answer = _request(event), event.assoc.acceptor.primitive
+    assert answer is not None
+    log.warning(
+        "association rejected",
+        calling=request.calling_ae_title,
+        called=request.called_ae_title,
+        host=event.assoc.requestor.address,
+        cause=answer.reason_str,
+    )
+
+
+def _prefer_faithful_syntaxes(event: evt.Event) -> None:
+    """The first syntax of each context is accepted. The sender's order is kept, since it knows how its files are
+    stored, but those that cannot be decoded, lossy ones and implicit VR go last."""
+    for context in event.assoc.requestor.requested_contexts:
+        context.transfer_syntax.sort(
+            key=lambda syntax: (
+                syntax not in READABLE_SYNTAXES,
+                syntax in LOSSY_SYNTAXES,
+                syntax == uid.ImplicitVRLittleEndian,
+            )
+        )

@@ -10,6 +10,7 @@ from shared.imaging.geometry import SAME_POSITION_MM, slice_normal
 from shared.records.images import ImageHeader
 
 SAME_PASS_S = 15
+MOST_PASSES = 4
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class Stack:
     def repeats(self) -> int:
         return int(np.sum(np.diff(self.heights_mm) < SAME_POSITION_MM))
 
+    @property
+    def is_time_series(self) -> bool:
+        """Perfusion and bolus tracking scan the same places over and over."""
+        spans = np.subtract(self.heights_mm[MOST_PASSES:], self.heights_mm[:-MOST_PASSES])
+        return bool(np.any(spans < SAME_POSITION_MM))
+
 
 def stacks_of(images: list[ImageHeader]) -> list[Stack]:
     series: dict[str | None, list[list[ImageHeader]]] = defaultdict(list)
@@ -60,7 +67,7 @@ def _same_grid(one: ImageHeader, other: ImageHeader) -> bool:
 def _passes(stack: Stack) -> list[Stack]:
     """Split a series that covers the same ground twice. An acquisition number alone means nothing: many
     scanners raise it every few slices."""
-    if stack.repeats <= 1:  # two ranges of one scan may meet in a slice
+    if stack.repeats <= 1 or stack.is_time_series:  # two ranges of one scan may meet in a slice
         return [stack]
     acquisitions = defaultdict(list)
     for image in stack.images:
@@ -71,7 +78,24 @@ def _passes(stack: Stack) -> list[Stack]:
             passes[-1] += images
         else:
             passes.append(images)
-    return [Stack(images) for images in passes]
+    return [part for images in passes for part in _by_visit(Stack(images))]
+
+
+def _by_visit(stack: Stack) -> list[Stack]:
+    """Where acquisition numbers do not tell passes apart, a new one starts when the scanner returns to a place."""
+    numbers = {image.instance_number for image in stack.images} - {None}
+    if stack.repeats <= 1 or len(numbers) < len(stack.images) or len(stack.heights_mm) != len(stack.images):
+        return [stack]
+    passes: list[list[ImageHeader]] = [[]]
+    visited: list[float] = []
+    for image in sorted(stack.images, key=lambda image: image.instance_number or 0):
+        [height] = Stack([image]).heights_mm
+        if np.any(np.abs(np.subtract(visited, height)) < SAME_POSITION_MM):
+            passes.append([])
+            visited.clear()
+        passes[-1].append(image)
+        visited.append(height)
+    return [Stack(images) for images in passes] if len(passes) <= MOST_PASSES else [stack]
 
 
 def _shared_mm(one: Stack, other: Stack) -> float:
@@ -81,6 +105,12 @@ def _shared_mm(one: Stack, other: Stack) -> float:
     normal = slice_normal(one.first.orientation)
     heights = [float(normal @ position) for image in other.images for position in image.positions_mm]
     return min(one.heights_mm[-1], max(heights)) - max(one.heights_mm[0], min(heights))
+
+
+def lie_apart(one: Stack, other: Stack) -> bool:
+    """Whether they are known to show different parts of the body."""
+    reference = one.first.frame_of_reference_uid
+    return bool(reference) and reference == other.first.frame_of_reference_uid and _shared_mm(one, other) < 0
 
 
 def same_acquisition(one: Stack, other: Stack) -> bool:

@@ -1,34 +1,41 @@
 """A study's images to its cases, with a reason for every image that none of them reads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
 
 from shared.intake.files import explain
 from shared.records.images import Choice, ImageHeader, Selection
-from shared.records.report import Reason, Skipped
+from shared.records.report import OWN_RESULT, Reason, Skipped
+from shared.settings import SeriesRules
 
 Selector = Callable[[list[ImageHeader]], Choice]
 
-OWN_RESULT = Reason(code="own_result", message="a result made by Readroom")
 NOT_AN_IMAGE = Reason(code="not_an_image", message="a DICOM object without pixels, such as a dose report")
-DUPLICATE = Reason(code="duplicate", message="a later file has the same SOP Instance UID")
+DUPLICATE = Reason(code="duplicate", message="another file has the same SOP Instance UID")
+NEVER_READ = Reason(code="site_rule", message="its description is listed under `never_read` in the settings")
 TWO_PATIENTS = Reason(
     code="identity_conflict",
     message="Images of more than one patient ID share this Study Instance UID, so the study is quarantined.",
 )
 
 
-def plan(images: list[ImageHeader], selectors: Iterable[Selector]) -> list[Selection]:
-    """`images` are one study's, in order of arrival. There is always at least one case."""
+def plan(
+    images: list[ImageHeader], selectors: Iterable[Selector], rules: SeriesRules, unplaced: Sequence[Skipped] = ()
+) -> list[Selection]:
+    """`images` are one study's, in order of arrival, and `unplaced` files came with them. There is always a case."""
     if len({image.patient_id for image in images}) > 1:
         return [Selection(exam=None, images=images[:1], reason=TWO_PATIENTS)]
-    latest = {image.identity: image for image in images}
+    images = [image.replace(site_rules=_matching(rules, image)) for image in images]
+    latest = {image.identity: image for image in sorted(images, key=lambda image: not image.damage)}
     passed_over, remaining = [], []
     for image in images:
         if latest[image.identity] is not image:
             passed_over.append((image, DUPLICATE))
         elif image.own_result:
             passed_over.append((image, OWN_RESULT))
+        elif "never_read" in image.site_rules:
+            passed_over.append((image, NEVER_READ))
         elif image.format == "dicom" and image.shape is None and not image.damage:
             passed_over.append((image, NOT_AN_IMAGE))
         else:
@@ -46,14 +53,24 @@ def plan(images: list[ImageHeader], selectors: Iterable[Selector]) -> list[Selec
 
     skipped = _by_series(passed_over)
     if selections:
-        return [selection.replace(skipped=skipped) for selection in selections]
+        return [selection.replace(skipped=[*skipped, *unplaced]) for selection in selections]
     damaged = [entry for entry in skipped if entry.reason.code == "damaged"]
     if damaged:
         reason = Reason(code="unreadable", message=explain(damaged))
     else:
         causes = "; ".join(dict.fromkeys(entry.reason.message for entry in skipped))
         reason = Reason(code="other_exam", message=f"Nothing here is an exam that Readroom reads: {causes}.")
-    return [Selection(exam=None, images=images[:1], skipped=skipped, reason=reason)]
+    return [Selection(exam=None, images=images[:1], skipped=[*skipped, *unplaced], reason=reason)]
+
+
+def _matching(rules: SeriesRules, image: ImageHeader) -> list[str]:
+    """A pattern's brackets are plain text: descriptions often have some."""
+    return [
+        name
+        for name, patterns in rules
+        for text in (image.kernel.split("\\") if name.endswith("kernels") else [image.description])
+        if text and any(fnmatchcase(text.casefold(), pattern.casefold().replace("[", "[[]")) for pattern in patterns)
+    ]
 
 
 def _why_unclaimed(image: ImageHeader) -> Reason:

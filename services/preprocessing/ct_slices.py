@@ -17,6 +17,7 @@ from shared.imaging.nifti import open_nifti
 from shared.records.images import ImageHeader, Originals
 
 AIR_HU, METAL_HU = -1024, 3071
+LIKE_AIR_HU, SOME_AIR = -800, 0.005
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 
 
@@ -46,6 +47,7 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
     frames.sort(key=lambda entry: (entry[0], bool(entry[1].damage), entry[1].digest))
     kept = [entry for at, entry in enumerate(frames) if at == 0 or entry[0] - frames[at - 1][0] >= SAME_POSITION_MM]
     by_digest = {image.digest: image for image in images}
+    rescaled = any(image.has_rescale for image in images)
 
     @lru_cache(maxsize=1)  # an enhanced image holds many frames
     def dataset(digest: str) -> Dataset:
@@ -56,7 +58,9 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
         try:
             if image.damage:
                 raise InputError(image.damage)
-            return _frame_hu(dataset(image.digest), frame)
+            if rescaled and not image.has_rescale:
+                raise InputError("it lacks the Rescale Intercept that other slices have")
+            return _frame_hu(dataset(image.digest), frame, rescaled)
         except InputError as error:
             raise InputError(f"{image.name}: {error}") from error
 
@@ -65,7 +69,7 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
     return Slices(geometry, first.shape, [image.thickness_mm for _, image, _ in kept], len(frames) - len(kept), hu)
 
 
-def _frame_hu(dataset: Dataset, frame: int) -> NDArray[np.float32]:
+def _frame_hu(dataset: Dataset, frame: int, rescaled: bool) -> NDArray[np.float32]:
     """Without rescale tags the values are taken as they are; the caller checks them against air."""
     stored = next(stored_frames(dataset, [frame]))
     if stored.ndim != 2:
@@ -78,9 +82,10 @@ def _frame_hu(dataset: Dataset, frame: int) -> NDArray[np.float32]:
     except (TypeError, ValueError):
         raise InputError("its Rescale Slope or Rescale Intercept is not a number") from None
     hu = stored.astype(np.float32) * np.float32(slope) + np.float32(intercept)
-    # Padding below air is clamped with it. Any other is known by its tag, or by metal in the corner.
+    # Padding below air is clamped with it. Any other is known by its tag, by its height, or by real air inside it.
     corner = stored[0, 0]
-    if hu[0, 0] > METAL_HU or (hu[0, 0] > AIR_HU + 100 and corner == dataset.get("PixelPaddingValue")):
+    tagged = rescaled and corner == dataset.get("PixelPaddingValue")
+    if hu[0, 0] > AIR_HU + 100 and (tagged or hu[0, 0] > METAL_HU or np.mean(hu < LIKE_AIR_HU) > SOME_AIR):
         parts, _ = ndimage.label(stored == corner)
         hu[np.isin(parts, parts[[0, 0, -1, -1], [0, -1, 0, -1]]) & (parts > 0)] = AIR_HU
     return _clamped(hu)

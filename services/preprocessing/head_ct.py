@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from services.preprocessing.body_part import why_not_a_head
-from services.preprocessing.ct_slices import AIR_HU, Slices, dicom_slices, nifti_slices
+from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, SOME_AIR, Slices, dicom_slices, nifti_slices
 from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, slice_thickness
 from shared.errors import DeclinedError, InputError, OtherExamError
 from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
@@ -12,9 +12,10 @@ from shared.intake.files import explain
 from shared.models.folder import Models
 from shared.records.head_ct import Volume
 from shared.records.images import ImageHeader, Originals, Selection
-from shared.records.report import Reason, Skipped
+from shared.records.report import Reason
 
 MAX_SLAB_VOXELS = 500 * 1024 * 1024
+MAX_SLICE_PIXELS = 2048 * 2048
 PIXEL_RANGE_MM = (0.1, 3.0)
 
 
@@ -34,16 +35,10 @@ def run(selection: Selection, originals: Originals) -> Volume:
         raise OtherExamError("other_body_part", f"This CT is not of the head: {cause}.")
     if has_contrast(first):
         raise DeclinedError("contrast", "The head CT has only contrast series, in which enhancement looks like blood.")
-    if strays := [entry for entry in selection.skipped if _may_be_slices(entry, first)]:
-        message = f"Files that may be slices of this scan could not be read: {explain(strays)}."
+    if selection.lost_slices:
+        message = f"Files that may be slices of this scan could not be read: {explain(selection.lost_slices)}."
         return volume.replace(gaps=[*volume.gaps, Reason(code="unreadable_slices", message=message)])
     return volume
-
-
-def _may_be_slices(skipped: Skipped, first: ImageHeader) -> bool:
-    return (
-        first.format == "dicom" and skipped.reason.code == "damaged" and skipped.series_uid in (None, first.series_uid)
-    )
 
 
 def warm_up(_: Models) -> None:
@@ -52,13 +47,15 @@ def warm_up(_: Models) -> None:
 
 def _assemble(slices: Slices, first: ImageHeader) -> Volume:
     geometry, heights = slices.geometry, slices.geometry.heights_mm
+    if (pixels := slices.shape[0] * slices.shape[1]) > MAX_SLICE_PIXELS:
+        raise DeclinedError("too_large", f"{first.name}: its slices have more than {MAX_SLICE_PIXELS:,} pixels.")
     if not all(PIXEL_RANGE_MM[0] <= step <= PIXEL_RANGE_MM[1] for step in geometry.spacing_mm):
         low, high = PIXEL_RANGE_MM
         raise DeclinedError("no_geometry", f"{first.name}: its pixel spacing is outside {low} to {high} mm.")
     holes = find_holes(heights, slices.stated_thickness_mm)
     thickness = slice_thickness(heights, holes, slices.stated_thickness_mm[0] or SLAB_MM)
     slab_of_slice = group_into_slabs(thickness, holes)
-    if (slab_of_slice[-1] + 1) * slices.shape[0] * slices.shape[1] > MAX_SLAB_VOXELS:
+    if (slab_of_slice[-1] + 1) * pixels > MAX_SLAB_VOXELS:
         raise DeclinedError("too_large", f"In 5 mm slabs the scan has more than {MAX_SLAB_VOXELS:,} voxels.")
     hu, failures = _decode_slabs(slices, slab_of_slice, thickness)
     if len(failures) == len(heights):
@@ -95,23 +92,25 @@ def _decode_slabs(
     hu = np.full((slab_of_slice[-1] + 1, *upright(np.empty(slices.shape, bool)).shape), AIR_HU, np.int16)
     failures = []
     for slab in range(len(hu)):
-        members, weights = [], []
+        total, total_mm = np.zeros(slices.shape, np.float32), np.float32(0)
         for index in np.flatnonzero(np.equal(slab_of_slice, slab)):
             try:
-                members.append(slices.hu(int(index)))
-                weights.append(np.float32(thickness_mm[index]))
+                total += slices.hu(int(index)) * np.float32(thickness_mm[index])
+                total_mm += np.float32(thickness_mm[index])
             except InputError as error:
                 failures.append(str(error))
-        if members:
-            hu[slab] = upright(np.rint(np.average(members, 0, weights) if members[1:] else members[0]))
+        if total_mm:
+            hu[slab] = upright(np.rint(total / total_mm))
     return hu, failures
 
 
 def _check_hu(volume: Volume, first: ImageHeader) -> None:
     """Values are HU only if they show air near -1000 and, where there is a body, soft tissue near 0."""
     sample = volume.hu[:, ::4, ::4]
-    air, body = np.mean(sample < -800), sample[sample > -500]
-    if air > 0.005 and (body.size < 0.1 * sample.size or np.mean((body > -150) & (body < 150)) > 0.1):
+    air, body = np.mean(sample < LIKE_AIR_HU) > SOME_AIR, sample[sample > -500]
+    if first.format == "dicom" and not first.has_rescale:  # then negative padding is no proof of air
+        air &= np.mean((sample > AIR_HU) & (sample < -200)) > SOME_AIR / 10
+    if air and (body.size < 0.1 * sample.size or np.mean((body > -150) & (body < 150)) > 0.1):
         return
     message = f"{first.name}: its values are not Hounsfield units, which put air near -1000 and soft tissue near 0."
     if first.format == "nifti":

@@ -9,21 +9,23 @@ from flask import Flask, Response, jsonify, request
 from werkzeug.exceptions import HTTPException
 
 from services.web.cases_api import cases_api
+from services.web.dicomweb import dicomweb_api
 from services.web.docs_page import docs_blueprint
 from services.web.openapi import PROBLEM, documented, operation_of
+from services.web.results_api import results_api
 from shared.cases.database import Database
 from shared.errors import InputError, UnavailableError
 from shared.logs import fault, log
 from shared.objects import ObjectStore
 from shared.settings import Settings
 
-MAX_UPLOAD_BYTES = 4 * 1024**3
-MAX_UPLOAD_FILES = 10_000
+MAX_REQUEST_BYTES = 1024**2  # a route that takes files raises it
 
 
 def create_app(settings: Settings, database: Database, store: ObjectStore) -> Flask:
     app = Flask(__name__, static_folder=None)
-    app.config.update(MAX_CONTENT_LENGTH=MAX_UPLOAD_BYTES, MAX_FORM_PARTS=MAX_UPLOAD_FILES)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    app.url_map.strict_slashes = app.url_map.merge_slashes = False
     app.json.sort_keys = False  # type: ignore[attr-defined]
     token = _api_token(settings).encode()
 
@@ -50,6 +52,8 @@ def create_app(settings: Settings, database: Database, store: ObjectStore) -> Fl
         return {"status": "ok"}
 
     app.register_blueprint(cases_api(database, store))
+    app.register_blueprint(results_api(settings, database, store))
+    app.register_blueprint(dicomweb_api(database, store, settings.quiet_s))
     app.register_blueprint(docs_blueprint(app))
     app.register_error_handler(Exception, _as_problem)
     return app

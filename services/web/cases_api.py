@@ -1,99 +1,187 @@
 """Uploading images, and reading cases."""
 
-import io
-import math
 import mimetypes
-import time
-from typing import IO, Any
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
 
 from flask import Blueprint, Response, abort, request
-from werkzeug.datastructures import FileStorage
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from sqlalchemy import ColumnElement
 
+from services.web.multipart import request_parts
+from services.web.openapi import BYTES, documented, read_query
 from shared.cases import arrivals, tables
 from shared.cases.database import Database
-from shared.cases.listing import FINISHED, CaseView, list_cases
-from shared.cases.revisions import result_key
+from shared.cases.listing import STATE, CaseView, await_cases, count_cases, list_cases, of_studies
+from shared.cases.revisions import files_of, result_key
 from shared.errors import InputError
-from shared.intake.files import File, Intake, explain, printable
+from shared.intake.files import File, Intake, explain
 from shared.objects import ObjectStore
+from shared.records.report import OWN_RESULT, Outcome, Report, Skipped
+from shared.stages import STAGES
 
 LONGEST_WAIT_S = 600
-SORTING_WAIT_S = 5  # how many cases a study holds is known only once ingestion has looked at it
-POLL_S = 0.05
-PAGE = 100
 LARGEST_PAGE = 1000
 MEDIA_TYPES = {"dcm": "application/dicom", "gz": "application/gzip"}
+UPLOAD = {
+    "type": "object",
+    "required": ["file"],
+    "properties": {"file": {"type": "array", "items": BYTES, "minItems": 1}},
+}
+
+Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Case(CaseView):
+    report: Report | None = Field(description="Null until there is one.")  # type: ignore[assignment]
+
+
+class Uploaded(BaseModel):
+    cases: list[Case]
+    skipped: list[Skipped] = Field(description="The files that were not taken in.")
+
+
+class Page(BaseModel):
+    cases: list[Case]
+    total: int = Field(description="How many cases pass the filters.")
+    next: str | None = Field(description="The path of the next page. Cases that arrive meanwhile do not shift it.")
+
+
+class Waiting(BaseModel):
+    wait: float = Field(
+        0, ge=0, description=f"Seconds to wait for the reports. More than {LONGEST_WAIT_S} count as that."
+    )
+
+    @property
+    def seconds(self) -> float:
+        return min(self.wait, LONGEST_WAIT_S)
+
+
+class Search(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt filter must not pass everything
+
+    outcome: Outcome | None = None
+    exam: Literal["head_ct", "dental_xray"] | None = None
+    state: Literal["receiving", *STAGES[1:], "done", "failed"] | None = None  # type: ignore[valid-type]
+    study_uid: Text | None = None
+    accession_number: Text | None = None
+    patient_id: Text | None = None
+    since: AwareDatetime | None = Field(None, description="Cases received at or after this time.")
+    until: AwareDatetime | None = Field(None, description="Cases received before this time.")
+    limit: int = Field(100, ge=1, description=f"Cases a page. More than {LARGEST_PAGE} count as that.")
+    offset: Count = 0
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        report, studies, received_at = tables.revisions.c.report, tables.studies, tables.cases.c.created_at
+        equal = [
+            (report["outcome"].as_string(), self.outcome),
+            (report["exam"].as_string(), self.exam),
+            (STATE, self.state),
+            (studies.c.accession_number, self.accession_number),
+            (studies.c.patient_id, self.patient_id),
+        ]
+        return [
+            *(column == value for column, value in equal if value is not None),
+            *([of_studies([self.study_uid])] if self.study_uid is not None else []),
+            *([received_at >= self.since.timestamp()] if self.since else []),
+            *([received_at < self.until.timestamp()] if self.until else []),
+        ]
+
+
+class Revision(BaseModel):
+    revision: Count | None = Field(None, description="An earlier revision, instead of the current one.")
 
 
 def cases_api(database: Database, store: ObjectStore) -> Blueprint:
     api = Blueprint("cases", __name__, url_prefix="/api/v1/cases")
 
     @api.post("")
+    @documented(
+        query=Waiting,
+        body={"multipart/form-data": UPLOAD},
+        replies={200: Uploaded},
+        errors={422: "The upload holds no readable image."},
+    )
     def upload() -> dict[str, Any]:
-        wait_s = min(_number("wait", 0), LONGEST_WAIT_S)
-        files = request.files.getlist("file")
-        if not files:
-            abort(400, "Send one or more files as multipart/form-data, in the field `file`.")
-        intake = Intake()
-        found = [(image, file) for image, file, _ in intake.images(map(_as_file, files)) if not image.own_result]
-        images = [image for image, _ in found]
-        if all(image.damage for image in images):
-            causes = [f"{image.name}: {image.damage}" for image in images[:5]]
-            raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(intake.skipped)]))
-        for image, file in found:
-            arrivals.store_original(store, image, file.read())
-        cases = _await_cases(database, arrivals.record_upload(database, images), wait_s)
+        """Upload images, and read them.
+
+        DICOM files, zips, NIfTI, and PNG, JPEG or TIFF radiographs. Uploading the same images again gives the same
+        cases and starts nothing, so a request that broke off can simply be repeated.
+        """
+        wait_s = read_query(Waiting).seconds
+        how = "Send one or more files as multipart/form-data, in the field `file`."
+        if request.mimetype != "multipart/form-data":
+            abort(415 if request.mimetype else 400, how)
+        with request_parts() as parts:
+            files = [part.file for part in parts if part.field == "file"] or abort(400, how)
+            study_ids, skipped = _take_in(database, store, files)
+        cases = await_cases(database, tables.cases.c.study_id.in_(study_ids), wait_s)
         return {
-            "cases": [case.model_dump() for case in cases],
-            "skipped": [entry.model_dump() for entry in intake.skipped],
+            "cases": [case.model_dump(mode="json") for case in cases],
+            "skipped": [entry.model_dump() for entry in skipped],
         }
 
     @api.get("")
+    @documented(query=Search, replies={200: Page})
     def index() -> dict[str, Any]:
-        limit, offset = int(min(_number("limit", PAGE), LARGEST_PAGE)), int(min(_number("offset", 0), 2**31))
-        return {"cases": [case.model_dump() for case in list_cases(database, limit=limit, offset=offset)]}
+        """List cases, newest first.
+
+        Each case is listed once, at its current revision. Filters match exactly, and all must hold.
+        """
+        search = read_query(Search)
+        until = search.until or datetime.now(UTC)
+        where, limit = search.conditions(), min(search.limit, LARGEST_PAGE)
+        cases = list_cases(database, *where, limit=limit, offset=search.offset)
+        total, offset = count_cases(database, *where), search.offset + limit
+        further = urlencode(request.args.to_dict() | {"until": until.isoformat(), "offset": offset})
+        return {
+            "cases": [case.model_dump(mode="json") for case in cases],
+            "total": total,
+            "next": f"{request.path}?{further}" if offset < total else None,
+        }
 
     def find(case_id: str) -> CaseView:
         found = list_cases(database, tables.cases.c.id == case_id) if case_id.isalnum() else []
         return found[0] if found else abort(404, "There is no such case.")
 
     @api.get("/<case_id>")
+    @documented(replies={200: Case})
     def one(case_id: str) -> dict[str, Any]:
-        return find(case_id).model_dump()
+        """Get a case."""
+        return find(case_id).model_dump(mode="json")
 
     @api.get("/<case_id>/files/<name>")
+    @documented(query=Revision, replies={200: {"*/*": {}}})
     def file(case_id: str, name: str) -> Response:
-        case = find(case_id)
-        if not case.report or name not in case.files:
+        """Get one of the files that a case lists under `files`."""
+        number, case = read_query(Revision).revision, find(case_id)
+        revision_id = f"{case.id}-{(case.report or {}).get('revision') if number is None else number}"
+        if name not in files_of(database, revision_id):
             abort(404, "The case has no such file.")
-        data = store.get(result_key(f"{case.id}-{case.report['revision']}", name))
-        return Response(data, mimetype=MEDIA_TYPES.get(name.rpartition(".")[2]) or mimetypes.guess_type(name)[0])
+        data = store.get(result_key(revision_id, name))
+        known = MEDIA_TYPES.get(name.rpartition(".")[2]) or mimetypes.guess_type(name)[0]
+        return Response(data, mimetype=known or "application/octet-stream")
 
     return api
 
 
-def _number(name: str, default: float) -> float:
-    value = request.args.get(name, math.nan, type=float) if name in request.args else default
-    if not value >= 0:
-        abort(400, f"`{name}` must be a number, 0 or more.")
-    return value
-
-
-def _as_file(upload: FileStorage) -> File:
-    def rewound() -> IO[bytes]:
-        stream = open(upload.stream.fileno(), "rb", buffering=0, closefd=False)  # noqa: SIM115 - the request closes it
-        stream.seek(0)
-        return io.BufferedReader(stream)
-
-    upload.stream.fileno()  # moves a small upload from memory to its temporary file
-    return File(printable(upload.filename or "upload"), upload.stream.seek(0, io.SEEK_END), rewound)
-
-
-def _await_cases(database: Database, study_ids: list[str], wait_s: float) -> list[CaseView]:
-    started = time.monotonic()
-    while True:
-        cases = list_cases(database, tables.cases.c.study_id.in_(study_ids))
-        patience_s = max(wait_s, SORTING_WAIT_S) if any(case.state == "receiving" for case in cases) else wait_s
-        if all(case.state in FINISHED for case in cases) or time.monotonic() - started >= patience_s:
-            return cases[::-1]
-        time.sleep(POLL_S)
+def _take_in(database: Database, store: ObjectStore, files: list[File]) -> tuple[list[str], list[Skipped]]:
+    """Nothing is stored until every file has been looked at. Returns the studies' ids, and what was left out."""
+    intake = Intake()
+    found = [(image, file) for image, file, _ in intake.images(files)]
+    if too_large := [entry for entry in intake.skipped if entry.reason.code == "too_large"]:
+        abort(413, explain(too_large))
+    skipped = [
+        *intake.skipped,
+        *(Skipped(files=[image.name], reason=OWN_RESULT) for image, _ in found if image.own_result),
+    ]
+    found = [(image, file) for image, file in found if not image.own_result]
+    if all(image.damage for image, _ in found):
+        causes = [f"{image.name}: {image.damage}" for image, _ in found[:5]]
+        raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(skipped)]).strip())
+    for image, file in found:
+        arrivals.store_original(store, image, file.read())
+    lost = [entry for entry in skipped if entry.is_lost]
+    return arrivals.record_upload(database, [image for image, _ in found], lost), skipped

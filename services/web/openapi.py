@@ -29,7 +29,6 @@ Content = type[BaseModel] | Mapping[str, type[BaseModel] | dict[str, Any]]
 BYTES = {"type": "string", "format": "binary"}
 PROBLEM = "application/problem+json"
 PATH_PARAMETER = re.compile(r"<(?:(\w+):)?(\w+)>")
-MAX_JSON_BYTES = 1024**2
 
 
 class Problem(BaseModel):
@@ -69,7 +68,6 @@ def read_query(model: type[Model]) -> Model:
 def read_body(model: type[Model]) -> Model:
     if not request.is_json:
         abort(415, "Send JSON, with `Content-Type: application/json`.")
-    request.max_content_length = MAX_JSON_BYTES
     return _valid(lambda: model.model_validate_json(request.get_data(), strict=True))
 
 
@@ -150,7 +148,7 @@ def openapi_document(app: Flask) -> dict[str, Any]:
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": definitions["$defs"],
+            "schemas": definitions.get("$defs", {}),
         },
     }
 

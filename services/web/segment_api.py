@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from flask import Blueprint, Response, jsonify, request
+from pydantic import BaseModel, Field
 from werkzeug.exceptions import ServiceUnavailable
 
+from services.web.openapi import BYTES, documented
 from shared.errors import InputError
 
 # (image, prior, method, options) -> (summary, labels as a PNG). It raises InputError for what would cost too much.
@@ -15,6 +17,38 @@ Segmenter = Callable[[bytes, bytes | None, str, Mapping[str, str]], tuple[dict[s
 
 MAX_UPLOAD_BYTES = 100_000_000
 WAIT_S = 5  # for the segmentation that is running; one runs at a time, so that reading cases keeps its share
+FORM = {
+    "type": "object",
+    "required": ["file"],
+    "properties": {
+        "file": BYTES,
+        "prior": BYTES | {"description": "Scribbles: a PNG of the image's size, with one colour per class."},
+        "method": {"type": "string", "description": "Needed, here or in the query.", "examples": ["otsu"]},
+    },
+    "additionalProperties": {"type": "string", "description": "The method's options."},
+}
+
+
+class Method(BaseModel):
+    name: str
+    summary: str
+    options: dict[str, dict[str, str]]
+
+
+class Methods(BaseModel):
+    methods: list[Method]
+
+
+class Segmented(BaseModel):
+    method: str
+    centres: list[float | None] = Field(description="Each label's grey level, 0 to 255.")
+    centres_hu: list[float | None] | None = Field(None, description="The same in HU, for a CT slice.")
+    iterations: int
+    indices: dict[str, float | None]
+    seconds: float
+    details: dict[str, Any]
+    warnings: list[str]
+    labels_png: str = Field(description="The labels, counted from 0, as a PNG in base64.")
 
 
 def segment_blueprint(segment: Segmenter, describe_methods: Callable[[], list[dict[str, Any]]]) -> Blueprint:
@@ -22,11 +56,22 @@ def segment_blueprint(segment: Segmenter, describe_methods: Callable[[], list[di
     running = threading.Lock()
 
     @blueprint.get("/methods")
+    @documented(replies={200: Methods})
     def list_methods() -> Response:
+        """List the segmentation methods, and their options."""
         return jsonify(methods=describe_methods())
 
     @blueprint.post("/segment")
+    @documented(
+        body={"multipart/form-data": FORM},
+        replies={200: {"application/json": Segmented, "image/png": BYTES}},
+        errors={422: "The image, the method or an option cannot be used, or would cost too much."},
+    )
     def segment_image() -> Response:
+        """Segment one image.
+
+        With `Accept: image/png` the answer is the labels alone.
+        """
         request.max_content_length = MAX_UPLOAD_BYTES
         options = request.values.to_dict()
         method = options.pop("method", None)

@@ -6,15 +6,30 @@ Every transaction here writes the study's ingestion job first: that row is the s
 import hashlib
 import time
 import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
 
 from sqlalchemy import Connection, func, select
 
 from shared.cases import jobs, tables
 from shared.cases.database import Database, upsert
+from shared.cases.tables import studies, transfers
 from shared.objects import ObjectStore
 from shared.records.images import ImageHeader, Originals
+from shared.records.report import Skipped
 
 IDLE_TRANSFER_S = 20.0  # some senders hold an association open for good
+LONGEST_UNREAD_S = 120.0  # a study that never falls quiet is read as it stands
+LONGEST_KEY = 256  # PostgreSQL cannot index a text of any length
+
+
+@dataclass(frozen=True)
+class Arrived:
+    images: list[ImageHeader]  # in order of arrival
+    unplaced: list[Skipped]
+    last_image_at: float
 
 
 def _hashed(*parts: str) -> str:
@@ -22,7 +37,11 @@ def _hashed(*parts: str) -> str:
 
 
 def study_id_of(image: ImageHeader) -> str:
-    return _hashed(image.study_key)
+    return study_id_for(image.study_key)
+
+
+def study_id_for(study_uid: str) -> str:
+    return _hashed(study_uid)
 
 
 def _key(image: ImageHeader) -> str:
@@ -38,43 +57,51 @@ def originals_in(store: ObjectStore) -> Originals:
     return Originals(lambda image: store.get(_key(image)))
 
 
-def record_upload(database: Database, images: list[ImageHeader]) -> list[str]:
+def record_upload(database: Database, images: list[ImageHeader], unplaced: Sequence[Skipped] = ()) -> list[str]:
     """An upload is all that there will be, so its studies are due at once. Returns their ids."""
-    study_ids = sorted({study_id_of(image) for image in images})
+    by_study: dict[str, list[ImageHeader]] = {}
+    for image in images:
+        by_study.setdefault(study_id_of(image), []).append(image)
     with database.writing() as connection:
-        for study_id in study_ids:
+        for study_id, its_images in sorted(by_study.items()):
             jobs.schedule(connection, "ingestion", study_id)
-            _touch_study(connection, study_id, uploaded=True)
-        for image in images:
-            _add_image(connection, image)
-    return study_ids
+            _add_images(connection, its_images, unplaced if its_images[0].format == "dicom" else (), uploaded=True)
+    return sorted(by_study)
 
 
 def record_transferred(database: Database, image: ImageHeader, transfer_id: str) -> None:
     study_id, expires_at = study_id_of(image), time.time() + IDLE_TRANSFER_S
     with database.writing() as connection:
-        jobs.schedule(connection, "ingestion", study_id, expires_at)
-        _touch_study(connection, study_id, uploaded=False)
-        upsert(connection, tables.transfers, {"study_id": study_id, "id": transfer_id}, {"expires_at": expires_at})
-        _add_image(connection, image)
+        _postpone(connection, study_id, expires_at)
+        _add_images(connection, [image], (), uploaded=False)
+        upsert(connection, transfers, {"study_id": study_id, "id": transfer_id}, {"expires_at": expires_at})
 
 
 def end_transfer(database: Database, study_id: str, transfer_id: str, quiet_s: float) -> None:
     """The study is due after a short quiet, unless another association is still sending it."""
-    transfers, now = tables.transfers, time.time()
-    of_study = transfers.c.study_id == study_id
     with database.writing() as connection:
-        jobs.schedule(connection, "ingestion", study_id, now + quiet_s)
-        over = (transfers.c.id == transfer_id) | (transfers.c.expires_at < now)
-        connection.execute(transfers.delete().where(of_study, over))
-        if open_until := connection.scalar(select(func.max(transfers.c.expires_at)).where(of_study)):
-            jobs.schedule(connection, "ingestion", study_id, max(open_until, now + quiet_s))
+        _postpone(connection, study_id, time.time() + quiet_s)
+        over = (transfers.c.id == transfer_id) | (transfers.c.expires_at < time.time())
+        connection.execute(transfers.delete().where(transfers.c.study_id == study_id, over))
+        _postpone(connection, study_id, _quiet_at(connection, study_id, quiet_s))
 
 
-def images_of(database: Database, study_id: str) -> list[ImageHeader]:
+def arrived(database: Database, study_id: str) -> Arrived:
     query = select(tables.images.c.header).where(tables.images.c.study_id == study_id).order_by(tables.images.c.id)
     with database.reading() as connection:
-        return [ImageHeader.model_validate(header) for header in connection.scalars(query)]
+        study = connection.execute(studies.select().where(studies.c.id == study_id)).one()
+        images = [ImageHeader.model_validate(header) for header in connection.scalars(query)]
+    return Arrived(images, [Skipped.model_validate(entry) for entry in study.unplaced or []], study.last_image_at)
+
+
+def record_sorted(connection: Connection, study_id: str, seen: Arrived, skipped: list[Skipped], quiet_s: float) -> None:
+    """Ingestion has dealt with what it has `seen`. Images that came meanwhile make the study due again."""
+    this = studies.c.id == study_id
+    has_more = connection.scalar(select(studies.c.last_image_at).where(this)) != seen.last_image_at
+    values = {"skipped": [entry.model_dump() for entry in skipped], "unread_since": time.time() if has_more else None}
+    connection.execute(studies.update().where(this), values)
+    if has_more:
+        jobs.schedule(connection, "ingestion", study_id, _quiet_at(connection, study_id, quiet_s))
 
 
 def add_case(connection: Connection, study_id: str) -> str:
@@ -83,14 +110,58 @@ def add_case(connection: Connection, study_id: str) -> str:
     return str(case["id"])
 
 
-def _touch_study(connection: Connection, study_id: str, *, uploaded: bool) -> None:
-    """A new study gets a case at once, so that it is listed from its first image on."""
-    studies, values = tables.studies, {"last_image_at": time.time(), "uploaded": uploaded}
-    if not connection.execute(studies.update().where(studies.c.id == study_id), values).rowcount:
-        connection.execute(studies.insert(), {"id": study_id, **values})
+def _quiet_at(connection: Connection, study_id: str, quiet_s: float) -> float:
+    open_until = connection.scalar(select(func.max(transfers.c.expires_at)).where(transfers.c.study_id == study_id))
+    return max(open_until or 0.0, time.time() + quiet_s)
+
+
+def _postpone(connection: Connection, study_id: str, due_at: float) -> None:
+    """An overdue study's job is not taken from its worker: a stream of images would take it each time."""
+    unread_since = connection.scalar(select(studies.c.unread_since).where(studies.c.id == study_id))
+    deadline = (unread_since or time.time()) + LONGEST_UNREAD_S
+    job = tables.jobs.c
+    held = tables.jobs.update().where(job.stage == "ingestion", job.subject == study_id, job.lease.is_not(None))
+    if deadline > time.time() or not connection.execute(held.values(lease=job.lease)).rowcount:
+        jobs.schedule(connection, "ingestion", study_id, min(due_at, deadline))
+
+
+def _add_images(
+    connection: Connection, images: list[ImageHeader], unplaced: Sequence[Skipped], *, uploaded: bool
+) -> None:
+    """Of one study. A new study gets a case at once, so that it is listed from its first image on."""
+    first, study_id, now = images[0], study_id_of(images[0]), time.time()
+    known = connection.execute(studies.select().where(studies.c.id == study_id)).first()
+    earlier = _still_unplaced(connection, known.unplaced, images) if known and known.unplaced else []
+    values = {
+        "last_image_at": now,
+        "uploaded": uploaded,
+        "unread_since": (known and known.unread_since) or now,
+        "unplaced": [*earlier, *(entry.model_dump() for entry in unplaced)] or None,
+        "accession_number": first.accession_number[:LONGEST_KEY] or (known and known.accession_number),
+    }
+    if known:
+        connection.execute(studies.update().where(studies.c.id == study_id), values)
+    else:
+        identity = {"id": study_id, "uid": first.study_uid, "patient_id": first.patient_id[:LONGEST_KEY] or None}
+        connection.execute(studies.insert(), identity | values)
         add_case(connection, study_id)
+    for image in images:
+        held = _held(connection, image) if image.damage else None
+        if not held or held["damage"]:  # a damaged copy never replaces a sound one
+            key = {"study_id": study_id, "identity": _hashed(*image.identity)}
+            upsert(connection, tables.images, key, {"header": image.model_dump(mode="json")})
 
 
-def _add_image(connection: Connection, image: ImageHeader) -> None:
-    key = {"study_id": study_id_of(image), "identity": _hashed(*image.identity)}
-    upsert(connection, tables.images, key, {"header": image.model_dump(mode="json")})
+def _held(connection: Connection, image: ImageHeader) -> Any:
+    """The header that the study already has for this image, if any."""
+    stored = tables.images.c
+    same = (stored.study_id == study_id_of(image)) & (stored.identity == _hashed(*image.identity))
+    return connection.scalar(select(stored.header).where(same))
+
+
+def _still_unplaced(connection: Connection, earlier: list[Any], images: list[ImageHeader]) -> list[Any]:
+    """A damaged file is forgotten when the study is sent again, or a readable file of its name comes."""
+    if any(_held(connection, image) for image in images):
+        return []
+    names = {PurePosixPath(image.name).name for image in images}
+    return [entry for entry in earlier if PurePosixPath(entry["files"][0]).name not in names]

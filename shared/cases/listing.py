@@ -1,18 +1,31 @@
 """Cases as callers see them: each once, at its current revision."""
 
+import time
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, case, func, select
 
+from shared.cases.arrivals import study_id_for
 from shared.cases.database import Database
+from shared.cases.deliveries import ALERT
 from shared.cases.tables import cases, deliveries, jobs, revisions, studies
 from shared.records.base import Record
+from shared.records.report import Skipped
 
 FINISHED = ("done", "failed")
+SORTING_WAIT_S = 5  # how many cases a study holds is known only once ingestion has looked at it
+POLL_S = 0.05
+
+_CURRENT = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c.revision)
+_ARRIVING = (jobs.c.stage == "ingestion") & (jobs.c.subject == cases.c.study_id)
+_LISTED = cases.join(studies).outerjoin(revisions, _CURRENT).outerjoin(jobs, _ARRIVING)
+STATE = case((jobs.c.subject.is_not(None), "receiving"), else_=revisions.c.state)
 
 
 class Delivery(Record):
     destination: str
+    output: str
     state: str
     last_error: str | None
 
@@ -21,21 +34,46 @@ class CaseView(Record):
     id: str
     state: str  # `receiving` while images may still change what is read; otherwise the revision's
     report: dict[str, Any] | None
+    received_at: datetime
+    study_uid: str | None
+    accession_number: str | None
     files: list[str]
-    skipped: list[dict[str, Any]]  # of the whole study, as it stands now
+    skipped: list[Skipped]  # of the whole study, as it stands now
     deliveries: list[Delivery]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state in FINISHED
+
+
+def of_studies(study_uids: list[str]) -> ColumnElement[bool]:
+    return cases.c.study_id.in_([study_id_for(study_uid) for study_uid in study_uids])
+
+
+def count_cases(database: Database, *where: ColumnElement[bool]) -> int:
+    with database.reading() as connection:
+        return connection.scalar(select(func.count()).select_from(_LISTED).where(~cases.c.retired, *where)) or 0
+
+
+def await_cases(database: Database, where: ColumnElement[bool], wait_s: float) -> list[CaseView]:
+    """Oldest first, once they are finished or the time is up."""
+    started = time.monotonic()
+    while True:
+        found = list_cases(database, where)
+        patience_s = max(wait_s, SORTING_WAIT_S) if any(one.state == "receiving" for one in found) else wait_s
+        if all(one.is_finished for one in found) or time.monotonic() - started >= patience_s:
+            return found[::-1]
+        time.sleep(POLL_S)
 
 
 def list_cases(
     database: Database, *where: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[CaseView]:
     """Newest first."""
-    current = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c.revision)
-    arriving = (jobs.c.stage == "ingestion") & (jobs.c.subject == cases.c.study_id)
     query = (
-        select(cases.c.id, revisions.c.id.label("revision_id"), revisions.c["state", "report", "files"])
-        .add_columns(studies.c.skipped, jobs.c.subject.label("arriving"))
-        .select_from(cases.join(studies).outerjoin(revisions, current).outerjoin(jobs, arriving))
+        select(cases.c["id", "created_at"], revisions.c["report", "files"], STATE.label("state"))
+        .add_columns(studies.c["uid", "accession_number", "skipped"])
+        .select_from(_LISTED)
         .where(~cases.c.retired, *where)
         .order_by(cases.c.created_at.desc(), cases.c.id)
         .limit(limit)
@@ -43,17 +81,25 @@ def list_cases(
     )
     with database.reading() as connection:
         rows = connection.execute(query).all()
-        sent: dict[str, list[Delivery]] = {row.revision_id: [] for row in rows}
-        for delivery in connection.execute(deliveries.select().where(deliveries.c.revision_id.in_(sent))):
-            sent[delivery.revision_id].append(Delivery.model_validate(delivery, from_attributes=True))
+        sent: dict[str, list[Delivery]] = {row.id: [] for row in rows}
+        for delivery in connection.execute(
+            select(deliveries.c["destination", "output", "state", "last_error"], revisions.c.case_id)
+            .select_from(deliveries.join(revisions).join(cases))
+            .where(cases.c.id.in_(sent), _CURRENT | (deliveries.c.output == ALERT))
+            .order_by(deliveries.c.destination, deliveries.c.output)
+        ):
+            sent[delivery.case_id].append(Delivery.model_validate(delivery, from_attributes=True))
     return [
         CaseView(
             id=row.id,
-            state="receiving" if row.arriving else row.state,
+            state=row.state,
             report=row.report,
+            received_at=datetime.fromtimestamp(row.created_at, UTC),
+            study_uid=row.uid,
+            accession_number=row.accession_number,
             files=row.files or [],
             skipped=row.skipped or [],
-            deliveries=sent[row.revision_id],
+            deliveries=sent[row.id],
         )
         for row in rows
     ]

@@ -31,6 +31,11 @@ def result_key(revision_id: str, file: str) -> str:
     return f"results/{revision_id}/{file}"
 
 
+def files_of(database: Database, revision_id: str) -> list[str]:
+    with database.reading() as connection:
+        return connection.scalar(select(revisions.c.files).where(revisions.c.id == revision_id)) or []
+
+
 def start(connection: Connection, case: Case) -> None:
     """Make this the case's current revision, and send it on from ingestion."""
     row = {"id": case.revision_id, "case_id": case.id, "number": case.revision, "state": "ingestion"}

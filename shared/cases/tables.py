@@ -33,6 +33,11 @@ studies = Table(
     Column("last_image_at", Double, nullable=False),
     Column("uploaded", Boolean, nullable=False),  # its last images came whole, so no more are waited for
     Column("skipped", JSON),
+    Column("uid", String),
+    Column("accession_number", String, index=True),
+    Column("patient_id", String, index=True),
+    Column("unread_since", Double),  # when the first image came that ingestion has not seen
+    Column("unplaced", JSON(none_as_null=True)),  # damaged files that came with it, and may be its slices
 )
 
 images = Table(
@@ -83,7 +88,10 @@ deliveries = Table(
     Column("id", String, primary_key=True),
     Column("revision_id", ForeignKey("revisions.id"), nullable=False, index=True),
     Column("destination", String, nullable=False),
-    Column("state", String, nullable=False),  # waiting, sent or withdrawn
+    Column("output", String, nullable=False),  # one kind of DICOM object, or the alert
+    Column("verdict", JSON),  # an alert's, which may leave before there is a report
+    Column("by_hand", Boolean, nullable=False),
+    Column("state", String, nullable=False, index=True),
     Column("failures", Integer, nullable=False),
     Column("last_error", String),
     Column("changed_at", Double, nullable=False),

@@ -1,5 +1,6 @@
 """A pydicom decoding plugin on imagecodecs, which is permissively licensed and reads 12-bit and lossless JPEG."""
 
+import struct
 from typing import Any
 
 import imagecodecs
@@ -9,6 +10,7 @@ from pydicom.pixels import get_decoder
 from pydicom.pixels.decoders.base import DecodeRunner
 
 PLUGIN = "imagecodecs"
+JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
 DECODERS: dict[str, Any] = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
@@ -24,7 +26,13 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(source: bytes, runner: DecodeRunner) -> bytearray:
-    pixels = DECODERS[runner.transfer_syntax](source)
+    """A codestream has a size of its own, and gets no more room than the DICOM tags, which were checked, ask for."""
+    decode, values = DECODERS[runner.transfer_syntax], runner.rows * runner.columns * runner.samples_per_pixel
+    if decode is imagecodecs.jpeg2k_decode:  # it decodes first, and looks at `out` afterwards
+        right, bottom, left, top, samples = struct.unpack_from(">4I16xH", source, source.index(JPEG_2000_SIZE) + 8)
+        if (right - left) * (bottom - top) * samples > values:
+            raise ValueError("the codestream is larger than its image")
+    pixels = decode(source, out=bytearray(values * max(2, runner.bits_allocated // 8)))
     if pixels.ndim == 3:
         runner.set_option("planar_configuration", 0)
         if runner.transfer_syntax in uid.JPEGTransferSyntaxes:

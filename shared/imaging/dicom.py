@@ -1,25 +1,49 @@
 """Reading DICOM files as they come, and their pixels."""
 
 import io
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 from numpy.typing import NDArray
-from pydicom import Dataset, dcmread, uid
-from pydicom.pixels import get_decoder, iter_pixels
+from pydicom import Dataset, FileDataset, FileMetaDataset, dcmread, filereader, uid
+from pydicom.pixels import iter_pixels
 
-from shared.errors import DamagedDicomError, InputError
+from shared.errors import DamagedDicomError, InputError, TooLargeError
 from shared.imaging import codecs
+from shared.imaging.limits import MAX_DICOM_READS, MAX_FRAME_PIXELS, MAX_INFLATED_BYTES
 
-MAX_FRAME_PIXELS = 100_000_000
 NOT_AN_IMAGE = "not a DICOM, NIfTI, PNG, JPEG or TIFF image"
+READABLE_SYNTAXES = (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *codecs.DECODERS)
+LOSSY_SYNTAXES = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K}
+FIRST_PIXEL_TAG = 0x7FE00008
+INFLATE_STEP = 16 * 1024  # gives at most a thousand times as much
+NO_TAG = bytes(8)
 
 
-def read_dataset(data: bytes, *, header_only: bool = False) -> Dataset:
-    """Parse a file, with or without its preamble and file meta. Raises InputError for anything else."""
+class _Tags(io.BytesIO):
+    """Bounds the parser's work. It would take every eight zeros of a padded or unwritten file for one more tag."""
+
+    reads = zeros_in_a_row = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        data = super().read(size)
+        self.reads, self.zeros_in_a_row = self.reads + 1, (self.zeros_in_a_row + 1) * (data == NO_TAG)
+        if self.reads > MAX_DICOM_READS:
+            raise TooLargeError("it has too many DICOM tags")
+        return data if self.zeros_in_a_row < 3 else b""
+
+
+def read_dataset(data: bytes, *, header_only: bool = False, encoding: str | None = None) -> Dataset:
+    """Parse a file, with or without its preamble and file meta. Raises InputError for anything else.
+
+    `encoding` overrules the character set that the file names.
+    """
     try:
-        dataset = dcmread(io.BytesIO(data), force=True, stop_before_pixels=header_only)
+        dataset = _parse(data, header_only)
         is_dicom = dataset.preamble is not None or "SOPInstanceUID" in dataset
+    except TooLargeError:
+        raise
     except Exception as error:  # pydicom raises many kinds on damaged bytes
         if data[128:132] == b"DICM":
             raise DamagedDicomError("damaged DICOM: its header cannot be parsed") from error
@@ -32,7 +56,32 @@ def read_dataset(data: bytes, *, header_only: bool = False) -> Dataset:
             (False, True): uid.ExplicitVRLittleEndian,
             (False, False): uid.ExplicitVRBigEndian,
         }[dataset.original_encoding]  # type: ignore[index]
+    if encoding:
+        dataset.set_original_encoding(*dataset.original_encoding, [encoding])
     return dataset
+
+
+def _parse(data: bytes, header_only: bool) -> FileDataset:
+    stream = _Tags(data)
+    preamble = filereader.read_preamble(stream, force=True)
+    meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+        return dcmread(_Tags(data), force=True, stop_before_pixels=header_only)
+    body = _inflated(stream)  # pydicom would inflate it without a limit
+    tags = filereader.read_dataset(body, False, True, stop_when=lambda tag, *_: header_only and tag >= FIRST_PIXEL_TAG)
+    dataset = FileDataset(io.BytesIO(), tags, preamble, FileMetaDataset(meta), False, True)
+    dataset.set_original_encoding(False, True, tags.original_character_set)
+    return dataset
+
+
+def _inflated(stream: io.BytesIO) -> _Tags:
+    inflater, body = zlib.decompressobj(-zlib.MAX_WBITS), _Tags()
+    while not inflater.eof and (piece := stream.read(INFLATE_STEP)):
+        body.write(inflater.decompress(piece))
+        if body.tell() > MAX_INFLATED_BYTES:
+            raise TooLargeError(f"it inflates to more than {MAX_INFLATED_BYTES // 1024**2} MB")
+    body.seek(0)
+    return body
 
 
 def frame_value(dataset: Dataset, frame: int, group: str, keyword: str) -> Any:
@@ -49,14 +98,15 @@ def stored_frames(dataset: Dataset, indices: list[int] | None = None) -> Iterato
     """Stored values, frame by frame, with colour as RGB. Raises InputError if they cannot be decoded."""
     codecs.register()
     syntax = dataset.file_meta.TransferSyntaxUID
-    try:
-        get_decoder(syntax)
-    except NotImplementedError:
-        raise InputError(f"its transfer syntax, {syntax.name} ({syntax}), is not supported") from None
+    if syntax not in READABLE_SYNTAXES:
+        raise InputError(f"its transfer syntax, {syntax.name} ({syntax}), is not supported")
     if (dataset.get("Rows") or 0) * (dataset.get("Columns") or 0) > MAX_FRAME_PIXELS:
-        raise InputError(f"it has more than {MAX_FRAME_PIXELS:,} pixels")
+        raise TooLargeError(f"it has more than {MAX_FRAME_PIXELS:,} pixels")
     plugin = codecs.PLUGIN if codecs.is_available(syntax) else ""
     try:
-        yield from iter_pixels(dataset, indices=indices, decoding_plugin=plugin)
+        for frame in iter_pixels(dataset, indices=indices, decoding_plugin=plugin):
+            # pydicom leaves the bits above Bits Stored in JPEG-LS and JPEG 2000 pixels.
+            unused = 8 * frame.itemsize - dataset.BitsStored if plugin else 0
+            yield frame << unused >> unused if unused > 0 else frame
     except Exception as error:  # each codec has its own kinds
         raise InputError(f"its pixel data ({syntax.name}) is damaged or cut short") from error

@@ -5,9 +5,8 @@ import io
 import math
 from typing import Any
 
-from shared.errors import InputError
-
-MAX_VOXELS = 1024 * 1024 * 1024
+from shared.errors import InputError, TooLargeError
+from shared.imaging.limits import GB, MAX_FILE_BYTES, MAX_VOXELS
 
 
 def is_nifti(data: bytes) -> bool:
@@ -21,16 +20,22 @@ def open_nifti(data: bytes) -> Any:
 
     stream: Any = gzip.GzipFile(fileobj=io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
     try:
-        kind = nibabel.Nifti2Image if stream.read(8)[4:] == b"n+2\0" else nibabel.Nifti1Image
+        kind: Any = nibabel.Nifti2Image if stream.read(8)[4:] == b"n+2\0" else nibabel.Nifti1Image
         stream.seek(0)
-        image: Any = kind.from_stream(stream)
+        header = kind.header_class(stream.read(kind.header_class.sizeof_hdr))  # its extensions may be of any size
+        image = kind(kind.ImageArrayProxy(stream, header), header.get_best_affine(), header)
     except Exception as error:  # gzip and nibabel raise many kinds
         raise InputError("not a NIfTI image, or its header is damaged") from error
+    if min(image.shape, default=0) < 1:
+        raise InputError("damaged NIfTI: it has no voxels")
     voxels = math.prod(image.shape)
-    if not 0 < voxels <= MAX_VOXELS:
-        raise InputError(f"it has {voxels:,} voxels; the limit is {MAX_VOXELS:,}")
+    end = image.dataobj.offset + voxels * image.get_data_dtype().itemsize
+    if voxels > MAX_VOXELS or end > MAX_FILE_BYTES:
+        raise TooLargeError(
+            f"it has more than {MAX_VOXELS:,} voxels, or unpacks to more than {MAX_FILE_BYTES // GB} GB"
+        )
     try:
-        stream.seek(image.dataobj.offset + voxels * image.get_data_dtype().itemsize - 1)
+        stream.seek(end - 1)
         complete = bool(stream.read(2))  # one byte past the end, so that gzip checks its sum
     except Exception:
         complete = False

@@ -1,4 +1,4 @@
-"""What a CT series' tags say about how it was made. None means that they do not say."""
+"""What a site's rules, or else its tags, say about how a CT series was made. None means that they do not say."""
 
 import re
 
@@ -7,12 +7,17 @@ from shared.records.images import ImageHeader
 HEAD = re.compile(r"head|brain|skull|crani|cerebr|sch[aä]e?del|kopf|cr[aâá]ne|\bcct\b", re.IGNORECASE)
 OTHER_PART = re.compile(
     r"chest|thora|lung|abdom|pelvi|spine|liver|pancrea|kidney|heart|cardi|colon|extremity|knee|ankle|foot|hand|"
-    r"wrist|elbow|shoulder|\bhip\b|\bleg\b|\barm\b",
+    r"neck|cervical|wrist|elbow|shoulder|\bhip\b|\bleg\b|\barm\b",
     re.IGNORECASE,
 )
 WITHOUT_CONTRAST = re.compile(
-    r"\b(non|no|pre|without|sans|ohne|sin)[ _-]?(iv )?(con|km|gad)|"
-    r"\bw/?o\b|\bplain|\bnativ|unenhanced|\bncct\b|\bc-( |$)",
+    r"\b(non|no|un|pre|without|sans|ohne|sin|sem|senza|zonder)[ -]?(i\.?v\.? )?(con|km|gad)|"
+    r"\bw/?o\b|\bwithout$|\bplain|\bnativ|unenhanced|\bncct\b|\bc-( |$)",
+    re.IGNORECASE,
+)
+# A protocol's name, such as "Head w/wo contrast", that is copied onto both of its series.
+BOTH_PHASES = re.compile(
+    r"\b(w|with)[ /&+-]+(and )?(w/?o|without)\b|\b(w/?o|without)[ /&+-]+(and )?(w|with)\b|\bpre[ /&+-]+(and )?post",
     re.IGNORECASE,
 )
 WITH_CONTRAST = re.compile(
@@ -30,6 +35,8 @@ def _words(text: str) -> str:
 
 
 def shows_head(image: ImageHeader) -> bool | None:
+    if "head" in image.site_rules:
+        return True
     for text in (image.description, image.body_part, image.study_description):
         if HEAD.search(text):
             return True
@@ -40,12 +47,18 @@ def shows_head(image: ImageHeader) -> bool | None:
 
 def has_contrast(image: ImageHeader) -> bool | None:
     """The description wins: scanners copy the agent onto the plain series of a study that also has contrast."""
+    if {"contrast", "plain"}.intersection(image.site_rules):
+        return "plain" not in image.site_rules
+    if BOTH_PHASES.search(_words(image.description)):
+        return image.contrast
     if WITHOUT_CONTRAST.search(_words(image.description)):
         return False
     return True if WITH_CONTRAST.search(_words(image.description)) else image.contrast
 
 
 def has_bone_kernel(image: ImageHeader) -> bool | None:
+    if {"bone_kernels", "soft_kernels"}.intersection(image.site_rules):
+        return "bone_kernels" in image.site_rules
     if image.kernel:
         return bool(SHARP_KERNEL.search(image.kernel))
     return True if BONE_SERIES.search(_words(image.description)) else None

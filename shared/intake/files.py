@@ -1,6 +1,7 @@
 """Files, folders and zips to identified images, with a reason for each file that is left out."""
 
-import io
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,17 +9,19 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from shared.errors import DamagedDicomError, InputError
+from shared.errors import DamagedDicomError, InputError, TooLargeError
+from shared.imaging.limits import GB, MAX_FILE_BYTES
 from shared.intake.headers import IndexFileError, identify
 from shared.records.images import ImageHeader
 from shared.records.report import Reason, Skipped
 
-MAX_FILE_BYTES = 2 * 1024**3
-MAX_UNPACKED_BYTES = 8 * 1024**3
+MAX_UNPACKED_BYTES = 8 * GB
 MAX_ZIP_MEMBERS = 50_000
 MAX_ZIP_DEPTH = 3
 DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini"}
-REASON_CODES = {IndexFileError: "index_file", DamagedDicomError: "damaged"}
+REASON_CODES = {IndexFileError: "index_file", DamagedDicomError: "damaged", TooLargeError: "too_large"}
+# zipfile unpacks the other methods without any limit, whatever size the zip states.
+ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,14 @@ class File:
 
     def read(self) -> bytes:
         if self.size > MAX_FILE_BYTES:
-            raise InputError(f"it is larger than {MAX_FILE_BYTES // 1024**3} GB")
+            raise TooLargeError(f"it is larger than {MAX_FILE_BYTES // GB} GB")
         try:
             with self.open() as stream:
                 return stream.read(self.size)
         except OSError as error:
-            raise InputError(f"it cannot be read: {error.strerror or 'the archive is damaged'}") from error
+            raise DamagedDicomError(f"it cannot be read: {error.strerror or 'the archive is damaged'}") from error
         except Exception as error:  # zipfile and its decompressors raise many kinds
-            raise InputError("it cannot be unpacked: the zip is damaged or needs a password") from error
+            raise DamagedDicomError("it cannot be unpacked: the zip is damaged or needs a password") from error
 
     @property
     def is_zip(self) -> bool:
@@ -91,21 +94,30 @@ class Intake:
 
     def _members_of(self, file: File, depth: int) -> list[File]:
         if depth >= MAX_ZIP_DEPTH:
-            raise InputError(f"zips are nested more than {MAX_ZIP_DEPTH} deep")
-        stream = io.BytesIO(file.read()) if depth else file.open()  # seeking inside a zip is slow
+            raise TooLargeError(f"zips are nested more than {MAX_ZIP_DEPTH} deep")
         try:
-            archive = zipfile.ZipFile(stream)
+            archive = zipfile.ZipFile(_spooled(file) if depth else file.open())
         except Exception as error:
-            raise InputError("the zip is damaged or cut short") from error
+            raise DamagedDicomError("the zip is damaged or cut short") from error
         members = [member for member in archive.infolist() if not member.is_dir()]
         self._members += len(members)
         self._unpacked_bytes += sum(member.file_size for member in members)
         if self._members > MAX_ZIP_MEMBERS or self._unpacked_bytes > MAX_UNPACKED_BYTES:
-            raise InputError(f"it unpacks to more than {MAX_ZIP_MEMBERS:,} files or {MAX_UNPACKED_BYTES // 1024**3} GB")
+            raise TooLargeError(f"it unpacks to more than {MAX_ZIP_MEMBERS:,} files or {MAX_UNPACKED_BYTES // GB} GB")
+        if any(member.compress_type not in ZIP_METHODS for member in members):
+            raise DamagedDicomError("the zip is packed by another method than Deflate, or needs a password")
         return [
             File(f"{file.name}/{printable(member.filename)}", member.file_size, partial(archive.open, member))
             for member in members
         ]
+
+
+def _spooled(file: File) -> IO[bytes]:
+    """Seeking inside a zip is slow, so a zip within one is unpacked first."""
+    copy = tempfile.SpooledTemporaryFile(max_size=1024**2)  # noqa: SIM115 - it lives as long as its members
+    with file.open() as stream:
+        shutil.copyfileobj(stream, copy)
+    return copy
 
 
 def explain(skipped: list[Skipped], most: int = 5) -> str:

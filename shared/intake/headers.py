@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from PIL import Image
@@ -14,24 +15,24 @@ from pydicom.multival import MultiValue
 from pydicom.pixels.utils import get_expected_length
 from pydicom.valuerep import DA, DT, TM
 
-from shared.errors import DamagedDicomError, InputError
+from shared.errors import DamagedDicomError, InputError, TooLargeError
 from shared.imaging.dicom import frame_value, read_dataset
+from shared.imaging.limits import MAX_FRAMES
 from shared.imaging.nifti import is_nifti, open_nifti
 from shared.records.images import MANUFACTURER, ImageHeader
 
 Value = TypeVar("Value")
 PICTURE_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|RIFF....WEBP", re.DOTALL)
-MAX_FRAMES = 10_000
 
 
 class IndexFileError(InputError):
     """A DICOMDIR or its like. It is no fault in a study, and its paths are never followed."""
 
 
-def identify(name: str, data: bytes) -> ImageHeader:
+def identify(name: str, data: bytes, encoding: str | None = None) -> ImageHeader:
     """Raises InputError with the cause if the bytes are no image that could be filed under a study."""
     if not data:
-        raise InputError("the file is empty")
+        raise (DamagedDicomError if name.lower().endswith(".dcm") else InputError)("the file is empty")
     digest = hashlib.sha256(data).hexdigest()
     if data[128:132] != b"DICM":  # a DICOM preamble may itself be a TIFF header
         if is_nifti(data):
@@ -39,9 +40,9 @@ def identify(name: str, data: bytes) -> ImageHeader:
             return ImageHeader(name=name, digest=digest, format="nifti")
         if PICTURE_SIGNATURE.match(data):
             return ImageHeader(name=name, digest=digest, format="picture", shape=_picture_shape(data))
-    dataset = read_dataset(data)
+    dataset = read_dataset(data, encoding=encoding)
     if "PixelData" not in dataset:  # pydicom drops every element when compressed pixels end early
-        dataset = read_dataset(data, header_only=True)
+        dataset = read_dataset(data, header_only=True, encoding=encoding)
     sop_class = _text(dataset, "SOPClassUID") or _text(dataset.file_meta, "MediaStorageSOPClassUID")
     if sop_class == uid.MediaStorageDirectoryStorage:
         raise IndexFileError("a DICOM index file, not an image")
@@ -51,6 +52,7 @@ def identify(name: str, data: bytes) -> ImageHeader:
         name=name,
         digest=digest,
         format="dicom",
+        encoding=encoding,
         sop_class_uid=sop_class,
         damage=_damage(dataset, sop_class),
         **_identity(dataset),
@@ -65,7 +67,7 @@ def _picture_shape(data: bytes) -> tuple[int, int]:
             picture.verify()
             return picture.height, picture.width
     except Image.DecompressionBombError:
-        raise InputError("the picture has too many pixels") from None
+        raise TooLargeError("the picture has too many pixels") from None
     except Exception as error:  # each of Pillow's formats has its own kinds
         raise InputError("the picture is damaged or cut short") from error
 
@@ -106,6 +108,7 @@ def _damage(dataset: Dataset, sop_class: str) -> str | None:
 def _identity(dataset: Dataset) -> dict[str, Any]:
     return {
         "patient_id": _text(dataset, "PatientID"),
+        "accession_number": _text(dataset, "AccessionNumber"),
         "age_years": _optional(lambda: _age_years(dataset)),
         "study_uid": _text(dataset, "StudyInstanceUID"),
         "series_uid": _text(dataset, "SeriesInstanceUID") or None,
@@ -134,15 +137,24 @@ def _protocol(dataset: Dataset) -> dict[str, Any]:
     agent = _text(dataset, "ContrastBolusAgent").upper()
     denied = agent in {"NONE", "NO", "N", "N/A", "0"}
     given = bool(agent or _optional(lambda: dataset.get("ContrastBolusAgentSequence")))
-    kernel = _optional(lambda: frame_value(dataset, 0, "CTReconstructionSequence", "ConvolutionKernel"))
+    kernel, converted_kernel, intercept = (
+        _optional(partial(frame_value, dataset, 0, group, keyword))
+        for group, keyword in (
+            ("CTReconstructionSequence", "ConvolutionKernel"),
+            ("UnassignedSharedConvertedAttributesSequence", "ConvolutionKernel"),
+            ("PixelValueTransformationSequence", "RescaleIntercept"),
+        )
+    )
     return {
         "modality": _text(dataset, "Modality").upper(),
         "image_type": _text(dataset, "ImageType").upper().split("\\"),
         "body_part": _text(dataset, "BodyPartExamined").upper(),
         "description": _text(dataset, "SeriesDescription"),
         "study_description": _text(dataset, "StudyDescription"),
-        "kernel": _as_text(kernel),
+        "kernel": _as_text(kernel or converted_kernel),
+        "has_rescale": intercept is not None,
         "contrast": False if denied else given or None,
+        "instance_number": _optional(lambda: int(dataset.InstanceNumber)),
         "acquisition_number": _optional(lambda: int(dataset.AcquisitionNumber)),
         "acquired_at_s": _optional(lambda: _acquired_at_s(dataset)),
     }
@@ -151,8 +163,12 @@ def _protocol(dataset: Dataset) -> dict[str, Any]:
 def _geometry(dataset: Dataset) -> dict[str, Any]:
     frames = _optional(lambda: int(dataset.NumberOfFrames)) or 1
     if not 0 < frames <= MAX_FRAMES:
-        raise InputError(f"it has {frames:,} frames; the limit is {MAX_FRAMES:,}")
+        raise TooLargeError(f"it has {frames:,} frames; the limit is {MAX_FRAMES:,}")
     positions = [_numbers(dataset, at, "PlanePositionSequence", "ImagePositionPatient", 3) for at in range(frames)]
+    orientation, *others = (
+        _numbers(dataset, at, "PlaneOrientationSequence", "ImageOrientationPatient", 6) for at in range(frames)
+    )
+    parallel = orientation and all(other and math.dist(other, orientation) < 0.01 for other in others)
     spacing = _numbers(dataset, 0, "PixelMeasuresSequence", "PixelSpacing", 2)
     thickness = _optional(lambda: float(frame_value(dataset, 0, "PixelMeasuresSequence", "SliceThickness")))
     return {
@@ -160,6 +176,6 @@ def _geometry(dataset: Dataset) -> dict[str, Any]:
         "shape": _optional(lambda: (int(dataset.Rows), int(dataset.Columns))),
         "spacing_mm": spacing if spacing and min(spacing) > 0 else None,
         "thickness_mm": thickness if thickness and 0 < thickness < math.inf else None,
-        "orientation": _numbers(dataset, 0, "PlaneOrientationSequence", "ImageOrientationPatient", 6),
+        "orientation": orientation if parallel else None,
         "positions_mm": positions if all(positions) else [],
     }

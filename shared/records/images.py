@@ -20,6 +20,8 @@ class ImageHeader(Record):
     format: Literal["dicom", "nifti", "picture"]
     damage: str | None = None  # why the pixels cannot be read, though the header can
     patient_id: str = ""
+    accession_number: str = ""
+    encoding: str | None = None  # of its text, where the site says that this sender names the wrong one
     age_years: float | None = None
     study_uid: str | None = None
     series_uid: str | None = None
@@ -34,8 +36,11 @@ class ImageHeader(Record):
     study_description: str = ""
     kernel: str = ""
     contrast: bool | None = None
+    site_rules: list[str] = Field(default_factory=list)  # the names of those that match it
+    instance_number: int | None = None
     acquisition_number: int | None = None
     acquired_at_s: float | None = None  # on the scanner's clock; only differences mean anything
+    has_rescale: bool = False
     frames: int = 1
     shape: tuple[int, int] | None = None  # rows, columns
     spacing_mm: tuple[float, float] | None = None  # between rows, between columns
@@ -63,6 +68,14 @@ class Selection(Record):
     skipped: list[Skipped] = Field(default_factory=list)
     reason: Reason | None = None  # why there is nothing to read
     warnings: list[str] = Field(default_factory=list)
+
+    @property
+    def lost_slices(self) -> list[Skipped]:
+        """The files that could not be read, and may be slices of this scan."""
+        if not self.images or not self.images[0].positions_mm:
+            return []
+        series = (None, self.images[0].series_uid)
+        return [entry for entry in self.skipped if entry.is_lost and entry.series_uid in series]
 
     @property
     def source(self) -> Source:

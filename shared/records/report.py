@@ -17,6 +17,9 @@ class Reason(Record):
     message: str
 
 
+OWN_RESULT = Reason(code="own_result", message="a result made by Readroom")
+
+
 class Finding(Record):
     """Each exam adds its own fields in a subclass."""
 
@@ -70,6 +73,11 @@ class Skipped(Record):
     files: list[str]
     series_uid: str | None = None
     reason: Reason
+
+    @property
+    def is_lost(self) -> bool:
+        """They may be images that should have been read."""
+        return self.reason.code in ("damaged", "too_large")
 
 
 class Report(Verdict):

@@ -16,9 +16,11 @@ from shared.models.folder import Models
 from shared.records.case import Case
 from shared.records.images import ImageHeader, Originals, Selection
 from shared.records.report import Reason, Skipped
+from shared.settings import SeriesRules
 from shared.stages import STAGES, Shelf, advance
 
 Found = list[tuple[ImageHeader, File]]
+NO_RULES = SeriesRules()
 
 
 @dataclass(frozen=True)
@@ -30,34 +32,39 @@ class Reading:
     originals: Originals
 
 
-def readings_of(paths: list[str]) -> Iterator[Reading]:
+def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Reading]:
     """Each folder or zip is read on its own. Loose DICOM files are read together, under the first one's path."""
     loose: list[tuple[str, Found]] = []
+    strays: list[Skipped] = []
     for path in paths:
         started, intake, files = time.perf_counter(), Intake(), files_at(Path(path))
         found = [(image, file) for image, file, _ in intake.images(files)]
-        if found and found[0][0].format == "dicom" and not Path(path).is_dir() and not files[0].is_zip:
+        is_loose = Path(path).is_file() and not files[0].is_zip
+        strays += [entry for entry in intake.skipped if is_loose and entry.is_lost]
+        if is_loose and found and found[0][0].format == "dicom":
             loose.append((path, found))
         else:
-            yield from _readings(path, found, intake.skipped, started)
+            yield from _readings(path, found, intake.skipped, rules, started)
     if loose:
-        yield from _readings(loose[0][0], [entry for _, found in loose for entry in found], [], time.perf_counter())
+        together = [entry for _, found in loose for entry in found]
+        yield from _readings(loose[0][0], together, strays, rules, time.perf_counter())
 
 
-def _readings(path: str, found: Found, skipped: list[Skipped], started: float) -> list[Reading]:
+def _readings(path: str, found: Found, skipped: list[Skipped], rules: SeriesRules, started: float) -> list[Reading]:
     studies, files = defaultdict(list), {image.digest: file for image, file in found}
     for image, _ in found:
         studies[image.study_key].append(image)
     selectors = [module.select for module in stage_modules("ingestion")]
-    selections = [selection for images in studies.values() for selection in plan(images, selectors)]
+    selections = [selection for images in studies.values() for selection in plan(images, selectors, rules, skipped)]
     if not selections:
         message = explain(skipped) or f"{path}: it holds no files"
-        selections = [Selection(exam=None, images=[], reason=Reason(code="unreadable", message=message))]
+        selections = [
+            Selection(exam=None, images=[], skipped=skipped, reason=Reason(code="unreadable", message=message))
+        ]
     readings = []
     for selection in selections:
         # The same images get the same id, and so their results the same UIDs, however often they are read.
         case_id = hashlib.sha256("".join(sorted(image.digest for image in selection.images)).encode()).hexdigest()[:32]
-        selection = selection.replace(skipped=[*selection.skipped, *skipped])
         case = Case(id=case_id, selection=selection, reason=selection.reason).timed("ingestion", started)
         readings.append(Reading(path, case, Originals(lambda image: files[image.digest].read())))
     return readings

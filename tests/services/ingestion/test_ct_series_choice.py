@@ -3,11 +3,13 @@ from pydicom.uid import SecondaryCaptureImageStorage
 
 from services.ingestion import head_ct
 from services.ingestion.study import plan
+from shared.imaging.protocols import has_contrast
+from shared.settings import SeriesRules
 from tests.support.scans import another_series, head, headers
 
 
-def planned(*series):
-    return plan(headers([image for one in series for image in one]), [head_ct.select])
+def planned(*series, **rules):
+    return plan(headers([image for one in series for image in one]), [head_ct.select], SeriesRules(**rules))
 
 
 @pytest.mark.parametrize(
@@ -53,3 +55,86 @@ def test_one_study_under_two_patients_is_quarantined():
     scan = head()
     [selection] = planned(scan, another_series(scan, PatientID="OTHER"))
     assert (selection.exam, selection.reason.code) == (None, "identity_conflict")
+
+
+def skipped_codes(selection):
+    return [entry.reason.code for entry in selection.skipped]
+
+
+def test_two_passes_under_one_acquisition_number_are_not_mixed():
+    first = head()
+    again = another_series(first, SeriesInstanceUID=first[0].SeriesInstanceUID)
+    for image in again:
+        image.InstanceNumber += 100
+    passes = [{image.instance_uid for image in selection.images} for selection in planned(again[::-1], first)]
+    assert passes == [{image.SOPInstanceUID for image in scan} for scan in (first, again)]
+
+
+def test_a_localizer_or_a_dose_page_without_its_label_is_not_a_slice():
+    scan = head()
+    among = another_series(scan[:1], SeriesInstanceUID=scan[0].SeriesInstanceUID)
+    among[0].ImageOrientationPatient = [0, 1, 0, 0, 0, -1]
+    [page] = another_series(scan[:1], ImageType=["DERIVED", "SECONDARY", "OTHER"])
+    del page.ImagePositionPatient, page.ImageOrientationPatient
+    [selection] = planned(among, [page], scan)
+    assert (len(selection.images), skipped_codes(selection)) == (29, ["not_axial", "screen_capture"])
+
+
+def test_perfusion_is_one_skipped_series_and_not_a_case_a_second():
+    scan = head()
+    perfusion = [another_series(scan[14:17], SeriesInstanceUID="1.2.3", AcquisitionNumber=at) for at in range(6)]
+    [selection] = planned(*perfusion, scan)
+    assert (len(selection.images), skipped_codes(selection)) == (29, ["time_series"])
+    [alone] = planned(*perfusion)
+    assert (alone.exam, alone.reason.code) == ("head_ct", "time_series")
+
+
+@pytest.mark.parametrize("tags", [{"ConvolutionKernel": "BONE"}, {"SeriesDescription": "Head +C"}])
+def test_a_series_from_further_down_does_not_silence_a_flawed_head(tags):
+    flawed = another_series(head(), **tags)
+    below = another_series(flawed, SeriesDescription="Axial 5", ConvolutionKernel="SOFT")
+    for image in below:
+        image.ImagePositionPatient[2] -= 200
+    assert flawed[0].SeriesInstanceUID in [selection.source.series_uid for selection in planned(flawed, below)]
+
+
+@pytest.mark.parametrize(
+    ("description", "agent", "is_contrast"),
+    [
+        ("HEAD W/O", "Omnipaque", False),
+        ("Brain without", "Omnipaque", False),
+        ("Crânio sem contraste", "", False),
+        ("Schedel zonder contrast", "", False),
+        ("Head non_contrast", "", False),
+        ("HEAD W/WO CONTRAST", "Omnipaque", True),
+        ("Head wo + w contrast", "", None),
+        ("Head with and without", "Omnipaque", True),
+        ("Head post contrast", "", True),
+        ("Head", "", None),
+    ],
+)
+def test_contrast_is_told_as_sites_name_it(description, agent, is_contrast):
+    [image] = headers(another_series(head()[:1], SeriesDescription=description, ContrastBolusAgent=agent))
+    assert has_contrast(image) is is_contrast
+
+
+@pytest.mark.parametrize(
+    ("tags", "rules"),
+    [
+        ({"SeriesDescription": "Thin [MAR]", "ImageType": ["DERIVED"]}, {"prefer": ["thin [mar]"]}),
+        ({"SeriesDescription": "Head +C", "ConvolutionKernel": "BONE"}, {"prefer": ["*+c"]}),
+        ({"ImageType": ["DERIVED"], "SeriesDescription": "Other"}, {"never_read": ["HEAD*"]}),
+        ({"ImageType": ["DERIVED"], "SeriesDescription": "Other"}, {"contrast": ["head plai?"]}),
+        ({"ImageType": ["DERIVED"], "ConvolutionKernel": "J30"}, {"bone_kernels": ["soft"]}),
+        ({"ConvolutionKernel": ["Hr68", "3"]}, {"soft_kernels": ["hr68"], "bone_kernels": ["SOFT"]}),
+        ({"SeriesDescription": "VNC +C"}, {"plain": ["VNC*"], "contrast": ["*"]}),
+        ({"SeriesDescription": "Trauma chest"}, {"head": ["trauma*"], "bone_kernels": ["SOFT"]}),
+    ],
+)
+def test_a_site_overrules_the_choice(tags, rules):
+    usual = head()
+    other = another_series(usual, SliceThickness=5.5, **{"ConvolutionKernel": "STANDARD"} | tags)
+    for given, chosen in (({}, usual), (rules, other)):
+        assert [selection.source.series_uid for selection in planned(usual, other, **given)] == [
+            chosen[0].SeriesInstanceUID
+        ]

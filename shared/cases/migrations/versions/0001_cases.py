@@ -25,8 +25,15 @@ def upgrade() -> None:
         sa.Column("last_image_at", sa.Double(), nullable=False),
         sa.Column("uploaded", sa.Boolean(), nullable=False),
         sa.Column("skipped", sa.JSON(), nullable=True),
+        sa.Column("uid", sa.String(), nullable=True),
+        sa.Column("accession_number", sa.String(), nullable=True),
+        sa.Column("patient_id", sa.String(), nullable=True),
+        sa.Column("unread_since", sa.Double(), nullable=True),
+        sa.Column("unplaced", sa.JSON(none_as_null=True), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_studies")),
     )
+    op.create_index(op.f("ix_studies_accession_number"), "studies", ["accession_number"], unique=False)
+    op.create_index(op.f("ix_studies_patient_id"), "studies", ["patient_id"], unique=False)
     op.create_table(
         "cases",
         sa.Column("id", sa.String(), nullable=False),
@@ -76,6 +83,9 @@ def upgrade() -> None:
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("revision_id", sa.String(), nullable=False),
         sa.Column("destination", sa.String(), nullable=False),
+        sa.Column("output", sa.String(), nullable=False),
+        sa.Column("verdict", sa.JSON(), nullable=True),
+        sa.Column("by_hand", sa.Boolean(), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.Column("last_error", sa.String(), nullable=True),
@@ -84,3 +94,4 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_deliveries")),
     )
     op.create_index(op.f("ix_deliveries_revision_id"), "deliveries", ["revision_id"], unique=False)
+    op.create_index(op.f("ix_deliveries_state"), "deliveries", ["state"], unique=False)

@@ -1,0 +1,163 @@
+"""Fetching a study from the PACS: C-FIND, then C-GET or C-MOVE. From there on it is read like any other."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydicom import Dataset, uid
+from pynetdicom import Association, build_context, build_role, evt
+from pynetdicom.presentation import PresentationContext
+
+from services.ingestion.security import fetch_tls
+from services.ingestion.storing import Receiver
+from shared.cases.database import Database
+from shared.cases.transfers import Transfer
+from shared.dicom_network import application_entity, send_without_delay
+from shared.errors import InputError, UnavailableError
+from shared.imaging.dicom import READABLE_SYNTAXES
+from shared.objects import ObjectStore
+from shared.records.fetching import ByAccessionNumber, FetchedStudy, StudyQuery
+from shared.settings import Settings
+
+# The Study Root models.
+FIND, MOVE, GET = (uid.UID(f"1.2.840.10008.5.1.4.1.2.2.{last}") for last in (1, 2, 3))
+PENDING = (0xFF00, 0xFF01)
+COMPLETE = (0x0000, 0xB000)  # the latter with some failures
+UNKNOWN_DESTINATION = 0xA801
+MOST_STUDIES = 10
+PATIENCE_S = 120  # an archive may have to recall a study before it sends the first image
+# An association has 128 contexts: one per syntax for the classes that may be read, and one for each of their company.
+READ_CLASSES = (
+    uid.CTImageStorage,
+    uid.EnhancedCTImageStorage,
+    uid.LegacyConvertedEnhancedCTImageStorage,
+    uid.DigitalIntraOralXRayImageStorageForPresentation,
+    uid.DigitalXRayImageStorageForPresentation,
+    uid.ComputedRadiographyImageStorage,
+    uid.SecondaryCaptureImageStorage,
+)
+OTHER_CLASSES = (
+    uid.DigitalIntraOralXRayImageStorageForProcessing,
+    uid.DigitalXRayImageStorageForProcessing,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+    uid.XRayRadiationDoseSRStorage,
+    uid.BasicTextSRStorage,
+    uid.EnhancedSRStorage,
+    uid.ComprehensiveSRStorage,
+    uid.Comprehensive3DSRStorage,
+    uid.KeyObjectSelectionDocumentStorage,
+    uid.GrayscaleSoftcopyPresentationStateStorage,
+    uid.SegmentationStorage,
+    uid.EncapsulatedPDFStorage,
+    uid.RawDataStorage,
+)
+
+
+def fetch(settings: Settings, database: Database, store: ObjectStore, query: StudyQuery) -> list[FetchedStudy]:
+    """Every study that matches; there may be none. Raises UnavailableError if the PACS fails."""
+    receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
+    with _association(settings, receiver) as association:
+        return [_retrieve(association, settings, study_uid) for study_uid in _find(association, query)]
+
+
+@contextmanager
+def _association(settings: Settings, receiver: Receiver) -> Iterator[Association]:
+    pacs, tls, by_get = settings.fetch_from, fetch_tls(settings), settings.fetch_by == "get"
+    if pacs is None:
+        raise InputError("No PACS to fetch from is set. Set `fetch_from` to its AE_TITLE@HOST:PORT.")
+    entity = application_entity(settings.ae_title)
+    entity.dimse_timeout = entity.network_timeout = PATIENCE_S
+    services = {FIND: "C-FIND", GET if by_get else MOVE: f"C-{settings.fetch_by.upper()}"}
+    try:
+        association = entity.associate(
+            pacs.host,
+            pacs.port,
+            [*map(build_context, services), *(_storage_contexts() if by_get else [])],
+            pacs.ae_title,
+            ext_neg=[build_role(kind, scp_role=True) for kind in (*READ_CLASSES, *OTHER_CLASSES) if by_get],
+            tls_args=(tls, pacs.host) if tls else None,
+            evt_handlers=[
+                (evt.EVT_CONN_OPEN, send_without_delay),
+                (evt.EVT_C_STORE, receiver.store),
+                (evt.EVT_CONN_OPEN, receiver.attach),
+            ],
+        )
+    except OSError:
+        raise UnavailableError(f"The PACS's host, {pacs.host}, is unknown") from None
+    if association.is_rejected:
+        raise UnavailableError(f"The PACS {pacs} rejected {settings.ae_title}; it must know that title and host")
+    if not (association.is_established or association.rejected_contexts):
+        raise UnavailableError(f"The PACS {pacs} cannot be reached" + (", or its TLS does not match" if tls else ""))
+    try:
+        accepted = {context.abstract_syntax for context in association.accepted_contexts}
+        if refused := [name for kind, name in services.items() if kind not in accepted]:
+            raise UnavailableError(f"The PACS {pacs} does not offer {' or '.join(refused)}; see `fetch_by`")
+        yield association
+    except BaseException:
+        association.abort()  # a release would wait behind the answers that are still coming
+        raise
+    else:
+        association.release()
+    finally:
+        receiver.transfer.end()
+
+
+def _storage_contexts() -> list[PresentationContext]:
+    usual = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+    rare = (uid.HTJ2KLosslessRPCL, uid.JPEGLSNearLossless, *usual)
+    syntaxes = [*usual, *(syntax for syntax in READABLE_SYNTAXES if syntax not in rare)]
+    return [
+        *(build_context(kind, syntax) for kind in READ_CLASSES for syntax in syntaxes),
+        *(build_context(kind, list(usual)) for kind in OTHER_CLASSES),
+    ]
+
+
+def _study_keys(**keys: str) -> Dataset:
+    identifier = Dataset()
+    identifier.update({"QueryRetrieveLevel": "STUDY", **keys})
+    return identifier
+
+
+def _find(association: Association, query: StudyQuery) -> list[str]:
+    keyword, wanted = (
+        ("AccessionNumber", query.accession_number)
+        if isinstance(query, ByAccessionNumber)
+        else ("StudyInstanceUID", query.study_uid)
+    )
+    keys = _study_keys(**{"StudyInstanceUID": "", "PatientID": "", keyword: wanted})
+    patients: dict[str, str] = {}
+    for count, (status, match) in enumerate(association.send_c_find(keys, FIND)):
+        if status.get("Status") not in PENDING:
+            _check(status, "search")
+        elif count >= MOST_STUDIES:
+            raise InputError(f"More than {MOST_STUDIES} studies match. Fetch the one that you mean by its UID.")
+        elif match and str(match.get(keyword)).strip() == wanted and match.get("StudyInstanceUID"):
+            patients[str(match.StudyInstanceUID)] = str(match.get("PatientID"))  # some PACS match loosely
+    if len(set(patients.values())) > 1:
+        raise InputError("Studies of different patients have this accession number. Fetch one by its UID.")
+    return list(patients)
+
+
+def _retrieve(association: Association, settings: Settings, study_uid: str) -> FetchedStudy:
+    keys, status = _study_keys(StudyInstanceUID=study_uid), Dataset()
+    if association.is_established:
+        *_, (status, _) = (
+            association.send_c_get(keys, GET)
+            if settings.fetch_by == "get"
+            else association.send_c_move(keys, settings.ae_title, MOVE)
+        )
+    if status.get("Status") == UNKNOWN_DESTINATION:
+        raise UnavailableError(f"The PACS has no destination {settings.ae_title}; add it there, with its host and port")
+    _check(status, "retrieval")
+    completed, warned, failed = (
+        status.get(f"NumberOf{kind}Suboperations") or 0 for kind in ("Completed", "Warning", "Failed")
+    )
+    if failed and not completed + warned:
+        raise UnavailableError("The PACS could send none of the study's images")
+    return FetchedStudy(study_uid=study_uid, received=completed + warned, failed=failed)
+
+
+def _check(status: Dataset, what: str) -> None:
+    if "Status" not in status:
+        raise UnavailableError(f"The PACS broke off the {what}, or stopped answering")
+    if status.Status not in COMPLETE:
+        raise UnavailableError(f"The PACS failed the {what} with status 0x{status.Status:04X}")

@@ -1,0 +1,54 @@
+"""Fetching a study from the PACS. That is ingestion's work, so whoever builds the app hands it in."""
+
+from collections.abc import Callable
+from typing import Any
+
+from flask import Blueprint, abort
+from pydantic import BaseModel, RootModel
+
+from services.web.cases_api import Case, Waiting
+from services.web.openapi import documented, read_body, read_query
+from shared.cases.database import Database
+from shared.cases.listing import await_cases, of_studies
+from shared.errors import InputError
+from shared.records.fetching import FetchedStudy, StudyQuery
+
+
+class FetchRequest(RootModel[StudyQuery]):
+    pass
+
+
+class Fetched(BaseModel):
+    cases: list[Case]
+    studies: list[FetchedStudy]
+
+
+def fetch_api(database: Database, fetch: Callable[[StudyQuery], list[FetchedStudy]]) -> Blueprint:
+    api = Blueprint("fetch", __name__)
+
+    @api.post("/api/v1/fetch")
+    @documented(
+        query=Waiting,
+        body=FetchRequest,
+        replies={200: Fetched},
+        errors={404: "The PACS has no such study.", 409: "No PACS is set, or the request fits several patients."},
+    )
+    def fetch_study() -> dict[str, Any]:
+        """Fetch a study from the PACS, and read it.
+
+        The answer comes once the PACS has sent the images. Fetching a study again is harmless.
+        """
+        wait_s, query = read_query(Waiting).seconds, read_body(FetchRequest).root
+        try:
+            studies = fetch(query)
+        except InputError as error:
+            abort(409, str(error))
+        if not studies:
+            abort(404, "The PACS has no such study.")
+        cases = await_cases(database, of_studies([study.study_uid for study in studies]), wait_s)
+        return {
+            "cases": [case.model_dump(mode="json") for case in cases],
+            "studies": [study.model_dump() for study in studies],
+        }
+
+    return api

@@ -1,0 +1,29 @@
+"""Asking the PACS for a study, and what came of it."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from shared.records.base import Record
+
+
+class ByAccessionNumber(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    # No wildcard or separator, with which one request could fetch a whole archive.
+    accession_number: Annotated[str, Field(max_length=64, pattern=r"^[!-)+->@-\[\]-~]( ?[!-)+->@-\[\]-~])*$")]
+
+
+class ByStudyUid(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    study_uid: Annotated[str, Field(max_length=64, pattern=r"^[0-9]+(\.[0-9]+)*$")]
+
+
+StudyQuery = ByAccessionNumber | ByStudyUid
+
+
+class FetchedStudy(Record):
+    study_uid: str
+    received: int = Field(description="Objects that the PACS sent.")
+    failed: int = Field(description="Objects that it could not send, such as those of a private class.")

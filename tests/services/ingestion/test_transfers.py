@@ -1,0 +1,113 @@
+"""Slow, split, repeated and late transfers end in one current case."""
+
+import time
+from itertools import pairwise
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shared.cases import arrivals, jobs
+from shared.cases.listing import list_cases
+from shared.cases.transfers import Transfer
+from shared.intake.headers import identify
+from tests.support.front_doors import FrontDoors
+from tests.support.scans import another_series, encoded, head
+
+
+@pytest.fixture
+def doors(tmp_path):
+    with FrontDoors(tmp_path) as doors:
+        yield doors
+
+
+@pytest.fixture
+def later(monkeypatch):
+    now = time.time
+    return lambda seconds: monkeypatch.setattr(time, "time", lambda: now() + seconds)
+
+
+def files(scan):
+    return [(identify(image.SOPInstanceUID, data := encoded(image)), data) for image in scan]
+
+
+def send(doors, images, *, end=True):
+    transfer = Transfer(doors.database, doors.store, 0)
+    for image, data in images:
+        transfer.add(image, data)
+    if end:
+        transfer.end()
+
+
+def digests(case):
+    return {image.digest for image in case.selection.images}
+
+
+SOFT = head()[:6]
+STUDY = files(SOFT + another_series(SOFT, ConvolutionKernel="BONE"))
+
+
+@settings(max_examples=6)
+@given(st.permutations(range(12)), st.lists(st.integers(0, 11), max_size=4), st.sets(st.integers(1, 15), max_size=5))
+def test_any_order_of_pieces_and_repeats_ends_in_one_case_of_the_right_series(tmp_path_factory, order, repeats, pauses):
+    sent, cuts = [STUDY[at] for at in (*order, *repeats)], [0, *sorted(pauses), 16]
+    with FrontDoors(tmp_path_factory.mktemp("data")) as doors:
+        for start, stop in pairwise(cuts):
+            send(doors, sent[start:stop])
+            doors.chosen()
+        [case] = doors.chosen()
+        assert digests(case) == {image.digest for image, _ in STUDY[:6]}
+        send(doors, STUDY)
+        assert [(again.id, again.revision) for again in doors.chosen()] == [(case.id, case.revision)]
+
+
+def test_a_better_series_or_a_changed_image_is_a_revision_that_names_what_it_replaces(doors):
+    soft = head()[15:17]
+    send(doors, files(another_series(soft, ConvolutionKernel="BONE")))
+    doors.work()
+    send(doors, files(soft))
+    doors.work()
+    [case] = list_cases(doors.database)
+    assert (case.report["revision"], case.report["replaces"]) == (2, 1)
+    assert case.report["source"]["series_uid"] == soft[0].SeriesInstanceUID
+    assert doors.http.get(f"/api/v1/cases/{case.id}/files/report.json?revision=1").json["revision"] == 1
+
+    soft[0].RescaleIntercept = -1023
+    send(doors, files(soft[:1]))
+    assert [(again.id, again.revision, again.replaces) for again in doors.chosen()] == [(case.id, 3, 2)]
+
+
+def test_a_damaged_copy_never_replaces_a_sound_image(doors):
+    [(image, data)] = STUDY[:1]
+    cut = [(identify("cut", data[:5000]), data[:5000])]
+    for images in (cut, STUDY[:1], cut):
+        send(doors, images)
+        [case] = doors.chosen()
+    assert (case.revision, digests(case)) == (2, {image.digest})
+
+
+def test_its_own_results_start_nothing(doors):
+    send(doors, files(another_series(SOFT[:1], Manufacturer="Readroom")))
+    assert list_cases(doors.database) == []
+
+
+def test_a_sender_that_never_hangs_up_is_not_waited_for(doors, later):
+    send(doors, STUDY[:3], end=False)
+    assert (doors.chosen(), [case.state for case in list_cases(doors.database)]) == ([], ["receiving"])
+    later(arrivals.IDLE_TRANSFER_S)
+    assert len(doors.chosen()) == 1
+
+
+def test_a_study_that_never_falls_quiet_is_read_and_then_read_again(doors, later, monkeypatch):
+    send(doors, STUDY[:2], end=False)
+    later(arrivals.LONGEST_UNREAD_S)
+    send(doors, STUDY[2:3], end=False)
+    job = jobs.claim(doors.database, "ingestion", arrivals.study_id_of(STUDY[0][0]), 60)
+    seen = arrivals.arrived(doors.database, job.subject)
+    send(doors, STUDY[3:4], end=False)  # while a worker is at it
+    with monkeypatch.context() as meanwhile:
+        meanwhile.setattr(arrivals, "arrived", lambda *_: seen)
+        doors.handler("ingestion")(job)
+    assert [len(digests(case)) for case in doors.chosen()] == [3]
+    later(arrivals.LONGEST_UNREAD_S + arrivals.IDLE_TRANSFER_S)
+    assert [len(digests(case)) for case in doors.chosen()] == [4]
