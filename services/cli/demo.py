@@ -27,11 +27,16 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
     """Start Readroom and a stand-in PACS, push drawn images over DICOM, and keep what comes back."""
     from PIL import Image
 
+    from services.cli.phantoms.dental import Dentition, draw_panoramic
     from services.cli.phantoms.head_ct import Haematoma, head_series
     from services.reporting.sending import c_store
     from shared.destinations import DicomAddress, DicomDestination
 
-    studies = {"head-ct": ("a drawn head CT with a bleed", lambda: head_series(Haematoma()))}
+    dentition = Dentition(missing=[36], caries=[46], impacted=[48], broken=[15])
+    studies = {
+        "head-ct": ("a drawn head CT with a bleed", lambda: head_series(Haematoma())),
+        "dental": ("a drawn panoramic with four faults", lambda: [draw_panoramic(dentition).dataset()]),
+    }
     out.mkdir(parents=True, exist_ok=True)
     print("Starting Readroom. The first start compiles its kernels, which takes a moment.", flush=True)
     with _pacs() as (pacs_port, received), _readroom(pacs_port, out / "readroom.log") as dicom_port:

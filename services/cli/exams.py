@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 MODULES = {
     "head_ct": "head_ct",
+    "dental_xray": "dental",
 }
 
 

@@ -36,11 +36,14 @@ def _figures(folder: Path) -> "list[Figure]":
     from rich.console import Console
     from rich.progress import track
 
-    from services.cli.evaluation import head_ct, head_ct_labels
+    from services.cli.evaluation import dental, dental_labels, head_ct, head_ct_labels
     from shared.settings import load_settings
 
     models, console = load_settings().models, Console(stderr=True)
     if (folder / head_ct_labels.LABELS).is_file():
         scans = track(head_ct_labels.read_labels(folder), "Reading", console=console, transient=True)
         return head_ct.figures([head_ct.try_scan(scan, models) for scan in scans])
-    raise InputError(f"{folder} has no {head_ct_labels.LABELS}")
+    if images := [image for at in dental_labels.labelled_folders(folder) for image in dental_labels.read_labels(at)]:
+        tracked = track(images, "Reading", console=console, transient=True)
+        return dental.figures([dental.try_image(image, models) for image in tracked])
+    raise InputError(f"{folder} has neither {head_ct_labels.LABELS} (head CT) nor {dental_labels.LABELS} (dental)")

@@ -1,0 +1,237 @@
+"""Number the teeth, judge each for the five conditions, and say what could not be judged."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from services.classification.bone_level import bone_level
+from services.classification.tooth_conditions import RULES_FILE, DentalRules, gather_evidence, load_rules
+from services.classification.tooth_gaps import expected_boxes
+from services.classification.tooth_numbers import number_teeth
+from services.classification.tooth_shapes import ToothShape, tooth_shapes
+from shared.models.folder import Models
+from shared.records.dental import (
+    ARCHES,
+    NETWORKS,
+    UNNUMBERED,
+    WORDING,
+    Box,
+    DentalRead,
+    Mouth,
+    Outlines,
+    Radiograph,
+    ToothFinding,
+)
+from shared.records.report import Measurement, Outcome, Reason, Side, Verdict
+
+THRESHOLD = 0.5
+MIXED_UNTIL_YEARS = 13
+WISDOM_ERUPTS_YEARS = 17
+INCISORS_ERUPTED_YEARS = 8
+LOOKS_MIXED = 0.3
+INCISORS, WISDOM = 2, 8  # places from the midline
+UNERUPTED = "in a child's mixed dentition an unerupted tooth is neither missing nor impacted"
+ONLY_CARIES = "an intraoral image is assessed for caries only"
+BROKEN_MEANS = " The model learnt this from broken crowns and root remnants; it cannot see a fine root fracture."
+
+
+@dataclass
+class Notes:
+    """What the steps of one read have concluded so far."""
+
+    radiograph: Radiograph
+    mouth: Mouth
+    shapes: list[ToothShape]
+    numbers: list[int]
+    sides: list[Side | None]
+    found: list[tuple[ToothFinding, Box]] = field(default_factory=list)
+    scores: dict[str, float] = field(default_factory=dict)
+    not_assessed: dict[str, str] = field(default_factory=dict)
+    chart: dict[int, str] = field(default_factory=dict)
+    measurements: list[Measurement] = field(default_factory=list)
+    crests: list[tuple[float, float]] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def score(self, label: str, score: float) -> bool:
+        """Count it towards the condition's score, and say whether it makes a finding."""
+        self.scores[label] = max(self.scores.get(label, 0), round(score, 4))
+        return score >= THRESHOLD
+
+    def add(self, label: str, score: float, number: int, side: Side | None, box: Box, explanation: str) -> None:
+        finding = ToothFinding(
+            label=label,
+            score=round(score, 4),
+            side=side,
+            explanation=explanation,
+            tooth=None if number == UNNUMBERED else number,
+            box=self.radiograph.source_box(self.mouth.radiograph_box(box)),
+        )
+        self.found.append((finding, box))
+
+
+def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, models: Models) -> DentalRead:
+    rules, shapes = load_rules(models.path(RULES_FILE)), tooth_shapes(outlines.teeth)
+    notes = Notes(radiograph, mouth, shapes, [UNNUMBERED] * len(shapes), [radiograph.side] * len(shapes))
+    if not shapes:
+        notes.not_assessed = dict.fromkeys(WORDING, "no tooth was found")
+    elif radiograph.kind == "intraoral":
+        notes.not_assessed = {label: ONLY_CARIES for label in WORDING if label != "caries"}
+        _judge_teeth(notes, outlines, rules)
+    else:
+        _read_panoramic(notes, outlines, rules)
+    versions = {name: digest for file in (*NETWORKS, RULES_FILE) for name, digest in models.version(file).items()}
+    notes.found.sort(key=lambda entry: -entry[0].score)
+    return DentalRead(
+        verdict=_verdict(notes, versions),
+        numbers=notes.numbers,
+        finding_boxes=[box for _, box in notes.found],
+        crests=notes.crests,
+    )
+
+
+def _side_of(number: int) -> Side:
+    return "right" if number // 10 in (1, 4) else "left"
+
+
+def _read_panoramic(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
+    probabilities, age = notes.mouth.number_probabilities, notes.radiograph.age_years
+    numbering = number_teeth(probabilities, np.array([shape.centre[0] for shape in notes.shapes]))
+    young = age is not None and age < MIXED_UNTIL_YEARS
+    mixed = young or (notes.mouth.mixed_dentition >= LOOKS_MIXED and (age is None or age < WISDOM_ERUPTS_YEARS))
+    # Behind the incisors, primary and permanent teeth are not told apart, and the count of molars goes wrong.
+    last_place = WISDOM if not mixed else INCISORS if age is None or age >= INCISORS_ERUPTED_YEARS else 0
+    notes.numbers = [number if number % 10 <= last_place else UNNUMBERED for number in numbering.numbers]
+    notes.sides = [
+        _side_of(ARCHES[row.argmax()] if number == UNNUMBERED else number)
+        for number, row in zip(numbering.numbers, probabilities, strict=True)
+    ]
+    notes.chart = {number: "present" if number in notes.numbers else "uncertain" for number in ARCHES}
+    notes.not_assessed["bone_loss"] = "the bone level is measured, but not validated, so it makes no finding"
+    if mixed:
+        notes.not_assessed |= {"impacted_tooth": UNERUPTED, "missing_tooth": UNERUPTED, "bone_loss": "a child's teeth"}
+        notes.warnings.append(
+            f"This {'is' if young else 'looks like'} a child's dentition. The models learnt from permanent teeth,"
+            " so at most the incisors are numbered."
+        )
+    elif set(notes.numbers) == {UNNUMBERED}:
+        notes.not_assessed["missing_tooth"] = "no tooth could be numbered"
+    else:
+        _find_gaps(notes, numbering.vacancy, rules)
+    _judge_teeth(notes, outlines, rules)
+    if not mixed:
+        _measure_bone(notes, outlines)
+
+
+def _judge_teeth(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
+    evidence = gather_evidence(notes.mouth, outlines, notes.shapes, rules.patterns)
+    age = notes.radiograph.age_years
+    for condition, weighing in rules.weighings[notes.radiograph.kind].items():
+        if condition in notes.not_assessed:
+            continue
+        scores = evidence.scores(condition, weighing)
+        if condition == "impacted_tooth" and age is not None and age < WISDOM_ERUPTS_YEARS:
+            scores[evidence.values[condition]["wisdom"] > 0.5] = 0
+        for tooth, score in enumerate(scores.tolist()):
+            if notes.score(condition, score):
+                box = notes.shapes[tooth].box
+                if condition == "caries":  # a cavity may lie outside what is left of the tooth
+                    x, y = notes.mouth.caries_spots[tooth].tolist()
+                    box = min(box[0], x), min(box[1], y), max(box[2], x), max(box[3], y)
+                which = "" if notes.numbers[tooth] == UNNUMBERED else f" at {notes.numbers[tooth]}"
+                words = f"{WORDING[condition].capitalize()}{which}: {evidence.in_words(condition, weighing, tooth)}."
+                words += BROKEN_MEANS if condition == "root_fracture" else ""
+                notes.add(condition, score, notes.numbers[tooth], notes.sides[tooth], box, words)
+
+
+def _find_gaps(notes: Notes, vacancy: dict[int, float], rules: DentalRules) -> None:
+    found = {number: shape for number, shape in zip(notes.numbers, notes.shapes, strict=True) if number != UNNUMBERED}
+    rows, columns = notes.radiograph.grey.shape
+    for number, box in expected_boxes(found, rules.usual_boxes).items():
+        x0, y0, x1, y1 = notes.mouth.radiograph_box(box)
+        if number in found:
+            notes.score("missing_tooth", 0 if number % 10 == WISDOM else min(vacancy[number], THRESHOLD - 0.01))
+        elif not (0 < (x0 + x1) / 2 < columns and 0 < (y0 + y1) / 2 < rows):
+            notes.chart[number] = "out_of_view"
+        elif number % 10 == WISDOM:
+            notes.chart[number] = "absent" if vacancy[number] >= THRESHOLD else "uncertain"
+        elif notes.score("missing_tooth", vacancy[number]):
+            notes.chart[number] = "missing"
+            words = (
+                f"Missing tooth: with the arch's teeth numbered in order, none takes place {number}"
+                f" (probability {vacancy[number]:.2f}). A bridge or an implant may stand there."
+            )
+            notes.add("missing_tooth", vacancy[number], number, _side_of(number), box, words)
+
+
+def _measure_bone(notes: Notes, outlines: Outlines) -> None:
+    """Only on whole, erupted teeth, whose length means something."""
+    unfit = {finding.tooth for finding, _ in notes.found if finding.label != "caries"} | {UNNUMBERED}
+    for number in sorted(set(notes.numbers) - unfit):
+        index = notes.numbers.index(number)
+        if level := bone_level(notes.mouth.grey, outlines.teeth, index + 1, notes.shapes[index], upper=number < 30):
+            entry = {"name": "bone_level", "label": "bone_loss", "tooth": number, "value": round(level.share, 2)}
+            notes.measurements.append(Measurement.model_validate(entry | {"unit": "share of the tooth's length"}))
+            notes.crests += level.crests
+
+
+def _orientation(radiograph: Radiograph) -> str:
+    if radiograph.kind == "intraoral":
+        side = f"The tags give the patient's {radiograph.side}" if radiograph.side else "The side is unknown"
+        return f"{side}. Teeth on an intraoral image are not numbered."
+    turn = ("", "a quarter turn anticlockwise", "a half turn", "a quarter turn clockwise")[radiograph.quarter_turns]
+    changes = " and ".join(filter(None, [turn, "mirroring" * radiograph.mirrored]))
+    after = f", after {changes}" if changes else ""
+    if radiograph.sides_tagged:
+        return f"By its tags, the patient's right is on the left of the image{after}."
+    return f"The patient's right is assumed to be on the image's left{after}. If it is mirrored, sides are swapped."
+
+
+def _outcome(notes: Notes) -> tuple[Outcome, str, Reason | None]:
+    if notes.found:
+        labels = [finding.label for finding, _ in notes.found]
+        counts = [f"{words} ({labels.count(label)})" for label, words in WORDING.items() if label in labels]
+        return "suspected", f"Suspected: {', '.join(counts)}.", None
+    if not notes.shapes:
+        reason = Reason(code="no_teeth", message="No tooth was found: there may be none, or the image is too poor.")
+    elif _unseen(notes):
+        reason = Reason(code="partial", message="Nothing was detected, but part of the mouth is outside the image.")
+    else:
+        assessed = ", ".join(words for label, words in WORDING.items() if label in notes.scores)
+        return "nothing_detected", f"Nothing detected. Assessed for: {assessed}.", None
+    return "inconclusive", reason.message, reason
+
+
+def _unseen(notes: Notes) -> list[int]:
+    return sorted(number for number, state in notes.chart.items() if state == "out_of_view" and number % 10 != WISDOM)
+
+
+def _verdict(notes: Notes, versions: dict[str, str]) -> Verdict:
+    radiograph, warnings = notes.radiograph, [_orientation(notes.radiograph), *notes.warnings]
+    if radiograph.inverted:
+        warnings.append("The image looked like a negative, and was inverted.")
+    if unseen := _unseen(notes):
+        warnings.append(f"Outside the image, and not assessed: teeth {', '.join(map(str, unseen))}.")
+    for why in dict.fromkeys(notes.not_assessed.values()):
+        labels = ", ".join(WORDING[label] for label, reason in notes.not_assessed.items() if reason == why)
+        warnings.append(f"Not assessed for {labels}: {why}.")
+    details: dict[str, Any] = {
+        "kind": radiograph.kind,
+        "orientation": warnings[0],
+        "teeth_found": len(notes.shapes),
+        "tooth_chart": {str(number): state for number, state in notes.chart.items()},
+        "not_assessed": notes.not_assessed,
+    }
+    outcome, summary, reason = _outcome(notes)
+    return Verdict(
+        outcome=outcome,
+        summary=summary,
+        reason=reason,
+        score=max(notes.scores.values(), default=0),
+        findings=[finding for finding, _ in notes.found],
+        condition_scores=notes.scores,
+        measurements=notes.measurements,
+        details=details,
+        warnings=warnings,
+        models=versions,
+    )

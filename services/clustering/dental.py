@@ -1,0 +1,41 @@
+"""Outline the teeth by SSFC-SC into tooth, supporting bone and background, with the network's probability as prior."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from scipy.special import expit
+
+from services.clustering.fuzzy.refine import refine
+from shared.imaging.features import pixel_features
+from shared.records.dental import Mouth, Outlines
+
+DOUBT = 0.3  # only probabilities this near to 0.5 are judged again, or fillings and pulps would be cut out
+ALPHA, GAMMA = 0.9, 8.0
+NEIGHBOURHOOD_PX = 21
+BACKGROUND_CONTRAST = 18.0  # grey levels below the neighbourhood at which bone and background are equally likely
+
+
+def run(mouth: Mouth) -> Outlines:
+    teeth = np.where(tooth_pixels(mouth.grey, mouth.tooth_probability), mouth.territories, 0)
+    count = len(mouth.number_probabilities) + 1
+    for label in np.flatnonzero(np.bincount(teeth[::2, ::2].ravel(), None, count)[1:] == 0) + 1:
+        teeth[(mouth.territories == label) & (mouth.tooth_probability > 127)] = label  # outlining erases no tooth
+    labels = teeth[::2, ::2].ravel()
+    sums = [np.bincount(labels, feature.ravel(), count) for feature in pixel_features(mouth.grey[::2, ::2])]
+    return Outlines(teeth=teeth, features=(np.array(sums) / np.maximum(np.bincount(labels, None, count), 1)).T[1:])
+
+
+def warm_up() -> None:
+    ramp = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    tooth_pixels(ramp, ramp)
+    pixel_features(ramp)
+
+
+def tooth_pixels(grey: NDArray[np.uint8], probability: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Exposure varies across a radiograph, so the clusters are of contrast with the neighbourhood."""
+    tooth, levels = probability / np.float32(255), grey.astype(np.float32)
+    contrast = levels - ndimage.uniform_filter(levels, NEIGHBOURHOOD_PX)
+    background = (1 - tooth) * expit(-(contrast + BACKGROUND_CONTRAST) / 4)
+    prior = np.stack([tooth, 1 - tooth - background, background])
+    memberships = refine(contrast, prior, np.abs(tooth - 0.5) < DOUBT, ALPHA, GAMMA)
+    return np.asarray(memberships[0] > 0.5)

@@ -1,0 +1,102 @@
+"""A radiograph with its teeth outlined and its findings boxed, and the teeth's numbers on the source's grid."""
+
+import io
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from services.reporting.drawing import BACKGROUND, TEXT, font
+from services.reporting.tooth_chart import COLOURS, CREST_COLOUR, SHORT_NAMES, draw_chart
+from shared.records.dental import UNNUMBERED, WORDING, Box, DentalRead, Mouth, Outlines, Radiograph, ToothFinding
+from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
+
+TALLEST_PX = 760
+OUTLINE_COLOUR = (70, 215, 150)
+
+
+def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead) -> Rendering:
+    findings = [ToothFinding.model_validate(finding.model_dump()) for finding in read.verdict.findings]
+    picture = _annotated(radiograph, mouth, outlines, read, findings)
+    charts = [draw_chart(read.verdict, findings)] if read.verdict.details["tooth_chart"] else []
+    whole = Image.new("RGB", (OVERVIEW_WIDTH_PX, picture.height + sum(chart.height for chart in charts)), BACKGROUND)
+    whole.paste(picture, ((OVERVIEW_WIDTH_PX - picture.width) // 2, 0))
+    for chart in charts:
+        whole.paste(chart, (0, picture.height))
+    return Rendering(read.verdict, whole, _lines(findings), {"teeth.png": _mask(radiograph, mouth, outlines, read)})
+
+
+def _lines(findings: list[ToothFinding]) -> list[str]:
+    """One for each condition, since a mouth can have thirty findings."""
+    lines = []
+    for label, words in WORDING.items():
+        chosen = sorted(
+            (finding for finding in findings if finding.label == label), key=lambda f: f.tooth or UNNUMBERED
+        )
+        if chosen:
+            teeth = ", ".join(
+                f"{finding.tooth or 'unnumbered tooth'} (score {finding.score:.2f})" for finding in chosen
+            )
+            lines.append(f"{words.capitalize()}: {teeth}.")
+    return lines
+
+
+def _resampled(teeth: NDArray[np.uint8], size: tuple[int, int], box: Box | None = None) -> NDArray[np.uint8]:
+    """Labels at another size, with smooth outer edges."""
+    inside = Image.fromarray(np.sign(teeth) * np.uint8(255)).resize(size, Image.Resampling.BILINEAR, box)
+    grown = np.where(teeth > 0, teeth, ndimage.maximum_filter(teeth, 3))
+    return np.where(np.asarray(inside) > 127, Image.fromarray(grown).resize(size, Image.Resampling.NEAREST, box), 0)
+
+
+def _mask(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead) -> bytes:
+    corners = np.reshape(mouth.box, (2, 2)) * radiograph.upright_shape[::-1] / radiograph.grey.shape[::-1]
+    # The source's whole pixels inside the mouth's box, and where they lie on the mouth's grid.
+    whole = np.array([np.ceil(corners[0] - 1e-6), np.floor(corners[1] + 1e-6)])
+    on_grid = ((whole - corners[0]) / (corners[1] - corners[0])).clip(0, 1) * outlines.teeth.shape[::-1]
+    x0, y0, x1, y1 = whole.astype(int).ravel().tolist()
+    numbered = np.array([0, *read.numbers], np.uint8)[outlines.teeth]
+    upright = np.zeros(radiograph.upright_shape, np.uint8)
+    upright[y0:y1, x0:x1] = _resampled(numbered, (x1 - x0, y1 - y0), tuple(on_grid.ravel().tolist()))
+    buffer = io.BytesIO()
+    Image.fromarray(radiograph.as_source(upright)).save(buffer, "PNG", compress_level=2)
+    return buffer.getvalue()
+
+
+def _annotated(
+    radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead, findings: list[ToothFinding]
+) -> Image.Image:
+    extent = np.subtract(mouth.box[2:], mouth.box[:2])
+    width, height = np.rint(extent * min((OVERVIEW_WIDTH_PX, TALLEST_PX) / extent)).astype(int).tolist()
+    scale = np.divide((width, height), mouth.grey.shape[::-1])
+    grey = Image.fromarray(radiograph.grey).resize((width, height), Image.Resampling.BICUBIC, mouth.box)
+    pixels, teeth = np.array(grey.convert("RGB")), _resampled(outlines.teeth, (width, height))
+    pixels[:-1, :-1][(teeth[:-1, :-1] != teeth[1:, :-1]) | (teeth[:-1, :-1] != teeth[:-1, 1:])] = OUTLINE_COLOUR
+    picture = Image.fromarray(pixels)
+    draw = ImageDraw.Draw(picture)
+
+    def write(x: float, y: float, text: str, colour: tuple[int, int, int], size: int) -> None:
+        inset = font(size).getlength(text) / 2 + 4
+        place = min(max(x, inset), width - inset), min(max(y, size), height - size)
+        draw.text(place, text, colour, font(size), "mm", stroke_width=2, stroke_fill=BACKGROUND)
+
+    for x, y in np.reshape(read.crests, (-1, 2)) * scale:
+        draw.line((x - 5, y, x + 5, y), CREST_COLOUR, 2)
+    for index, (finding, box) in enumerate(zip(findings, read.finding_boxes, strict=True)):
+        earlier = sum(other.tooth == finding.tooth is not None for other in findings[:index])
+        x0, y0, x1, y1 = (np.reshape(box, (2, 2)) * scale + [[-4 * earlier], [4 * earlier]]).ravel().tolist()
+        draw.rectangle((x0, y0, x1, y1), None, COLOURS[finding.label], 2)
+        if finding.label == "missing_tooth":
+            write((x0 + x1) / 2, (y0 + y1) / 2, str(finding.tooth), COLOURS[finding.label], 16)
+        else:
+            above = (finding.tooth or 0) < 30 if finding.tooth else y0 + y1 < height
+            y = y0 - 11 - 13 * earlier if above else y1 + 11 + 13 * earlier
+            write((x0 + x1) / 2, y, SHORT_NAMES[finding.label], COLOURS[finding.label], 15)
+    for number, (rows, columns) in zip(read.numbers, ndimage.find_objects(outlines.teeth), strict=True):
+        if number != UNNUMBERED:
+            x, y = scale * (columns.start + columns.stop, rows.start + rows.stop) / 2
+            write(x, y + (-14 if number < 30 else 14), str(number), TEXT, 15)
+    if radiograph.kind == "panoramic":
+        write(18, height, "R", TEXT, 22)
+        write(width - 18, height, "L", TEXT, 22)
+    return picture

@@ -1,0 +1,169 @@
+"""Train the network that tells dental radiographs from other pictures: `python -m training.dental.gate DATA OUT.pt`."""
+
+import argparse
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from services.cli.phantoms.dental import Dentition, draw_panoramic
+from services.preprocessing.dental_gate import INTRAORAL, OTHER, THUMBNAIL_PX
+from shared.imaging.contrast import stretched
+from training.dental.augmentation import as_another_machine, random_view, smooth_noise
+from training.dental.collection import HELD_OUT, pictures_of
+from training.dental.fitting import fit
+from training.dental.networks import GateNetwork
+from training.encoder import Encoder
+
+SIZE = (THUMBNAIL_PX, THUMBNAIL_PX)
+BATCH = 32
+SHARES = {
+    "panoramic": 0.3,
+    "phantom": 0.02,
+    "periapical": 0.16,
+    "bitewing": 0.08,
+    "photograph": 0.17,
+    "head CT": 0.07,
+    "toothless bone": 0.08,
+    "drawn": 0.12,
+}
+
+
+def reduced(grey: np.ndarray, width: int) -> np.ndarray:
+    return cv2.resize(stretched(grey), (width, grey.shape[0] * width // grey.shape[1]), interpolation=cv2.INTER_AREA)
+
+
+class Pictures:
+    """Thumbnails of every class. Crops of panoramics stand in for bitewings, and for radiographs of other bones."""
+
+    def __init__(self, data: Path, split: str, rng: np.random.Generator) -> None:
+        self.rng, dental = rng, data / "dental"
+        sets = {source: [reduced(p.grey(), 400) for p in pictures_of(dental, source, split)] for source in HELD_OUT}
+        self.periapical = sets.pop("periapical")
+        self.panoramics = [sets[source] for source in ("ufba", "ufba", "abdi", "opg", "opg", "dc1000", "dentex")]
+        self.with_teeth = [
+            (p.grey(), np.argwhere(p.mask("teeth"))[::200, ::-1])
+            for source in ("ufba", "abdi")
+            for p in pictures_of(dental, source, split)[:90]
+        ]
+        self.phantoms = [
+            reduced(draw_panoramic(Dentition(missing=rng.integers(11, 49, 2 * n).tolist()), n).grey, 400)
+            for n in range(4)
+        ]
+        part = np.s_[0::10] if split == "tune" else np.s_[1::2]
+        photographs = sorted(path for path in (data / "wang").rglob("*") if path.suffix in (".jpg", ".webp", ".png"))
+        self.photographs = [cv2.imread(str(path), 0) for path in photographs[part]]
+        self.head_cts = [
+            reduced(cv2.imread(str(path), 0), 256) for path in sorted(data.glob("head-ct/*/*.webp"))[::16][part]
+        ]
+
+    def pick(self, pool: list):
+        return pool[self.rng.integers(len(pool))]
+
+    def crop(self, grey: np.ndarray, centre: np.ndarray, extent: np.ndarray, degrees: float) -> np.ndarray:
+        size = int(extent[0]), int(extent[1])
+        matrix = random_view(self.rng, centre, size, 1, degrees, self.rng.random() < 0.5)
+        border = self.pick([cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE])
+        return cv2.resize(cv2.warpAffine(grey, matrix, size, borderMode=border), SIZE, interpolation=cv2.INTER_AREA)
+
+    def most_of(self, grey: np.ndarray, least: float, degrees: float) -> np.ndarray:
+        extent = np.array(grey.shape[::-1])
+        centre = extent * self.rng.normal(0.51, 0.03, 2)
+        return self.crop(grey, centre, extent * self.rng.uniform(least, 1.05, 2), self.rng.normal(0, degrees))
+
+    def drawn(self) -> np.ndarray:
+        """Noise, text, or overlapping translucent bars and ovals like the bones of a limb or a chest."""
+        rng, style = self.rng, self.rng.random()
+        image = rng.uniform(0, 0.3) * smooth_noise(rng, SIZE, np.exp(rng.uniform(0, 4.5)))
+        for _ in range(rng.integers(0 if style < 0.3 else 3, 14)):
+            layer, (x, y) = np.zeros(SIZE, np.uint8), rng.integers(0, THUMBNAIL_PX, 2).tolist()
+            if style < 0.15:
+                cv2.putText(layer, str(rng.integers(10**9)), (x - 40, y), 0, rng.uniform(0.3, 1), 1)
+            elif style < 0.3:
+                cv2.rectangle(layer, (x, y), rng.integers(0, THUMBNAIL_PX, 2).tolist(), 1, -1)
+            else:
+                axes = rng.integers(3, (30, 90)).tolist()
+                cv2.ellipse(layer, (x, y), axes, rng.normal(0, 40), 0, 360, 1, self.pick([-1, -1, 2, 5]))
+            image += rng.uniform(-0.3, 1) * cv2.GaussianBlur(np.float32(layer), (0, 0), rng.uniform(0.3, 2))
+        return stretched(100 * image)
+
+    def of(self, name: str) -> tuple[np.ndarray, int]:
+        rng = self.rng
+        if name in ("panoramic", "phantom"):
+            return self.most_of(
+                self.pick(self.phantoms if name == "phantom" else self.pick(self.panoramics)), 0.68, 3
+            ), 0
+        if name == "periapical":
+            return self.most_of(self.pick(self.periapical), 0.6, 12), INTRAORAL
+        if name in ("photograph", "head CT"):
+            return self.most_of(self.pick(self.photographs if name == "photograph" else self.head_cts), 0.4, 8), OTHER
+        if name == "drawn":
+            return self.drawn(), OTHER
+        grey, teeth = self.pick(self.with_teeth)
+        extent = grey.shape[1] * rng.uniform(0.14, 0.26) * np.array([1, rng.uniform(0.7, 1.1)])
+        if name == "bitewing" and len(teeth) > 150:
+            return self.crop(
+                grey, (self.pick(teeth) + self.pick(teeth) * 0.2) / 1.2, extent, rng.normal(0, 6)
+            ), INTRAORAL
+        while True:
+            centre = grey.shape[::-1] * rng.uniform(0.05, 0.95, 2)
+            if (np.abs(teeth - centre) > 0.55 * extent).any(1).all():
+                return self.crop(grey, centre, extent, rng.normal(0, 6)), OTHER
+
+    def framed(self, thumbnail: np.ndarray) -> np.ndarray:
+        """As in a photograph of a film, or a screenshot: smaller, on a plain or busy ground."""
+        rng = self.rng
+        ground = np.full(SIZE, self.pick([0, 255, rng.integers(256)]), np.uint8)
+        if rng.random() < 0.3:
+            ground = cv2.blur(cv2.resize(self.pick(self.photographs), SIZE), (7, 7))
+        width, height = (THUMBNAIL_PX * rng.uniform((0.6, 0.35), 1)).astype(int)
+        x, y = (rng.uniform(0.2, 0.8, 2) * (THUMBNAIL_PX - width, THUMBNAIL_PX - height)).astype(int)
+        ground[y : y + height, x : x + width] = cv2.resize(thumbnail, (width, height), interpolation=cv2.INTER_AREA)
+        return ground
+
+    def batch(self, size: int) -> list[Tensor]:
+        rng, rows = self.rng, []
+        for name in rng.choice(list(SHARES), size, p=list(SHARES.values())):
+            thumbnail, kind = self.of(name)
+            negative = rng.random() < 0.25
+            thumbnail = 255 - stretched(thumbnail) if negative else stretched(thumbnail)
+            thumbnail = self.framed(thumbnail) if rng.random() < 0.25 else thumbnail
+            turns = int(rng.choice(4, p=(0.4, 0.15, 0.3, 0.15)))
+            image = as_another_machine(rng, np.ascontiguousarray(np.rot90(thumbnail, turns)), 0.7)
+            rows.append((image[None], kind or turns, np.float32(negative)))
+        return [torch.from_numpy(np.stack(part)) for part in zip(*rows, strict=True)]
+
+
+def train(data: Path, weights: Path, minutes: float) -> None:
+    torch.manual_seed(0)
+    pictures = Pictures(data, "train", np.random.default_rng(0))
+    tuning = Pictures(data, "tune", np.random.default_rng(1)).batch(300)
+    encoder = Encoder()
+    encoder.load_pretrained()
+    network = GateNetwork(encoder)
+
+    def next_loss() -> Tensor:
+        images, kinds, negative = pictures.batch(BATCH)
+        logits, negativity = network(images)
+        polarity = functional.binary_cross_entropy_with_logits(negativity, negative, (kinds != OTHER).float())
+        return functional.cross_entropy(logits, kinds, label_smoothing=0.02) + polarity
+
+    def validate(average: GateNetwork) -> str:
+        images, kinds, negative = tuning
+        logits, negativity = average(images)
+        wrong_polarity = ((negativity > 0) != negative)[kinds != OTHER].sum()
+        return f"of {len(kinds)}, wrong kind {(logits.argmax(1) != kinds).sum()}, wrong polarity {wrong_polarity}"
+
+    fit(network, next_loss, validate, weights, minutes, 1e-3)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds dental/, wang/ and head-ct/")
+    parser.add_argument("weights", type=Path)
+    parser.add_argument("--minutes", type=float, default=4)
+    cv2.setNumThreads(1)
+    train(**vars(parser.parse_args()))

@@ -1,0 +1,145 @@
+"""Fit the patterns, weights and thresholds: `python -m training.dental.rules DATA/dental FOLDER`.
+
+FOLDER holds the exported networks and receives the rules. Patterns and usual places come from the training patients;
+weights and thresholds from the tuning patients, whom the networks have not seen.
+"""
+
+import argparse
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from services.classification.patterns import Patterns
+from services.classification.tooth_conditions import RULES_FILE, DentalRules, Weighing, gather_evidence
+from services.classification.tooth_shapes import ToothShape, tooth_shapes
+from services.cli.evaluation.dental import matches
+from services.clustering import dental as clustering
+from services.segmentation import dental as segmentation
+from shared.imaging.contrast import stretched
+from shared.models.folder import Models
+from shared.records.dental import CONDITIONS, Condition, Mouth, Outlines, Radiograph
+from training.dental.collection import Picture, pictures_of
+from training.dental.mouths import ABSENT, UNBOXED
+
+PANORAMICS = ("opg", "dentex", "dc1000")
+USED = {
+    "caries": ("close_look", "whole_mouth", "pattern", "molar"),
+    "impacted_tooth": ("close_look", "whole_mouth", "pattern", "wisdom", "tilt"),
+    "root_fracture": ("close_look", "whole_mouth", "pattern"),
+}
+PATTERN_TEETH = 300  # of each class, at most
+
+
+@dataclass
+class Seen:
+    picture: Picture
+    mouth: Mouth
+    outlines: Outlines
+    shapes: list[ToothShape]
+
+    def matches(self, condition: Condition) -> np.ndarray:
+        """(teeth, labels)"""
+        boxes = [self.mouth.radiograph_box(shape.box) for shape in self.shapes]
+        return matches(boxes, [box for index, box in self.picture.lesions if CONDITIONS[index] == condition])
+
+
+def look_at(picture: Picture, models: Models) -> Seen:
+    grey, kind = stretched(picture.grey()), "intraoral" if picture.source == "periapical" else "panoramic"
+    mouth = segmentation.run(Radiograph(grey=grey, kind=kind, source_shape=grey.shape), models)
+    outlines = clustering.run(mouth)
+    return Seen(picture, mouth, outlines, tooth_shapes(outlines.teeth))
+
+
+def learn_patterns(mouths: list[Seen]) -> Patterns:
+    examples = defaultdict(list)
+    for seen in mouths:
+        affected = {condition: seen.matches(condition).any(1) for condition in CONDITIONS}
+        for name, teeth in (affected | {"healthy": ~np.any(list(affected.values()), axis=0)}).items():
+            examples[name] += list(seen.outlines.features[teeth])
+    rng = np.random.default_rng(0)
+    return Patterns.learn({name: rng.permutation(rows)[:PATTERN_TEETH] for name, rows in examples.items()})
+
+
+def usual_boxes(pictures: list[Picture]) -> dict[int, tuple[float, ...]]:
+    """From complete dentitions, on the mouth's grid, about the mouth's middle."""
+    boxes = []
+    for picture in pictures:
+        numbers, labels = np.unique(picture.mask("teeth"), return_inverse=True)
+        if len(numbers) == 33:
+            zoom = segmentation.CLOSE_LOOK_ZOOM * (32 * segmentation.STANDARD_TOOTH_AREA_PX / (labels > 0).sum()) ** 0.5
+            corners = zoom * np.array([shape.box for shape in tooth_shapes(labels)]).reshape(32, 2, 2)
+            boxes.append(np.hstack([corners.mean(1) - corners.mean((0, 1)), corners[:, 1] - corners[:, 0]]))
+            present = numbers[1:].tolist()
+    return dict(zip(present, np.median(boxes, axis=0).round(1).tolist(), strict=True))
+
+
+def fit_weights(evidence: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Logistic regression in which no evidence may count against its condition. The last weight is the bias."""
+
+    def loss(weights: np.ndarray) -> float:
+        logits = evidence @ weights[:-1] + weights[-1]
+        return (np.logaddexp(0, logits) - truth * logits).sum() + 0.5 * np.square(weights[:-1]).sum()
+
+    return minimize(loss, np.zeros(evidence.shape[1] + 1), bounds=[(0, None)] * evidence.shape[1] + [(None, None)]).x
+
+
+def best_threshold(logits: np.ndarray, truth: np.ndarray, positives: int) -> tuple[float, float]:
+    """The logit that maximises F1, smoothed so that no single tooth decides, and the F1 there."""
+    thresholds = np.arange(-4, 3, 0.05)
+    taken = expit((logits - thresholds[:, None]) / 0.3)
+    best = thresholds[(2 * (taken @ truth) / (taken.sum(1) + positives)).argmax()]
+    return best, 2 * truth[logits >= best].sum() / ((logits >= best).sum() + positives)
+
+
+def weigh(mouths: list[Seen], condition: Condition, patterns: Patterns) -> Weighing:
+    rows, truth, missed = [], [], 0
+    for seen in mouths:
+        if UNBOXED[seen.picture.source][CONDITIONS.index(condition)] == ABSENT:
+            values = gather_evidence(seen.mouth, seen.outlines, seen.shapes, patterns).values[condition]
+            rows.append(np.column_stack([values[name] for name in USED[condition]]))
+            matched = seen.matches(condition)
+            truth.append(matched.any(1))
+            missed += (~matched.any(0)).sum()
+    evidence, truth = np.concatenate(rows), np.concatenate(truth)
+    *weights, bias = fit_weights(evidence, truth)
+    threshold, f1 = best_threshold(evidence @ weights + bias, truth, truth.sum() + missed)
+    chosen = {
+        name: round(float(weight), 3) for name, weight in zip(USED[condition], weights, strict=True) if weight > 0.001
+    }
+    print(f"{condition}: F1 {f1:.2f} on {truth.sum()} tuning teeth, with {chosen}")
+    return Weighing(weights=chosen, bias=round(bias - threshold, 3))
+
+
+def weigh_intraoral(mouths: list[Seen]) -> Weighing:
+    """By image, since the teeth of intraoral images are not all boxed."""
+    logits = np.array([seen.mouth.condition_logits[:, 0, 1].max(initial=-9) for seen in mouths])
+    truth = np.array([bool(seen.picture.lesions) for seen in mouths])
+    threshold, f1 = best_threshold(logits, truth, truth.sum())
+    print(f"intraoral caries: F1 {f1:.2f} on {truth.sum()} tuning images")
+    return Weighing(weights={"close_look": 1}, bias=round(-threshold, 3))
+
+
+def fit_rules(data: Path, folder: Path) -> None:
+    def mouths(sources: tuple[str, ...], split: str) -> list[Seen]:
+        return [look_at(picture, Models(folder)) for source in sources for picture in pictures_of(data, source, split)]
+
+    patterns, tuning = learn_patterns(mouths(("opg", "dentex"), "train")), mouths(PANORAMICS, "tune")
+    weighings = {
+        "panoramic": {condition: weigh(tuning, condition, patterns) for condition in CONDITIONS},
+        "intraoral": {"caries": weigh_intraoral(mouths(("periapical",), "tune"))},
+    }
+    rules = DentalRules(
+        weighings=weighings, patterns=patterns, usual_boxes=usual_boxes(pictures_of(data, "ufba", "train"))
+    )
+    (folder / RULES_FILE).write_text(rules.model_dump_json() + "\n")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    fit_rules(**vars(parser.parse_args()))
