@@ -12,6 +12,7 @@ from pydantic import (
     FilePath,
     HttpUrl,
     SecretStr,
+    Tag,
     field_validator,
     model_validator,
 )
@@ -153,9 +154,16 @@ class WebhookDestination(HttpPeer):
         return secret
 
 
+def _kind(entry: Any) -> Any:
+    return entry.get("kind", "dicom") if isinstance(entry, dict) else getattr(entry, "kind", None)
+
+
 Destination = Annotated[
-    DicomDestination | DicomWebDestination | Hl7Destination | WebhookDestination,
+    Annotated[DicomDestination, Tag("dicom")]
+    | Annotated[DicomWebDestination, Tag("dicomweb")]
+    | Annotated[Hl7Destination, Tag("hl7")]
+    | Annotated[WebhookDestination, Tag("webhook")],
     Discriminator(
-        "kind", custom_error_type="kind", custom_error_message='`kind` must be "dicom", "dicomweb", "hl7" or "webhook"'
+        _kind, custom_error_type="kind", custom_error_message='`kind` must be "dicom", "dicomweb", "hl7" or "webhook"'
     ),
 ]

@@ -44,7 +44,8 @@ class CodedFinding:
     finding: Finding
     code: Code
     site: Code
-    where: str  # in words, as is `size`
+    where: str  # in words, as are the next two
+    key_slice: str = ""
     size: str = ""
     measured: list[Quantity] = field(default_factory=list)
 

@@ -29,6 +29,7 @@ def describe(finding: Finding) -> CodedFinding:
         HAEMORRHAGES[bleed.label],
         codes.SCT.IntracranialStructure,
         where=str(bleed.side),
+        key_slice=str(bleed.key_slice + 1),
         size=f"{at_least}{bleed.volume_ml:.{1 if bleed.volume_ml >= 0.1 else 2}f} mL",
         measured=[_volume([bleed]), Quantity(codes.DCM.AttenuationCoefficient, bleed.mean_hu, HOUNSFIELD_UNIT)],
     )

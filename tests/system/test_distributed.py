@@ -78,7 +78,7 @@ def test_a_real_bleed(system, pacs, real_data):
     scan = real_series(real_data / "dicom/head-bleed")
     assert system.ingestion.push(scan) == 0
     case = system.web.await_case(
-        scan[0].StudyInstanceUID, lambda case: [delivery["state"] for delivery in case["deliveries"]] == ["sent"]
+        scan[0].StudyInstanceUID, lambda case: [delivery["state"] for delivery in case["deliveries"]] == ["sent"] * 3
     )
     assert case["report"]["outcome"] == "suspected"
     assert "suspected" in pacs.results(scan[0].StudyInstanceUID)[-1].SeriesDescription

@@ -39,14 +39,15 @@ def test_a_bleed_comes_back_as_a_picture_in_the_same_study(embedded, pacs):
     [finding] = case["report"]["findings"]
     assert (finding["label"], finding["side"]) == ("intraparenchymal", "left")
     assert finding["volume_ml"] == pytest.approx(BLEED.volume_ml, rel=0.1)
-    [result] = overviews(pacs, study)
+    result, *rest = pacs.await_results(study, 3)
+    assert (result.Modality, {other.Modality for other in rest}) == ("OT", {"SEG", "SR"})
     assert (result.PatientID, result.PatientName, result.AccessionNumber) == ("PHANTOM", "Phantom^Head", "DEMO")
     assert result.SeriesInstanceUID != scan[0].SeriesInstanceUID
     png = embedded.http("GET", f"/api/v1/cases/{case['id']}/files/overview.png").content
     assert np.array_equal(result.pixel_array, Image.open(io.BytesIO(png)))
     assert "Phantom" not in embedded.log
 
-    assert embedded.push([*scan[:3], result]) == 0  # a resend, and its own result routed back
+    assert embedded.push([*scan[:3], result, *rest], "--required") == 0  # a resend, and its own results routed back
     assert embedded.await_case(study)["report"] == case["report"]
     assert len(overviews(pacs, study)) == 1
 

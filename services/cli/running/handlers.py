@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_type_hints
 
-from services.cli.exams import coding_of, stage_module, stage_modules
+from services.cli.exams import MODULES, coding_of, stage_module, stage_modules
 from shared.cases import deliveries, jobs, revisions
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
@@ -30,6 +30,9 @@ class Stages:
         for module in stage_modules(stage):
             if hasattr(module, "warm_up"):
                 module.warm_up(self.settings.models)
+        if stage == "reporting" or (stage == "classification" and self._alerts):
+            for exam in MODULES:
+                coding_of(exam)
         if stage == "ingestion":
             from services.ingestion.cases import ingest
 

@@ -64,6 +64,7 @@ def _content(finished: Finished) -> dict[str, Any]:
             {
                 "what": coded.code.meaning,
                 "where": coded.where,
+                "key_slice": coded.key_slice,
                 "size": coded.size,
                 "score": f"{coded.finding.score:.2f}",
                 "title": coded.title,

@@ -5,7 +5,7 @@
 #let rule = 0.4pt + luma(170)
 
 #set document(title: report.title, author: "Readroom")
-#set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", region: "gb", hyphenate: false)
+#set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", region: "gb", hyphenate: false, ligatures: false)
 #set page(
   paper: "a4",
   margin: (x: 18mm, top: 17mm, bottom: 27mm),
@@ -50,14 +50,15 @@
 })
 
 #if report.findings.len() > 0 {
-  let sized = report.findings.any(finding => finding.size != "")
+  let headings = (what: "Suspected finding", where: "Where", key_slice: "Key slice", size: "Size", score: "Score")
+  let used = headings.keys().filter(key => report.findings.any(finding => finding.at(key) != ""))
   table(
-    columns: (1.4fr, 1fr, auto, 16mm),
-    align: (left, left, right, right),
+    columns: (1.6fr, 1fr, ..used.slice(2).map(_ => 27mm)),
+    align: (column, _) => if column < 2 { left } else { right },
     stroke: (_, _) => (bottom: rule),
     inset: (x: 3pt, y: 4pt),
-    table.header(..("Suspected finding", "Where", if sized { "Size" } else { "" }, "Score").map(strong)),
-    ..report.findings.map(finding => (finding.what, finding.where, finding.size, finding.score)).flatten(),
+    table.header(..used.map(key => strong(headings.at(key)))),
+    ..report.findings.map(finding => used.map(key => finding.at(key))).flatten(),
   )
 }
 
@@ -72,7 +73,7 @@
 }
 
 #if report.findings.len() > 0 [
-  = Reasons
+  = Findings in detail
   #set text(size: 9.5pt)
   #for finding in report.findings { block(spacing: 8pt, breakable: false)[#strong(finding.title + ".") #finding.why] }
 ]

@@ -16,6 +16,7 @@ from shared.imaging.geometry import slice_normal
 from shared.records.images import MANUFACTURER
 
 LONE_THICKNESS_MM = 5.0
+LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
 
 
 def segmentation(finished: Finished) -> bytes:
@@ -38,6 +39,10 @@ def segmentation(finished: Finished) -> bytes:
     _refer_to_sources(result, regions.planes)
     for item in (*result.DimensionOrganizationSequence, *result.DimensionIndexSequence):
         item.DimensionOrganizationUID = derived_uid(finished.case.revision_id, "dimensions")
+    if "FrameOfReferenceUID" not in result:
+        result.PatientOrientation = None
+    if (source := finished.source()).get("LossyImageCompression") == "01":
+        result.update({keyword: source[keyword].value for keyword in LOSSY if source.get(keyword)})
     result.DerivationDescription = finished.report.notice
     return encode(result, finished)
 

@@ -23,8 +23,8 @@ def send(to: Hl7Destination, alert_id: str, finished: Finished) -> None:
             answer = _receive(connection, time.monotonic() + to.timeout_s)
         except OSError as error:
             raise unreachable(error) from error
-    acknowledgement = re.search(rb"[\r\n]MSA(.)([AC][AER])\1" + control_id.encode() + rb"\b", answer)
-    if not acknowledgement:
+    acknowledgement = re.search(rb"[\r\n]MSA(.)([AC][AER])\1(\w*)", answer)
+    if not acknowledgement or acknowledgement[3] != control_id.encode():
         raise NotTakenError("it did not acknowledge the message")
     if acknowledgement[2] not in (b"AA", b"CA"):
         raise NotTakenError(f"it answered {acknowledgement[2].decode()}; its own log says why")

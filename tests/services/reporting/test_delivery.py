@@ -1,0 +1,172 @@
+"""What goes to which destination and when, through the real stages, database and couriers."""
+
+import threading
+
+import pytest
+from typer.testing import CliRunner
+
+from services.cli.main import app
+from services.cli.running.results import StoreOfAllResults
+from services.reporting import delivery, on_demand
+from services.web.app import create_app
+from shared.cases import tables
+from shared.errors import InputError
+from shared.stages import STAGES
+from tests.support.receivers import hl7_receiver, http_receiver, scripted_pacs
+from tests.support.results import Site, bleed, radiograph
+from tests.support.scans import head
+from tests.support.waiting import free_port, until
+
+BY_DEFAULT = ["measurements", "overview", "segmentation"]
+
+
+@pytest.fixture
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(delivery, "_backoff_s", lambda *_: 0.01)
+
+
+def hook(web):
+    return {"name": "hook", "kind": "webhook", "url": web.url, "secret": "s" * 16}
+
+
+def client_of(site):
+    client = create_app(site.settings, site.database, StoreOfAllResults(site.database, site.store)).test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {(site.settings.data_dir / 'api-token').read_text().strip()}"
+    return client
+
+
+def made(site):
+    return {path.name for path in site.settings.data_dir.glob("objects/results/*/*")} & set(on_demand.WRITERS)
+
+
+def test_each_destination_gets_its_own_choice_and_a_refusal_costs_nothing_else(tmp_path):
+    with scripted_pacs(accepts=["overview", "measurements"]) as pacs, http_receiver() as web:
+        site = Site(tmp_path, pacs.settings, {"name": "web", "kind": "dicomweb", "url": web.url, "send": ["pdf"]})
+        site.read(bleed())
+        site.couriers[1].send_due()  # the rest wait for the picture
+        assert pacs.proposals == []
+        site.couriers[0].send_due()
+        assert (pacs.outputs(), made(site)) == (["overview"], set())
+        assert site.send_all() == {
+            ("pacs", "overview"): "sent",
+            ("pacs", "measurements"): "sent",
+            ("pacs", "segmentation"): "refused",
+            ("web", "pdf"): "sent",
+        }
+    assert "does not accept Segmentation Storage" in site.case.deliveries[2].last_error
+    assert b"%PDF" in web.received[0].body
+
+
+def test_an_outage_and_then_a_pacs_that_is_full_and_aborts_lose_nothing(tmp_path, no_pauses):
+    port = free_port()
+    site = Site(tmp_path, send_to=[f"PACS@127.0.0.1:{port}"])
+    site.read(bleed())
+    for _ in range(8):  # more than a stage's attempts
+        until(lambda: site.send() and site.case.deliveries[0].last_error, "an attempt")
+    assert (set(site.states().values()), made(site)) == ({"waiting"}, set())
+    with scripted_pacs(port=port, script={"overview": [0xA700] * 6, "segmentation": ["abort"]}) as pacs:
+        assert set(site.send_all().values()) == {"sent"}
+    assert sorted(pacs.outputs()) == BY_DEFAULT
+
+
+def test_retries_start_within_seconds_and_never_stop():
+    assert [delivery._backoff_s(count, delivery.LONGEST_PAUSE_S) for count in (0, 1, 2, 5, 10**6)] == [1, 2, 4, 20, 20]
+
+
+def test_a_stalled_object_delays_no_picture_and_no_other_destination(tmp_path):
+    with scripted_pacs(script={"measurements": ["stall"]}) as slow, scripted_pacs() as other:
+        site = Site(tmp_path, slow.settings, other.settings | {"name": "other"})
+        site.read(bleed())
+        site.couriers[0].send_due()
+        stuck = threading.Thread(target=site.couriers.pop(1).send_due)
+        stuck.start()
+        assert slow.stalled.wait(60)
+        site.read(bleed())
+        site.send()
+        assert (slow.outputs().count("overview"), sorted(other.outputs())) == (2, sorted(BY_DEFAULT * 2))
+        assert stuck.is_alive()
+        slow.over.set()
+        stuck.join()
+
+
+def test_an_object_that_cannot_be_made_costs_neither_the_others_nor_the_case(tmp_path, monkeypatch):
+    monkeypatch.setitem(on_demand.WRITERS, "segmentation.dcm", lambda _: 1 / 0)
+    with scripted_pacs() as pacs:
+        site = Site(tmp_path, pacs.settings)
+        site.read(bleed())
+        while site.send()["pacs", "segmentation"] == "waiting":
+            with site.database.writing() as connection:
+                connection.execute(tables.jobs.update().values(due_at=0))
+    assert (site.case.state, site.states()["pacs", "segmentation"]) == ("done", "failed")
+    assert pacs.outputs() == ["overview", "measurements"]
+
+
+def test_a_case_that_was_not_analysed_says_so_once(tmp_path):
+    with scripted_pacs() as pacs, scripted_pacs() as machine, hl7_receiver() as ris:
+        reports_only = machine.settings | {"name": "machine", "send": ["segmentation", "measurements"]}
+        site = Site(tmp_path, pacs.settings, reports_only, ris.settings)
+        assert (
+            site.read(bleed(ContrastBolusAgent="Iohexol", SeriesDescription="Head")).report["outcome"] == "not_analysed"
+        )
+        assert site.send_all() == {("pacs", "overview"): "sent", ("machine", "measurements"): "sent"}
+
+
+def test_a_bleed_is_pushed_once_and_before_any_picture(tmp_path, no_pauses):
+    scan = head(heights_mm=(2.5, 7.5, 12.5))
+    with hl7_receiver("AR") as ris, http_receiver() as web:
+        site = Site(tmp_path, ris.settings, hook(web))
+        assert site.read(scan[:2], STAGES[:-1]).files == []
+        assert site.send_all() == {("hook", "alert"): "sent", ("ris", "alert"): "sent"}
+        site.work(STAGES)
+        assert site.read(scan[2:]).report["revision"] == 2
+        assert len(site.send_all()) == 2
+        assert (len(web.received), len(ris.received), ris.received[0]) == (1, 2, ris.received[1])
+
+        assert client_of(site).post(f"/api/v1/cases/{site.case.id}/deliveries").status_code == 409
+        assert client_of(site).post(f"/api/v1/cases/{site.case.id}/deliveries?to=hook").status_code == 202
+        site.send_all()
+        assert (len(web.received), len(ris.received)) == (2, 2)
+
+        assert site.read(head(None)[14:15]).report["outcome"] == "inconclusive"
+        assert site.send() == {}
+
+
+def test_a_dental_finding_is_never_pushed():
+    assert radiograph()[0].finished.coding.urgent is False
+
+
+def test_silent_mode_records_and_sends_nothing_then_or_later(tmp_path):
+    with scripted_pacs() as pacs, http_receiver() as web:
+        site = Site(tmp_path, pacs.settings, hook(web), silent=True)
+        assert site.read(bleed()).report["outcome"] == "suspected"
+        assert list(site.send().values()) == ["silent"] * 4
+        answer = client_of(site).post(f"/api/v1/cases/{site.case.id}/deliveries")
+        assert (answer.status_code, answer.json["detail"]) == (409, "Silent mode is on, so nothing is sent.")
+        Site(tmp_path, pacs.settings, hook(web)).send()
+        assert (pacs.proposals, web.received) == ([], [])
+
+
+def test_downloads_and_repeats_by_hand_are_the_same_objects(tmp_path):
+    with scripted_pacs() as pacs:
+        site = Site(tmp_path, send_to=[pacs.settings["address"]])
+        client, url = client_of(site), f"/api/v1/cases/{site.read(bleed(), STAGES[:2]).id}"
+        assert [client.get(f"{url}/fhir").status_code, client.post(f"{url}/deliveries").status_code] == [409, 409]
+        case = site.work(STAGES)
+        downloads = {name: client.get(f"{url}/files/{name}") for name in case.files}
+        assert set(on_demand.WRITERS) < {name for name, answer in downloads.items() if answer.status_code == 200}
+        fhir = client.get(f"{url}/fhir")
+        assert (fhir.mimetype, fhir.json["id"]) == ("application/fhir+json", case.id)
+        site.send_all()
+
+        assert client.post(f"{url}/deliveries?to=nowhere").status_code == 409
+        assert client.post("/api/v1/cases/unknown/deliveries").status_code == 404
+        assert {entry["state"] for entry in client.post(f"{url}/deliveries").json["deliveries"]} == {"waiting"}
+        site.send_all()
+        options = ["--data-dir", str(tmp_path), "--send-to", pacs.settings["address"]]
+        assert CliRunner().invoke(app, ["resend", case.id, *options]).stdout.count("Queued") == 3
+        site.send_all()
+        assert isinstance(CliRunner().invoke(app, ["resend", "unknown", *options]).exception, InputError)
+    assert sorted(pacs.outputs()) == sorted(BY_DEFAULT * 3)
+    for output, dataset in zip(pacs.outputs(), pacs.stored, strict=True):
+        assert dataset.SOPInstanceUID.encode() in downloads[f"{output}.dcm"].data
+    assert site.case.report == case.report
