@@ -47,7 +47,7 @@ class Peer(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str = Field(min_length=1)  # waiting deliveries are filed under it, so an address can be corrected
-    timeout_s: float = Field(30, gt=0, le=120)
+    timeout_s: float = Field(default=30, gt=0, le=120)
     ca_file: FilePath | None = None
     cert_file: FilePath | None = None
     key_file: FilePath | None = None
@@ -105,7 +105,7 @@ class HttpPeer(Peer):
 class Archive(Peer):
     """A destination for DICOM objects. The others get alerts."""
 
-    send: list[Output] = Field(list(OUTPUTS[:3]), min_length=1)
+    send: list[Output] = Field(default=list(OUTPUTS[:3]), min_length=1)
 
 
 class DicomDestination(Archive, SocketPeer):

@@ -56,12 +56,14 @@ class Courier:
             .limit(1)
         )
         with self._database.reading() as connection:
-            return connection.scalar(query)
+            found: str | None = connection.scalar(query)
+        return found
 
     def _deliver(self, job: jobs.Job) -> None:
         with self._database.reading() as connection:
             delivery = connection.execute(
-                select(deliveries, revisions.c["case_id", "number", "report"])
+                select(deliveries)
+                .add_columns(revisions.c["case_id", "number", "report"])
                 .add_columns(cases.c["study_id", "revision", "retired"], studies.c["last_image_at", "uploaded"])
                 .select_from(deliveries.join(revisions).join(cases).join(studies))
                 .where(deliveries.c.id == job.subject)

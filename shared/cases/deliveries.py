@@ -79,7 +79,7 @@ def _outputs(destination: Destination, outcome: str, files: Collection[str]) -> 
     """A case that was not analysed says so once, in the most visible form that the destination gets."""
     if not isinstance(destination, Archive):
         return []
-    wanted = [
+    wanted: list[str] = [
         output
         for output in ("overview", "pdf", "measurements", "segmentation")
         if output in destination.send and file_of(output) in files

@@ -24,19 +24,20 @@ from services.reporting.coding import (
 )
 from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
 from services.reporting.finished import Finished
-from services.reporting.formats.references import frame_numbers, identifiers, series_uid, stand_in
+from services.reporting.formats.references import frame_numbers, instance_uid, name_real_classes, series_uid, stand_in
 from services.reporting.formats.segmentation import tracking_uid
 from services.reporting.overview import provenance
 from shared.records.images import MANUFACTURER
 
+ANY_IMAGE = uid.EnhancedCTImageStorage  # for stand-ins; it may have frames
 LOWER_BOUND = private_code("lower_bound", "Lower bound")
 DETECTIONS = {"inconclusive": codes.DCM.PartiallySucceeded, "not_analysed": codes.DCM.Failed}
 
 
 def measurement_report(finished: Finished) -> bytes:
     assert finished.coding is not None
-    report, regions = finished.report, finished.regions
-    evidence = [stand_in(*identifiers(image), series_uid(image)) for image in finished.case.selection.images]
+    report, regions, images = finished.report, finished.regions, finished.case.selection.images
+    evidence = [stand_in(ANY_IMAGE, instance_uid(image), series_uid(image)) for image in images]
     groups: list[Any] = [_outcome_group(finished)]
     if regions:
         marked = enumerate(zip(finished.findings, regions.marks, strict=True), 1)
@@ -58,6 +59,7 @@ def measurement_report(finished: Finished) -> bytes:
         ],
         **new_series(finished, "measurements"),
     )
+    name_real_classes(result, images)
     return encode(result, finished)
 
 
@@ -84,7 +86,7 @@ def _finding_group(
     finished: Finished, number: int, coded: CodedFinding, mark: Mark
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     """With an outline, since viewers list only the findings that have coordinates on an image."""
-    source = sr.SourceImageForRegion(*identifiers(mark.plane.image), frame_numbers(mark.plane))
+    source = sr.SourceImageForRegion(ANY_IMAGE, instance_uid(mark.plane.image), frame_numbers(mark.plane))
     side = coded.finding.side
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(derived_uid(finished.case.revision_id, "finding", str(number)), coded.title),

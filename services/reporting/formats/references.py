@@ -4,19 +4,24 @@ highdicom reads tags straight from the source, and fails where one is absent, ma
 does not know. So it is given stand-ins, and `dicom_identity.encode` puts in the real patient and study afterwards.
 """
 
-from pydicom import Dataset, uid
+from pydicom import DataElement, Dataset, uid
 
 from services.reporting.coding import Plane
 from services.reporting.dicom_identity import PATIENT_AND_STUDY, derived_uid
 from shared.records.images import ImageHeader
 
 
-def stand_in(sop_class: str, instance_uid: str, series_uid: str) -> Dataset:
+def stand_in(sop_class: str, instance: str, series: str) -> Dataset:
     dataset = Dataset()
-    dataset.update(dict.fromkeys(PATIENT_AND_STUDY))
-    dataset.StudyInstanceUID, dataset.SeriesInstanceUID = "1", series_uid
-    dataset.SOPClassUID, dataset.SOPInstanceUID = sop_class, instance_uid
+    for keyword in PATIENT_AND_STUDY:
+        setattr(dataset, keyword, None)
+    dataset.StudyInstanceUID, dataset.SeriesInstanceUID = "1", series
+    dataset.SOPClassUID, dataset.SOPInstanceUID = sop_class, instance
     return dataset
+
+
+def instance_uid(image: ImageHeader) -> str:
+    return image.instance_uid or derived_uid(image.digest)
 
 
 def series_uid(image: ImageHeader) -> str:
@@ -25,7 +30,18 @@ def series_uid(image: ImageHeader) -> str:
 
 def identifiers(image: ImageHeader) -> tuple[str, str]:
     """Class and instance, as the source has them, valid or not: the PACS knows it by no others."""
-    return image.sop_class_uid or uid.SecondaryCaptureImageStorage, image.instance_uid or derived_uid(image.digest)
+    return image.sop_class_uid or uid.SecondaryCaptureImageStorage, instance_uid(image)
+
+
+def name_real_classes(result: Dataset, images: list[ImageHeader]) -> None:
+    """Stand-ins are of a class that highdicom knows, which a private or retired one is not."""
+    classes = {instance: sop_class for sop_class, instance in map(identifiers, images)}
+
+    def correct(item: Dataset, element: DataElement) -> None:
+        if element.keyword == "ReferencedSOPInstanceUID" and element.value in classes:
+            item.ReferencedSOPClassUID = classes[element.value]
+
+    result.walk(correct)
 
 
 def frame_numbers(plane: Plane) -> list[int] | None:

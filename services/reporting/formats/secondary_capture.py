@@ -25,8 +25,8 @@ def secondary_capture(picture: Image.Image, finished: Finished) -> bytes:
         study_instance_uid="1",  # `encode` gives the real one
         **new_series(finished, "overview"),
     )
-    image.PatientOrientation = None  # a page of several slices and text has none
-    image.Laterality = None  # unknown: the findings name their own sides
+    image.PatientOrientation = []  # a page of several slices and text has none
+    image.Laterality = ""  # unknown: the findings name their own sides
     image.BurnedInAnnotation = "NO"  # the tag asks about text that identifies the patient
     image.DerivationDescription = finished.report.notice
     return encode(image, finished)

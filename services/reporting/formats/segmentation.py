@@ -42,7 +42,8 @@ def segmentation(finished: Finished) -> bytes:
     if "FrameOfReferenceUID" not in result:
         result.PatientOrientation = None
     if (source := finished.source()).get("LossyImageCompression") == "01":
-        result.update({keyword: source[keyword].value for keyword in LOSSY if source.get(keyword)})
+        for keyword in filter(source.get, LOSSY):
+            result.add(source[keyword])
     result.DerivationDescription = finished.report.notice
     return encode(result, finished)
 

@@ -169,6 +169,12 @@ def test_a_radiograph_with_no_study_id_spacing_or_frame_of_reference():
     assert [error for output in OUTPUTS for error in validator_errors(outputs[f"{output}.dcm"])] == []
 
 
+def test_a_source_of_a_private_class_is_referred_to_by_that_class():
+    outputs = radiograph(SOPClassUID="2.25.1234")[0]
+    for result in map(outputs.dicom, ("segmentation", "measurements")):
+        assert {tag.value for tag in result.iterall() if tag.keyword == "ReferencedSOPClassUID"} == {"2.25.1234"}
+
+
 def test_every_tooth_has_its_own_code_on_its_own_side():
     assert len({tooth_code(number).value for number in ARCHES}) == 32
     assert all(("right" in tooth_code(number).meaning.lower()) == (number // 10 in (1, 4)) for number in ARCHES)
