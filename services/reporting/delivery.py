@@ -63,8 +63,8 @@ class Courier:
         with self._database.reading() as connection:
             delivery = connection.execute(
                 select(deliveries)
-                .add_columns(revisions.c["case_id", "number", "report"])
-                .add_columns(cases.c["study_id", "revision", "retired"], studies.c["last_image_at", "uploaded"])
+                .add_columns(*revisions.c["case_id", "number", "report"])
+                .add_columns(*cases.c["study_id", "revision", "retired"], *studies.c["last_image_at", "uploaded"])
                 .select_from(deliveries.join(revisions).join(cases).join(studies))
                 .where(deliveries.c.id == job.subject)
             ).one()

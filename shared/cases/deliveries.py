@@ -14,7 +14,7 @@ from sqlalchemy import Connection, select
 from shared.cases import jobs
 from shared.cases.database import Database, upsert
 from shared.cases.tables import cases, deliveries, revisions
-from shared.destinations import Archive, Destination, Hl7Destination, file_of
+from shared.destinations import OUTPUTS, Archive, Destination, Hl7Destination, file_of
 from shared.errors import InputError
 from shared.records.case import Case
 from shared.records.report import Verdict
@@ -79,11 +79,8 @@ def _outputs(destination: Destination, outcome: str, files: Collection[str]) -> 
     """A case that was not analysed says so once, in the most visible form that the destination gets."""
     if not isinstance(destination, Archive):
         return []
-    wanted: list[str] = [
-        output
-        for output in ("overview", "pdf", "measurements", "segmentation")
-        if output in destination.send and file_of(output) in files
-    ]
+    order: tuple[str, ...] = ("overview", "pdf", "measurements") if outcome == "not_analysed" else OUTPUTS
+    wanted: list[str] = [output for output in order if output in destination.send and file_of(output) in files]
     return wanted[:1] if outcome == "not_analysed" else wanted
 
 

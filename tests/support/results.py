@@ -16,7 +16,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian, generate_uid
 
 from services.cli.analysis.reading import read, readings_of
-from services.cli.exams import coding_of, stage_module
+from services.cli.exams import coding_of, stage_modules
 from services.cli.running.handlers import Stages
 from services.ingestion.cases import ingest
 from services.reporting import dental_coding
@@ -147,7 +147,7 @@ class Site:
 
     def work(self, stages):
         def sort(job):
-            ingest(self.settings, self.database, [stage_module("ingestion", "head_ct").select], job)
+            ingest(self.settings, self.database, [module.select for module in stage_modules("ingestion")], job)
 
         for stage in stages:  # not through `Stages.handler`, whose warming up is slow
             handler = sort if stage == "ingestion" else Stages(self.settings, self.database, self.store)._work

@@ -24,7 +24,7 @@ SOP_CLASSES = {
 def send(to: DicomDestination, calling_title: str, datasets: list[Dataset]) -> None:
     """`datasets` are of one class."""
     with _association(to, calling_title, [datasets[0].SOPClassUID]) as association:
-        if not association.accepted_contexts:
+        if datasets[0].SOPClassUID not in _accepted(association):
             raise RefusedError(f"it does not accept {datasets[0].SOPClassUID.name}")
         for dataset in datasets:
             _store(association, dataset)
@@ -49,11 +49,15 @@ def failure(status: int) -> NotTakenError:
 def probe(to: DicomDestination, calling_title: str) -> list[str]:
     """The outputs that the destination is to get, but does not accept."""
     connect(to, to.address.host, to.address.port).close()  # pynetdicom would not say why it cannot
-    with _association(to, calling_title, [Verification, *(SOP_CLASSES[name] for name in to.send)]) as association:
-        accepted = {context.abstract_syntax for context in association.accepted_contexts}
+    with _association(to, calling_title, [SOP_CLASSES[name] for name in to.send]) as association:
+        accepted = _accepted(association)
         if Verification in accepted and association.send_c_echo().get("Status") != 0:
             raise UnreachableError("C-ECHO failed", "Look at the destination's log.")
     return [name for name in to.send if SOP_CLASSES[name] not in accepted]
+
+
+def _accepted(association: Association) -> set[uid.UID | None]:
+    return {context.abstract_syntax for context in association.accepted_contexts}
 
 
 @contextmanager
@@ -65,7 +69,8 @@ def _association(to: DicomDestination, calling_title: str, sop_classes: list[uid
 
     entity, (title, host, port) = application_entity(calling_title), to.address
     entity.acse_timeout = entity.dimse_timeout = entity.network_timeout = to.timeout_s
-    for sop_class in sop_classes:
+    # Some archives reject an association that has no context they accept, which would pass for an outage.
+    for sop_class in (Verification, *sop_classes):
         entity.add_requested_context(sop_class, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
     try:
         context = to.tls_context()

@@ -12,9 +12,10 @@ from services.web.app import create_app
 from shared.cases import tables
 from shared.errors import InputError
 from shared.stages import STAGES
+from tests.dental import diseased
 from tests.support.receivers import hl7_receiver, http_receiver, scripted_pacs
 from tests.support.results import Site, bleed, radiograph
-from tests.support.scans import head
+from tests.support.scans import head, set_pixels
 from tests.support.waiting import free_port, until
 
 BY_DEFAULT = ["measurements", "overview", "segmentation"]
@@ -74,7 +75,7 @@ def test_retries_start_within_seconds_and_never_stop():
 
 
 def test_a_stalled_object_delays_no_picture_and_no_other_destination(tmp_path):
-    with scripted_pacs(script={"measurements": ["stall"]}) as slow, scripted_pacs() as other:
+    with scripted_pacs(script={"segmentation": ["stall"]}) as slow, scripted_pacs() as other:
         site = Site(tmp_path, slow.settings, other.settings | {"name": "other"})
         site.read(bleed())
         site.couriers[0].send_due()
@@ -131,8 +132,14 @@ def test_a_bleed_is_pushed_once_and_before_any_picture(tmp_path, no_pauses):
         assert site.send() == {}
 
 
-def test_a_dental_finding_is_never_pushed():
-    assert radiograph()[0].finished.coding.urgent is False
+def test_a_dental_finding_goes_to_the_pacs_and_is_never_pushed(tmp_path):
+    _, image, _ = radiograph()
+    set_pixels(image, diseased().grey[::2, ::2], 8)
+    with scripted_pacs() as pacs, http_receiver() as web:
+        site = Site(tmp_path, pacs.settings, hook(web))
+        assert site.read([image]).report["outcome"] == "suspected"
+        site.send_all()
+    assert (pacs.outputs(), web.received) == (["overview", "segmentation", "measurements"], [])
 
 
 def test_silent_mode_records_and_sends_nothing_then_or_later(tmp_path):

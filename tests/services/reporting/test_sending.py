@@ -10,6 +10,7 @@ import pydicom
 import pytest
 from pydantic import TypeAdapter
 from pydicom.uid import ImplicitVRLittleEndian, SegmentationStorage
+from pynetdicom.sop_class import Verification
 
 from services.reporting.sending import c_store, mllp, stow, webhook
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError
@@ -55,7 +56,7 @@ def test_only_a_success_status_counts_as_stored(outputs, answer, kind):
     with scripted_pacs(script={"segmentation": [answer]}) as pacs:
         destination = to(pacs.settings, timeout_s=2 if answer == "stall" else 30)
         assert failure_of(c_store.send, destination, "READROOM", [outputs.dicom("segmentation")]) is kind
-    assert pacs.proposals == [[SegmentationStorage]]
+    assert pacs.proposals == [[Verification, SegmentationStorage]]
 
 
 def test_a_pacs_that_knows_only_implicit_vr_gets_every_object_and_a_warning_is_a_success(outputs):
