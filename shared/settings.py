@@ -195,8 +195,9 @@ class Settings(BaseSettings):
 def load_settings(**options: Any) -> Settings:
     """`options` come from the command line; None and empty ones are left to the environment."""
     given = {name: value for name, value in options.items() if value not in (None, [])}
+    given["_secrets_dir"] = SECRETS if SECRETS.is_dir() else None
     try:
-        return Settings(_secrets_dir=SECRETS if SECRETS.is_dir() else None, **given)
+        return Settings(**given)
     except ValidationError as error:
         raise InputError("; ".join(describe_fault(fault, Settings) for fault in error.errors())) from None
     except SettingsError as error:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from pydicom import Dataset, uid
-from pynetdicom import Association, build_context, build_role, evt
+from pynetdicom import build_context, build_role, evt
+from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 
 from services.ingestion.security import fetch_tls
@@ -113,7 +114,8 @@ def _storage_contexts() -> list[PresentationContext]:
 
 def _study_keys(**keys: str) -> Dataset:
     identifier = Dataset()
-    identifier.update({"QueryRetrieveLevel": "STUDY", **keys})
+    for keyword, value in {"QueryRetrieveLevel": "STUDY", **keys}.items():
+        setattr(identifier, keyword, value)
     return identifier
 
 

@@ -29,7 +29,7 @@ class Receiver:
         self._bytes_read, sender = 0, event.assoc.remote["ae_title"]
         try:
             data = event.encoded_dataset()
-            name = printable(str(event.request.AffectedSOPInstanceUID))
+            name = printable(str(event.file_meta.MediaStorageSOPInstanceUID))
             self.transfer.add(identify(name, data, self.encodings.get(sender)), data)
         except (InputError, UnavailableError) as error:
             log.warning("image refused", sender=sender, cause=str(error))
@@ -50,7 +50,9 @@ class Receiver:
         def read_within_limit(nr_bytes: int) -> Any:
             self._bytes_read += nr_bytes
             if self._bytes_read > MAX_FILE_BYTES:
-                log.warning("connection closed", host=event.address[0], cause="a message is past the limit on size")
+                log.warning(
+                    "connection closed", host=event.assoc.remote["address"], cause="a message is past the limit on size"
+                )
                 raise OSError
             return read(nr_bytes)
 

@@ -28,7 +28,7 @@ def slice_thickness(heights_mm: NDArray[np.float64], holes: NDArray[np.bool_], l
     """Half the way to each neighbour. Beside a hole or an end, the slice's other step counts twice."""
     steps = np.where(holes, np.nan, np.diff(heights_mm))
     below, above = np.r_[np.nan, steps], np.r_[steps, np.nan]
-    return np.nan_to_num((np.fmin(below, above) + np.fmax(below, above)) / 2, nan=lone_mm)
+    return np.asarray(np.nan_to_num((np.fmin(below, above) + np.fmax(below, above)) / 2, nan=lone_mm))
 
 
 def group_into_slabs(thickness_mm: NDArray[np.float64], holes: NDArray[np.bool_]) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
 from flask import Blueprint, Response, abort, request
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 from sqlalchemy import ColumnElement
 
 from services.web.multipart import request_parts
@@ -31,6 +31,7 @@ UPLOAD = {
 }
 
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+Moment = Annotated[AwareDatetime, BeforeValidator(lambda text: datetime.fromisoformat(text.upper()))]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
@@ -68,8 +69,8 @@ class Search(BaseModel):
     study_uid: Text | None = None
     accession_number: Text | None = None
     patient_id: Text | None = None
-    since: AwareDatetime | None = Field(None, description="Cases received at or after this time.")
-    until: AwareDatetime | None = Field(None, description="Cases received before this time.")
+    since: Moment | None = Field(None, description="Cases received at or after this time.")
+    until: Moment | None = Field(None, description="Cases received before this time.")
     limit: int = Field(100, ge=1, description=f"Cases a page. More than {LARGEST_PAGE} count as that.")
     offset: Count = 0
 
@@ -155,7 +156,7 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
     @api.get("/<case_id>/files/<name>")
     @documented(query=Revision, replies={200: {"*/*": {}}})
     def file(case_id: str, name: str) -> Response:
-        """Get one of the files that a case lists under `files`."""
+        """Get one of the files that a case lists."""
         number, case = read_query(Revision).revision, find(case_id)
         revision_id = f"{case.id}-{(case.report or {}).get('revision') if number is None else number}"
         if name not in files_of(database, revision_id):

@@ -1,6 +1,10 @@
 """DICOMweb's STOW-RS."""
 
+import io
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from flask import Blueprint, Response, abort, request
@@ -11,6 +15,7 @@ from services.web.openapi import BYTES, documented
 from shared.cases.database import Database
 from shared.cases.transfers import Transfer
 from shared.errors import InputError
+from shared.imaging.limits import MAX_FILE_BYTES
 from shared.intake.files import File
 from shared.intake.headers import identify
 from shared.logs import log
@@ -18,10 +23,11 @@ from shared.objects import ObjectStore
 from shared.records.images import ImageHeader
 
 DICOM, DICOM_JSON = "application/dicom", "application/dicom+json"
+ONE_FILE = (DICOM, "application/octet-stream")  # not in the standard, but all that a shell script can send easily
 PROCESSING_FAILURE, CANNOT_UNDERSTAND = 0x0110, 0xC000
 RECEIPT: dict[str, Any] = {DICOM_JSON: {"type": "object"}}
 storing = documented(
-    body={"multipart/related": {"type": "object", "properties": {"instance": BYTES}}},
+    body=dict.fromkeys(("multipart/related", *ONE_FILE), BYTES),
     replies={200: RECEIPT, 202: RECEIPT, 409: RECEIPT},
     errors={406: "The answer comes only as JSON."},
 )
@@ -35,8 +41,10 @@ def dicomweb_api(database: Database, store: ObjectStore, quiet_s: float) -> Blue
     def store_instances() -> Response:
         """Store instances (STOW-RS).
 
-        Each part is a DICOM file. As with C-STORE, a study is read once it has been quiet for a moment, so it may
-        come in many requests. The answer is 200 if all were stored, 202 if some were, and 409 if none was.
+        Each part, or else the whole body, is a DICOM file. As with C-STORE, a study is read once it has been quiet
+        for a moment, so it may come in many requests.
+
+        The answer is 200 if all were stored, 202 if some were, and 409 if none was.
         """
         return _store(Transfer(database, store, quiet_s), None)
 
@@ -52,23 +60,35 @@ def dicomweb_api(database: Database, store: ObjectStore, quiet_s: float) -> Blue
     return api
 
 
+@contextmanager
+def _request_files() -> Iterator[list[File]]:
+    if request.mimetype in ONE_FILE:
+        request.max_content_length = MAX_FILE_BYTES
+        data = request.get_data()
+        yield [File("the body", len(data), partial(io.BytesIO, data))]
+    elif request.mimetype == "multipart/related" and request.mimetype_params.get("type", DICOM).lower() == DICOM:
+        with request_parts() as parts:
+            yield [part.file for part in parts]
+    else:
+        abort(415, f'Send `multipart/related; type="{DICOM}"`, or one file as `{DICOM}`.')
+
+
 def _store(transfer: Transfer, study_uid: str | None) -> Response:
-    if request.mimetype != "multipart/related" or request.mimetype_params.get("type", DICOM).lower() != DICOM:
-        abort(415, f'Send `multipart/related; type="{DICOM}"`.')
     if request.accept_mimetypes and not request.accept_mimetypes.best_match([DICOM_JSON, "application/json"]):
         abort(406, f"The answer comes only as {DICOM_JSON}.")
-    with request_parts() as parts:
+    with _request_files() as files:
         try:
-            entries = [_store_one(transfer, part.file, study_uid) for part in parts]
+            entries = [_store_one(transfer, file, study_uid) for file in files]
         finally:
             transfer.end()
     stored = [entry for entry in entries if "FailureReason" not in entry]
     failed = [entry for entry in entries if "FailureReason" in entry]
     receipt = Dataset()
     receipt.RetrieveURL = None  # nothing can be retrieved from here
-    receipt.update(
-        {name: items for name, items in (("FailedSOPSequence", failed), ("ReferencedSOPSequence", stored)) if items}
-    )
+    if failed:
+        receipt.FailedSOPSequence = failed
+    if stored:
+        receipt.ReferencedSOPSequence = stored
     status = 409 if not stored else 202 if failed else 200
     return Response(json.dumps(receipt.to_json_dict()), status, mimetype=DICOM_JSON)
 
@@ -81,16 +101,19 @@ def _store_one(transfer: Transfer, file: File, study_uid: str | None) -> Dataset
             raise InputError("not DICOM")
     except InputError as error:
         log.warning("image refused", cause=str(error))
-        return _entry(None, FailureReason=CANNOT_UNDERSTAND)
+        return _entry(None, CANNOT_UNDERSTAND)
     if study_uid not in (None, image.study_uid):
-        return _entry(image, FailureReason=PROCESSING_FAILURE)
+        return _entry(image, PROCESSING_FAILURE)
     transfer.add(image.replace(name=image.instance_uid or image.name), data)
-    return _entry(image, RetrieveURL=None)
+    return _entry(image)
 
 
-def _entry(image: ImageHeader | None, **tags: Any) -> Dataset:
+def _entry(image: ImageHeader | None, failure: int | None = None) -> Dataset:
     entry = Dataset()
     entry.ReferencedSOPClassUID = image and image.sop_class_uid
     entry.ReferencedSOPInstanceUID = image and image.instance_uid
-    entry.update(tags)
+    if failure:
+        entry.FailureReason = failure
+    else:
+        entry.RetrieveURL = None
     return entry

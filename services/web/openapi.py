@@ -95,7 +95,7 @@ class _QuerySchemas(_Schemas):
 
 def openapi_document(app: Flask) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
-    uses: list[tuple[tuple[type[BaseModel], JsonSchemaMode], dict[str, Any]]] = []
+    uses: list[tuple[tuple[Any, JsonSchemaMode], dict[str, Any]]] = []
 
     def media_types(content: Content | None, mode: JsonSchemaMode) -> dict[str, Any]:
         by_type = {"application/json": content} if isinstance(content, type) else content or {}

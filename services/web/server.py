@@ -1,5 +1,6 @@
 """Serving the application with gunicorn."""
 
+import logging
 import socket
 from collections.abc import Callable
 
@@ -18,6 +19,12 @@ def serve_http(app: Flask, settings: Settings, ready: Callable[[], None]) -> Non
         listening = socket.create_server((settings.host, settings.http_port), family=family)
     except OSError as error:
         raise InputError(f"Cannot listen for HTTP on {settings.host}:{settings.http_port}: {error.strerror}") from None
+
+    def begin(_: object) -> None:
+        # A worker quotes malformed requests, whose URLs may name a patient. The application logs its own failures.
+        logging.getLogger("gunicorn.error").setLevel(logging.CRITICAL)
+        ready()
+
     options = {
         "bind": f"fd://{listening.detach()}",
         "worker_class": "gthread",
@@ -25,7 +32,7 @@ def serve_http(app: Flask, settings: Settings, ready: Callable[[], None]) -> Non
         "graceful_timeout": 5,
         "loglevel": "warning",
         "control_socket_disable": True,
-        "post_worker_init": lambda _: ready(),
+        "post_worker_init": begin,
     }
 
     class Server(BaseApplication):  # type: ignore[misc]

@@ -71,8 +71,8 @@ def list_cases(
 ) -> list[CaseView]:
     """Newest first."""
     query = (
-        select(cases.c["id", "created_at"], revisions.c["report", "files"], STATE.label("state"))
-        .add_columns(studies.c["uid", "accession_number", "skipped"])
+        select(*cases.c["id", "created_at"], *revisions.c["report", "files"], STATE.label("state"))
+        .add_columns(*studies.c["uid", "accession_number", "skipped"])
         .select_from(_LISTED)
         .where(~cases.c.retired, *where)
         .order_by(cases.c.created_at.desc(), cases.c.id)
@@ -83,7 +83,7 @@ def list_cases(
         rows = connection.execute(query).all()
         sent: dict[str, list[Delivery]] = {row.id: [] for row in rows}
         for delivery in connection.execute(
-            select(deliveries.c["destination", "output", "state", "last_error"], revisions.c.case_id)
+            select(*deliveries.c["destination", "output", "state", "last_error"], revisions.c.case_id)
             .select_from(deliveries.join(revisions).join(cases))
             .where(cases.c.id.in_(sent), _CURRENT | (deliveries.c.output == ALERT))
             .order_by(deliveries.c.destination, deliveries.c.output)

@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 from pydicom import Dataset, FileDataset, FileMetaDataset, dcmread, filereader, uid
-from pydicom.pixels import iter_pixels
+from pydicom.pixels.utils import iter_pixels
 
 from shared.errors import DamagedDicomError, InputError, TooLargeError
 from shared.imaging import codecs
@@ -57,7 +57,8 @@ def read_dataset(data: bytes, *, header_only: bool = False, encoding: str | None
             (False, False): uid.ExplicitVRBigEndian,
         }[dataset.original_encoding]  # type: ignore[index]
     if encoding:
-        dataset.set_original_encoding(*dataset.original_encoding, [encoding])
+        implicit_vr, little_endian = dataset.original_encoding
+        dataset.set_original_encoding(implicit_vr, little_endian, [encoding])
     return dataset
 
 

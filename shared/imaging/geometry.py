@@ -1,5 +1,6 @@
 """Where a stack of parallel slices lies in the patient. Coordinates are DICOM's: mm toward left, back and head."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ SAME_POSITION_MM = 0.05
 def slice_normal(orientation: Sequence[float]) -> NDArray[np.float64]:
     """The unit normal of an Image Orientation, pointing toward the head; zero if the orientation is degenerate."""
     normal = np.cross(orientation[:3], orientation[3:]).astype(np.float64)
-    return normal * np.copysign(1 / max(float(np.linalg.norm(normal)), 1e-6), normal[2])
+    return normal * math.copysign(1 / max(float(np.linalg.norm(normal)), 1e-6), normal[2])
 
 
 class Geometry(Record):
@@ -27,7 +28,7 @@ class Geometry(Record):
     @property
     def heights_mm(self) -> NDArray[np.float64]:
         """Each slice's distance along the normal. With a tilted gantry these are closer than the table's steps."""
-        return np.asarray(self.positions_mm) @ slice_normal(self.orientation)
+        return np.asarray(self.positions_mm @ slice_normal(self.orientation))
 
     @property
     def upright_spacing_mm(self) -> tuple[float, float]:

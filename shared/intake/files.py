@@ -59,9 +59,13 @@ def files_at(path: Path) -> list[File]:
     else:
         found = {path.name: path}
     return [
-        File(printable(name), entry.stat().st_size if entry.exists() else 0, partial(entry.open, "rb"))
+        File(printable(name), entry.stat().st_size if entry.exists() else 0, partial(_open, entry))
         for name, entry in found.items()
     ]
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def printable(name: str) -> str:

@@ -1,6 +1,7 @@
 """Another service asks `readroom serve` for a diagnosis."""
 
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -65,6 +66,13 @@ def test_an_upload_without_a_readable_image_is_refused_by_name(embedded, tmp_pat
 def test_bad_requests(embedded, method, path, status):
     answer = embedded.http(method, f"/api/v1/cases{path}")
     assert (answer.status_code, answer.json()["status"]) == (status, status)
+
+
+def test_a_malformed_request_is_not_quoted_in_the_log(embedded):
+    with socket.create_connection(("127.0.0.1", embedded.port), timeout=60) as connection:
+        connection.sendall(b"GET /api/v1/cases?patient_id=Jane Doe HTTP/1.1\r\n\r\n")
+        assert b" 400 " in connection.recv(100)
+    assert "Doe" not in embedded.log
 
 
 def test_a_port_in_use_is_explained(embedded, tmp_path):

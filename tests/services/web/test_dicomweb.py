@@ -21,6 +21,11 @@ def test_a_study_in_several_requests_is_one_case(doors):
     assert [len(case.selection.images) for case in doors.chosen()] == [3]
 
 
+def test_one_file_needs_no_multipart(doors):
+    answer = doors.http.post("/dicom-web/studies", data=encoded(head()[0]), content_type="application/dicom")
+    assert (answer.status_code, len(doors.chosen())) == (200, 1)
+
+
 def test_each_failure_is_listed_and_costs_no_other_instance(doors):
     wanted, other = head()[0], head()[0]
     answer = stow(doors, b"junk", encoded(other), encoded(wanted), path=f"/{wanted.StudyInstanceUID}")
@@ -37,7 +42,7 @@ def test_each_failure_is_listed_and_costs_no_other_instance(doors):
     ("options", "status"),
     [
         ({}, 409),
-        ({"content_type": "application/dicom"}, 415),
+        ({"content_type": "image/png"}, 415),
         ({"content_type": 'multipart/related; type="application/dicom+xml"; boundary=a'}, 415),
         ({"content_type": "multipart/related"}, 400),
         ({"headers": {"Accept": "application/dicom+xml"}}, 406),
