@@ -7,6 +7,7 @@ from scipy.special import expit
 
 from services.clustering.fuzzy.refine import refine
 from shared.imaging.features import pixel_features
+from shared.models.folder import Models
 from shared.records.dental import Mouth, Outlines
 
 DOUBT = 0.3  # only probabilities this near to 0.5 are judged again, or fillings and pulps would be cut out
@@ -25,7 +26,7 @@ def run(mouth: Mouth) -> Outlines:
     return Outlines(teeth=teeth, features=(np.array(sums) / np.maximum(np.bincount(labels, None, count), 1)).T[1:])
 
 
-def warm_up() -> None:
+def warm_up(_: Models) -> None:
     ramp = np.arange(256, dtype=np.uint8).reshape(16, 16)
     tooth_pixels(ramp, ramp)
     pixel_features(ramp)
