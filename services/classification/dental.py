@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from services.classification.bone_level import bone_level
-from services.classification.tooth_conditions import RULES_FILE, DentalRules, gather_evidence, load_rules
+from services.classification.tooth_conditions import (
+    RULES_FILE,
+    DentalRules,
+    describe_teeth,
+    descriptors_of,
+    evidence_on,
+    load_rules,
+)
 from services.classification.tooth_gaps import expected_boxes
 from services.classification.tooth_numbers import number_teeth
 from services.classification.tooth_shapes import ToothShape, tooth_shapes
@@ -58,12 +65,22 @@ class Notes:
         self.scores[label] = max(self.scores.get(label, 0), round(score, 4))
         return score >= THRESHOLD
 
-    def add(self, label: str, score: float, number: int, side: Side | None, box: Box, explanation: str) -> None:
+    def add(
+        self,
+        label: str,
+        score: float,
+        number: int,
+        side: Side | None,
+        box: Box,
+        explanation: str,
+        *descriptors: dict[str, float],
+    ) -> None:
         finding = ToothFinding(
             label=label,
             score=round(score, 4),
             side=side,
             explanation=explanation,
+            descriptors=list(descriptors),
             tooth=None if number == UNNUMBERED else number,
             box=self.radiograph.source_box(self.mouth.radiograph_box(box)),
         )
@@ -71,7 +88,7 @@ class Notes:
 
 
 def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, models: Models) -> DentalRead:
-    rules, shapes = load_rules(models.path(RULES_FILE)), tooth_shapes(outlines.teeth)
+    rules, shapes = load_rules(models.read(RULES_FILE)), tooth_shapes(outlines.teeth)
     notes = Notes(radiograph, mouth, shapes, [UNNUMBERED] * len(shapes), [radiograph.side] * len(shapes))
     if not shapes:
         notes.not_assessed = dict.fromkeys(WORDING, "no tooth was found")
@@ -124,7 +141,8 @@ def _read_panoramic(notes: Notes, outlines: Outlines, rules: DentalRules) -> Non
 
 
 def _judge_teeth(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
-    evidence = gather_evidence(notes.mouth, outlines, notes.shapes, rules.patterns)
+    teeth = describe_teeth(notes.mouth, outlines, notes.shapes)
+    evidence = evidence_on(teeth, rules.patterns, rules.taught)
     age = notes.radiograph.age_years
     for condition, weighing in rules.weighings[notes.radiograph.kind].items():
         if condition in notes.not_assessed:
@@ -141,7 +159,15 @@ def _judge_teeth(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
                 which = "" if notes.numbers[tooth] == UNNUMBERED else f" at {notes.numbers[tooth]}"
                 words = f"{WORDING[condition].capitalize()}{which}: {evidence.in_words(condition, weighing, tooth)}."
                 words += BROKEN_MEANS if condition == "root_fracture" else ""
-                notes.add(condition, score, notes.numbers[tooth], notes.sides[tooth], box, words)
+                notes.add(
+                    condition,
+                    score,
+                    notes.numbers[tooth],
+                    notes.sides[tooth],
+                    box,
+                    words,
+                    descriptors_of(teeth, tooth, notes.radiograph.kind),
+                )
 
 
 def _find_gaps(notes: Notes, vacancy: dict[int, float], rules: DentalRules) -> None:

@@ -2,20 +2,25 @@
 
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 from scipy.special import expit, logit
 
 from services.classification.patterns import Patterns
 from services.classification.tooth_shapes import ToothShape
+from shared.imaging.features import NAMES as FEATURES
 from shared.records.base import Record
 from shared.records.dental import ARCHES, CONDITIONS, Condition, Kind, Mouth, Outlines
 
 RULES_FILE = "dental_rules.json"
 PLACES = np.array(ARCHES) % 10
 TILTED_DEGREES = 35
+LOOKS = ("whole_mouth", "close_look")
+MISSED, FALSE_ALARM = "missed", "false_alarm"  # the patterns that a site teaches
+
+Table = dict[str, NDArray[np.float64]]  # a value per tooth
 
 
 class Weighing(Record):
@@ -31,11 +36,12 @@ class DentalRules(Record):
     weighings: dict[Kind, dict[Condition, Weighing]]
     patterns: Patterns
     usual_boxes: dict[int, tuple[float, float, float, float]]  # per FDI number: centre x and y, width, height
+    taught: dict[Condition, Patterns] = Field(default_factory=dict)
 
 
 @cache
-def load_rules(path: Path) -> DentalRules:
-    return DentalRules.model_validate_json(path.read_bytes())
+def load_rules(content: bytes) -> DentalRules:
+    return DentalRules.model_validate_json(content)
 
 
 @dataclass(frozen=True)
@@ -55,24 +61,58 @@ class Evidence:
             parts.append(f"its texture matches the disease pattern to degree {expit(value['pattern']):.2f}")
         if "tilt" in weighing.weights and 90 * value["tilt"] >= TILTED_DEGREES:
             parts.append(f"it lies {90 * value['tilt']:.0f} degrees from upright")
+        if value["site_pattern"] > 0:
+            parts.append("it resembles teeth that were marked as missed at this site")
         return ", ".join(parts)
 
 
-def gather_evidence(mouth: Mouth, outlines: Outlines, shapes: list[ToothShape], patterns: Patterns) -> Evidence:
-    degrees = patterns.degrees(outlines.features)
-    common = {
+def describe_teeth(mouth: Mouth, outlines: Outlines, shapes: list[ToothShape]) -> Table:
+    """All that is weighed, apart from the patterns. Findings and marks keep their tooth's row."""
+    return {
+        **dict(zip(FEATURES, outlines.features.T, strict=True)),
+        **{
+            f"{condition}_{look}": mouth.condition_logits[:, index, at]
+            for index, condition in enumerate(CONDITIONS)
+            for at, look in enumerate(LOOKS)
+        },
         "wisdom": mouth.number_probabilities[:, PLACES == 8].sum(1),
         "molar": mouth.number_probabilities[:, PLACES >= 6].sum(1),
         "tilt": np.array([shape.tilt_degrees / 90 for shape in shapes]),
     }
+
+
+def descriptors_of(teeth: Table, tooth: int, kind: Kind) -> dict[str, float]:
+    return {name: round(float(column[tooth]), 3) for name, column in teeth.items()} | {
+        "intraoral": float(kind == "intraoral")
+    }
+
+
+def taught_space(teeth: Table, condition: Condition) -> NDArray[np.float64]:
+    """(teeth, 7): what a site's patterns are made of."""
+    return np.column_stack([teeth[name] for name in (*FEATURES, *(f"{condition}_{look}" for look in LOOKS))])
+
+
+def evidence_on(teeth: Table, patterns: Patterns, taught: dict[Condition, Patterns]) -> Evidence:
+    degrees = patterns.degrees(np.column_stack([teeth[name] for name in FEATURES]))
+
+    def site_pattern(condition: Condition) -> NDArray[np.float64]:
+        """From -1 to 1, and 0 unless a marked pattern outweighs all the others together."""
+        nearness = taught[condition].degrees(taught_space(teeth, condition)) if condition in taught else {}
+        missed, false = (np.maximum(2 * nearness.get(name, 0 * teeth["tilt"]) - 1, 0) for name in (MISSED, FALSE_ALARM))
+        return np.asarray(missed - false)
+
     return Evidence(
         {
             condition: {
-                "whole_mouth": mouth.condition_logits[:, index, 0],
-                "close_look": mouth.condition_logits[:, index, 1],
+                **{look: teeth[f"{condition}_{look}"] for look in LOOKS},
+                **{name: teeth[name] for name in ("wisdom", "molar", "tilt")},
                 "pattern": logit(degrees[condition].clip(0.02, 0.98)),
-                **common,
+                "site_pattern": site_pattern(condition),
             }
-            for index, condition in enumerate(CONDITIONS)
+            for condition in CONDITIONS
         }
     )
+
+
+def gather_evidence(mouth: Mouth, outlines: Outlines, shapes: list[ToothShape], patterns: Patterns) -> Evidence:
+    return evidence_on(describe_teeth(mouth, outlines, shapes), patterns, {})

@@ -40,7 +40,7 @@ class Example(Record):
 
     patient: str  # a pseudonym, by which examples are split
     label: str | None  # None: it is not disease
-    claimed: str | None = None  # what Readroom had called it
+    claimed: str | None = None  # the label that was in question
     descriptors: dict[str, float]
     offered: bool = True  # False for a lesion that never reached the rules, so that no rule can find it
 

@@ -32,7 +32,7 @@ def make_mark(database: Database, store: ObjectStore, models: Models, case_id: s
     if request.label and request.label not in pupil_of(exam).LABELS:
         raise InputError(f"The label must be one of {', '.join(pupil_of(exam).LABELS)}.")
     if request.point:
-        examples = [_missed(case, request.point, store, models).replace(label=request.label)]
+        examples = [_missed(case, request.point, store, models).replace(label=request.label, claimed=request.label)]
         versions = {
             name: models.version_of(f"{name}.onnx") for name in versions if models.path(f"{name}.onnx").exists()
         }

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from services.classification.teaching import dental, lessons
+from services.cli.analysis.reading import readings_of
+from services.cli.exams import stage_module
+from services.cli.phantoms.dental import Dentition, draw_panoramic
+from shared.errors import InputError
+from shared.models.folder import Models
+from shared.records.marks import Mark, Point, ShippedExamples
+from shared.stages import STAGES, Shelf
+
+
+def test_a_point_on_a_finding_gives_that_tooth_in_any_orientation(tmp_path):
+    pixels = draw_panoramic(Dentition(caries=[46], impacted=[48], broken=[15])).dataset().pixel_array
+    Image.fromarray(np.rot90(pixels)).save(tmp_path / "turned.png")
+    [reading] = readings_of([str(tmp_path / "turned.png")])
+    shelf = Shelf(reading.case.selection, reading.originals, Models())
+    for stage in STAGES[1:-1]:
+        shelf.put(record := shelf.call(stage_module(stage, "dental_xray").run))
+    finding = next(finding for finding in record.verdict.findings if finding.descriptors)
+
+    x0, y0, x1, y1 = finding.box
+    shelf.put(Point(column=(x0 + x1) // 2, row=(y0 + y1) // 2))
+    assert [shelf.call(dental.describe_point).descriptors] == finding.descriptors
+    shelf.put(Point(column=0, row=0))
+    with pytest.raises(InputError, match="No tooth"):
+        shelf.call(dental.describe_point)
+
+
+def test_rejections_of_one_look_become_a_pattern_that_spares_real_caries():
+    models, rng = Models(), np.random.default_rng(0)
+    shipped = ShippedExamples.model_validate_json(models.read(dental.EXAMPLES_FILE))
+    caries = next(example for example in shipped.learning if example.label == "caries")
+
+    def radiolucent_filling(patient):
+        look = {"caries_close_look": 5, "caries_whole_mouth": 1, "colour_mean": 20, "local_binary_pattern": 60}
+        descriptors = caries.descriptors | {name: value + rng.normal(0, 0.5) for name, value in look.items()}
+        return caries.replace(patient=str(patient), label=None, descriptors=descriptors)
+
+    about = {"action": "reject", "finding": 0, "by": "reader", "case_id": "", "at": "", "exam": "dental_xray"}
+    marks = [Mark(**about, id=str(at), models={}, examples=[radiolucent_filling(at)]) for at in range(30)]
+    model, lesson = lessons.learn(dental, marks, models, models)
+
+    site, _ = lesson.comparisons
+    assert (site.old.false_alarms, site.new.false_alarms) == (site.other_regions, 0)
+    assert not lesson.loses_sensitivity
+    assert lesson.added[0].startswith("caries, false alarm")
+    assert dental.judge(model, [radiolucent_filling("new")]) == [None]

@@ -1,0 +1,46 @@
+"""Write the teeth that `readroom learn` learns from and compares on.
+
+python -m training.dental.examples DATA/dental FOLDER
+
+FOLDER holds the exported networks and the rules. Tuning patients are learnt from, and test patients compared on.
+"""
+
+import argparse
+import hashlib
+from pathlib import Path
+
+from services.classification.teaching.dental import EXAMPLES_FILE
+from services.classification.tooth_conditions import RULES_FILE, describe_teeth, descriptors_of, evidence_on, load_rules
+from shared.models.folder import Models
+from shared.records.dental import CONDITIONS
+from shared.records.marks import Example, ShippedExamples
+from training.dental.collection import pictures_of
+from training.dental.mouths import ABSENT, UNBOXED
+from training.dental.rules import PANORAMICS, look_at
+
+LEAST_SCORE = 0.15  # a healthy tooth below it is too easy to be worth keeping
+
+
+def examples_of(data: Path, split: str, models: Models) -> list[Example]:
+    rules, examples = load_rules(models.read(RULES_FILE)), []
+    for picture in (picture for source in PANORAMICS for picture in pictures_of(data, source, split)):
+        seen, patient = look_at(picture, models), hashlib.sha256(str(picture.labels["group"]).encode()).hexdigest()[:12]
+        teeth = describe_teeth(seen.mouth, seen.outlines, seen.shapes)
+        evidence = evidence_on(teeth, rules.patterns, {})
+        for condition, unboxed in zip(CONDITIONS, UNBOXED[picture.source], strict=True):
+            scores = evidence.scores(condition, rules.weighings["panoramic"][condition])
+            for tooth, affected in enumerate(seen.matches(condition).any(1)):
+                if affected or (unboxed == ABSENT and scores[tooth] > LEAST_SCORE):
+                    label, descriptors = condition if affected else None, descriptors_of(teeth, tooth, "panoramic")
+                    examples.append(Example(patient=patient, label=label, claimed=condition, descriptors=descriptors))
+    return examples
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    learning, held_out = (examples_of(arguments.data, split, Models(arguments.folder)) for split in ("tune", "test"))
+    examples = ShippedExamples(learning=learning, held_out=held_out)
+    (arguments.folder / EXAMPLES_FILE).write_text(examples.model_dump_json(exclude_defaults=True) + "\n")
