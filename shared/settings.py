@@ -3,7 +3,7 @@ container's secret of that name, the settings file."""
 
 import os
 import re
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -89,6 +89,10 @@ class Settings(BaseSettings):
     dicom_port: int = Field(11112, ge=1, le=65535)
     ae_title: str = Field("READROOM", pattern=f"^{AE_TITLE}$")
     api_token: SecretStr | None = None
+    https_cert_file: FilePath | None = None
+    https_key_file: FilePath | None = None
+    https_names: Texts = []
+    behind_proxy: bool = False
     send_to: Annotated[list[DicomAddress], NoDecode] = Field(default_factory=list)
     destinations: list[Destination] = []
     silent: bool = False
@@ -119,6 +123,10 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _whole_tls(self) -> Self:
+        if self.https_key_file and not self.https_cert_file:
+            raise ValueError("https_key_file needs https_cert_file")
+        if not all(re.fullmatch(r"[\w*:-]{1,63}(\.[\w-]{1,63})*", name, re.ASCII) for name in self.https_names):
+            raise ValueError("https_names takes host names and addresses, such as readroom.example or 10.1.0.5")
         if self.dicom_tls_key_file and not self.dicom_tls_cert_file:
             raise ValueError("dicom_tls_key_file needs dicom_tls_cert_file")
         if self.dicom_tls_ca_file and not (self.dicom_tls_cert_file or self.fetch_tls):
@@ -174,6 +182,18 @@ class Settings(BaseSettings):
         """By name. An entry of `send_to` is a DICOM destination that is named after its address."""
         plain = [DicomDestination(name=str(address), address=address) for address in self.send_to]
         return {destination.name: destination for destination in (*plain, *self.destinations)}
+
+    @property
+    def on_loopback(self) -> bool:
+        """Whether only this machine can connect."""
+        try:
+            return ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    @property
+    def speaks_https(self) -> bool:
+        return bool(self.https_cert_file) or not (self.on_loopback or self.behind_proxy)
 
     @property
     def embedded(self) -> bool:

@@ -71,6 +71,11 @@ def start_listener(settings: Settings, database: Database, store: ObjectStore) -
             _log_rejection(event)
             event.assoc.kill()
 
+    if not (settings.on_loopback or settings.allowed_callers):
+        raise InputError(
+            f"On {settings.host} other machines can reach the DICOM listener. List those that may send in "
+            "`allowed_callers` (READROOM_ALLOWED_CALLERS), each as AE_TITLE@HOST."
+        )
     _config.UNRESTRICTED_STORAGE_SERVICE = True  # a private class must not fail the rest of its study
     _config.LOG_HANDLER_LEVEL = "none"
     tls, entity = listener_tls(settings), application_entity(settings.ae_title)

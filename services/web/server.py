@@ -7,6 +7,7 @@ from collections.abc import Callable
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
+from services.web.certificate import certificate_files
 from shared.errors import InputError
 from shared.settings import Settings
 
@@ -14,6 +15,7 @@ THREADS = 32  # a caller that waits for its result holds one
 
 
 def serve_http(app: Flask, settings: Settings, ready: Callable[[], None]) -> None:
+    chain, key = certificate_files(settings) if settings.speaks_https else (None, None)
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
         listening = socket.create_server((settings.host, settings.http_port), family=family)
@@ -33,6 +35,8 @@ def serve_http(app: Flask, settings: Settings, ready: Callable[[], None]) -> Non
         "loglevel": "warning",
         "control_socket_disable": True,
         "post_worker_init": begin,
+        "certfile": chain and str(chain),
+        "keyfile": key and str(key),
     }
 
     class Server(BaseApplication):  # type: ignore[misc]

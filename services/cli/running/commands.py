@@ -96,7 +96,8 @@ def _start(waves: "list[dict[str, Role]]", settings: "Settings") -> None:
             lines.append(f"  DICOM    {settings.ae_title}@{settings.host}:{settings.dicom_port}")
         if "web" in names:
             token = "READROOM_API_TOKEN" if settings.api_token else settings.data_dir / "api-token"
-            lines.append(f"  HTTP     http://{settings.host}:{settings.http_port}/api/v1/cases (token in {token})")
+            url = f"http{'s' * settings.speaks_https}://{settings.host}:{settings.http_port}"
+            lines.append(f"  HTTP     {url}/api/v1/cases (token in {token})")
         lines += [
             f"  Results  {name}" + " (silent mode: nothing is sent)" * settings.silent
             for name in settings.all_destinations
