@@ -50,9 +50,10 @@ class Courier:
         query = (
             select(deliveries.c.id)
             .join(queued, (queued.c.stage == STAGE) & (queued.c.subject == deliveries.c.id))
-            .where(queued.c.due_at <= time.time(), deliveries.c.destination == self._to.name)
+            .join(revisions, revisions.c.id == deliveries.c.revision_id)
+            .where(queued.c.due_at <= time.time(), deliveries.c.destination == self._to.name, jobs.NOT_PAUSED)
             .where(is_urgent if self._urgent else ~is_urgent & ~picture_untried)
-            .order_by(queued.c.due_at)
+            .order_by(revisions.c.priority, queued.c.due_at)
             .limit(1)
         )
         with self._database.reading() as connection:
@@ -122,6 +123,7 @@ class Courier:
             connection.execute(
                 deliveries.update().where(deliveries.c.destination == self._to.name, unaware), {"last_error": cause}
             )
+            jobs.count(connection, STAGE, "failed")
 
     def _retry_later(self, job: jobs.Job, failures: int, cause: str) -> None:
         pause_s = _backoff_s(failures, LONGEST_PAUSE_S if self._urgent else LONGEST_PAUSE_OF_THE_REST_S)
@@ -129,6 +131,7 @@ class Courier:
         with self._database.writing() as connection:
             jobs.release(connection, job, pause_s, refund=True)
             connection.execute(deliveries.update().where(deliveries.c.id == job.subject), failure)
+            jobs.count(connection, STAGE, "failed")
 
     def _conclude(self, job: jobs.Job, state: str, cause: str | None = None) -> None:
         with jobs.finishing(self._database, job) as connection:

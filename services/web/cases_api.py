@@ -65,7 +65,7 @@ class Search(BaseModel):
 
     outcome: Outcome | None = None
     exam: Literal["head_ct", "dental_xray"] | None = None
-    state: Literal["receiving", *STAGES[1:], "done", "failed"] | None = None  # type: ignore[valid-type]
+    state: Literal["receiving", *STAGES[1:], "done", "failed", "cancelled"] | None = None  # type: ignore[valid-type]
     study_uid: Text | None = None
     accession_number: Text | None = None
     patient_id: Text | None = None

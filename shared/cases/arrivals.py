@@ -13,7 +13,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from shared.cases import jobs, tables
+from shared.cases import jobs, priority, tables
 from shared.cases.database import Database, upsert
 from shared.cases.tables import studies, transfers
 from shared.objects import ObjectStore
@@ -101,7 +101,8 @@ def record_sorted(connection: Connection, study_id: str, seen: Arrived, skipped:
     values = {"skipped": [entry.model_dump() for entry in skipped], "unread_since": time.time() if has_more else None}
     connection.execute(studies.update().where(this), values)
     if has_more:
-        jobs.schedule(connection, "ingestion", study_id, _quiet_at(connection, study_id, quiet_s))
+        due_at = _quiet_at(connection, study_id, quiet_s)
+        jobs.schedule(connection, "ingestion", study_id, due_at, priority.of_arrivals(seen.images))
 
 
 def add_case(connection: Connection, study_id: str) -> str:
@@ -130,6 +131,7 @@ def _add_images(
 ) -> None:
     """Of one study. A new study gets a case at once, so that it is listed from its first image on."""
     first, study_id, now = images[0], study_id_of(images[0]), time.time()
+    jobs.hasten(connection, "ingestion", study_id, priority.of_arrivals(images))
     known = connection.execute(studies.select().where(studies.c.id == study_id)).first()
     earlier = _still_unplaced(connection, known.unplaced, images) if known and known.unplaced else []
     values = {

@@ -1,14 +1,14 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Table, create_engine, event, exc, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 
-from shared.errors import UnavailableError
+from shared.errors import InputError, UnavailableError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 MIGRATION_LOCK = 0x52454144
@@ -48,20 +48,32 @@ class Database:
         """Bring the schema up to date. Services that start together take turns."""
         from alembic import command
         from alembic.config import Config
+        from alembic.util import CommandError
 
         with self.writing() as connection:
             if not self._is_sqlite:
                 connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
             config = Config(attributes={"connection": connection})
             config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            command.upgrade(config, "head")
+            try:
+                command.upgrade(config, "head")
+            except CommandError as error:
+                raise InputError(
+                    "A newer Readroom has upgraded this database. Run that version, or restore a backup."
+                ) from error
+
+    def drop_old_pages(self) -> None:
+        """SQLite's write-ahead log would keep deleted rows readable. PostgreSQL's vacuum sees to its own."""
+        if self._is_sqlite:
+            with suppress(exc.OperationalError), self._engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._engine.dispose()
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

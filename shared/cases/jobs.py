@@ -5,13 +5,16 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
-from sqlalchemy import ColumnElement, Connection, and_, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, or_, select
 
+from shared.cases import tables
 from shared.cases.database import Database, upsert
 from shared.cases.tables import jobs
 
 MAX_ATTEMPTS = 5
+NOT_PAUSED = jobs.c.stage.not_in(select(tables.stages.c.name).where(tables.stages.c.paused))
 
 
 class LeaseLostError(Exception):
@@ -35,22 +38,41 @@ class Job:
         return and_(jobs.c.stage == self.stage, jobs.c.subject == self.subject, jobs.c.lease == self.lease)
 
 
-def schedule(connection: Connection, stage: str, subject: str, due_at: float | None = None) -> None:
-    """Create the job or start it afresh, taking it from any worker that holds it."""
-    fresh = {"due_at": due_at or time.time(), "woken_at": None, "lease": None, "attempts": 0}
-    upsert(connection, jobs, {"stage": stage, "subject": subject}, fresh)
+def schedule(
+    connection: Connection, stage: str, subject: str, due_at: float | None = None, priority: int | None = None
+) -> None:
+    """Create the job or start it afresh, taking it from any worker that holds it. It keeps its priority, if any."""
+    due_at = due_at or time.time()
+    fresh = {"due_at": due_at, "queued_at": due_at, "woken_at": None, "lease": None, "attempts": 0}
+    ranked = {} if priority is None else {"priority": priority}
+    upsert(connection, jobs, {"stage": stage, "subject": subject}, fresh | ranked)
+
+
+def hasten(connection: Connection, stage: str, subject: str, priority: int) -> None:
+    later = jobs.update().where(jobs.c.stage == stage, jobs.c.subject == subject, jobs.c.priority > priority)
+    connection.execute(later.values(priority=priority))
+
+
+def count(connection: Connection, stage: str, what: Literal["done", "failed"]) -> None:
+    """Comes last in its transaction, since all of the stage's workers wait for this row."""
+    totals = tables.stages
+    connection.execute(totals.update().where(totals.c.name == stage).values({what: totals.c[what] + 1}))
 
 
 def claim(database: Database, stage: str, subject: str, lease_s: float) -> Job | None:
     """The attempt is counted before the work starts, so that a job that kills its worker still runs out of them."""
     now, lease = time.time(), uuid.uuid4().hex
+    this = and_(jobs.c.stage == stage, jobs.c.subject == subject, jobs.c.due_at <= now)
     with database.writing() as connection:
+        abandoned = connection.scalar(select(jobs.c.lease).where(this))
         attempts = connection.scalar(
             jobs.update()
-            .where(jobs.c.stage == stage, jobs.c.subject == subject, jobs.c.due_at <= now)
+            .where(this)
             .values(lease=lease, due_at=now + lease_s, woken_at=None, attempts=jobs.c.attempts + 1)
             .returning(jobs.c.attempts)
         )
+        if attempts and abandoned:
+            count(connection, stage, "failed")
     return None if attempts is None else Job(stage, subject, lease, attempts)
 
 
@@ -62,6 +84,8 @@ def renew(database: Database, job: Job, lease_s: float) -> None:
 def release(connection: Connection, job: Job, delay_s: float, *, refund: bool) -> None:
     later = {"lease": None, "due_at": time.time() + delay_s, "attempts": job.attempts - refund}
     connection.execute(jobs.update().where(job.row).values(later))
+    if not refund:
+        count(connection, job.stage, "failed")
 
 
 @contextmanager
@@ -71,6 +95,7 @@ def finishing(database: Database, job: Job) -> Iterator[Connection]:
         if not connection.execute(jobs.delete().where(job.row)).rowcount:
             raise LeaseLostError
         yield connection
+        count(connection, job.stage, "done")
 
 
 @dataclass(frozen=True)
@@ -82,11 +107,21 @@ class Waiting:
 
 def due(database: Database, stages: list[str], woken_before: float, limit: int = 200) -> list[Waiting]:
     """Jobs that nobody holds, and for which no message has been sent since `woken_before`."""
+    return _in_turn(database, stages, or_(jobs.c.woken_at.is_(None), jobs.c.woken_at < woken_before), limit)
+
+
+def next_woken(database: Database, stages: list[str]) -> Waiting | None:
+    """Each of these has had one message, so a worker that takes one of them per message leaves none behind."""
+    return next(iter(_in_turn(database, stages, jobs.c.woken_at.is_not(None), 1)), None)
+
+
+def _in_turn(database: Database, stages: list[str], condition: ColumnElement[bool], limit: int) -> list[Waiting]:
+    """Within a priority the later stage goes first, so that a case is finished before the next is begun."""
+    progress = case({stage: at for at, stage in enumerate(stages)}, value=jobs.c.stage)
     query = (
         select(jobs.c.stage, jobs.c.subject, jobs.c.woken_at)
-        .where(jobs.c.stage.in_(stages), jobs.c.due_at <= time.time())
-        .where(or_(jobs.c.woken_at.is_(None), jobs.c.woken_at < woken_before))
-        .order_by(jobs.c.due_at)
+        .where(jobs.c.stage.in_(stages), jobs.c.due_at <= time.time(), NOT_PAUSED, condition)
+        .order_by(jobs.c.priority, progress.desc(), jobs.c.queued_at)
         .limit(limit)
     )
     with database.reading() as connection:

@@ -13,7 +13,7 @@ from shared.cases.tables import cases, deliveries, jobs, revisions, studies
 from shared.records.base import Record
 from shared.records.report import Skipped
 
-FINISHED = ("done", "failed")
+FINISHED = ("done", "failed", "cancelled")
 SORTING_WAIT_S = 5  # how many cases a study holds is known only once ingestion has looked at it
 POLL_S = 0.05
 

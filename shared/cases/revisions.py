@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from shared.cases import jobs
+from shared.cases import jobs, priority
 from shared.cases.database import Database
 from shared.cases.tables import cases, revisions
 from shared.records.case import Case
@@ -20,9 +20,10 @@ TRANSITIONS = {
     "segmentation": {"clustering", "reporting", "superseded"},
     "clustering": {"classification", "reporting", "superseded"},
     "classification": {"reporting", "superseded"},
-    "reporting": {"done", "failed", "superseded", "reporting"},  # again, to report its own failure
+    "reporting": {"done", "failed", "cancelled", "superseded", "reporting"},  # again, to report its own failure
     "done": set(),
     "failed": set(),
+    "cancelled": set(),
     "superseded": set(),
 }
 
@@ -39,7 +40,8 @@ def files_of(database: Database, revision_id: str) -> list[str]:
 def start(connection: Connection, case: Case) -> None:
     """Make this the case's current revision, and send it on from ingestion."""
     row = {"id": case.revision_id, "case_id": case.id, "number": case.revision, "state": "ingestion"}
-    connection.execute(revisions.insert(), row | {"record": {}, "changed_at": time.time()})
+    row |= {"record": {}, "changed_at": time.time(), "priority": priority.of_selection(case.selection)}
+    connection.execute(revisions.insert(), row)
     connection.execute(cases.update().where(cases.c.id == case.id).values(revision=case.revision, retired=False))
     move(connection, case, stage_after("ingestion", case))
 
@@ -48,14 +50,15 @@ def move(connection: Connection, case: Case, state: str, **values: Any) -> None:
     allowed_from = [before for before, after in TRANSITIONS.items() if state in after]
     update = revisions.update().where(revisions.c.id == case.revision_id, revisions.c.state.in_(allowed_from))
     values |= {"state": state, "record": case.model_dump(mode="json"), "changed_at": time.time()}
-    if not connection.execute(update, values).rowcount:
+    its_priority = connection.scalar(update.returning(revisions.c.priority), values)
+    if its_priority is None:
         raise ValueError(f"Revision {case.revision_id} cannot move to {state}")
     if state in STAGES:
-        jobs.schedule(connection, state, case.revision_id)
+        jobs.schedule(connection, state, case.revision_id, priority=its_priority)
 
 
 def finish(connection: Connection, case: Case, report: Report, files: Iterable[str]) -> None:
-    state = "failed" if case.reason and case.reason.code == "failed" else "done"
+    state = case.reason.code if case.reason and case.reason.code in ("failed", "cancelled") else "done"
     move(connection, case, state, report=report.model_dump(mode="json"), files=sorted(files))
 
 

@@ -25,6 +25,7 @@ metadata = MetaData(
     }
 )
 Serial = BigInteger().with_variant(Integer, "sqlite")
+LAST_PRIORITY = "5"
 
 studies = Table(
     "studies",
@@ -79,6 +80,7 @@ revisions = Table(
     Column("report", JSON(none_as_null=True)),
     Column("files", JSON(none_as_null=True)),
     Column("changed_at", Double, nullable=False),
+    Column("priority", Integer, nullable=False, server_default=LAST_PRIORITY),
     Unique("case_id", "number"),
 )
 
@@ -139,5 +141,36 @@ jobs = Table(  # work that is not done yet
     Column("woken_at", Double),
     Column("lease", String),
     Column("attempts", Integer, nullable=False),
+    Column("priority", Integer, nullable=False, server_default=LAST_PRIORITY),
+    Column("queued_at", Double, nullable=False, server_default="0"),  # when it first came due
     Index(None, "stage", "due_at"),
+)
+
+stages = Table(
+    "stages",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("paused", Boolean, nullable=False),
+    Column("done", BigInteger, nullable=False),  # jobs
+    Column("failed", BigInteger, nullable=False),  # attempts
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("stage", String, primary_key=True),
+    Column("seen_at", Double, nullable=False),
+)
+
+queue_samples = Table(
+    "queue_samples",
+    metadata,
+    Column("at", Double, primary_key=True),
+    Column("stage", String, primary_key=True),
+    Column("depth", Integer, nullable=False),
+    Column("oldest_wait_s", Double, nullable=False),
+    Column("workers", Integer, nullable=False),
+    Column("done", BigInteger, nullable=False),  # as in `stages`
+    Column("failed", BigInteger, nullable=False),
 )

@@ -1,5 +1,6 @@
 """The object store: a folder, or any S3 server."""
 
+import math
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +14,11 @@ class ObjectStore(Protocol):
     def get(self, key: str) -> bytes:
         """Raises KeyError if there is no such object."""
 
-    def delete_under(self, prefix: str) -> None: ...
+    def folders_under(self, prefix: str) -> list[str]:
+        """The names one level down that may have objects under them."""
+
+    def delete_under(self, prefix: str, before: float = math.inf) -> None:
+        """The objects that were last written before that time."""
 
 
 def open_store(url: str) -> ObjectStore:

@@ -1,8 +1,9 @@
 """Objects as files."""
 
+import math
 import os
-import shutil
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from shared.errors import UnavailableError
@@ -38,8 +39,20 @@ class FolderStore:
         except OSError as error:
             raise UnavailableError(f"The store's folder cannot be read: {error.strerror}") from error
 
-    def delete_under(self, prefix: str) -> None:
-        shutil.rmtree(self._root / prefix, ignore_errors=True)
+    def folders_under(self, prefix: str) -> list[str]:
+        return [folder.name for folder in (self._root / prefix).glob("*/")]
+
+    def delete_under(self, prefix: str, before: float = math.inf) -> None:
+        try:
+            for folder, _, names in os.walk(self._root / prefix, topdown=False):
+                for path in (Path(folder, name) for name in names):
+                    with suppress(FileNotFoundError):
+                        if path.stat().st_mtime < before:
+                            path.unlink()
+                with suppress(OSError):  # something is left in it
+                    Path(folder).rmdir()
+        except OSError as error:
+            raise UnavailableError(f"The store's folder cannot be written: {error.strerror}") from error
 
 
 def _make_durable_folder(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """Objects on an S3 server. Only put, get, list and delete are used, which every such server has."""
 
 import io
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from urllib.parse import unquote, urlsplit
@@ -48,10 +49,16 @@ class S3Store:
                 response.close()
                 response.release_conn()
 
-    def delete_under(self, prefix: str) -> None:
+    def folders_under(self, prefix: str) -> list[str]:
+        with self._reaching():
+            entries = self._client.list_objects(bucket_name=self._bucket, prefix=f"{prefix}/")
+            return [str(entry.object_name).split("/")[-2] for entry in entries if entry.is_dir]
+
+    def delete_under(self, prefix: str, before: float = math.inf) -> None:
         with self._reaching():
             for entry in self._client.list_objects(bucket_name=self._bucket, prefix=f"{prefix}/", recursive=True):
-                self._client.remove_object(bucket_name=self._bucket, object_name=str(entry.object_name))
+                if entry.last_modified and entry.last_modified.timestamp() < before:
+                    self._client.remove_object(bucket_name=self._bucket, object_name=str(entry.object_name))
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

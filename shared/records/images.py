@@ -10,6 +10,7 @@ from shared.records.base import Record
 from shared.records.report import Reason, Skipped, Source
 
 MANUFACTURER = "Readroom"  # marks results, so that they are known if a PACS routes them back
+Urgency = Literal["urgent", "routine", "bulk"]  # in the order in which they are read
 
 
 class ImageHeader(Record):
@@ -29,6 +30,7 @@ class ImageHeader(Record):
     frame_of_reference_uid: str | None = None
     sop_class_uid: str = ""
     own_result: bool = False
+    urgency: Urgency = "routine"
     modality: str = ""
     image_type: list[str] = Field(default_factory=list)
     body_part: str = ""

@@ -1,10 +1,18 @@
 """What an expert says of a finding, and what is learnt from it."""
 
+import hashlib
 from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from shared.records.base import Record
+
+HELD_OUT_SHARE = 0.3
+
+
+def is_held_out(patient: str) -> bool:
+    """For good, so that no later model has learnt from the patients that it is compared on."""
+    return hashlib.sha256(patient.encode()).digest()[0] < 256 * HELD_OUT_SHARE
 
 
 class Point(Record):

@@ -1,18 +1,16 @@
 """From a site's marks to a candidate model, and its comparison with the one in use."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from shared.errors import InputError
 from shared.models.folder import Models
-from shared.records.marks import Comparison, Example, Lesson, Mark, ShippedExamples, Tally
+from shared.records.marks import Comparison, Example, Lesson, Mark, ShippedExamples, Tally, is_held_out
 
 FEWEST_MARKS = 12
 FEWEST_PATIENTS = 6  # to learn from
 FEWEST_HELD_OUT = 3
-HELD_OUT_SHARE = 0.3
 
 
 class Pupil(Protocol):
@@ -26,11 +24,6 @@ class Pupil(Protocol):
     def judge(self, model: bytes, examples: list[Example]) -> list[str | None]: ...
 
     def in_lines(self, model: bytes) -> list[str]: ...
-
-
-def is_held_out(patient: str) -> bool:
-    """For good, so that no later model has learnt from the patients that it is compared on."""
-    return hashlib.sha256(patient.encode()).digest()[0] < 256 * HELD_OUT_SHARE
 
 
 def learn(pupil: Pupil, marks: list[Mark], installed: Models, current: Models) -> tuple[bytes, Lesson]:

@@ -1,5 +1,6 @@
 """The object store as the web service sees it: a result that is made on demand seems to have been there all along."""
 
+import math
 from dataclasses import dataclass
 
 from services.cli.exams import coding_of
@@ -27,5 +28,8 @@ class StoreOfAllResults:
 
         return StoredResults(self.database, self.store, coding_of).file(revision_id, name)
 
-    def delete_under(self, prefix: str) -> None:
-        self.store.delete_under(prefix)
+    def folders_under(self, prefix: str) -> list[str]:
+        return self.store.folders_under(prefix)
+
+    def delete_under(self, prefix: str, before: float = math.inf) -> None:
+        self.store.delete_under(prefix, before)
