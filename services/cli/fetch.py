@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from services.cli.running.commands import Config, DataDir
+from services.cli.teaching.site import Site
 from shared.errors import InputError, UnavailableError
 
 
@@ -54,6 +55,8 @@ def fetch(
             failed = f"; the PACS could not send {study.failed} more" if study.failed else ""
             typer.echo(f"Fetched {study.received} objects of study {printable(study.study_uid)}{failed}.", err=as_json)
         cases = await_cases(database, of_studies([study.study_uid for study in studies]), wait)
+        for case in cases:
+            Site(settings, database).record("Fetch a study from the PACS, and read it", case.id)
     except UnavailableError as error:
         raise InputError(f"{error}.") from None
     if not cases:

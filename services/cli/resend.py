@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from services.cli.running.commands import Config, DataDir, SendTo
+from services.cli.teaching.site import Site
 from shared.errors import InputError, UnavailableError
 
 
@@ -33,6 +34,7 @@ def resend(
             raise InputError("There is no such case.")
         for destination, output in repeat_deliveries(database, settings, case_id, to):
             print(f"Queued for {destination}: {output}")
+        Site(settings, database).record("Send the current result again", case_id)
     except UnavailableError as error:
         raise InputError(f"{error}; `readroom doctor` says more.") from None
     finally:

@@ -19,6 +19,7 @@ from flask import Flask, abort, request
 from pydantic import BaseModel, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue, models_json_schema
 
+from shared.accounts.roles import Role
 from shared.records.report import NOTICE
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -28,6 +29,7 @@ Content = type[BaseModel] | Mapping[str, type[BaseModel] | dict[str, Any]]
 
 BYTES = {"type": "string", "format": "binary"}
 PROBLEM = "application/problem+json"
+SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
 PATH_PARAMETER = re.compile(r"<(?:(\w+):)?(\w+)>")
 
 
@@ -46,6 +48,12 @@ class Operation:
     query: type[BaseModel] | None = None
     body: Content | None = None
     public: bool = False  # needs no token
+    role: Role | None = None  # otherwise a viewer may read, and an operator may change
+    lists_patients: bool = False  # so it is audited, like every change and every request for one case
+    is_page: bool = False  # of the dashboard, and so not in the document
+
+    def role_for(self, method: str) -> Role:
+        return self.role or ("viewer" if method in SAFE_METHODS else "operator")
 
     def __call__(self, view: View) -> View:
         view.__dict__["operation"] = self
@@ -57,6 +65,10 @@ documented = Operation
 
 def operation_of(view: Callable[..., Any] | None) -> Operation | None:
     return getattr(view, "operation", None)
+
+
+def summary_of(view: Callable[..., Any]) -> str:
+    return (inspect.getdoc(view) or "").partition("\n")[0].rstrip(".")
 
 
 def read_query(model: type[Model]) -> Model:
@@ -107,19 +119,20 @@ def openapi_document(app: Flask) -> dict[str, Any]:
 
     for rule in app.url_map.iter_rules():
         view = app.view_functions[rule.endpoint]
-        if not (operation := operation_of(view)):
+        if not (operation := operation_of(view)) or operation.is_page:
             continue
-        summary, _, description = (inspect.getdoc(view) or "").partition("\n")
+        [method] = (rule.methods or set()) - {"HEAD", "OPTIONS"}
+        description = (inspect.getdoc(view) or "").partition("\n")[2]
         responses = {
             str(status): {"description": HTTPStatus(status).phrase, **media_types(content, "serialization")}
             for status, content in operation.replies.items()
         }
-        for status, meaning in sorted(_errors(operation, bool(rule.arguments)).items()):
+        for status, meaning in sorted(_errors(operation, method, bool(rule.arguments)).items()):
             responses[str(status)] = {"description": meaning, **media_types({PROBLEM: Problem}, "serialization")}
         entry = {
             "operationId": rule.endpoint.replace(".", "_"),
             "tags": [rule.endpoint.rpartition(".")[0] or "service"],
-            "summary": summary.rstrip("."),
+            "summary": summary_of(view),
             "description": description.strip(),
             "parameters": _parameters(rule.rule, operation.query),
             "responses": responses,
@@ -127,8 +140,7 @@ def openapi_document(app: Flask) -> dict[str, Any]:
         }
         if operation.body:
             entry["requestBody"] = {"required": True, **media_types(operation.body, "validation")}
-        for method in sorted((rule.methods or set()) - {"HEAD", "OPTIONS"}):
-            paths.setdefault(PATH_PARAMETER.sub(r"{\2}", rule.rule), {})[method.lower()] = entry
+        paths.setdefault(PATH_PARAMETER.sub(r"{\2}", rule.rule), {})[method.lower()] = entry
 
     references, definitions = models_json_schema(
         list(dict.fromkeys(key for key, _ in uses)),
@@ -153,10 +165,12 @@ def openapi_document(app: Flask) -> dict[str, Any]:
     }
 
 
-def _errors(operation: Operation, has_path_parameters: bool) -> dict[int, str]:
+def _errors(operation: Operation, method: str, has_path_parameters: bool) -> dict[int, str]:
+    role = operation.role_for(method)
     common = [
         (400, "The request is malformed.", operation.query or operation.body),
         (401, "The token is missing or wrong.", not operation.public),
+        (403, f"It needs the {role} role.", role != "viewer"),
         (404, "There is no such thing.", has_path_parameters),
         (413, "The request is past a limit on size.", operation.body),
         (415, "The body is of another media type.", operation.body),

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+from anyascii import anyascii
 from sqlalchemy import Connection, func, select
 
 from shared.cases import jobs, priority, tables
@@ -42,6 +43,11 @@ def study_id_of(image: ImageHeader) -> str:
 
 def study_id_for(study_uid: str) -> str:
     return _hashed(study_uid)
+
+
+def searchable(text: str) -> str:
+    """So that a search finds a name whatever its case and accents."""
+    return anyascii(text).replace("^", " ").replace(",", " ").lower()
 
 
 def _key(image: ImageHeader) -> str:
@@ -141,6 +147,10 @@ def _add_images(
         "unplaced": [*earlier, *(entry.model_dump() for entry in unplaced)] or None,
         "accession_number": first.accession_number[:LONGEST_KEY] or (known and known.accession_number),
     }
+    if not known or known.patient_id == (first.patient_id[:LONGEST_KEY] or None):  # never another patient's name
+        values["patient_name"] = first.patient_name[:LONGEST_KEY] or (known and known.patient_name)
+        terms = (values["patient_name"], first.patient_id, values["accession_number"])
+        values["search_text"] = " ".join(searchable(str(term))[:LONGEST_KEY] for term in terms if term)
     if known:
         connection.execute(studies.update().where(studies.c.id == study_id), values)
     else:

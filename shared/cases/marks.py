@@ -2,7 +2,7 @@
 
 import time
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
 from shared.cases.database import Database
 from shared.cases.tables import marks
@@ -20,6 +20,12 @@ def list_marks(database: Database, *where: ColumnElement[bool]) -> list[Mark]:
     query = select(marks.c.record).where(marks.c.withdrawn_at.is_(None), *where).order_by(marks.c.made_at)
     with database.reading() as connection:
         return [Mark.model_validate(record) for record in connection.scalars(query)]
+
+
+def count_marks(database: Database, exam: str) -> int:
+    query = select(func.count()).where(marks.c.exam == exam, marks.c.withdrawn_at.is_(None))
+    with database.reading() as connection:
+        return connection.scalar(query) or 0
 
 
 def withdraw_mark(database: Database, mark_id: str) -> bool:

@@ -7,20 +7,21 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from shared.cases import jobs, priority
-from shared.cases.database import Database
-from shared.cases.tables import cases, revisions
+from shared.cases.database import Database, upsert
+from shared.cases.tables import cases, outcomes, revisions
 from shared.records.case import Case
 from shared.records.report import Report
 from shared.stages import STAGES, stage_after
 
-# A state that is named after a stage means waiting for it, or in it.
+# A state that is named after a stage means waiting for it, or in it. A revision goes back to preprocessing when its
+# records are lost, and from reporting to reporting to report its own failure.
 TRANSITIONS = {
     "ingestion": {"preprocessing", "reporting"},
     "preprocessing": {"segmentation", "reporting", "superseded"},
-    "segmentation": {"clustering", "reporting", "superseded"},
-    "clustering": {"classification", "reporting", "superseded"},
-    "classification": {"reporting", "superseded"},
-    "reporting": {"done", "failed", "cancelled", "superseded", "reporting"},  # again, to report its own failure
+    "segmentation": {"clustering", "reporting", "superseded", "preprocessing"},
+    "clustering": {"classification", "reporting", "superseded", "preprocessing"},
+    "classification": {"reporting", "superseded", "preprocessing"},
+    "reporting": {"done", "failed", "cancelled", "superseded", "preprocessing", "reporting"},
     "done": set(),
     "failed": set(),
     "cancelled": set(),
@@ -60,6 +61,10 @@ def move(connection: Connection, case: Case, state: str, **values: Any) -> None:
 def finish(connection: Connection, case: Case, report: Report, files: Iterable[str]) -> None:
     state = case.reason.code if case.reason and case.reason.code in ("failed", "cancelled") else "done"
     move(connection, case, state, report=report.model_dump(mode="json"), files=sorted(files))
+    current = (cases.c.id == case.id) & (cases.c.revision == case.revision)
+    if received_at := connection.scalar(select(cases.c.created_at).where(current)):
+        row = {"received_at": received_at, "exam": report.exam, "outcome": report.outcome}
+        upsert(connection, outcomes, {"case_id": case.id}, row)
 
 
 def load(database: Database, revision_id: str) -> tuple[Case, bool]:

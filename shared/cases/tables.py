@@ -39,6 +39,9 @@ studies = Table(
     Column("patient_id", String, index=True),
     Column("unread_since", Double),  # when the first image came that ingestion has not seen
     Column("unplaced", JSON(none_as_null=True)),  # damaged files that came with it, and may be its slices
+    Column("patient_name", String),
+    Column("search_text", String),  # the name, the patient ID and the accession number, in small ASCII letters
+    Index(None, "search_text", "id"),  # a search reads all of this, and nothing of the table
 )
 
 images = Table(
@@ -173,4 +176,64 @@ queue_samples = Table(
     Column("workers", Integer, nullable=False),
     Column("done", BigInteger, nullable=False),  # as in `stages`
     Column("failed", BigInteger, nullable=False),
+)
+
+outcomes = Table(  # each case's latest. It holds no patient data, and outlives the case for the site's figures.
+    "outcomes",
+    metadata,
+    Column("case_id", String, primary_key=True),
+    Column("received_at", Double, nullable=False),
+    Column("exam", String),
+    Column("outcome", String, nullable=False),
+    Index(None, "exam", "received_at", "outcome"),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("id", String, primary_key=True),  # a hash of the name, in any case of letters
+    Column("name", String, nullable=False),
+    Column("role", String, nullable=False),
+    Column("password_hash", String, nullable=False),
+    Column("made_at", Double, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", String, primary_key=True),
+    Column("user_id", ForeignKey("users.id"), nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", String, primary_key=True),  # as for a user
+    Column("name", String, nullable=False),
+    Column("role", String, nullable=False),
+    Column("digest", String, nullable=False, unique=True),
+    Column("made_at", Double, nullable=False),
+)
+
+sign_in_attempts = Table(
+    "sign_in_attempts",
+    metadata,
+    Column("id", String, primary_key=True),
+    Column("user_id", String, nullable=False),  # of the name that was typed, which may be nobody's
+    Column("address", String, nullable=False),
+    Column("at", Double, nullable=False),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("who", String, nullable=False, index=True),
+    Column("via", String, nullable=False),
+    Column("action", String, nullable=False),
+    Column("subject", String, nullable=False, index=True),
+    Column("result", String, nullable=False),
+    Column("address", String, nullable=False),
 )

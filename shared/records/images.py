@@ -21,6 +21,7 @@ class ImageHeader(Record):
     format: Literal["dicom", "nifti", "picture"]
     damage: str | None = None  # why the pixels cannot be read, though the header can
     patient_id: str = ""
+    patient_name: str = ""
     accession_number: str = ""
     encoding: str | None = None  # of its text, where the site says that this sender names the wrong one
     age_years: float | None = None

@@ -42,12 +42,12 @@ def examine(**options: Any) -> Iterator[Check]:
 
 def _settings(settings: Settings) -> Iterator[Check]:
     yield Check("ok", "Settings", f"Readroom answers as {settings.ae_title}@{settings.host}:{settings.dicom_port}")
-    if settings.host in ("127.0.0.1", "::1", "localhost"):
+    if settings.on_loopback:
         remedy = 'For a PACS on another machine, set `host = "0.0.0.0"` and `allowed_callers`.'
         yield Check("note", "Settings", "only this machine can connect", remedy)
     elif not settings.allowed_callers:
         remedy = "List the senders in `allowed_callers`, each as AE_TITLE@HOST."
-        yield Check("note", "Settings", "anyone on the network may send images", remedy)
+        yield Check("FAULT", "Settings", "off loopback, the listener does not start without an allow-list", remedy)
     if not settings.all_destinations:
         remedy = "Give `--send-to AE_TITLE@HOST:PORT`, or add `[[destinations]]` to the settings file."
         yield Check("note", "Settings", "there is no destination, so results stay in Readroom", remedy)

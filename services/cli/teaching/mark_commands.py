@@ -87,8 +87,10 @@ def withdraw(mark_id: Annotated[str, typer.Argument(metavar="ID")], data_dir: Da
     """Take a mark back."""
     from shared.cases.marks import withdraw_mark
 
-    if not withdraw_mark(open_site(data_dir).database, mark_id):
+    site = open_site(data_dir)
+    if not withdraw_mark(site.database, mark_id):
         raise InputError(f"There is no mark {mark_id}.")
+    site.record("Withdraw a mark", mark_id)
     print(f"Withdrew mark {mark_id}.")
 
 
@@ -105,6 +107,7 @@ def _mark(data_dir: Path | None, case_id: str, **fields: Any) -> None:
         raise InputError("; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())) from None
     site = open_site(data_dir)
     mark = make_mark(site.database, open_store(site.settings.store), site.settings.models, case_id, request)
+    site.record("Mark a case", case_id, mark.by)
     print(f"Stored mark {mark.id}.")
     if not all(example.offered for example in mark.examples):
         print("The network saw nothing there, so no rule can learn to find it. It counts as a miss in comparisons.")

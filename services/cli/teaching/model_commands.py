@@ -19,15 +19,11 @@ commands = typer.Typer(help="Promote or roll back what `readroom learn` made.", 
 
 def learn(exam: Exam = "head_ct", data_dir: DataDir = None) -> None:
     """Induce a new model from the marks, show what changed, and compare it with the one in use."""
-    from services.classification.teaching import lessons
-    from services.cli.teaching.marking import pupil_of
-    from shared.cases import learnt_models, tables
-    from shared.cases.marks import list_marks
+    from services.cli.teaching.teacher import SiteTeacher
 
-    site, pupil = open_site(data_dir), pupil_of(exam)
-    installed, marks = site.settings.models, list_marks(site.database, tables.marks.c.exam == exam)
-    content, lesson = lessons.learn(pupil, marks, installed, learnt_models.in_use(site.database, installed))
-    version = learnt_models.add_candidate(site.database, pupil.FILE, installed, content, lesson)
+    site = open_site(data_dir)
+    version, lesson = SiteTeacher(site.database, site.settings.models).learn(exam)
+    site.record("Learn a model from the marks", version)
     print(f"Model {version}, from {lesson.marks} marks, against model {lesson.replaces}, which is in use:\n")
     _show(lesson)
     if lesson.loses_sensitivity:
@@ -84,6 +80,7 @@ def promote(version: str, by: By, data_dir: DataDir = None) -> None:
 
     site = open_site(data_dir)
     learnt_models.promote(site.database, site.settings.models, version, _person(by))
+    site.record("Put a learnt model to use", version, _person(by))
     print(f"Model {version} is in use.")
 
 
@@ -95,6 +92,7 @@ def rollback(by: By, exam: Exam = "head_ct", data_dir: DataDir = None) -> None:
 
     site, file = open_site(data_dir), pupil_of(exam).FILE
     learnt_models.roll_back(site.database, site.settings.models, file, _person(by))
+    site.record("Undo the latest promotion of a model", exam, _person(by))
     print(f"Model {learnt_models.in_use(site.database, site.settings.models).version_of(file)} is in use.")
 
 

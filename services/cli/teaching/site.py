@@ -1,5 +1,7 @@
-"""A running or stopped installation, as the teaching commands reach it."""
+"""A running or stopped installation, as commands reach it."""
 
+import getpass
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -21,14 +23,27 @@ class Site:
     settings: "Settings"
     database: "Database"
 
+    def record(self, action: str, subject: str, by: str | None = None) -> None:
+        """For the audit trail. Commands need no sign-in, so the name is the given one, or that of the account."""
+        from shared.accounts import audit
 
-def open_site(data_dir: Path | None) -> Site:
+        audit.record(self.database, audit.Deed(who=by or _account(), via="command", action=action, subject=subject))
+
+
+def _account() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+def open_site(data_dir: Path | None, config: Path | None = None) -> Site:
     from shared.cases.database import Database
     from shared.logs import silence_image_libraries
     from shared.settings import load_settings
 
     silence_image_libraries()
-    settings = load_settings(data_dir=data_dir)
+    settings = load_settings(config=config, data_dir=data_dir)
     if not settings.database_url and not (settings.data_dir / "readroom.db").exists():
         raise InputError(f"{settings.data_dir} holds no Readroom data: give the --data-dir that `serve` uses.")
     return Site(settings, Database(settings.database))
