@@ -2,8 +2,10 @@
 
 import logging
 import sys
+import threading
 import traceback
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import structlog
@@ -19,10 +21,21 @@ def configure_logging() -> None:
             structlog.processors.TimeStamper(fmt="iso"),
             structlog.processors.JSONRenderer(),
         ],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: _Lines(sys.stderr),
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_LibraryHandler()])
+    threading.excepthook = lambda hook: log.error("thread failed", **fault(hook.exc_value or hook.exc_type()))
     silence_image_libraries()
+
+
+class _Lines(structlog.WriteLogger):
+    """The log may be on the disk that is full, and must not stop the work that will outlast that."""
+
+    def msg(self, message: str) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    info = warning = error = msg
 
 
 class _LibraryHandler(logging.Handler):

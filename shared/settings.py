@@ -87,6 +87,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     http_port: int = Field(8080, ge=1, le=65535)
     dicom_port: int = Field(11112, ge=1, le=65535)
+    probe_port: int | None = Field(None, ge=1, le=65535)
     ae_title: str = Field("READROOM", pattern=f"^{AE_TITLE}$")
     api_token: SecretStr | None = None
     https_cert_file: FilePath | None = None
@@ -113,6 +114,7 @@ class Settings(BaseSettings):
     quiet_s: float = Field(1.0, ge=0)
     hold_s: float = Field(30.0, ge=0)
     lease_s: float = Field(12.0, gt=0)
+    keep_days: float | None = Field(None, ge=1)
 
     @classmethod
     def settings_customise_sources(cls, settings_cls: type[BaseSettings], *others: Any, **sources: Any) -> Any:

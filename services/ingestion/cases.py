@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select
 from services.ingestion.study import Selector, plan
 from shared.cases import arrivals, jobs, revisions, tables
 from shared.cases.database import Database
+from shared.logs import log
 from shared.records.case import Case
 from shared.records.images import Selection
 from shared.records.report import Reason
@@ -24,8 +25,11 @@ def ingest(settings: Settings, database: Database, selectors: Iterable[Selector]
         selections = plan(seen.images, selectors, settings.series, seen.unplaced)
     with jobs.finishing(database, job) as connection:
         arrivals.record_sorted(connection, job.subject, seen, selections[0].skipped, settings.quiet_s)
-        for case in _changed_cases(connection, job.subject, selections):
+        changed = _changed_cases(connection, job.subject, selections)
+        for case in changed:
             revisions.start(connection, case.timed("ingestion", started))
+    for case in changed:
+        log.info("case started", case=case.id, revision=case.revision)
 
 
 def _changed_cases(connection: Connection, study_id: str, selections: list[Selection]) -> list[Case]:

@@ -4,6 +4,7 @@ import socket
 import socketserver
 import ssl
 import threading
+import time
 from typing import Any
 
 from pydicom import uid
@@ -25,6 +26,7 @@ from shared.settings import Settings
 MOST_ASSOCIATIONS = 64
 GREETING_S = 10  # for a new connection to ask for an association
 IDLE_S = 60
+DRAIN_S = 10
 UNKNOWN_CALLER = (1, 1, 3)  # permanent, by the service user: calling AE title not recognised
 
 
@@ -48,6 +50,14 @@ class Listener(ThreadedAssociationServer):
             request.close()
         else:
             super().finish_request(connection, client_address)
+
+    def drain(self) -> None:
+        """Take no more associations, and give the open ones time to end."""
+        socketserver.BaseServer.shutdown(self)
+        self.socket.close()
+        deadline = time.monotonic() + DRAIN_S
+        for association in self.active_associations:
+            association.join(max(0.0, deadline - time.monotonic()))
 
     def shutdown(self) -> None:
         socketserver.BaseServer.shutdown(self)

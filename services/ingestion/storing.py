@@ -14,6 +14,7 @@ from shared.intake.headers import identify
 from shared.logs import fault, log
 
 SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+HIGH = 1  # a request's priority
 
 
 @dataclass
@@ -30,7 +31,8 @@ class Receiver:
         try:
             data = event.encoded_dataset()
             name = printable(str(event.file_meta.MediaStorageSOPInstanceUID))
-            self.transfer.add(identify(name, data, self.encodings.get(sender)), data)
+            image = identify(name, data, self.encodings.get(sender))
+            self.transfer.add(image.replace(urgency="urgent") if event.request.Priority == HIGH else image, data)
         except (InputError, UnavailableError) as error:
             log.warning("image refused", sender=sender, cause=str(error))
             return _failure(CANNOT_UNDERSTAND if isinstance(error, InputError) else OUT_OF_RESOURCES, str(error))

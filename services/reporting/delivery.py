@@ -1,8 +1,10 @@
 """Sending what is due to one destination, for as long as it takes."""
 
+import math
 import time
 from typing import Any
 
+import structlog
 from sqlalchemy import exists, select
 
 from services.reporting.on_demand import StoredResults
@@ -39,6 +41,10 @@ class Courier:
             last = delivery_id
             run_job(self._database, STAGE, delivery_id, self._deliver, self._settings.lease_s)
 
+    def stop(self) -> None:
+        """After the delivery in hand."""
+        self._resume_at = math.inf
+
     def _next(self) -> str | None:
         queued, picture = tables.jobs, deliveries.alias()
         picture_untried = exists().where(
@@ -69,6 +75,7 @@ class Courier:
                 .select_from(deliveries.join(revisions).join(cases).join(studies))
                 .where(deliveries.c.id == job.subject)
             ).one()
+            structlog.contextvars.bind_contextvars(case=delivery.case_id)
             needless, wait_s = is_needless(connection, delivery), hold_s(connection, delivery, self._settings.hold_s)
         if needless or (delivery.output == ALERT) == isinstance(self._to, Archive):  # its name may have changed hands
             self._conclude(job, "withdrawn")
@@ -81,7 +88,7 @@ class Courier:
             self._attempt(job, delivery)
 
     def _attempt(self, job: jobs.Job, delivery: Any) -> None:
-        about = {"case": delivery.case_id, "destination": self._to.name, "output": delivery.output}
+        about = {"destination": self._to.name, "output": delivery.output}
         try:
             self._send(delivery)
         except NotTakenError as error:

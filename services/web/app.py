@@ -11,6 +11,7 @@ from werkzeug.exceptions import HTTPException
 from services.web.cases_api import cases_api
 from services.web.dicomweb import dicomweb_api
 from services.web.docs_page import docs_blueprint
+from services.web.metrics_api import metrics_api
 from services.web.openapi import PROBLEM, documented, operation_of
 from services.web.results_api import results_api
 from shared.cases.database import Database
@@ -54,6 +55,7 @@ def create_app(settings: Settings, database: Database, store: ObjectStore) -> Fl
     app.register_blueprint(cases_api(database, store))
     app.register_blueprint(results_api(settings, database, store))
     app.register_blueprint(dicomweb_api(database, store, settings.quiet_s))
+    app.register_blueprint(metrics_api(settings, database))
     app.register_blueprint(docs_blueprint(app))
     app.register_error_handler(Exception, _as_problem)
     return app

@@ -18,6 +18,7 @@ from shared.cases.revisions import files_of, result_key
 from shared.errors import InputError
 from shared.intake.files import File, Intake, explain
 from shared.objects import ObjectStore
+from shared.records.images import Urgency
 from shared.records.report import OWN_RESULT, Outcome, Report, Skipped
 from shared.stages import STAGES
 
@@ -60,6 +61,10 @@ class Waiting(BaseModel):
         return min(self.wait, LONGEST_WAIT_S)
 
 
+class Uploading(Waiting):
+    urgency: Urgency | None = Field(None, description="Overrules what the images' tags and dates say.")
+
+
 class Search(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt filter must not pass everything
 
@@ -100,7 +105,7 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
 
     @api.post("")
     @documented(
-        query=Waiting,
+        query=Uploading,
         body={"multipart/form-data": UPLOAD},
         replies={200: Uploaded},
         errors={422: "The upload holds no readable image."},
@@ -111,14 +116,14 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         DICOM files, zips, NIfTI, and PNG, JPEG or TIFF radiographs. Uploading the same images again gives the same
         cases and starts nothing, so a request that broke off can simply be repeated.
         """
-        wait_s = read_query(Waiting).seconds
+        query = read_query(Uploading)
         how = "Send one or more files as multipart/form-data, in the field `file`."
         if request.mimetype != "multipart/form-data":
             abort(415 if request.mimetype else 400, how)
         with request_parts() as parts:
             files = [part.file for part in parts if part.field == "file"] or abort(400, how)
-            study_ids, skipped = _take_in(database, store, files)
-        cases = await_cases(database, tables.cases.c.study_id.in_(study_ids), wait_s)
+            study_ids, skipped = _take_in(database, store, files, query.urgency)
+        cases = await_cases(database, tables.cases.c.study_id.in_(study_ids), query.seconds)
         return {
             "cases": [case.model_dump(mode="json") for case in cases],
             "skipped": [entry.model_dump() for entry in skipped],
@@ -168,10 +173,12 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
     return api
 
 
-def _take_in(database: Database, store: ObjectStore, files: list[File]) -> tuple[list[str], list[Skipped]]:
+def _take_in(
+    database: Database, store: ObjectStore, files: list[File], urgency: Urgency | None
+) -> tuple[list[str], list[Skipped]]:
     """Nothing is stored until every file has been looked at. Returns the studies' ids, and what was left out."""
     intake = Intake()
-    found = [(image, file) for image, file, _ in intake.images(files)]
+    found = [(image.replace(urgency=urgency or image.urgency), file) for image, file, _ in intake.images(files)]
     if too_large := [entry for entry in intake.skipped if entry.reason.code == "too_large"]:
         abort(413, explain(too_large))
     skipped = [

@@ -1,4 +1,4 @@
-"""Work as rows with leases. A queue message only says "look at this row", so it may be lost or repeated."""
+"""Work as rows with leases. A queue message only says "there is work", so it may be lost or repeated."""
 
 import time
 import uuid
@@ -110,9 +110,9 @@ def due(database: Database, stages: list[str], woken_before: float, limit: int =
     return _in_turn(database, stages, or_(jobs.c.woken_at.is_(None), jobs.c.woken_at < woken_before), limit)
 
 
-def next_woken(database: Database, stages: list[str]) -> Waiting | None:
+def next_woken(database: Database, stages: list[str]) -> list[Waiting]:
     """Each of these has had one message, so a worker that takes one of them per message leaves none behind."""
-    return next(iter(_in_turn(database, stages, jobs.c.woken_at.is_not(None), 1)), None)
+    return _in_turn(database, stages, jobs.c.woken_at.is_not(None), 16)
 
 
 def _in_turn(database: Database, stages: list[str], condition: ColumnElement[bool], limit: int) -> list[Waiting]:

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -19,10 +20,12 @@ from shared.errors import DamagedDicomError, InputError, TooLargeError
 from shared.imaging.dicom import frame_value, read_dataset
 from shared.imaging.limits import MAX_FRAMES
 from shared.imaging.nifti import is_nifti, open_nifti
-from shared.records.images import MANUFACTURER, ImageHeader
+from shared.records.images import MANUFACTURER, ImageHeader, Urgency
 
 Value = TypeVar("Value")
 PICTURE_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|RIFF....WEBP", re.DOTALL)
+PRIORITY_TAGS = ("RequestedProcedurePriority", "ReportingPriority", "StudyPriorityID")
+RECENT_DAYS = 2
 
 
 class IndexFileError(InputError):
@@ -115,7 +118,18 @@ def _identity(dataset: Dataset) -> dict[str, Any]:
         "instance_uid": _text(dataset, "SOPInstanceUID") or None,
         "frame_of_reference_uid": _text(dataset, "FrameOfReferenceUID") or None,
         "own_result": _text(dataset, "Manufacturer") == MANUFACTURER,
+        "urgency": _urgency(dataset),
     }
+
+
+def _urgency(dataset: Dataset) -> Urgency:
+    """The date comes first: a study from an archive still says that it was urgent once."""
+    days_old = _optional(lambda: (datetime.now(UTC).date() - DA(dataset.StudyDate)).days)
+    if days_old is not None and days_old > RECENT_DAYS:
+        return "bulk"
+    orders = [dataset, *(_optional(lambda: list(dataset.RequestAttributesSequence)) or [])]
+    asked = {_text(order, keyword).upper() for order in orders for keyword in PRIORITY_TAGS}
+    return "urgent" if asked & {"STAT", "HIGH"} else "routine"
 
 
 def _age_years(dataset: Dataset) -> float:

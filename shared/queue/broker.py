@@ -1,4 +1,4 @@
-"""Celery: one queue and one task per service. A message is an id, and nothing else."""
+"""Celery: one queue per service. A message says that there is a job to take, and holds nothing else."""
 
 import time
 from contextlib import suppress
@@ -12,10 +12,7 @@ from shared.settings import Settings
 
 LOST_AFTER_S = 3.0  # when the queue is empty
 OVERDUE_AFTER_S = 600.0  # when it is not
-
-
-def task_name(stage: str) -> str:
-    return f"readroom.{stage}"
+WAKE, PING = "readroom.wake", "readroom.ping"
 
 
 def celery_app(settings: Settings) -> Celery:
@@ -62,4 +59,4 @@ class Dispatcher:
     def _wake(self, waiting: list[jobs.Waiting]) -> None:
         for job in waiting:
             if jobs.mark_woken(self._database, job):
-                self._app.send_task(task_name(job.stage), (job.subject,), queue=job.stage)
+                self._app.send_task(WAKE, queue=job.stage)

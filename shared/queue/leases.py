@@ -19,13 +19,15 @@ LONGEST_JOB_S = 600
 OUTAGE_PAUSE_S = 2.0
 
 
-def run_job(database: Database, stage: str, subject: str, handler: Handler, lease_s: float) -> None:
+def run_job(database: Database, stage: str, subject: str, handler: Handler, lease_s: float) -> bool:
+    """False if the job could not be claimed."""
     job = None
     with suppress(UnavailableError):  # the sweeper will send it again
         job = jobs.claim(database, stage, subject, lease_s)
     if job is None:
-        return
-    with structlog.contextvars.bound_contextvars(stage=stage, subject=subject), _renewing(database, job, lease_s):
+        return False
+    structlog.contextvars.bind_contextvars(stage=stage, subject=subject)  # a handler adds the case's id
+    with _renewing(database, job, lease_s):
         try:
             handler(job)
         except jobs.LeaseLostError:
@@ -36,6 +38,8 @@ def run_job(database: Database, stage: str, subject: str, handler: Handler, leas
         except Exception as error:
             log.error("attempt failed", attempt=job.attempts, **fault(error))
             _release(database, job, min(0.25 * job.attempts**2, 60), refund=False)
+    structlog.contextvars.clear_contextvars()
+    return True
 
 
 def _release(database: Database, job: jobs.Job, delay_s: float, *, refund: bool) -> None:

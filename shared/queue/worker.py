@@ -1,7 +1,7 @@
 """A worker process: Celery consuming its services' queues, one job at a time, with the sweeper beside it."""
 
-import threading
-import time
+import os
+import uuid
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,65 +10,91 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 
+from shared.cases import deliveries, jobs, queues
 from shared.cases.database import Database
 from shared.errors import UnavailableError
-from shared.logs import fault, log
-from shared.queue.broker import Dispatcher, celery_app, task_name
+from shared.logs import log
+from shared.queue.broker import PING, WAKE, Dispatcher, celery_app
 from shared.queue.leases import Handler, run_job
+from shared.queue.loops import Loops
 from shared.settings import Settings
 from shared.stages import STAGES
 
 SWEEP_S = 0.05
-PAUSE_AFTER_FAULT_S = 2.0
+BEAT_S = 4.0
+MOST_UNANSWERED = 4
 
 
-def consume(settings: Settings, database: Database, handlers: dict[str, Handler], ready: Callable[[], None]) -> None:
-    """Blocks until the process is told to stop, and finishes the job in hand first."""
-    app = celery_app(settings)
-    dispatcher = Dispatcher(app, database, list(STAGES))
+class Worker:
+    """`ready` is called every few seconds, for as long as messages really reach the worker."""
 
-    def work(stage: str, subject: str) -> None:
-        run_job(database, stage, subject, handlers[stage], settings.lease_s)
-        with suppress(UnavailableError, OperationalError):  # the sweeper will
-            dispatcher.wake_new()
+    def __init__(
+        self, settings: Settings, database: Database, handlers: dict[str, Handler], ready: Callable[[], None]
+    ) -> None:
+        self._settings, self._database, self._handlers, self._ready = settings, database, handlers, ready
+        self._app, self._id, self._loops = celery_app(settings), f"worker-{uuid.uuid4().hex}", Loops()
+        self._dispatcher = Dispatcher(self._app, database, list(STAGES))
+        self._busy, self._unanswered = False, 0
 
-    def begin(**_: object) -> None:
+    def consume(self) -> None:
+        """Blocks until the process is told to stop, and finishes the job in hand first."""
+        self._app.task(name=WAKE, shared=False, lazy=False)(lambda: self._work())
+        self._app.task(name=PING, shared=False, lazy=False)(lambda: self._hear())
+        signals.worker_ready.connect(lambda **_: self._begin(), weak=False)
+        signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery from configuring it
+        warnings.filterwarnings("ignore", category=SecurityWarning)  # about root and pickle; messages are JSON
+        try:
+            self._app.Worker(
+                queues=[*self._handlers, self._id],
+                pool="solo",
+                concurrency=1,
+                quiet=True,
+                without_gossip=True,
+                without_mingle=True,
+                without_heartbeat=True,
+            ).start()
+        finally:
+            self._loops.finish()
+            with suppress(UnavailableError):
+                queues.check_out(self._database, self._id)
+
+    def _begin(self) -> None:
         # One service's sweeper must be quick, to notice that a study has gone quiet; the others only back it up.
-        repeat(dispatcher.wake_new, SWEEP_S if "ingestion" in handlers else 1.0)
-        repeat(dispatcher.wake_lost, 1.0)
-        ready()
+        self._loops.repeat(self._dispatcher.wake_new, SWEEP_S if "ingestion" in self._handlers else 1.0)
+        self._loops.repeat(self._dispatcher.wake_lost, 1.0)
+        self._loops.repeat(self._beat, BEAT_S)
+        self._ready()
 
-    for stage in handlers:
-        app.task(name=task_name(stage), shared=False, lazy=False)(_task(work, stage))
-    signals.worker_ready.connect(begin, weak=False)
-    signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery from configuring it
-    warnings.filterwarnings("ignore", category=SecurityWarning)  # about root, whose risk is pickle; messages are JSON
-    app.Worker(
-        queues=list(handlers),
-        pool="solo",
-        concurrency=1,
-        quiet=True,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    ).start()
+    def _work(self) -> None:
+        """The database says whose turn it is, so no message has to overtake another."""
+        self._busy = True
+        try:
+            with suppress(UnavailableError, OperationalError):  # the sweeper will see to it
+                for job in jobs.next_woken(self._database, list(self._handlers)):
+                    handler = self._handlers[job.stage]
+                    if run_job(self._database, job.stage, job.subject, handler, self._settings.lease_s):
+                        break
+                self._dispatcher.wake_new()
+        finally:
+            self._busy, self._unanswered = False, 0
 
+    def _hear(self) -> None:
+        self._unanswered = 0
 
-def _task(work: Callable[[str, str], None], stage: str) -> Callable[[str], None]:
-    def task(subject: str) -> None:
-        work(stage, subject)
-
-    return task
-
-
-def repeat(action: Callable[[], None], every_s: float) -> None:
-    def loop() -> None:
-        while True:
+    def _beat(self) -> None:
+        """Celery can reconnect to a restarted Redis and yet consume nothing, so an idle worker writes to itself."""
+        if self._unanswered >= MOST_UNANSWERED and not self._busy:
+            log.error("worker takes no messages, so it is ended")
+            os._exit(1)  # the supervisor starts another
+        is_consuming = self._busy or not self._unanswered
+        if not self._busy:
+            self._unanswered += 1
             try:
-                action()
-            except Exception as error:  # a store or the broker is down; the loop must outlive that
-                log.warning("sweep failed", error=fault(error)["error"])
-                time.sleep(PAUSE_AFTER_FAULT_S)
-            time.sleep(every_s)
-
-    threading.Thread(target=loop, daemon=True).start()
+                self._app.send_task(PING, queue=self._id)
+            except Exception:
+                self._unanswered = min(self._unanswered, 1)  # a broker that is down is not this worker's fault
+                raise
+        if is_consuming:
+            delivers = [deliveries.STAGE] if "reporting" in self._handlers else []
+            queues.check_in(self._database, self._id, [*self._handlers, *delivers])
+            self._ready()

@@ -17,6 +17,7 @@ class Case(Record):
     selection: Selection
     reason: Reason | None = None  # once set, the case goes straight to reporting
     other_exam: bool = False
+    restarted: bool = False  # its stages' records were lost once, so it began again
     timings: dict[str, float] = Field(default_factory=dict)
 
     @property

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import get_type_hints
 
+import structlog
+
 from services.cli.exams import MODULES, coding_of, stage_module, stage_modules
 from shared.cases import deliveries, jobs, revisions
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
+from shared.cases.deletion import clear_if_deleted
 from shared.cases.learnt_models import in_use
 from shared.destinations import Archive
 from shared.logs import log
@@ -41,12 +44,24 @@ class Stages:
 
     def _work(self, job: jobs.Job) -> None:
         case, current = revisions.load(self.database, job.subject)
+        structlog.contextvars.bind_contextvars(case=case.id)
+        try:
+            self._advance(job, case, current)
+        except (jobs.LeaseLostError, KeyError) as error:
+            clear_if_deleted(self.database, self.store, job.subject)
+            if case.restarted or f"work/{case.revision_id}/" not in str(error):
+                raise
+            # A restored backup can name records that were cleared while it was being made.
+            self._move(job, case.replace(restarted=True), "preprocessing")
+
+    def _advance(self, job: jobs.Job, case: Case, current: bool) -> None:
         given = (case.selection, originals_in(self.store), in_use(self.database, self.settings.models))
         shelf = StoredShelf(self.store, f"work/{case.revision_id}", *given)
         if not current:
             self._move(job, case, "superseded")
             shelf.clear()
         elif job.exhausted and not case.reason:
+            log.error("case failed, having run out of attempts")
             self._move(job, case.failed(job.stage), "reporting")
         elif job.stage == "reporting":
             self._report(job, case, shelf)
@@ -69,7 +84,7 @@ class Stages:
             revisions.move(connection, case, state)
             if verdict and coding and coding.urgent:
                 deliveries.request_alert(connection, self.settings, case, verdict)
-        log.info("stage done", case=case.id, seconds=case.timings.get(job.stage), next=state)
+        log.info("stage done", seconds=case.timings.get(job.stage), next=state)
 
     def _report(self, job: jobs.Job, case: Case, shelf: StoredShelf) -> None:
         from services.reporting.on_demand import possible_files
@@ -87,4 +102,4 @@ class Stages:
         with jobs.finishing(self.database, job) as connection:
             revisions.finish(connection, case, result.report, files)
             deliveries.request_results(connection, self.settings, case, result.report.outcome, files)
-        log.info("case reported", case=case.id, revision=case.revision)
+        log.info("case reported", revision=case.revision)

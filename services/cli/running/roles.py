@@ -1,4 +1,4 @@
-"""What each process of a live system does. Each calls `ready` once it is taking work."""
+"""What each process of a live system does. Each calls `ready` every few seconds while it is taking work."""
 
 import signal
 import threading
@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING
 
 from shared.cases.database import Database
 from shared.objects import open_store
+from shared.queue.loops import Loops
 from shared.settings import Settings
 
 if TYPE_CHECKING:
     from flask import Flask
 
 Ready = Callable[[], None]
+CHECK_S = 4.0
+EXPIRY_CHECK_S = 3600.0
 
 
 def listener(settings: Settings, ready: Ready) -> None:
@@ -22,16 +25,23 @@ def listener(settings: Settings, ready: Ready) -> None:
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     server = start_listener(settings, Database(settings.database), open_store(settings.store))
-    ready()
+    _watch_stores(settings, ready)
     stopping.wait()
+    server.drain()
     server.shutdown()
 
 
 def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
     from services.cli.running.handlers import Stages
-    from shared.queue.worker import consume, repeat
+    from shared.queue.worker import Worker
 
     database, store = Database(settings.database), open_store(settings.store)
+    handlers = {stage: Stages(settings, database, store).handler(stage) for stage in stages}
+    loops, its_couriers = Loops(), []
+    if "ingestion" in stages and (keep_days := settings.keep_days):
+        from services.cli.running.retention import expire
+
+        Loops().repeat(lambda: expire(database, store, keep_days), EXPIRY_CHECK_S)  # safe to break off at any point
     if "reporting" in stages:
         from services.cli.exams import coding_of
         from services.reporting.delivery import couriers
@@ -39,15 +49,33 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
         from services.reporting.on_demand import StoredResults
 
         secondary_capture.warm_up()
-        for courier in couriers(settings, StoredResults(database, store, coding_of)):
-            repeat(courier.send_due, courier.every_s)
-    consume(settings, database, {stage: Stages(settings, database, store).handler(stage) for stage in stages}, ready)
+        its_couriers = couriers(settings, StoredResults(database, store, coding_of))
+        for courier in its_couriers:
+            loops.repeat(courier.send_due, courier.every_s)
+    try:
+        Worker(settings, database, handlers, ready).consume()
+    finally:
+        for courier in its_couriers:
+            courier.stop()
+        loops.finish()
 
 
 def web(settings: Settings, ready: Ready) -> None:
     from services.web.server import serve_http
 
-    serve_http(web_app(settings), settings, ready)
+    serve_http(web_app(settings), settings, lambda: _watch_stores(settings, ready))
+
+
+def _watch_stores(settings: Settings, ready: Ready) -> None:
+    """A front door is ready while it could keep what comes in."""
+    database, store = Database(settings.database), open_store(settings.store)
+
+    def reach_stores() -> None:
+        with database.reading():
+            store.folders_under("probe")
+        ready()
+
+    Loops().repeat(reach_stores, CHECK_S)
 
 
 def web_app(settings: Settings) -> "Flask":

@@ -1,5 +1,6 @@
 """Keeps each role running in a process of its own, so that a crash in a decoder or a model takes nothing else down."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -10,13 +11,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
+from services.cli.running.probe import serve_readiness
 from shared.errors import InputError
-from shared.logs import configure_logging, log
+from shared.logs import configure_logging, fault, log
 from shared.settings import Settings
 
 Role = Callable[[Settings, Callable[[], None]], None]
 GRACE_S = 20.0
 RESTART_PAUSE_S = 0.5
+READY_FOR_S = 12.0  # after a role last said that it was
 
 
 class Child:
@@ -25,6 +28,7 @@ class Child:
         self.start()
 
     def start(self) -> None:
+        self._ready_until = -math.inf
         context = multiprocessing.get_context("spawn")  # ONNX Runtime and database connections do not survive a fork
         self._news, theirs = context.Pipe(duplex=False)
         self.process = context.Process(target=_live, args=(self._role, self._settings, theirs), name=self.name)
@@ -35,9 +39,22 @@ class Child:
         try:
             complaint = self._news.recv()
         except EOFError:
-            complaint = f"The {self.name} process ended while starting."
+            complaint = f"The {self.name} process ended while starting; the log says where."
         if complaint:
             raise InputError(complaint)
+        self._ready_until = time.monotonic() + READY_FOR_S
+
+    def listen(self) -> None:
+        with suppress(EOFError):
+            while self._news.poll():
+                if complaint := self._news.recv():
+                    log.error("process cannot start", role=self.name, cause=complaint)
+                else:
+                    self._ready_until = time.monotonic() + READY_FOR_S
+
+    @property
+    def is_ready(self) -> bool:
+        return time.monotonic() < self._ready_until
 
 
 def _live(role: Role, settings: Settings, news: Connection) -> None:
@@ -60,11 +77,19 @@ def _live(role: Role, settings: Settings, news: Connection) -> None:
     except InputError as error:
         tell(str(error))
         sys.exit(1)
+    except Exception as error:
+        log.error("process failed", **fault(error))
+        sys.exit(1)
 
 
 def supervise(waves: list[dict[str, Role]], settings: Settings, announce: Callable[[], None]) -> None:
     """Start each wave of roles once the one before is ready. Returns after SIGTERM or Ctrl-C."""
     children: list[Child] = []
+    serving = threading.Event()
+    if settings.probe_port:
+        serve_readiness(
+            settings.host, settings.probe_port, lambda: serving.is_set() and all(child.is_ready for child in children)
+        )
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         for wave in waves:
@@ -72,10 +97,12 @@ def supervise(waves: list[dict[str, Role]], settings: Settings, announce: Callab
                 children.append(Child(name, role, settings))
             for child in children[-len(wave) :]:
                 child.wait_until_ready()
+        serving.set()
         announce()
         while True:
             wait([child.process.sentinel for child in children], timeout=1)
             for child in children:
+                child.listen()
                 if not child.process.is_alive():
                     log.error("process ended, and is started again", role=child.name, exit_code=child.process.exitcode)
                     _kill_group(child)
@@ -84,6 +111,7 @@ def supervise(waves: list[dict[str, Role]], settings: Settings, announce: Callab
     except KeyboardInterrupt:
         pass
     finally:
+        serving.clear()
         _stop(children)
 
 

@@ -1,0 +1,68 @@
+"""Metrics for Prometheus. They come from the database, so any web process gives those of the whole installation."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+from flask import Blueprint, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from services.web.openapi import documented
+from shared.cases.database import Database
+from shared.cases.status import Status, status
+from shared.records.report import Outcome
+from shared.settings import Settings
+
+BY_STAGE = (
+    (GaugeMetricFamily, "queue_depth", "depth", "Jobs that wait."),
+    (GaugeMetricFamily, "queue_running", "running", "Jobs that a worker holds."),
+    (GaugeMetricFamily, "queue_oldest_wait_seconds", "oldest_wait_s", "How long the oldest job has waited."),
+    (GaugeMetricFamily, "queue_paused", "paused", "Whether an operator has paused the stage."),
+    (GaugeMetricFamily, "workers", "workers", "Workers that are taking work."),
+    (CounterMetricFamily, "jobs_done", "done", "Jobs that were finished."),
+    (CounterMetricFamily, "attempts_failed", "failed", "Attempts that failed, or whose worker died."),
+)
+
+
+@dataclass
+class Figures(Collector):
+    now: Status
+
+    def collect(self) -> Iterator[Metric]:
+        for kind, name, field, meaning in BY_STAGE:
+            family = kind(f"readroom_{name}", meaning, labels=["stage"])
+            for queue in self.now.queues:
+                family.add_metric([queue.stage], getattr(queue, field))
+            yield family
+        outcomes = GaugeMetricFamily("readroom_recent_cases", "Cases reported in the last day.", labels=["outcome"])
+        for outcome in get_args(Outcome):
+            outcomes.add_metric([outcome], self.now.outcomes.get(outcome, 0))
+        yield outcomes
+        undelivered = GaugeMetricFamily(
+            "readroom_undelivered", "Objects and alerts that a destination lacks.", labels=["destination", "state"]
+        )
+        for entry in self.now.undelivered:
+            undelivered.add_metric([entry.destination, entry.state], entry.count)
+        yield undelivered
+        for name, value, meaning in (
+            ("failed_cases", self.now.failed_cases, "Cases that failed and have not been retried."),
+            ("last_image_timestamp_seconds", self.now.last_image_at, "When the last image came."),
+            ("disk_free_bytes", self.now.disk_free_bytes, "Free space where the store is a folder."),
+            ("disk_size_bytes", self.now.disk_bytes, "The size of that disk."),
+        ):
+            if value is not None:
+                yield GaugeMetricFamily(f"readroom_{name}", meaning, value)
+
+
+def metrics_api(settings: Settings, database: Database) -> Blueprint:
+    api = Blueprint("metrics", __name__)
+
+    @api.get("/metrics")
+    @documented(replies={200: {"text/plain": {"type": "string"}}})
+    def metrics() -> Response:
+        """Get the queues' and deliveries' figures, in Prometheus's text format."""
+        return Response(generate_latest(Figures(status(database, settings))), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    return api

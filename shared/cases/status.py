@@ -1,0 +1,63 @@
+"""The state of a whole installation in figures, with no patient data."""
+
+import shutil
+import time
+from pathlib import Path
+
+from sqlalchemy import func, select
+
+from shared.cases.database import Database
+from shared.cases.queues import Queue, queues
+from shared.cases.tables import cases, deliveries, revisions, studies
+from shared.records.base import Record
+from shared.settings import Settings
+
+DAY_S = 86_400
+
+
+class Undelivered(Record):
+    destination: str
+    state: str
+    count: int
+    last_error: str | None
+
+
+class Status(Record):
+    queues: list[Queue]
+    outcomes: dict[str, int]  # of the current reports that were made in the last day
+    failed_cases: int
+    undelivered: list[Undelivered]
+    last_image_at: float | None
+    disk_free_bytes: int | None  # where the store is a folder
+    disk_bytes: int | None
+
+
+def status(database: Database, settings: Settings) -> Status:
+    current = revisions.join(cases, (cases.c.id == revisions.c.case_id) & (cases.c.revision == revisions.c.number))
+    outcome = revisions.c.report["outcome"].as_string().label("outcome")
+    lately = revisions.c.report.is_not(None) & (revisions.c.changed_at > time.time() - DAY_S)
+    outcomes = select(outcome, func.count()).select_from(current).where(~cases.c.retired, lately).group_by(outcome)
+    failed = select(func.count()).select_from(current).where(~cases.c.retired, revisions.c.state == "failed")
+    undelivered = (
+        select(*deliveries.c["destination", "state"], func.count(), func.max(deliveries.c.last_error))
+        .select_from(deliveries.join(revisions).join(cases))
+        .where(deliveries.c.state.in_(("waiting", "failed", "refused")))
+        .where((deliveries.c.state == "waiting") | (cases.c.revision == revisions.c.number))
+        .group_by(*deliveries.c["destination", "state"])
+    )
+    folder = Path(settings.store.removeprefix("file://"))
+    disk = shutil.disk_usage(folder) if folder.is_dir() else None
+    its_queues = queues(database)
+    with database.reading() as connection:
+        return Status(
+            queues=its_queues,
+            outcomes={name: count for name, count in connection.execute(outcomes)},
+            failed_cases=connection.scalar(failed) or 0,
+            undelivered=[
+                Undelivered(destination=to, state=state, count=count, last_error=error)
+                for to, state, count, error in connection.execute(undelivered)
+            ],
+            last_image_at=connection.scalar(select(func.max(studies.c.last_image_at))),
+            disk_free_bytes=disk.free if disk else None,
+            disk_bytes=disk.total if disk else None,
+        )
