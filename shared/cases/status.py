@@ -51,7 +51,7 @@ def status(database: Database, settings: Settings) -> Status:
     with database.reading() as connection:
         return Status(
             queues=its_queues,
-            outcomes={name: count for name, count in connection.execute(outcomes)},
+            outcomes=dict(connection.execute(outcomes).all()),
             failed_cases=connection.scalar(failed) or 0,
             undelivered=[
                 Undelivered(destination=to, state=state, count=count, last_error=error)

@@ -38,8 +38,15 @@ class Worker:
 
     def consume(self) -> None:
         """Blocks until the process is told to stop, and finishes the job in hand first."""
-        self._app.task(name=WAKE, shared=False, lazy=False)(lambda: self._work())
-        self._app.task(name=PING, shared=False, lazy=False)(lambda: self._hear())
+
+        def wake() -> None:
+            self._work()
+
+        def ping() -> None:
+            self._unanswered = 0
+
+        for name, task in ((WAKE, wake), (PING, ping)):
+            self._app.task(name=name, shared=False, lazy=False)(task)
         signals.worker_ready.connect(lambda **_: self._begin(), weak=False)
         signals.setup_logging.connect(lambda **_: None, weak=False)  # any receiver keeps Celery from configuring it
         warnings.filterwarnings("ignore", category=SecurityWarning)  # about root and pickle; messages are JSON
@@ -77,9 +84,6 @@ class Worker:
                 self._dispatcher.wake_new()
         finally:
             self._busy, self._unanswered = False, 0
-
-    def _hear(self) -> None:
-        self._unanswered = 0
 
     def _beat(self) -> None:
         """Celery can reconnect to a restarted Redis and yet consume nothing, so an idle worker writes to itself."""
