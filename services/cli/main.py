@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from services.cli import classifier, regions
+from services.cli import accounts, classifier, regions
 from services.cli.analysis.command import analyze
 from services.cli.demo import demo
 from services.cli.doctor.command import doctor
@@ -44,6 +44,9 @@ app.command()(run)
 app.command()(fetch)
 app.command()(doctor)
 app.command()(resend)
+app.add_typer(accounts.users, name="users")
+app.add_typer(accounts.tokens, name="tokens")
+app.command()(accounts.audit)
 app.command()(demo)
 app.command()(evaluate)
 app.add_typer(mark_commands.commands, name="mark")

@@ -1,50 +1,55 @@
-"""The Flask application: who may call it, and how it answers when something is wrong."""
+"""The Flask application: its parts, and what every answer has."""
 
-import hmac
-import os
-import secrets
-from http import HTTPStatus
+from flask import Flask, Response, request
+from werkzeug.middleware.proxy_fix import ProxyFix
 
-from flask import Flask, Response, jsonify, request
-from werkzeug.exceptions import HTTPException
-
+from services.web.access import Guard, current_operation
+from services.web.audit_api import audit_api
 from services.web.cases_api import cases_api
+from services.web.dashboard.frame import error_page, frame
+from services.web.dashboard.oversight import oversight_pages
+from services.web.dashboard.reading import reading_pages
+from services.web.dashboard.sign_in import sign_in_pages
 from services.web.dicomweb import dicomweb_api
 from services.web.docs_page import docs_blueprint
 from services.web.metrics_api import metrics_api
-from services.web.openapi import PROBLEM, documented, operation_of
+from services.web.models_api import Teacher, models_api
+from services.web.openapi import documented
+from services.web.operating_api import operating_api
+from services.web.problems import as_problem
 from services.web.results_api import results_api
 from shared.cases.database import Database
-from shared.errors import InputError, UnavailableError
-from shared.logs import fault, log
 from shared.objects import ObjectStore
 from shared.settings import Settings
 
 MAX_REQUEST_BYTES = 1024**2  # a route that takes files raises it
+CONTENT_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
 
 
-def create_app(settings: Settings, database: Database, store: ObjectStore) -> Flask:
+def create_app(settings: Settings, database: Database, store: ObjectStore, teacher: Teacher) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
     app.json.sort_keys = False  # type: ignore[attr-defined]
-    token = _api_token(settings).encode()
-
-    @app.before_request
-    def authenticate() -> Response | None:
-        scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
-        operation = operation_of(app.view_functions.get(request.endpoint or ""))
-        is_public = "docs" in request.blueprints or (operation and operation.public)
-        if is_public or (scheme.lower() == "bearer" and hmac.compare_digest(offered.strip().encode("latin-1"), token)):
-            return None
-        response = problem(401, "Send the API token as `Authorization: Bearer TOKEN`.")
-        response.headers["WWW-Authenticate"] = "Bearer"
-        return response
+    if settings.behind_proxy:
+        app.wsgi_app = ProxyFix(app.wsgi_app)  # type: ignore[method-assign]
+    guard = Guard(app, settings, database)
 
     @app.after_request
     def keep_private(response: Response) -> Response:
-        response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+        response.headers.update(PRIVATE)
+        response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
         return response
+
+    @app.errorhandler(Exception)
+    def explain(error: Exception) -> Response:
+        operation = current_operation(app)
+        is_page = operation.is_page if operation else request.accept_mimetypes.best == "text/html"
+        return error_page(as_problem(error)) if is_page else as_problem(error)
 
     @app.get("/healthz")
     @documented(replies={200: {"application/json": {"type": "object"}}}, public=True)
@@ -52,42 +57,19 @@ def create_app(settings: Settings, database: Database, store: ObjectStore) -> Fl
         """Whether the service is up."""
         return {"status": "ok"}
 
-    app.register_blueprint(cases_api(database, store))
-    app.register_blueprint(results_api(settings, database, store))
-    app.register_blueprint(dicomweb_api(database, store, settings.quiet_s))
-    app.register_blueprint(metrics_api(settings, database))
-    app.register_blueprint(docs_blueprint(app))
-    app.register_error_handler(Exception, _as_problem)
+    for blueprint in (
+        cases_api(database, store),
+        results_api(settings, database, store),
+        dicomweb_api(database, store, settings.quiet_s),
+        metrics_api(settings, database),
+        operating_api(database, store),
+        models_api(database, settings.models, teacher),
+        audit_api(database),
+        docs_blueprint(app),
+        frame(app, guard),
+        sign_in_pages(guard),
+        reading_pages(settings, database, teacher),
+        oversight_pages(settings, database, teacher),
+    ):
+        app.register_blueprint(blueprint)
     return app
-
-
-def problem(status: int, detail: str) -> Response:
-    response = jsonify(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    response.status_code, response.mimetype = status, PROBLEM
-    return response
-
-
-def _as_problem(error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        response = problem(error.code or 500, error.description or "")
-        response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
-        return response
-    if isinstance(error, InputError):
-        return problem(422, str(error))
-    if isinstance(error, UnavailableError):
-        response = problem(503, f"{error}. Try again shortly.")
-        response.headers["Retry-After"] = "5"
-        return response
-    log.error("request failed", endpoint=request.endpoint, **fault(error))
-    return problem(500, "An internal error; the service's log says where.")
-
-
-def _api_token(settings: Settings) -> str:
-    if settings.api_token:
-        return settings.api_token.get_secret_value().strip()
-    path = settings.data_dir / "api-token"
-    if not path.exists() or not path.read_text().strip():
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(secrets.token_urlsafe(32) + "\n")
-    return path.read_text().strip()

@@ -9,6 +9,7 @@ from flask import Blueprint, Response, abort, request
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 from sqlalchemy import ColumnElement
 
+from services.web.access import acted_on
 from services.web.multipart import request_parts
 from services.web.openapi import BYTES, documented, read_query
 from shared.cases import arrivals, tables
@@ -100,6 +101,11 @@ class Revision(BaseModel):
     revision: Count | None = Field(None, description="An earlier revision, instead of the current one.")
 
 
+def find_case(database: Database, case_id: str) -> CaseView:
+    found = list_cases(database, tables.cases.c.id == case_id) if case_id.isalnum() else []
+    return found[0] if found else abort(404, "There is no such case.")
+
+
 def cases_api(database: Database, store: ObjectStore) -> Blueprint:
     api = Blueprint("cases", __name__, url_prefix="/api/v1/cases")
 
@@ -124,13 +130,14 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
             files = [part.file for part in parts if part.field == "file"] or abort(400, how)
             study_ids, skipped = _take_in(database, store, files, query.urgency)
         cases = await_cases(database, tables.cases.c.study_id.in_(study_ids), query.seconds)
+        acted_on(*(case.id for case in cases))
         return {
             "cases": [case.model_dump(mode="json") for case in cases],
             "skipped": [entry.model_dump() for entry in skipped],
         }
 
     @api.get("")
-    @documented(query=Search, replies={200: Page})
+    @documented(query=Search, replies={200: Page}, lists_patients=True)
     def index() -> dict[str, Any]:
         """List cases, newest first.
 
@@ -148,21 +155,17 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
             "next": f"{request.path}?{further}" if offset < total else None,
         }
 
-    def find(case_id: str) -> CaseView:
-        found = list_cases(database, tables.cases.c.id == case_id) if case_id.isalnum() else []
-        return found[0] if found else abort(404, "There is no such case.")
-
     @api.get("/<case_id>")
     @documented(replies={200: Case})
     def one(case_id: str) -> dict[str, Any]:
         """Get a case."""
-        return find(case_id).model_dump(mode="json")
+        return find_case(database, case_id).model_dump(mode="json")
 
     @api.get("/<case_id>/files/<name>")
     @documented(query=Revision, replies={200: {"*/*": {}}})
     def file(case_id: str, name: str) -> Response:
         """Get one of the files that a case lists."""
-        number, case = read_query(Revision).revision, find(case_id)
+        number, case = read_query(Revision).revision, find_case(database, case_id)
         revision_id = f"{case.id}-{(case.report or {}).get('revision') if number is None else number}"
         if name not in files_of(database, revision_id):
             abort(404, "The case has no such file.")

@@ -10,9 +10,12 @@ from typing import Any
 from flask import Blueprint, Response, abort, request
 from pydicom import Dataset
 
+from services.web.access import acted_on
 from services.web.multipart import request_parts
 from services.web.openapi import BYTES, documented
+from shared.cases import tables
 from shared.cases.database import Database
+from shared.cases.listing import list_cases
 from shared.cases.transfers import Transfer
 from shared.errors import InputError
 from shared.imaging.limits import MAX_FILE_BYTES
@@ -81,6 +84,7 @@ def _store(transfer: Transfer, study_uid: str | None) -> Response:
             entries = [_store_one(transfer, file, study_uid) for file in files]
         finally:
             transfer.end()
+    acted_on(*(case.id for case in list_cases(transfer.database, tables.cases.c.study_id.in_(transfer.study_ids))))
     stored = [entry for entry in entries if "FailureReason" not in entry]
     failed = [entry for entry in entries if "FailureReason" in entry]
     receipt = Dataset()

@@ -6,11 +6,12 @@ from typing import Any
 from flask import Blueprint, abort
 from pydantic import BaseModel, RootModel
 
+from services.web.access import acted_on
 from services.web.cases_api import Case, Waiting
 from services.web.openapi import documented, read_body, read_query
+from services.web.problems import as_conflict
 from shared.cases.database import Database
 from shared.cases.listing import await_cases, of_studies
-from shared.errors import InputError
 from shared.records.fetching import FetchedStudy, StudyQuery
 
 
@@ -39,13 +40,12 @@ def fetch_api(database: Database, fetch: Callable[[StudyQuery], list[FetchedStud
         The answer comes once the PACS has sent the images. Fetching a study again is harmless.
         """
         wait_s, query = read_query(Waiting).seconds, read_body(FetchRequest).root
-        try:
+        with as_conflict():
             studies = fetch(query)
-        except InputError as error:
-            abort(409, str(error))
         if not studies:
             abort(404, "The PACS has no such study.")
         cases = await_cases(database, of_studies([study.study_uid for study in studies]), wait_s)
+        acted_on(*(case.id for case in cases))
         return {
             "cases": [case.model_dump(mode="json") for case in cases],
             "studies": [study.model_dump() for study in studies],

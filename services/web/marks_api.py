@@ -6,10 +6,11 @@ from typing import Any
 from flask import Blueprint, abort
 from pydantic import BaseModel
 
+from services.web.access import actor
+from services.web.cases_api import find_case
 from services.web.openapi import documented, read_body
 from shared.cases import tables
 from shared.cases.database import Database
-from shared.cases.listing import list_cases
 from shared.cases.marks import list_marks, withdraw_mark
 from shared.records.marks import Mark, MarkRequest
 
@@ -21,25 +22,26 @@ class Marks(BaseModel):
 def marks_api(database: Database, make_mark: Callable[[str, MarkRequest], Mark]) -> Blueprint:
     api = Blueprint("marks", __name__, url_prefix="/api/v1")
 
-    def known(case_id: str) -> str:
-        if not (case_id.isalnum() and list_cases(database, tables.cases.c.id == case_id)):
-            abort(404, "There is no such case.")
-        return case_id
-
     @api.post("/cases/<case_id>/marks")
     @documented(body=MarkRequest, replies={201: Mark}, errors={422: "The mark does not fit the case."})
     def add(case_id: str) -> tuple[dict[str, Any], int]:
-        """Confirm, reject or relabel a finding, or mark a missed lesion by a point.
+        """Mark a case.
+
+        Confirm, reject or relabel a finding, or mark a missed lesion by a point. For someone who is signed in, `by`
+        is replaced with their name.
 
         A missed lesion takes a few seconds, since the case is read again to grow and describe its region.
         """
-        return make_mark(known(case_id), read_body(MarkRequest)).model_dump(), 201
+        case, mark = find_case(database, case_id), read_body(MarkRequest)
+        signed = mark.replace(by=actor().name) if actor().via == "dashboard" else mark
+        return make_mark(case.id, signed).model_dump(), 201
 
     @api.get("/cases/<case_id>/marks")
     @documented(replies={200: Marks})
     def index(case_id: str) -> dict[str, Any]:
         """List a case's marks, oldest first."""
-        return Marks(marks=list_marks(database, tables.marks.c.case_id == known(case_id))).model_dump()
+        case = find_case(database, case_id)
+        return Marks(marks=list_marks(database, tables.marks.c.case_id == case.id)).model_dump()
 
     @api.delete("/marks/<mark_id>")
     @documented(replies={204: None})

@@ -5,13 +5,13 @@ from typing import Any
 from flask import Blueprint, Response, abort
 from pydantic import BaseModel, Field
 
+from services.web.cases_api import find_case
 from services.web.openapi import documented, read_query
-from shared.cases import tables
+from services.web.problems import as_conflict
 from shared.cases.database import Database
 from shared.cases.deliveries import repeat_deliveries
-from shared.cases.listing import CaseView, Delivery, list_cases
+from shared.cases.listing import Delivery
 from shared.cases.revisions import result_key
-from shared.errors import InputError
 from shared.objects import ObjectStore
 from shared.settings import Settings
 
@@ -29,15 +29,11 @@ class Deliveries(BaseModel):
 def results_api(settings: Settings, database: Database, store: ObjectStore) -> Blueprint:
     api = Blueprint("results", __name__, url_prefix="/api/v1/cases")
 
-    def find(case_id: str) -> CaseView:
-        found = list_cases(database, tables.cases.c.id == case_id) if case_id.isalnum() else []
-        return found[0] if found else abort(404, "There is no such case.")
-
     @api.get("/<case_id>/fhir")
     @documented(replies={200: {FHIR_JSON: {"type": "object"}}}, errors={409: "The case has no report yet."})
     def fhir(case_id: str) -> Response:
         """The report as a FHIR R4 DiagnosticReport, which contains its Patient and Observations."""
-        report = find(case_id).report or abort(409, "The case has no report yet.")
+        report = find_case(database, case_id).report or abort(409, "The case has no report yet.")
         return Response(store.get(result_key(f"{case_id}-{report['revision']}", "fhir.json")), mimetype=FHIR_JSON)
 
     @api.post("/<case_id>/deliveries")
@@ -47,11 +43,9 @@ def results_api(settings: Settings, database: Database, store: ObjectStore) -> B
 
         The images are not read again, and the objects keep their UIDs. The answer lists the case's deliveries.
         """
-        case, to = find(case_id), read_query(Repeat).to
-        try:
+        case, to = find_case(database, case_id), read_query(Repeat).to
+        with as_conflict():
             repeat_deliveries(database, settings, case.id, to)
-        except InputError as error:
-            abort(409, str(error))
-        return Deliveries(deliveries=find(case_id).deliveries).model_dump(), 202
+        return Deliveries(deliveries=find_case(database, case_id).deliveries).model_dump(), 202
 
     return api

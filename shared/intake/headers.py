@@ -111,6 +111,7 @@ def _damage(dataset: Dataset, sop_class: str) -> str | None:
 def _identity(dataset: Dataset) -> dict[str, Any]:
     return {
         "patient_id": _text(dataset, "PatientID"),
+        "patient_name": _text(dataset, "PatientName"),
         "accession_number": _text(dataset, "AccessionNumber"),
         "age_years": _optional(lambda: _age_years(dataset)),
         "study_uid": _text(dataset, "StudyInstanceUID"),

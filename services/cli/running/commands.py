@@ -97,6 +97,7 @@ def _start(waves: "list[dict[str, Role]]", settings: "Settings") -> None:
         if "web" in names:
             token = "READROOM_API_TOKEN" if settings.api_token else settings.data_dir / "api-token"
             url = f"http{'s' * settings.speaks_https}://{settings.host}:{settings.http_port}"
+            lines.append(f"  Browser  {url}")
             lines.append(f"  HTTP     {url}/api/v1/cases (token in {token})")
         lines += [
             f"  Results  {name}" + " (silent mode: nothing is sent)" * settings.silent

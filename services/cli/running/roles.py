@@ -80,16 +80,20 @@ def _watch_stores(settings: Settings, ready: Ready) -> None:
 
 def web_app(settings: Settings) -> "Flask":
     from services.cli.running.results import StoreOfAllResults
+    from services.cli.running.viewing import Viewer
     from services.cli.segmenting.uploads import describe_methods, segment_upload
     from services.cli.teaching.marking import make_mark
+    from services.cli.teaching.teacher import SiteTeacher
     from services.ingestion.fetching import fetch
     from services.web.app import create_app
     from services.web.fetch_api import fetch_api
+    from services.web.images_api import images_api
     from services.web.marks_api import marks_api
     from services.web.segment_api import segment_blueprint
 
     database, store = Database(settings.database), open_store(settings.store)
-    app = create_app(settings, database, StoreOfAllResults(database, store))
+    app = create_app(settings, database, StoreOfAllResults(database, store), SiteTeacher(database, settings.models))
+    app.register_blueprint(images_api(database, Viewer(database, store, settings.models)))
     app.register_blueprint(marks_api(database, partial(make_mark, database, store, settings.models)))
     app.register_blueprint(segment_blueprint(segment_upload, describe_methods))
     app.register_blueprint(fetch_api(database, partial(fetch, settings, database, store)))

@@ -1,0 +1,153 @@
+"""Who is calling, whether they may, and the record of it. A route is closed unless it says that it is public."""
+
+import hmac
+import os
+import threading
+import time
+from dataclasses import dataclass, field
+
+from flask import Flask, Response, abort, g, request
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
+
+from services.web.openapi import SAFE_METHODS, Operation, operation_of, summary_of
+from shared.accounts import audit, tokens
+from shared.accounts.roles import Actor
+from shared.cases.database import Database
+from shared.errors import UnavailableError
+from shared.logs import log
+from shared.settings import Settings
+
+SITE = Actor("site token", "admin", "token")
+REPEATED_VIEW_S = 300  # live pages and callers that poll would bury everything else
+
+
+def actor() -> Actor:
+    caller: Actor = g.actor
+    return caller
+
+
+def acted_on(*subjects: str) -> None:
+    """For the audit trail, where the path does not name what a request acts on. Never patient data."""
+    g.subjects = subjects
+
+
+def current_operation(app: Flask) -> Operation | None:
+    return operation_of(app.view_functions.get(request.endpoint or ""))
+
+
+@dataclass
+class Guard:
+    app: Flask
+    settings: Settings
+    database: Database
+    _viewed: dict[audit.Deed, float] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def __post_init__(self) -> None:
+        self._site_token = _site_token(self.settings).encode()
+        self.is_secure = self.settings.speaks_https or self.settings.behind_proxy
+        # Browsers share cookies between the ports of a host.
+        self._cookie = f"{'__Host-' * self.is_secure}readroom-{self.settings.http_port}"
+        self.app.before_request(self._admit)
+        self.app.after_request(self._record)
+
+    def is_site_token(self, offered: str) -> bool:
+        return hmac.compare_digest(offered.strip().encode(errors="replace"), self._site_token)
+
+    @property
+    def secret(self) -> str:
+        """The browser's cookie. Before a sign-in it names no session, and only anchors the form's CSRF token."""
+        secret: str = g.setdefault("secret", request.cookies.get(self._cookie) or tokens.new_secret())
+        return secret
+
+    @property
+    def csrf_token(self) -> str:
+        return tokens.digest_of(f"csrf {self.secret}")
+
+    def set_cookie(self, response: Response, secret: str) -> Response:
+        response.set_cookie(self._cookie, secret, secure=self.is_secure, httponly=True, samesite="Lax")
+        return response
+
+    def _admit(self) -> None:
+        operation = current_operation(self.app)
+        is_form = bool(operation and operation.is_page)
+        if "docs" in request.blueprints or (operation and operation.public):
+            return self._check_csrf(is_form) if is_form else None
+        g.actor = self._identify()
+        if g.actor is None:
+            how = "Send the API token as `Authorization: Bearer TOKEN`, or sign in."
+            raise Unauthorized(how, www_authenticate=WWWAuthenticate("Bearer"))
+        if request.routing_exception:
+            return None
+        needed = operation.role_for(request.method) if operation else "admin"
+        if not actor().may(needed):
+            abort(403, f"This needs the {needed} role, and yours is {actor().role}.")
+        return self._check_csrf(is_form) if actor().via == "dashboard" else None
+
+    def _identify(self) -> Actor | None:
+        scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            return SITE if self.is_site_token(offered) else tokens.holder_of_token(self.database, offered.strip())
+        return tokens.holder_of_session(self.database, self.secret) if self._cookie in request.cookies else None
+
+    def _check_csrf(self, is_form: bool) -> None:
+        if request.method not in SAFE_METHODS:
+            offered = request.form.get("csrf", "") if is_form else request.headers.get("X-CSRF-Token", "")
+            if not hmac.compare_digest(offered.encode(errors="replace"), self.csrf_token.encode()):
+                abort(403, "The page is out of date, or the browser keeps no cookies. Load the page again.")
+
+    def _record(self, response: Response) -> Response:
+        operation, status, arguments = current_operation(self.app), response.status_code, request.view_args or {}
+        if not (operation and g.get("actor")) or request.method == "OPTIONS":
+            return response
+        is_view = request.method in SAFE_METHODS
+        shows_patients = status < 400 and (operation.lists_patients or "case_id" in arguments)
+        if is_view and not shows_patients and status != 403:
+            return response
+        # A path that names nothing, or a study's UID, is the caller's own text and may be patient data.
+        named = [value for name, value in arguments.items() if name != "study_uid" and status != 404]
+        deeds = [
+            audit.Deed(
+                who=actor().name,
+                via=actor().via,
+                action=summary_of(self.app.view_functions[str(request.endpoint)]),
+                subject=subject,
+                result="done" if status < 400 else "denied" if status == 403 else "failed",
+                address=client_address(),
+            )
+            for subject in g.get("subjects") or [text[:64] for text in named[:1] if text.isalnum()] or [""]
+        ]
+        self.write(*(deed for deed in deeds if not (is_view and self._is_repeated(deed))))
+        return response
+
+    def write(self, *deeds: audit.Deed) -> None:
+        """With the database down or full the deed is done all the same, so the log gets it instead."""
+        try:
+            if deeds:
+                audit.record(self.database, *deeds)
+        except UnavailableError:
+            for deed in deeds:
+                log.error("audit entry not stored", **deed.model_dump())
+
+    def _is_repeated(self, deed: audit.Deed) -> bool:
+        now = time.monotonic()
+        with self._lock:
+            while self._viewed and self._viewed[oldest := next(iter(self._viewed))] < now - REPEATED_VIEW_S:
+                del self._viewed[oldest]
+            return self._viewed.setdefault(deed, now) is not now
+
+
+def client_address() -> str:
+    return (request.remote_addr or "")[:64]
+
+
+def _site_token(settings: Settings) -> str:
+    if settings.api_token and (given := settings.api_token.get_secret_value().strip()):
+        return given
+    path = settings.data_dir / "api-token"
+    if not path.exists() or not path.read_text().strip():
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(tokens.new_secret() + "\n")
+    return path.read_text().strip()

@@ -1,0 +1,34 @@
+"""The audit trail."""
+
+from typing import Any
+
+from flask import Blueprint
+from pydantic import BaseModel, Field
+
+from services.web.cases_api import Text
+from services.web.openapi import documented, read_query
+from shared.accounts.audit import Entry, list_entries
+from shared.cases.database import Database
+
+
+class AuditSearch(BaseModel):
+    who: Text | None = None
+    subject: Text | None = Field(None, description="A case's id, say.")
+    before: int | None = Field(None, ge=1, lt=2**63, description="Entries older than the one with this id.")
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class Entries(BaseModel):
+    entries: list[Entry]
+
+
+def audit_api(database: Database) -> Blueprint:
+    api = Blueprint("audit", __name__)
+
+    @api.get("/api/v1/audit")
+    @documented(query=AuditSearch, replies={200: Entries}, role="admin")
+    def index() -> dict[str, Any]:
+        """List who viewed or changed what, newest first."""
+        return Entries(entries=list_entries(database, **dict(read_query(AuditSearch)))).model_dump(mode="json")
+
+    return api

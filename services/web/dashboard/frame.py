@@ -1,0 +1,72 @@
+"""What all pages share: their files, their wording and the page for an error."""
+
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from flask import Blueprint, Flask, Response, g, make_response, redirect, render_template, request, send_from_directory
+from flask import url_for as address_of
+from jinja2 import FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from services.web.access import Guard
+from services.web.openapi import documented
+from shared.records.dental import WORDING
+from shared.records.report import NOTICE
+
+FOLDER = Path(__file__).parent
+EXAMS = {"head_ct": "Head CT", "dental_xray": "Dental X-ray"}
+OUTCOMES = {
+    "suspected": "Suspected",
+    "nothing_detected": "Nothing detected",
+    "inconclusive": "Inconclusive",
+    "not_analysed": "Not analysed",
+}
+
+page = partial(documented, replies={}, is_page=True)
+
+
+def frame(app: Flask, guard: Guard) -> Blueprint:
+    pages = Blueprint("frame", __name__)
+    app.jinja_options = {"loader": FileSystemLoader(FOLDER / "templates"), "undefined": StrictUndefined}
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.filters.update(words=words, moment=moment, duration=duration)
+    app.jinja_env.globals.update(EXAMS=EXAMS, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)
+
+    @app.context_processor
+    def caller() -> dict[str, Any]:
+        return {"actor": g.get("actor"), "csrf": guard.csrf_token}
+
+    @pages.get("/static/<name>")
+    @page(public=True)
+    def static(name: str) -> Response:
+        """Get a style sheet or a script."""
+        return send_from_directory(FOLDER / "static", name)
+
+    return pages
+
+
+def error_page(problem: Response) -> Response:
+    if problem.status_code == 401:
+        back = request.path if request.method == "GET" and request.path != "/" else None
+        return make_response(redirect(address_of("sign_in.form", next=back), 303))
+    return make_response(render_template("error.html", **problem.get_json()), problem.status_code)
+
+
+def words(name: str) -> str:
+    return WORDING.get(name, name).replace("_", " ").capitalize()
+
+
+def moment(when: datetime | float | str) -> Markup:
+    """In UTC, until the page's script puts it in the reader's own time."""
+    if not isinstance(when, datetime):
+        when = datetime.fromisoformat(when) if isinstance(when, str) else datetime.fromtimestamp(when, UTC)
+    return Markup('<time datetime="{}">{:%Y-%m-%d %H:%M} UTC</time>').format(when.isoformat(timespec="seconds"), when)
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"

@@ -1,0 +1,75 @@
+"""The pages of those who read: the worklist, a case, and uploading."""
+
+from typing import Literal
+
+from flask import Blueprint, abort, render_template
+from pydantic import BaseModel, Field
+
+from services.web.cases_api import Count, Text
+from services.web.dashboard.frame import page
+from services.web.models_api import Teacher
+from services.web.openapi import read_query
+from shared.cases import tables
+from shared.cases.database import Database
+from shared.cases.marks import list_marks
+from shared.cases.worklist import PAGE, PINNED_DAYS, rows_of, worklist
+from shared.records.dental import LOWER_ARCH, UPPER_ARCH
+from shared.records.report import Outcome
+from shared.settings import Settings
+from shared.stages import STAGES
+
+
+class Search(BaseModel):
+    text: Text = Field("", max_length=300)
+    exam: Literal["", "head_ct", "dental_xray"] = ""
+    outcome: Literal[""] | Outcome = ""
+    offset: Count = 0
+
+
+def reading_pages(settings: Settings, database: Database, teacher: Teacher) -> Blueprint:
+    pages = Blueprint("reading", __name__)
+
+    @pages.get("/")
+    @page(lists_patients=True)
+    def index() -> str:
+        """View the worklist."""
+        search = read_query(Search)
+        rows, has_more = worklist(database, **dict(search))
+        return render_template(
+            "worklist.html",
+            rows=rows,
+            has_more=has_more,
+            search=search,
+            filters=search.model_dump(exclude={"offset"}, exclude_defaults=True),
+            page_length=PAGE,
+            pinned_days=PINNED_DAYS,
+            listener=settings.model_dump(include={"ae_title", "dicom_port"}),
+        )
+
+    @pages.get("/cases/<case_id>")
+    @page()
+    def case(case_id: str) -> str:
+        """View a case."""
+        [row] = (case_id.isalnum() and rows_of(database, [case_id])) or abort(404, "There is no such case.")
+        report = row.case.report
+        is_read = bool(report and report["outcome"] != "not_analysed")
+        return render_template(
+            "case.html",
+            row=row,
+            case=row.case,
+            report=report,
+            is_read=is_read,
+            marks=list_marks(database, tables.marks.c.case_id == case_id),
+            labels=teacher.labels(report["exam"]) if report and is_read else (),
+            arches=(UPPER_ARCH, LOWER_ARCH),
+            stages=STAGES,
+            can_send=bool(settings.all_destinations) and not settings.silent,
+        )
+
+    @pages.get("/upload")
+    @page(role="operator")
+    def upload() -> str:
+        """View the page for uploading."""
+        return render_template("upload.html")
+
+    return pages

@@ -1,0 +1,84 @@
+"""Signing in and out, and setting up the first admin."""
+
+import re
+
+from flask import Blueprint, Response, abort, make_response, redirect, render_template, request, url_for
+
+from services.web.access import Guard, client_address
+from services.web.dashboard.frame import page
+from shared.accounts import tokens, users
+from shared.accounts.audit import Deed
+from shared.errors import InputError
+
+OWN_PATH = re.compile(r"(/[a-z0-9]+)+")  # so that a link to the form cannot lead on to another site
+
+
+def sign_in_pages(guard: Guard) -> Blueprint:
+    pages, database, settings = Blueprint("sign_in", __name__), guard.database, guard.settings
+
+    def show(complaint: str = "", status: int = 200) -> Response:
+        is_first = not users.list_users(database)
+        html = render_template("sign_in.html", complaint=complaint, is_first=is_first, given=bool(settings.api_token))
+        return guard.set_cookie(make_response(html, status), guard.secret)
+
+    def note(who: str, action: str, result: str) -> None:
+        guard.write(Deed(who=who, via="dashboard", action=action, result=result, address=client_address()))
+
+    def enter(name: str, action: str) -> Response:
+        note(name, action, "done")
+        users.forgive_attempts(database, name, client_address())
+        tokens.close_session(database, guard.secret)
+        wanted = request.args.get("next", "")
+        onward = make_response(redirect(wanted if OWN_PATH.fullmatch(wanted) else "/", 303))
+        return guard.set_cookie(onward, tokens.open_session(database, name))
+
+    @pages.errorhandler(users.ThrottledError)
+    def throttled(_: Exception) -> Response:
+        response = show(f"Too many attempts have failed. Try again in {users.THROTTLE_S // 60} minutes.", 429)
+        response.headers["Retry-After"] = str(users.THROTTLE_S)
+        return response
+
+    @pages.get("/sign-in")
+    @page(public=True)
+    def form() -> Response:
+        """Show the form for signing in."""
+        return show()
+
+    @pages.post("/sign-in")
+    @page(public=True)
+    def sign_in() -> Response:
+        """Sign in."""
+        typed = request.form.get("name", "")
+        users.count_attempt(database, typed, client_address())
+        name, is_right = users.check_password(database, typed, request.form.get("password", ""))
+        if name and is_right:
+            return enter(name, "Sign in")
+        note(name or "(unknown name)", "Sign in", "denied")  # what was typed may be a password
+        return show("The name or the password is wrong.", 400)
+
+    @pages.post("/set-up")
+    @page(public=True)
+    def set_up() -> Response:
+        """Make the first admin, for whoever holds the site's token."""
+        if users.list_users(database):
+            abort(409, "Readroom already has users. `readroom users add` makes more.")
+        name = request.form.get("name", "")
+        users.count_attempt(database, name, client_address())
+        if not guard.is_site_token(request.form.get("token", "")):
+            note("(unknown name)", "Set up the first admin", "denied")
+            return show("That is not this site's API token.", 400)
+        users.forgive_attempts(database, name, client_address())
+        try:
+            users.add_user(database, name, "admin", request.form.get("password", ""))
+        except InputError as error:
+            return show(str(error), 400)
+        return enter(users.checked_name(name), "Set up the first admin")
+
+    @pages.post("/sign-out")
+    @page(role="viewer")
+    def sign_out() -> Response:
+        """Sign out."""
+        tokens.close_session(database, guard.secret)
+        return make_response(redirect(url_for("sign_in.form"), 303))
+
+    return pages

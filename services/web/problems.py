@@ -1,0 +1,42 @@
+"""How the API answers when something is wrong."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+
+from flask import Response, abort, jsonify, request
+from werkzeug.exceptions import HTTPException
+
+from services.web.openapi import PROBLEM
+from shared.errors import InputError, UnavailableError
+from shared.logs import fault, log
+
+
+def problem(status: int, detail: str) -> Response:
+    response = jsonify(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    response.status_code, response.mimetype = status, PROBLEM
+    return response
+
+
+def as_problem(error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        response = problem(error.code or 500, error.description or "")
+        response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
+        return response
+    if isinstance(error, InputError):
+        return problem(422, str(error))
+    if isinstance(error, UnavailableError):
+        response = problem(503, f"{error}. Try again shortly.")
+        response.headers["Retry-After"] = "5"
+        return response
+    log.error("request failed", endpoint=request.endpoint, **fault(error))
+    return problem(500, "An internal error; the service's log says where.")
+
+
+@contextmanager
+def as_conflict() -> Iterator[None]:
+    """For a sound request that cannot be met as things stand."""
+    try:
+        yield
+    except InputError as error:
+        abort(409, str(error))

@@ -1,0 +1,31 @@
+"""A case's images as a viewer shows them. Outlines and boxes are in the source's pixels, like a mark's point."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from shared.records.base import Record
+
+Window = Literal["brain", "subdural", "bone"]
+
+
+class Contour(Record):
+    label: str = Field(description="A finding's label, or a tooth's number.")
+    path: str = Field(description="As the `d` of an SVG path.")
+
+
+class Frame(Record):
+    """A radiograph, a slice, or thin slices that were read as one slab."""
+
+    first_slice: int = 0
+    slices: int = 1
+    contours: list[Contour]
+
+
+class View(Record):
+    columns: int = Field(description="Of the upright image. Its picture may have fewer.")
+    rows: int
+    pixel_aspect: float = Field(1, description="A pixel's height over its width.")
+    upright: list[float] = Field(description="From the source's pixels to the upright ones, as an SVG matrix.")
+    shows_sides: bool = Field(description="The patient's right is on the left.")
+    frames: list[Frame] = Field(description="From the foot.")

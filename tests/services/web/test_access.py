@@ -1,0 +1,184 @@
+import json
+import re
+import sqlite3
+
+import pytest
+from typer.testing import CliRunner
+
+from services.cli.main import app as readroom
+from services.web.openapi import PATH_PARAMETER
+from shared.accounts import tokens, users
+from shared.accounts.audit import list_entries
+from shared.accounts.roles import ROLES
+from shared.errors import InputError
+from tests.support.front_doors import TOKEN, FrontDoors
+from tests.support.scans import another_series, head
+from tests.support.storage_forms import files_of
+
+PASSWORD = "a long enough password"
+# Written out, so that opening a route takes a change here too.
+PUBLIC = {
+    *("GET /healthz", "GET /api/v1/openapi.json", "GET /api/docs/", "GET /api/docs/<path:path>"),
+    *("GET /static/<name>", "GET /sign-in", "POST /sign-in", "POST /set-up"),
+}
+EXCEPTIONS = {
+    "POST /sign-out": "viewer",
+    "GET /upload": "operator",
+    **dict.fromkeys(("GET /audit", "GET /api/v1/audit", "POST /api/v1/deletions"), "admin"),
+    **dict.fromkeys(("POST /api/v1/rollback", "POST /api/v1/models/<version>/promote"), "admin"),
+}
+
+
+class Browser:
+    def __init__(self, doors, address="127.0.0.1"):
+        self.client = doors.http.application.test_client()
+        self.client.environ_base["REMOTE_ADDR"] = address
+
+    @property
+    def csrf(self):
+        return re.search(r'name="csrf" content="(\w+)"', self.client.get("/sign-in").text)[1]
+
+    def submit(self, path, **fields):
+        return self.client.post(path, data={"csrf": self.csrf, **fields})
+
+    def sign_in(self, name, password=PASSWORD, path="/sign-in"):
+        return self.submit(path, name=name, password=password)
+
+    @property
+    def is_signed_in(self):
+        return self.client.get("/").status_code == 200
+
+
+def signed_in(doors, name, role):
+    users.add_user(doors.database, name, role, PASSWORD)
+    browser = Browser(doors)
+    assert browser.sign_in(name).status_code == 303
+    return browser
+
+
+def command(doors, *arguments, input=None):
+    arguments = [*arguments, "--data-dir", str(doors.settings.data_dir)]
+    return CliRunner().invoke(readroom, arguments, input=input, catch_exceptions=False).stdout
+
+
+def routes(doors):
+    for rule in doors.http.application.url_map.iter_rules():
+        for method in rule.methods - {"HEAD", "OPTIONS"}:
+            yield f"{method} {rule.rule}", method, PATH_PARAMETER.sub("x", rule.rule)
+
+
+def test_every_route_refuses_a_caller_without_credentials(doors):
+    stranger, open_routes = Browser(doors).client, set()
+    for name, method, path in routes(doors):
+        for headers in ({}, {"Authorization": "Bearer rr_wrong"}, {"Authorization": "Bearer "}):
+            answer = stranger.open(path, method=method, headers=headers)
+            if answer.status_code != 401 and not (answer.location or "").startswith("/sign-in"):
+                open_routes.add(name)
+    assert open_routes == PUBLIC
+
+
+@pytest.mark.parametrize("role", ROLES)
+def test_every_route_refuses_too_low_a_role_and_no_other(doors, role):
+    browser, token = signed_in(doors, "someone", role), tokens.add_token(doors.database, "a program", role)
+    csrf = browser.csrf
+    for name, method, path in sorted(routes(doors), key=lambda route: route[0] == "POST /sign-out"):
+        if name not in PUBLIC:
+            needed = EXCEPTIONS.get(name, "viewer" if method == "GET" else "operator")
+            answers = [
+                doors.http.open(path, method=method, headers={"Authorization": f"Bearer {token}"}),
+                browser.client.open(path, method=method, headers={"X-CSRF-Token": csrf}, data={"csrf": csrf}),
+            ]
+            for answer in answers:
+                assert (answer.status_code == 403) == (ROLES.index(role) < ROLES.index(needed)), name
+                assert answer.status_code not in (401, 500), name
+
+
+def test_no_change_is_made_on_a_cookie_alone_and_every_answer_has_the_policy(doors):
+    browser, others = signed_in(doors, "someone", "admin"), Browser(doors).csrf
+    for name, method, path in routes(doors):
+        for csrf in ("", others):
+            answer = browser.client.open(path, method=method, headers={"X-CSRF-Token": csrf}, data={"csrf": csrf})
+            assert (answer.status_code == 403) == (method != "GET"), name
+        policy = answer.headers["Content-Security-Policy"]
+        assert "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy or name.startswith(("GET /api/docs", "GET /api/v1/openapi"))
+
+
+def test_the_first_admin_needs_the_sites_token_and_is_made_once(doors):
+    browser, fields = Browser(doors), {"name": "Zoë", "password": PASSWORD}
+    assert browser.sign_in("admin", "admin").status_code == 400
+    assert "not this site" in browser.submit("/set-up", token="wrong", **fields).text
+    assert "from 12" in browser.submit("/set-up", token=TOKEN, name="Zoë", password="short").text
+    before = browser.csrf
+    cookie = browser.submit("/set-up", token=TOKEN, **fields).headers["Set-Cookie"]
+    assert ("HttpOnly" in cookie, "SameSite=Lax" in cookie, browser.csrf != before) == (True, True, True)
+    assert browser.client.get("/audit").status_code == 200
+    assert Browser(doors).submit("/set-up", token=TOKEN, name="second", password=PASSWORD).status_code == 409
+    for onward, location in [("/queues", "/queues"), ("//elsewhere.example", "/"), ("/%5Celsewhere.example", "/")]:
+        assert Browser(doors).sign_in("ZOE\u0308", path=f"/sign-in?next={onward}").location == location
+
+
+def test_failed_sign_ins_are_throttled_without_locking_out_other_addresses(doors, monkeypatch):
+    users.add_user(doors.database, "someone", "viewer", PASSWORD)
+    browser = Browser(doors, "192.0.2.1")
+    assert [browser.sign_in("someone", "wrong").status_code for _ in range(6)] == [400] * 5 + [429]
+    assert browser.sign_in("someone").status_code == 429
+    assert Browser(doors, "192.0.2.2").sign_in("someone").status_code == 303
+    monkeypatch.setattr(users, "THROTTLE_S", 0)
+    assert browser.sign_in("someone").status_code == 303
+
+
+def test_commands_manage_users_and_tokens_and_no_secret_is_stored(doors, monkeypatch):
+    command(doors, "users", "add", "Dr Example", "--role", "operator", input=PASSWORD + "\r\n")
+    with pytest.raises(InputError, match="already"):
+        command(doors, "users", "add", "dr example", input=PASSWORD)
+    token, browser = command(doors, "tokens", "add", "ris").strip(), Browser(doors)
+    session = re.search("=([^;]+)", browser.sign_in("Dr Example").headers["Set-Cookie"])[1]
+    stored = "".join(sqlite3.connect(doors.settings.data_dir / "readroom.db").iterdump())
+    assert [secret for secret in (PASSWORD, token, session, TOKEN) if secret in stored] == []
+
+    bearer = {"Authorization": f"Bearer {token}"}
+    assert doors.http.get("/api/v1/cases", headers=bearer).status_code == 200
+    command(doors, "tokens", "revoke", "ris")
+    assert doors.http.get("/api/v1/cases", headers=bearer).status_code == 401
+
+    command(doors, "users", "role", "Dr Example", "viewer")
+    assert browser.client.get("/upload").status_code == 403
+    command(doors, "users", "password", "Dr Example", input="another long password")
+    assert not browser.is_signed_in
+    browser.sign_in("Dr Example", "another long password")
+    assert browser.is_signed_in
+    monkeypatch.setattr(tokens, "SESSION_S", 0)
+    browser.sign_in("Dr Example", "another long password")
+    assert not browser.is_signed_in
+    command(doors, "users", "remove", "Dr Example")
+    assert json.loads(command(doors, "users", "list", "--format", "json")) == []
+    by_command = [row for row in json.loads(command(doors, "audit", "--format", "json")) if row["via"] == "command"]
+    assert [row["subject"] for row in by_command[::-1]] == ["Dr Example", "ris", "ris", *["Dr Example"] * 3]
+
+
+def test_the_audit_trail_says_who_viewed_or_changed_a_case_and_holds_no_patient_data(doors):
+    scan = another_series(head()[:1], PatientName="PLANTED^NAME", PatientID="PLANTED1", AccessionNumber="PLANTED2")
+    [case] = doors.upload(files_of(scan)).json["cases"]
+    browser = signed_in(doors, "someone", "viewer")
+    for path in (f"/cases/{case['id']}", f"/cases/{case['id']}", "/?text=PLANTED", "/cases/PLANTED1"):
+        browser.client.get(path)
+    browser.client.post(f"/api/v1/cases/{case['id']}/cancel")
+    Browser(doors).sign_in("PLANTED")
+    assert doors.http.post("/api/v1/deletions", json={"patient_id": "PLANTED1"}).json["case_ids"] == [case["id"]]
+    entries = doors.http.get(f"/api/v1/audit?subject={case['id']}").json["entries"]
+    assert [(entry["who"], entry["action"], entry["result"]) for entry in entries[::-1]] == [
+        ("site token", "Upload images, and read them", "done"),
+        ("someone", "View a case", "done"),
+        ("someone", "Cancel a case", "denied"),
+        ("site token", "Delete a patient or a study", "done"),
+    ]
+    assert "PLANTED" not in repr(list_entries(doors.database, limit=100))
+
+
+@pytest.mark.parametrize(("behind_proxy", "address"), [(True, "192.0.2.7"), (False, "127.0.0.1")])
+def test_only_a_declared_proxy_is_believed(tmp_path, behind_proxy, address):
+    with FrontDoors(tmp_path, behind_proxy=behind_proxy) as doors:
+        doors.http.get("/api/v1/cases", headers={"X-Forwarded-For": "192.0.2.99, 192.0.2.7"})
+        assert [entry.address for entry in list_entries(doors.database, limit=9)] == [address]
+        assert ("Secure" in doors.http.get("/sign-in").headers["Set-Cookie"]) == behind_proxy

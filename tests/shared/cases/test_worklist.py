@@ -1,0 +1,71 @@
+import time
+
+import pytest
+from sqlalchemy import select
+
+from shared.cases import arrivals, tables, worklist
+from shared.cases.figures import WEEK_S, site_figures
+from shared.records.images import ImageHeader
+from tests.support.front_doors import FrontDoors
+
+
+@pytest.fixture
+def database(tmp_path):
+    with FrontDoors(tmp_path) as doors:
+        yield doors.database
+
+
+def add(database, name, exam=None, outcome=None, days_ago=0, **tags):
+    image = ImageHeader(name="", digest=name, format="dicom", patient_name=name, **tags)
+    [study_id], at = arrivals.record_upload(database, [image]), time.time() - days_ago * 86400
+    with database.writing() as connection:
+        case_id = connection.scalar(select(tables.cases.c.id).where(tables.cases.c.study_id == study_id))
+        connection.execute(tables.cases.update().where(tables.cases.c.id == case_id).values(created_at=at))
+        if outcome:
+            connection.execute(tables.outcomes.insert().values((case_id, at, exam, outcome)))
+
+
+def names(database, **search):
+    return [row.patient_name for row in worklist.worklist(database, **search)[0]]
+
+
+@pytest.mark.parametrize("page", [1, 2, 3, 50])
+def test_recent_bleeds_come_first_and_pages_hold_each_case_once(database, monkeypatch, page):
+    monkeypatch.setattr(worklist, "PAGE", page)
+    add(database, "old bleed", "head_ct", "suspected", 30)
+    add(database, "bleed 2", "head_ct", "suspected", 5)
+    add(database, "normal", "head_ct", "nothing_detected", 4)
+    add(database, "bleed 1", "head_ct", "suspected", 3)
+    add(database, "caries", "dental_xray", "suspected", 2)
+    add(database, "arriving")
+    listed = [name for offset in range(0, 9, page) for name in names(database, offset=offset)]
+    assert listed == ["bleed 1", "bleed 2", "arriving", "caries", "normal", "old bleed"]
+    assert [worklist.worklist(database, offset=offset)[1] for offset in range(7)] == [at + page < 6 for at in range(7)]
+    assert names(database, exam="dental_xray", outcome="suspected") == ["caries"]
+
+
+def test_search_takes_parts_of_names_in_any_spelling_and_whole_uids(database):
+    add(database, "Müller^Zoë", patient_id="P-100", accession_number="A_7", study_uid="1.2.3")
+    add(database, "Иванов^Иван", patient_id="P-200", accession_number="AB7", study_uid="1.2.34")
+    for text in ("muller", "ZOË mül", "Müller, Zoe", "p-1", "A_7", " 1.2.3 "):
+        assert names(database, text=text) == ["Müller^Zoë"], text
+    assert names(database, text="иванов") == ["Иванов^Иван"]
+    assert names(database, text="%") == names(database, text="^") == names(database, text="' OR 1=1") == []
+
+
+@pytest.mark.parametrize(("positives", "cases", "drifts"), [(5, 40, False), (20, 40, True), (10, 10, None)])
+def test_drift_is_flagged_only_on_enough_evidence(database, positives, cases, drifts):
+    now = time.time() - 1
+    rows = [(now - 2 * WEEK_S, "suspected" if at < 20 else "nothing_detected") for at in range(200)]
+    rows += [(now, "suspected" if at < positives else "inconclusive") for at in range(cases)] + [(now, "not_analysed")]
+    marks = [("reject", 0), ("confirm", 0), ("relabel", 1), ("missed", None), ("missed", None)]
+    with database.writing() as connection:
+        for number, (at, outcome) in enumerate(rows):
+            connection.execute(tables.outcomes.insert().values((str(number), at, "head_ct", outcome)))
+        for number, (action, finding) in enumerate(marks):
+            record = {"by": "someone", "action": action, "finding": finding}
+            connection.execute(tables.marks.insert().values((str(number), "0", "head_ct", record, now - 9 + number)))
+    positive, not_analysed, agreement = site_figures(database, "head_ct")
+    assert (positive.before.percent, positive.recent.percent, positive.drifts) == (10, 100 * positives / cases, drifts)
+    assert (not_analysed.recent.count, not_analysed.recent.of) == (1, cases + 1)
+    assert agreement.recent.percent == 25  # the rejection was replaced
