@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from services.cli import accounts, classifier, regions
+from services.cli import accounts, classifier, operating, regions
 from services.cli.analysis.command import analyze
 from services.cli.demo import demo
 from services.cli.doctor.command import doctor
@@ -16,7 +16,7 @@ from services.cli.resend import resend
 from services.cli.running.commands import run, serve
 from services.cli.segmenting import compare_command, segment_command
 from services.cli.teaching import mark_commands, model_commands
-from shared.errors import InputError
+from shared.errors import InputError, UnavailableError
 
 
 class App(typer.Typer):
@@ -25,7 +25,7 @@ class App(typer.Typer):
             sys.stdout.reconfigure(errors="backslashreplace")  # users' names may not fit the terminal's encoding
         try:
             return super().__call__(*args, **options)
-        except InputError as error:
+        except (InputError, UnavailableError) as error:
             print(f"readroom: {error}", file=sys.stderr)
             sys.exit(2)
 
@@ -43,7 +43,14 @@ app.command()(serve)
 app.command()(run)
 app.command()(fetch)
 app.command()(doctor)
+app.command()(operating.status)
+app.command()(operating.pause)
+app.command()(operating.resume)
+app.command()(operating.retry)
+app.command()(operating.force)
+app.command()(operating.cancel)
 app.command()(resend)
+app.add_typer(operating.deleting, name="delete")
 app.add_typer(accounts.users, name="users")
 app.add_typer(accounts.tokens, name="tokens")
 app.command()(accounts.audit)

@@ -99,12 +99,12 @@ def _expired(before: float) -> ColumnElement[bool]:
         (deliveries.c.state == "refused") & (deliveries.c.output == "overview")
     )
     undelivered = (deliveries.c.state == "waiting") | (missed & is_current) | (deliveries.c.changed_at >= before)
-    its = select(cases.c.id).join(revisions).where(cases.c.study_id == studies.c.id)
+    its = select(cases.c.id).where(cases.c.study_id == studies.c.id)
     return (
         (studies.c.last_image_at < before)
         & ~exists().where(jobs.c.stage == "ingestion", jobs.c.subject == studies.c.id)
-        & ~its.where(in_use).exists()
-        & ~its.join(deliveries).where(undelivered).exists()
+        & ~its.select_from(cases.join(revisions)).where(in_use).exists()
+        & ~its.select_from(cases.join(revisions).join(deliveries)).where(undelivered).exists()
     )
 
 

@@ -1,0 +1,162 @@
+"""An operator's commands: `status`, `pause`, `resume`, `retry`, `force`, `cancel` and `delete`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from services.cli.listing import print_rows, printable
+from services.cli.running.commands import Config, DataDir
+from services.cli.teaching.site import Site, open_site
+from shared.errors import InputError
+
+if TYPE_CHECKING:
+    from shared.cases.deletion import Deleted
+
+deleting = typer.Typer(help="Delete images, results and records for good.", no_args_is_help=True)
+
+Stage = Annotated[str, typer.Argument(metavar="STAGE", help="A service's name, or `delivery`.")]
+CaseId = Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
+
+
+def status(
+    config: Config = None,
+    data_dir: DataDir = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show the queues, workers and undelivered results. Exits with 1 if a stage has no worker."""
+    from shared.cases.status import status
+
+    site = open_site(data_dir, config)
+    now = status(site.database, site.settings)
+    unmanned = [queue.stage for queue in now.queues if not queue.workers]
+    if as_json:
+        print(now.model_dump_json())
+    else:
+        rows = [
+            {
+                "stage": queue.stage + " (paused)" * queue.paused,
+                "workers": queue.workers,
+                "waiting": queue.depth,
+                "running": queue.running,
+                "oldest wait, s": round(queue.oldest_wait_s),
+                "per minute": round(queue.per_minute),
+                "failures in 5 min": queue.recent_failures,
+            }
+            for queue in now.queues
+        ]
+        print_rows(list(rows[0]), rows, "table")
+        outcomes = ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in sorted(now.outcomes.items()))
+        print(f"\nLast 24 hours: {outcomes or 'no cases'}")
+        print(f"Failed cases: {now.failed_cases}")
+        if now.last_image_at:
+            print(f"Last image: {(time.time() - now.last_image_at) / 60:,.0f} min ago")
+        if now.disk_free_bytes is not None:
+            print(f"Free disk: {now.disk_free_bytes / 1e9:,.1f} GB")
+        for entry in now.undelivered:
+            cause = f" ({printable(entry.last_error)})" if entry.last_error else ""
+            print(f"Undelivered to {entry.destination}: {entry.count} {entry.state}{cause}")
+        if unmanned:
+            print(f"No worker for: {', '.join(unmanned)}")
+    raise typer.Exit(1 if unmanned else 0)
+
+
+def pause(stage: Stage, config: Config = None, data_dir: DataDir = None) -> None:
+    """Have a stage begin no more jobs. Images are still taken in."""
+    from shared.cases.queues import pause
+
+    site = open_site(data_dir, config)
+    pause(site.database, stage)
+    site.record("Pause a stage", stage)
+    print(f"{stage} is paused until `readroom resume {stage}`.")
+
+
+def resume(stage: Stage, config: Config = None, data_dir: DataDir = None) -> None:
+    """Let a paused stage work again."""
+    from shared.cases.queues import resume
+
+    site = open_site(data_dir, config)
+    resume(site.database, stage)
+    site.record("Resume a stage", stage)
+    print(f"{stage} is resumed.")
+
+
+def retry(case_id: CaseId, config: Config = None, data_dir: DataDir = None) -> None:
+    """Have the running service read a failed or cancelled case again."""
+    _act("retry", case_id, config, data_dir)
+    print("The case is queued as a new revision.")
+
+
+def force(case_id: CaseId, config: Config = None, data_dir: DataDir = None) -> None:
+    """Have a case read now: without waiting for more images, or again if it has been read."""
+    _act("force", case_id, config, data_dir)
+    print("The case is queued as urgent.")
+
+
+def cancel(case_id: CaseId, config: Config = None, data_dir: DataDir = None) -> None:
+    """Stop reading a case."""
+    _act("cancel", case_id, config, data_dir)
+    print("The case is cancelled, and will be reported as not analysed.")
+
+
+@deleting.command()
+def patient(
+    patient_id: Annotated[str, typer.Argument(metavar="PATIENT_ID")],
+    yes: Yes = False,
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Delete every study of one patient, finished or not."""
+    from shared.cases.deletion import delete_patient
+    from shared.objects import open_store
+
+    site = open_site(data_dir, config)
+    if not yes:
+        typer.confirm("Delete every study of this patient for good?", abort=True)
+    _tell(site, delete_patient(site.database, open_store(site.settings.store), patient_id))
+
+
+@deleting.command()
+def case(case_id: CaseId, yes: Yes = False, config: Config = None, data_dir: DataDir = None) -> None:
+    """Delete a case's whole study, finished or not."""
+    from shared.cases.deletion import delete_study_of
+    from shared.objects import open_store
+
+    site = open_site(data_dir, config)
+    if not yes:
+        typer.confirm("Delete this case's study for good?", abort=True)
+    _tell(site, delete_study_of(site.database, open_store(site.settings.store), case_id))
+
+
+@deleting.command()
+def expired(
+    days: Annotated[
+        float | None, typer.Option(min=1, help="How long to keep a study.", show_default="keep_days")
+    ] = None,
+    config: Config = None,
+    data_dir: DataDir = None,
+) -> None:
+    """Delete old studies that are finished and delivered, and old objects of no study."""
+    from shared.cases.deletion import delete_expired
+    from shared.objects import open_store
+
+    site = open_site(data_dir, config)
+    if not (keep_days := days or site.settings.keep_days):
+        raise InputError("Give --days, or set keep_days.")
+    _tell(site, delete_expired(site.database, open_store(site.settings.store), keep_days))
+
+
+def _act(action: str, case_id: str, config: Path | None, data_dir: Path | None) -> None:
+    from shared.cases import actions
+
+    site = open_site(data_dir, config)
+    getattr(actions, action)(site.database, case_id)
+    site.record(f"{action.capitalize()} a case", case_id)
+
+
+def _tell(site: Site, deleted: "Deleted") -> None:
+    for case_id in deleted.case_ids:
+        site.record("Delete a case", case_id)
+    print(f"Deleted studies: {deleted.studies}, with cases: {len(deleted.case_ids)}.")
