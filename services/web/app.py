@@ -48,7 +48,7 @@ def create_app(settings: Settings, database: Database, store: ObjectStore, teach
     @app.errorhandler(Exception)
     def explain(error: Exception) -> Response:
         operation = current_operation(app)
-        is_page = operation.is_page if operation else request.accept_mimetypes.best == "text/html"
+        is_page = operation.is_page if operation else "text/html" in request.accept_mimetypes.values()
         return error_page(as_problem(error)) if is_page else as_problem(error)
 
     @app.get("/healthz")

@@ -12,6 +12,7 @@ from services.web.openapi import documented, read_body
 from services.web.problems import as_conflict
 from shared.cases import actions, deletion, queues
 from shared.cases.database import Database
+from shared.cases.queues import Queue, Sample
 from shared.errors import InputError
 from shared.objects import ObjectStore
 
@@ -19,8 +20,8 @@ on_case = documented(replies={202: Case}, errors={409: "It does not apply to the
 
 
 class Queues(BaseModel):
-    queues: list[queues.Queue]
-    history: dict[str, list[queues.Sample]] = Field(description="Of the last hour, by stage, oldest first.")
+    queues: list[Queue]
+    history: dict[str, list[Sample]] = Field(description="Of the last hour, by stage, oldest first.")
 
 
 class OfPatient(BaseModel):

@@ -14,8 +14,8 @@ class Deed(Record):
     who: str
     via: str = Field(description="`dashboard`, `token` or `command`.")
     action: str
-    subject: str = Field("", description="A case's id, or the id or name of whatever else was acted on.")
-    result: str = Field("done", description="`done`, `denied` or `failed`.")
+    subject: str = Field(default="", description="A case's id, or the id or name of whatever else was acted on.")
+    result: str = Field(default="done", description="`done`, `denied` or `failed`.")
     address: str = ""
 
 

@@ -30,7 +30,7 @@ def rows_of(database: Database, case_ids: list[str]) -> list[Row]:
     is_marked = select(marks.c.id).where(marks.c.case_id == cases.c.id, marks.c.withdrawn_at.is_(None)).exists()
     query = select(cases.c.id, *studies.c["patient_name", "patient_id"], is_marked).select_from(cases.join(studies))
     with database.reading() as connection:
-        about = {row[0]: row[1:] for row in connection.execute(query.where(cases.c.id.in_(case_ids)))}
+        about: dict[str, Any] = {row[0]: row[1:] for row in connection.execute(query.where(cases.c.id.in_(case_ids)))}
     return [Row(listed[one], *about[one]) for one in case_ids if one in listed and one in about]
 
 

@@ -25,7 +25,7 @@ class Frame(Record):
 class View(Record):
     columns: int = Field(description="Of the upright image. Its picture may have fewer.")
     rows: int
-    pixel_aspect: float = Field(1, description="A pixel's height over its width.")
+    pixel_aspect: float = Field(default=1, description="A pixel's height over its width.")
     upright: list[float] = Field(description="From the source's pixels to the upright ones, as an SVG matrix.")
     shows_sides: bool = Field(description="The patient's right is on the left.")
     frames: list[Frame] = Field(description="From the foot.")

@@ -1,12 +1,23 @@
 """What all pages share: their files, their wording and the page for an error."""
 
+import re
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from flask import Blueprint, Flask, Response, g, make_response, redirect, render_template, request, send_from_directory
-from flask import url_for as address_of
+from flask import (
+    Blueprint,
+    Flask,
+    Response,
+    g,
+    make_response,
+    redirect,
+    render_template,
+    request,
+    send_from_directory,
+    url_for,
+)
 from jinja2 import FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -31,7 +42,7 @@ def frame(app: Flask, guard: Guard) -> Blueprint:
     pages = Blueprint("frame", __name__)
     app.jinja_options = {"loader": FileSystemLoader(FOLDER / "templates"), "undefined": StrictUndefined}
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.filters.update(words=words, moment=moment, duration=duration)
+    app.jinja_env.filters.update(words=words, moment=moment, duration=duration, person=person, rounded=rounded)
     app.jinja_env.globals.update(EXAMS=EXAMS, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)
 
     @app.context_processor
@@ -50,12 +61,22 @@ def frame(app: Flask, guard: Guard) -> Blueprint:
 def error_page(problem: Response) -> Response:
     if problem.status_code == 401:
         back = request.path if request.method == "GET" and request.path != "/" else None
-        return make_response(redirect(address_of("sign_in.form", next=back), 303))
+        return make_response(redirect(url_for("sign_in.form", next=back), 303))
     return make_response(render_template("error.html", **problem.get_json()), problem.status_code)
 
 
 def words(name: str) -> str:
     return WORDING.get(name, name).replace("_", " ").capitalize()
+
+
+def person(name: str) -> str:
+    """A DICOM name as "Family, Given", in each script that it has."""
+    scripts = (group.strip("^ ").replace("^", ", ", 1).replace("^", " ") for group in name.split("="))
+    return " / ".join(filter(None, scripts))
+
+
+def rounded(rule: str) -> str:
+    return re.sub(r"\d+\.\d{4,}", lambda number: f"{float(number[0]):.4g}", rule)
 
 
 def moment(when: datetime | float | str) -> Markup:

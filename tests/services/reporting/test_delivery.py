@@ -6,9 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 from services.cli.main import app
-from services.cli.running.results import StoreOfAllResults
+from services.cli.running.roles import web_app
 from services.reporting import delivery, on_demand
-from services.web.app import create_app
 from shared.cases import tables
 from shared.errors import InputError
 from shared.stages import STAGES
@@ -31,7 +30,7 @@ def hook(web):
 
 
 def client_of(site):
-    client = create_app(site.settings, site.database, StoreOfAllResults(site.database, site.store)).test_client()
+    client = web_app(site.settings).test_client()
     client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {(site.settings.data_dir / 'api-token').read_text().strip()}"
     return client
 

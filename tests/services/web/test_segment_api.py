@@ -11,6 +11,7 @@ from PIL import Image
 from werkzeug.serving import make_server
 
 from services.cli.segmenting.uploads import describe_methods, segment_upload
+from services.cli.teaching.teacher import SiteTeacher
 from services.web.app import create_app
 from services.web.segment_api import segment_blueprint
 from shared.cases.database import Database
@@ -25,7 +26,9 @@ TOKEN = {"Authorization": "Bearer secret"}
 @contextmanager
 def serving(folder, segment):
     settings = Settings(data_dir=folder, api_token="secret")
-    app = create_app(settings, Database(settings.database), open_store(settings.store))
+    database = Database(settings.database)
+    database.migrate()
+    app = create_app(settings, database, open_store(settings.store), SiteTeacher(database, settings.models))
     app.register_blueprint(segment_blueprint(segment, describe_methods))
     server = make_server("127.0.0.1", 0, app, threaded=True)
     thread = threading.Thread(target=server.serve_forever, args=(0.01,))

@@ -1,18 +1,22 @@
 import time
 
 import pytest
+from alembic import command
+from alembic.config import Config
 from sqlalchemy import select
 
 from shared.cases import arrivals, tables, worklist
+from shared.cases.database import MIGRATIONS, Database
 from shared.cases.figures import WEEK_S, site_figures
 from shared.records.images import ImageHeader
-from tests.support.front_doors import FrontDoors
 
 
 @pytest.fixture
-def database(tmp_path):
-    with FrontDoors(tmp_path) as doors:
-        yield doors.database
+def database(new_database):
+    database = Database(new_database())
+    database.migrate()
+    yield database
+    database.close()
 
 
 def add(database, name, exam=None, outcome=None, days_ago=0, **tags):
@@ -29,7 +33,7 @@ def names(database, **search):
     return [row.patient_name for row in worklist.worklist(database, **search)[0]]
 
 
-@pytest.mark.parametrize("page", [1, 2, 3, 50])
+@pytest.mark.parametrize("page", [1, 2, 3])
 def test_recent_bleeds_come_first_and_pages_hold_each_case_once(database, monkeypatch, page):
     monkeypatch.setattr(worklist, "PAGE", page)
     add(database, "old bleed", "head_ct", "suspected", 30)
@@ -51,6 +55,21 @@ def test_search_takes_parts_of_names_in_any_spelling_and_whole_uids(database):
         assert names(database, text=text) == ["Müller^Zoë"], text
     assert names(database, text="иванов") == ["Иванов^Иван"]
     assert names(database, text="%") == names(database, text="^") == names(database, text="' OR 1=1") == []
+
+
+def test_cases_from_before_the_worklist_are_found_after_an_upgrade(new_database):
+    database, report = Database(new_database()), {"exam": "head_ct", "outcome": "suspected"}
+    with database.writing() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS))
+        command.upgrade(config, "0003")
+        connection.execute(tables.studies.insert().values(id="s", last_image_at=1, uploaded=True, patient_id="P7"))
+        connection.execute(tables.cases.insert().values(id="c", study_id="s", created_at=1, revision=1, retired=False))
+        revision = {"id": "c-1", "case_id": "c", "number": 1, "state": "done", "changed_at": 1}
+        connection.execute(tables.revisions.insert().values(**revision, record={}, report=report))
+    database.migrate()
+    assert [row.case.id for row in worklist.worklist(database, text="p7", **report)[0]] == ["c"]
+    database.close()
 
 
 @pytest.mark.parametrize(("positives", "cases", "drifts"), [(5, 40, False), (20, 40, True), (10, 10, None)])

@@ -1,0 +1,27 @@
+import io
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from services.cli.running.viewing import _radiograph
+from shared.records.dental import Radiograph
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+@pytest.mark.parametrize("quarter_turns", range(4))
+def test_an_outline_lies_on_its_tooth_however_the_radiograph_was_stored(quarter_turns, mirrored):
+    upright = np.zeros((40, 60), np.uint8)
+    upright[5:15, 30:50] = 21
+    shape = upright.shape[::-1] if quarter_turns % 2 else upright.shape
+    radiograph = Radiograph(
+        grey=upright, kind="panoramic", source_shape=shape, quarter_turns=quarter_turns, mirrored=mirrored
+    )
+    Image.fromarray(radiograph.as_source(upright)).save(mask := io.BytesIO(), "PNG")
+    view = _radiograph(radiograph, mask.getvalue()).view
+    [contour] = view.frames[0].contours
+    points = np.array(re.findall(r"([\d.]+),([\d.]+)", contour.path), float)
+    shown = np.column_stack([points, np.ones(len(points))]) @ np.reshape(view.upright, (3, 2))
+    assert (contour.label, view.columns, view.rows) == ("21", 60, 40)
+    assert [*shown.min(0), *shown.max(0)] == [30, 5, 50, 15]

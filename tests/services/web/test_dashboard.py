@@ -1,0 +1,221 @@
+"""The dashboard in Chromium. Jobs run when a test says so."""
+
+import io
+import re
+import threading
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+from werkzeug.serving import make_server
+
+from services.cli.phantoms.dental import Dentition, draw_panoramic
+from shared.cases import learnt_models, listing
+from shared.cases.marks import list_marks
+from shared.records.marks import Comparison, Lesson, Tally
+from tests.support.browser import chromium, open_page
+from tests.support.front_doors import TOKEN, FrontDoors
+from tests.support.scans import another_series, encoded, head, save, set_pixels
+from tests.support.storage_forms import files_of
+
+USER, PASSWORD = "Dr Example", "a long enough password"
+MARKUP = "<script>alert(1)</script>"
+BLEED_HEIGHTS_MM = (2.5, 7.5, 12.5)
+DROP = """bytes => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([new Uint8Array(bytes)], "notes.txt"));
+  document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
+}"""
+
+
+@pytest.fixture(scope="module")
+def doors(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    with pytest.MonkeyPatch.context() as patch, FrontDoors(folder, send_to=["PACS@127.0.0.1:1"]) as doors:
+        patch.setattr(listing, "SORTING_WAIT_S", 0)
+        yield doors
+
+
+@pytest.fixture(scope="module")
+def first_visit(doors):
+    server = make_server("127.0.0.1", 0, doors.http.application, threaded=True)
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    with chromium() as browser:
+        page, faults = open_page(browser, f"http://127.0.0.1:{server.port}")
+        page.goto("/")
+        for label, text in (("API token", TOKEN), ("Name", USER), ("New password", PASSWORD)):
+            page.get_by_label(label).fill(text)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("No cases yet")).to_be_visible()
+        yield page, faults
+    server.shutdown()
+
+
+@pytest.fixture
+def page(first_visit):
+    page, faults = first_visit
+    yield page
+    assert faults == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
+def confirm(page, name):
+    press(page, name)
+    page.locator("#confirm [value=yes]").click()
+
+
+def read(doors, datasets):
+    [case] = doors.upload(files_of(datasets)).json["cases"]
+    doors.work()
+    return case["id"]
+
+
+def test_an_upload_is_listed_at_once_and_its_result_appears_by_itself(doors, page, tmp_path):
+    page.get_by_role("link", name="Upload images").click()
+    page.wait_for_load_state()
+    page.evaluate(DROP, list(b"no image"))
+    expect(page.locator("#uploads")).to_contain_text("holds no readable image")
+    save(another_series(head(heights_mm=BLEED_HEIGHTS_MM), PatientName=MARKUP, AccessionNumber="A77"), tmp_path)
+    page.locator("#folder").set_input_files(tmp_path)
+    expect(page.get_by_role("link", name="accession A77")).to_be_visible()
+
+    page.goto("/")
+    expect(page.locator("tbody tr")).to_contain_text([re.compile("Receiving.*" + re.escape(MARKUP), re.DOTALL)])
+    doors.work()
+    expect(page.locator("tbody tr")).to_contain_text(["Suspected bleed"])
+    page.keyboard.press("/")
+    page.keyboard.type("nobody\n")
+    expect(page.get_by_text("No case matches")).to_be_visible()
+    page.goto("/?text=a77")
+    page.keyboard.press("j")
+    page.keyboard.press("Enter")
+    expect(page.locator("h1")).to_contain_text(MARKUP)
+
+
+def test_a_scan_stored_mirrored_is_shown_upright_and_marked_in_its_own_pixels(doors, page):
+    scan = head(heights_mm=BLEED_HEIGHTS_MM)
+    for dataset in scan:
+        set_pixels(dataset, dataset.pixel_array[:, ::-1])
+        dataset.ImageOrientationPatient = [-1, 0, 0, 0, 1, 0]
+    page.goto(f"/cases/{read(doors, scan)}")
+    expect(page.locator("#place")).to_have_text("Slice 2 of 3")
+    outline, picture = page.locator("#source path").first, page.locator("#picture image").bounding_box()
+    box = outline.bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    assert x > picture["x"] + picture["width"] / 2  # the bleed is on the patient's left
+
+    def grey_at(x):
+        shot = page.screenshot(clip={"x": x - 5, "y": y - 5, "width": 10, "height": 10})
+        return np.mean(Image.open(io.BytesIO(shot)).convert("L"))
+
+    assert grey_at(x) > 170 > grey_at(2 * picture["x"] + picture["width"] - x)
+    page.keyboard.press("o")
+    expect(outline).to_be_hidden()
+    page.keyboard.press("o")
+    page.keyboard.press("ArrowUp")
+    expect(page.locator("#place")).to_have_text("Slice 3 of 3")
+
+    press(page, "Reject")
+    expect(page.locator(".finding").first).to_contain_text(f"Rejected by {USER}")
+    press(page, "Withdraw")
+    expect(page.locator(".finding .said")).to_have_count(0)
+    press(page, "Relabel…")
+    press(page, "Subdural")
+    expect(page.locator(".finding").first).to_contain_text("Relabelled as subdural")
+    page.keyboard.press("a")
+    page.mouse.click(x, y)
+    press(page, "Epidural")
+    expect(page.locator("#source circle")).to_be_visible()
+    point = list_marks(doors.database)[-1].point
+    assert (point.slice, point.column) == (2, pytest.approx(95, abs=4))
+
+
+def test_a_mark_carries_the_name_of_whoever_is_signed_in(doors, page):
+    case_id = read(doors, head(heights_mm=BLEED_HEIGHTS_MM[1:2]))
+    page.goto(f"/cases/{case_id}")
+    headers = {"X-CSRF-Token": page.locator("meta[name=csrf]").get_attribute("content")}
+    mark = {"action": "confirm", "finding": 0, "by": "someone else"}
+    assert page.request.post(f"/api/v1/cases/{case_id}/marks", headers=headers, data=mark).json()["by"] == USER
+
+
+def test_a_radiograph_has_its_tooth_chart_and_zooms_to_a_tooth(doors, page):
+    radiograph = draw_panoramic(Dentition(missing=[36])).dataset()
+    [case] = doors.upload({"panoramic.dcm": encoded(radiograph)}).json["cases"]
+    doors.work()
+    page.goto(f"/cases/{case['id']}")
+    expect(page.locator(".tooth")).to_have_count(32)
+    expect(page.locator("[data-tooth='36']")).to_contain_text("Missing")
+    tooth = page.locator("#source [data-label='11']")
+    before = tooth.bounding_box()["height"]
+    page.locator("[data-tooth='11']").click()
+    assert tooth.bounding_box()["height"] > 1.5 * before
+    with page.expect_download() as download:
+        page.get_by_role("link", name="teeth.png").click()
+    assert Image.open(download.value.path()).size == (radiograph.Columns, radiograph.Rows)
+
+
+def test_an_operator_pauses_cancels_retries_forces_resends_and_deletes(doors, page):
+    page.goto("/queues")
+    page.locator("#switch-ingestion").click()
+    expect(page.locator("#queue-ingestion")).to_contain_text("Paused")
+    case_id = read(doors, another_series(head(heights_mm=BLEED_HEIGHTS_MM[1:2]), PatientID="TO DELETE"))
+    expect(page.locator("#queue-ingestion dd").first).to_have_text("1")
+    page.locator("#switch-ingestion").click()
+    expect(page.locator("#queue-ingestion")).not_to_contain_text("Paused")
+
+    page.goto(f"/cases/{case_id}")
+    for act, name, told, shown in [
+        (confirm, "Cancel the read", "is cancelled", "This is not a negative result"),
+        (press, "Retry", "read again", "Suspected bleed"),
+        (confirm, "Force a new read", "ahead of the others", "Revision 3"),
+        (press, "Resend", "sent again", "Overview to PACS"),
+    ]:
+        act(page, name)
+        expect(page.locator("#toast")).to_contain_text(told)
+        doors.work()
+        expect(page.locator("main")).to_contain_text(shown)
+        page.wait_for_load_state()
+    confirm(page, "Delete this patient")
+    expect(page.locator("h1")).to_have_text("Worklist")
+    page.goto(f"/cases/{case_id}")
+    expect(page.get_by_text("There is no such case.")).to_be_visible()
+    page.goto("/nowhere")
+    expect(page.locator("h1")).to_have_text("Not Found")
+    page.goto(f"/audit?subject={case_id}")
+    expect(page.locator("tbody tr").first).to_contain_text("Delete a patient")
+
+
+def test_a_learnt_model_is_compared_promoted_and_rolled_back(doors, page):
+    page.goto("/rules")
+    press(page, "Learn from the marks")
+    expect(page.locator("#toast")).to_contain_text("Too few marks")
+    models, file = doors.settings.models, "head_ct_rules.json"
+    old, new = (Tally(found=5, named_rightly=5, false_alarms=alarms) for alarms in (7, 1))
+    comparison = Comparison(source="this site", patients=9, lesions=5, other_regions=8, old=old, new=new, lost=0)
+    lesson = Lesson(marks=30, replaces=models.version_of(file), removed=["a"], added=["b"], comparisons=[comparison])
+    version = learnt_models.add_candidate(doors.database, file, models, models.read(file) + b"\n", lesson)
+    page.reload()
+    expect(page.locator("tbody")).to_contain_text("7 → 1 of 8")
+    confirm(page, "Promote")
+    expect(page.locator("h2").first).to_contain_text(version)
+    confirm(page, "Roll back")
+    expect(page.locator("h2").first).to_contain_text("As installed")
+
+
+def test_a_live_page_says_when_it_is_stale_and_signing_in_leads_back(page):
+    page.goto("/queues")
+    page.context.set_offline(True)
+    expect(page.locator("#offline")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.locator("#offline")).to_be_hidden()
+    press(page, "Sign out")
+    expect(page.locator("h1")).to_have_text("Sign in")
+    page.goto("/figures")
+    page.get_by_label("Name").fill(USER)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Too few to judge")).to_have_count(6)
