@@ -18,7 +18,7 @@ from flask import (
     send_from_directory,
     url_for,
 )
-from jinja2 import FileSystemLoader, StrictUndefined
+from jinja2 import StrictUndefined
 from markupsafe import Markup
 
 from services.web.access import Guard
@@ -26,7 +26,7 @@ from services.web.openapi import documented
 from shared.records.dental import WORDING
 from shared.records.report import NOTICE
 
-FOLDER = Path(__file__).parent
+STATIC = Path(__file__).with_name("static")
 EXAMS = {"head_ct": "Head CT", "dental_xray": "Dental X-ray"}
 OUTCOMES = {
     "suspected": "Suspected",
@@ -39,8 +39,8 @@ page = partial(documented, replies={}, is_page=True)
 
 
 def frame(app: Flask, guard: Guard) -> Blueprint:
-    pages = Blueprint("frame", __name__)
-    app.jinja_options = {"loader": FileSystemLoader(FOLDER / "templates"), "undefined": StrictUndefined}
+    pages = Blueprint("frame", __name__, template_folder="templates")
+    app.jinja_env.undefined = StrictUndefined
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(words=words, moment=moment, duration=duration, person=person, rounded=rounded)
     app.jinja_env.globals.update(EXAMS=EXAMS, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)
@@ -53,7 +53,7 @@ def frame(app: Flask, guard: Guard) -> Blueprint:
     @page(public=True)
     def static(name: str) -> Response:
         """Get a style sheet or a script."""
-        return send_from_directory(FOLDER / "static", name)
+        return send_from_directory(STATIC, name)
 
     return pages
 
