@@ -13,16 +13,18 @@ HOME = Path(tempfile.gettempdir()) / f"readroom-test-programs-{os.getuid()}"
 MARKERS = {
     "dcmtk": "dcmdump",
     "docker-compose": "docker-compose",
+    "kustomize": "kustomize",
     "minio-server": "minio",
     "postgresql": "initdb",
     "redis-server": "redis-server",
+    "seaweedfs": "weed",
 }
 
 
 @cache
 def program(package, name=None):
     marker = shutil.which(MARKERS[package])
-    folder = Path(marker).parent if marker else _installed(package) / "bin"
+    folder = Path(marker).resolve().parent if marker else _installed(package) / "bin"
     return str(folder / (name or MARKERS[package]))
 
 

@@ -1,4 +1,4 @@
-"""Redis, PostgreSQL, MinIO and a PACS, as real processes on loopback."""
+"""Redis, PostgreSQL, MinIO, SeaweedFS and a PACS, as real processes on loopback."""
 
 import os
 import shutil
@@ -96,7 +96,8 @@ class Postgres(Server):
         if not data.exists():
             initdb = [program("postgresql"), "-D", data, "-U", "readroom", "-A", "trust", "-E", "UTF8", "--no-sync"]
             subprocess.run([*initdb, "--no-locale"], check=True, capture_output=True, cwd=self.folder, user=self.user)
-        return [program("postgresql", "postgres"), "-D", data, "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        options = ["-D", data, "-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
+        return [program("postgresql", "postgres"), *options, "-F"]  # no syncing: tests kill it, never the machine
 
     def is_ready(self):
         with suppress(psycopg.OperationalError), psycopg.connect(self.url):
@@ -105,6 +106,8 @@ class Postgres(Server):
 
 
 class Minio(Server):
+    stop_signal = signal.SIGKILL  # asked politely, it waits for idle connections
+
     @property
     def url(self):
         return f"http://readroom:p%40ss%2Fword@127.0.0.1:{self.port}/readroom"
@@ -120,6 +123,19 @@ class Minio(Server):
 
     def is_ready(self):
         return is_listening(self.port) and requests.get(f"http://127.0.0.1:{self.port}/minio/health/cluster").ok
+
+
+class SeaweedFs(Server):
+    stop_signal = signal.SIGKILL  # asked politely, it takes half a minute
+    url = Minio.url
+
+    def command(self):
+        self.environment = {"AWS_ACCESS_KEY_ID": "readroom", "AWS_SECRET_ACCESS_KEY": "p@ss/word"}
+        ports = [f"-{part}.port{kind}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
+        options = [f"{port}={free_port()}" for port in (*ports, "-s3.port.grpc")]
+        options += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.peers=none", "-master.telemetry=false"]
+        options += ["-dir=.", "-master.volumeSizeLimitMB=64", "-volume.max=32", "-s3.port.iceberg=0"]
+        return [program("seaweedfs"), "server", *options, "-s3", f"-s3.port={self.port}"]
 
 
 class Pacs(Server):

@@ -1,82 +1,54 @@
-"""The commands that docker-compose.yml names, as separate processes on real Redis, PostgreSQL and MinIO."""
+"""Every service as a process of its own, on real Redis, PostgreSQL and MinIO. They all start, and migrate, at once."""
 
 import json
+import re
 import signal
-import subprocess
-from contextlib import ExitStack
-from pathlib import Path
-from types import SimpleNamespace
+from base64 import b64decode
+from contextlib import contextmanager
 
 import pytest
 import redis
+import requests
 
-from shared.settings import Settings
-from shared.stages import STAGES
-from tests.support.programs import program
-from tests.support.readroom import Readroom
+from benchmarks.faults import kinds
+from benchmarks.faults.trial import Trial, small_study
+from shared.cases.queues import queues
+from tests.support.distributed import Distributed
 from tests.support.scans import head, real_series
-from tests.support.servers import Minio, Postgres, Redis
+from tests.support.servers import Pacs
 from tests.support.waiting import until
 
-ROOT = Path(__file__).parents[2]
+
+@pytest.fixture(scope="module")
+def pacs():
+    with Pacs() as server:
+        yield server.start()
 
 
 @pytest.fixture(scope="module")
-def compose():
-    command = [program("docker-compose"), "--file", ROOT / "docker-compose.yml", "config", "--format", "json"]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["services"]
+def system(pacs):
+    with Distributed(pacs, quiet_s=0.3, hold_s=1, lease_s=3) as system:
+        yield system.start()
 
 
-@pytest.fixture(scope="module")
-def system(compose, pacs):
-    with ExitStack() as stack:
-        broker, database, store = (stack.enter_context(kind()).launch() for kind in (Redis, Postgres, Minio))
-        settings = {"broker_url": broker.url, "database_url": database.url, "store_url": store.url}
-        settings |= {"send_to": pacs.address, "quiet_s": 0.3, "lease_s": 4, "threads": 1}
-
-        def launch(service):
-            return stack.enter_context(Readroom(*compose[service]["command"][1:], **settings)).launch()
-
-        services = {name: launch(name) for name in (*STAGES, "web")} | {"second": launch("segmentation")}
-        for server in (broker, database, store, *services.values()):
-            server.wait()
-        yield SimpleNamespace(broker=broker, database=database, store=store, **services)
-        for service in services.values():
-            service.process.terminate()  # all at once; the stack then waits for each
-
-
-def test_compose_names_every_service_and_publishes_two(compose):
-    for name in (*STAGES, "web"):
-        assert compose[name]["command"] == ["readroom", "run", name]
-    assert {"redis", "postgres", "s3"} <= compose.keys()
-    assert {name for name, service in compose.items() if service.get("ports")} == {"ingestion", "web"}
-
-
-def test_generated_secrets_are_settings_and_are_kept(tmp_path):
-    def generated():
-        subprocess.run(["sh", ROOT / "deploy/make-secrets.sh", tmp_path], check=True)
-        return Settings(_secrets_dir=tmp_path)
-
-    first = generated()
-    assert f":{(tmp_path / 'postgres-password').read_text()}@postgres" in first.database
-    assert len(first.api_token.get_secret_value()) == 48
-    assert generated() == first
+def is_ready(service):
+    return requests.get(f"http://127.0.0.1:{service.environment['READROOM_PROBE_PORT']}/readyz", timeout=30).ok
 
 
 def test_two_workers_share_the_studies_and_each_is_read_once(system, pacs):
     scans = [head(), head(None), head(), head(None)]
-    assert system.ingestion.push([image for scan in scans for image in scan]) == 0
+    assert system.listener.push([image for scan in scans for image in scan]) == 0
     for scan, outcome in zip(scans, ["suspected", "nothing detected"] * 2, strict=True):
         assert outcome in pacs.await_results(scan[0].StudyInstanceUID)[0].SeriesDescription
         assert [case["report"]["revision"] for case in system.web.cases(scan[0].StudyInstanceUID)] == [1]
-    shares = [worker.log.count("stage done") for worker in (system.segmentation, system.second)]
+    shares = [system.services[name].log.count("stage done") for name in ("segmentation", "second")]
     assert sum(shares) == 4
     assert min(shares) >= 1
 
 
 def test_a_real_bleed(system, pacs, real_data):
     scan = real_series(real_data / "dicom/head-bleed")
-    assert system.ingestion.push(scan) == 0
+    assert system.listener.push(scan) == 0
     case = system.web.await_case(
         scan[0].StudyInstanceUID, lambda case: [delivery["state"] for delivery in case["deliveries"]] == ["sent"] * 3
     )
@@ -84,17 +56,54 @@ def test_a_real_bleed(system, pacs, real_data):
     assert "suspected" in pacs.results(scan[0].StudyInstanceUID)[-1].SeriesDescription
 
 
-def test_work_resumes_after_a_killed_worker_a_wiped_broker_and_restarted_stores(system, pacs):
-    scan = head()
-    system.clustering.stop(signal.SIGKILL)
-    assert system.ingestion.push(scan) == 0
-    [message] = until(lambda: redis.Redis.from_url(system.broker.url).lrange("clustering", 0, -1), "the message")
-    assert scan[0].StudyInstanceUID.encode() not in message
-    assert b"PHANTOM" not in message.upper()
+def test_a_planted_name_is_in_no_log_metric_or_queue_message(system):
+    planted = {"PatientName": "Quixote^Zelda", "PatientID": "QUIXOTE1", "AccessionNumber": "QUIXOTE2"}
+    scan = small_study(1, SeriesDescription="Head of Quixote", PatientAge="Quix", **planted)
+    broker = redis.Redis.from_url(system.broker.url)
+    with broker.monitor() as monitor:
+        assert system.listener.push(scan) == 0
+        case = system.web.await_case(scan[0].StudyInstanceUID, lambda case: case["deliveries"][0]["state"] == "sent")
+        assert system.web.http("POST", "/api/v1/cases", files={"file": ("Quixote.dcm", b"Quixote")}).status_code == 422
+        assert system.web.http("GET", "/api/v1/cases/Quixote?patient_id=QUIXOTE1").status_code == 404
+        broker.echo("the end")
+        commands = list(iter(lambda: monitor.next_command()["command"], "ECHO the end"))
 
-    for server in (system.broker, system.database, system.store):
-        server.stop()
-    assert system.ingestion.push(head()[:1]) != 0  # refused, since it could not be kept
-    for server in (system.broker, system.database, system.store, system.clustering):
-        server.start()
-    assert "suspected" in pacs.await_results(scan[0].StudyInstanceUID)[0].SeriesDescription
+    messages = [command for command in commands if command.startswith("LPUSH")]
+    assert any(message.startswith("LPUSH segmentation") for message in messages)
+    assert {body for message in messages for body in bodies_of(message)} == {((), ())}
+    metrics = system.web.http("GET", "/metrics").text
+    assert 'readroom_workers{stage="segmentation"} 2.0' in metrics
+    logs = {name: service.log for name, service in system.services.items()}
+    assert all(f'"case": "{case["id"]}"' in logs[name] for name in ("ingestion", "clustering", "reporting"))
+    for text in (*commands, metrics, *logs.values()):
+        assert "quix" not in text.lower()
+        assert scan[0].StudyInstanceUID not in text
+
+
+def bodies_of(message):
+    """Each body's arguments and keywords, which are encoded and so would hide a name."""
+    return [tuple(map(tuple, json.loads(b64decode(body))[:2])) for body in re.findall(r'"body": "(.*?)"', message)]
+
+
+def test_the_short_fault_run(system):
+    @contextmanager
+    def seen_unready(trial):
+        until(lambda: not any(map(is_ready, (system.web, system.services["second"]))), "the probes to say no")
+        yield
+
+    assert all(map(is_ready, system.services.values()))
+    trial, faults = Trial(system, seed=1, kinds=2), kinds.of_distributed(system)
+    names = ["poison study", "preprocessing killed", "listener killed", "PACS away", "Redis killed, and started empty"]
+    everything = [*map(faults.get, names), kinds.killed([system.store]), faults["PostgreSQL crashed"], seen_unready]
+    trial.round("all at once", everything, count=8, lasting_s=0)
+
+    verdicts = trial.verdicts()
+    assert verdicts.pop("failed visibly") == 1
+    assert sum(count for verdict, count in verdicts.items() if verdict.startswith("equal")) == 8, verdicts
+    assert trial.refusals
+    until(lambda: all(map(is_ready, system.services.values())), "the probes to say yes")
+
+
+def test_a_worker_that_is_told_to_stop_signs_off(system):
+    assert system.services["classification"].stop(signal.SIGTERM) == 0
+    assert [queue.stage for queue in queues(system.database) if not queue.workers] == ["classification"]

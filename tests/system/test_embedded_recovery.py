@@ -1,8 +1,13 @@
 """What `readroom serve` has acknowledged survives whatever happens next."""
 
 import os
+import resource
 import signal
+from contextlib import contextmanager
 from pathlib import Path
+
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian
+from pynetdicom import AE
 
 from tests.support.readroom import Readroom
 from tests.support.scans import head
@@ -12,6 +17,25 @@ from tests.support.waiting import is_listening, until
 
 def worker_of(readroom):
     return next(pid for pid in readroom.children() if "onnxruntime" in Path(f"/proc/{pid}/maps").read_text())
+
+
+@contextmanager
+def open_association(readroom):
+    sender = AE()
+    sender.add_requested_context(CTImageStorage, ExplicitVRLittleEndian)
+    association = sender.associate("127.0.0.1", readroom.dicom_port, ae_title="READROOM")
+    yield association
+    association.release()
+
+
+@contextmanager
+def no_room(readroom):
+    """No file can be written, the log and the database included. A really full disk needs root."""
+    for pid in readroom.children():
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    yield
+    for pid in readroom.children():
+        resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
 
 
 def test_kills_an_absent_pacs_and_a_broken_store_lose_nothing():
@@ -37,6 +61,8 @@ def test_kills_an_absent_pacs_and_a_broken_store_lose_nothing():
         until(lambda: not is_listening(readroom.port) and not is_listening(readroom.dicom_port), "the ports")
 
         readroom.start()
+        with no_room(readroom):
+            assert readroom.push(second[:1]) != 0
         os.kill(worker_of(readroom), signal.SIGSEGV)
         assert readroom.push(second) == 0  # the listener has not noticed
         until(lambda: states() == ["done", "done"], "both cases")
@@ -44,4 +70,9 @@ def test_kills_an_absent_pacs_and_a_broken_store_lose_nothing():
         pacs.start()
         assert "suspected" in pacs.await_results(first[0].StudyInstanceUID)[0].SeriesDescription
         assert "nothing detected" in pacs.await_results(second[0].StudyInstanceUID)[0].SeriesDescription
-        assert readroom.stop() == 0
+
+        with open_association(readroom) as association:  # stopping lets it end
+            readroom.process.terminate()
+            until(lambda: not is_listening(readroom.dicom_port), "the listener to close its port")
+            assert association.send_c_store(head()[0]).Status == 0
+        assert readroom.process.wait(60) == 0

@@ -1,0 +1,1 @@
+"""Studies flow through a real installation while its parts fail: python -m benchmarks.faults --help"""

@@ -1,0 +1,101 @@
+"""The full fault runs, with the default leases and timers. Each prints Markdown, and exits with 1 if it fails."""
+
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Annotated
+
+import typer
+
+from benchmarks.faults import kinds
+from benchmarks.faults.trial import Trial
+from shared.cases.database import Database
+from shared.cases.queues import queues
+from tests.support.distributed import Distributed
+from tests.support.readroom import Readroom
+from tests.support.servers import Pacs
+
+RESUME_WITHIN_S = 30
+FAULT_S = 5
+SMALL_DISK_BYTES = 2 * 1024**3
+SETTINGS = {"hold_s": 2}  # three slices without a bleed are inconclusive, and would wait 30 s for more
+
+app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.command()
+def distributed(studies: int = 200, seed: int = 1) -> None:
+    """Each service is killed, each store restarted, the PACS taken away, and one study kills its worker."""
+    with Pacs() as pacs, Distributed(pacs.start(), **SETTINGS) as site:
+        trial = Trial(site.start(), seed)
+        faults = list(kinds.of_distributed(site).items())
+        trial.random.shuffle(faults)
+        _run(trial, faults, studies)
+
+
+@app.command()
+def embedded(
+    small_disk: Annotated[Path, typer.Argument(help="A file system of 200 MB to 2 GB, which is filled up.")],
+    studies: int = 200,
+    seed: int = 1,
+) -> None:
+    """`readroom serve` is killed eight times, and its disk is full twice."""
+    if shutil.disk_usage(small_disk).total > SMALL_DISK_BYTES:
+        raise typer.BadParameter("That disk is too large to fill. Mount a small tmpfs.")
+    with tempfile.TemporaryDirectory(dir=small_disk) as folder, _serving(Path(folder)) as site:
+        trial = Trial(site, seed)
+        faults = [("SIGKILL", kinds.killed([site.listener]))] * 8 + [("disk full", kinds.disk_full(Path(folder)))] * 2
+        trial.random.shuffle(faults)
+        _run(trial, faults, studies)
+
+
+@app.command()
+def memory(studies: int = 1000, seed: int = 1) -> None:
+    """The resident memory of all of `readroom serve`'s processes, as cases go by."""
+    with tempfile.TemporaryDirectory() as folder, _serving(Path(folder)) as site:
+        trial = Trial(site, seed)
+        print("| Cases | Resident MB |\n|---|---|")
+        for _ in range(10):
+            trial.await_delivery([trial.send(trial.new_study()) for _ in range(studies // 10)])
+            site.listener.http("GET", "/api/v1/cases").raise_for_status()
+            print(f"| {len(trial.kinds)} | {_resident_mb(site.listener.process.pid):.0f} |", flush=True)
+        _conclude(trial, [])
+
+
+@contextmanager
+def _serving(folder):
+    with Pacs() as pacs, Readroom("serve", data_dir=folder, send_to=pacs.address, threads=1, **SETTINGS) as readroom:
+        database = Database(f"sqlite:///{folder}/readroom.db")
+        yield SimpleNamespace(pacs=pacs.start(), listener=readroom.start(), database=database)
+        database.close()
+
+
+def _run(trial, faults, studies):
+    print("| Fault | Studies | Resumed, s | Cleared, s |\n|---|---|---|---|")
+    rounds = []
+    for at, (name, fault) in enumerate(faults):
+        done = trial.round(name, [fault], len(range(at, studies, len(faults))), FAULT_S)
+        print(f"| {name} | {done.studies} | {done.resumed_s:.0f} | {done.cleared_s:.0f} |", flush=True)
+        rounds.append(done)
+    _conclude(trial, rounds)
+
+
+def _conclude(trial, rounds):
+    verdicts = trial.verdicts()
+    failed = {queue.stage: queue.failed for queue in queues(trial.site.database) if queue.failed}
+    print(f"\nStudies: {dict(verdicts)}\nRefused transfers: {trial.refusals}\nFailed attempts: {failed}")
+    if any("WRONG" in verdict for verdict in verdicts) or any(done.resumed_s > RESUME_WITHIN_S for done in rounds):
+        raise typer.Exit(1)
+
+
+def _resident_mb(pid):
+    children = [
+        int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
+    ]
+    [line] = [line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmRSS")]
+    return int(line.split()[1]) / 1024 + sum(map(_resident_mb, children))
+
+
+app()

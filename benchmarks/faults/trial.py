@@ -1,0 +1,160 @@
+"""Sending studies through faults, and checking that each ends as it would have without them."""
+
+import random
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+import pydicom
+from pynetdicom import evt
+from sqlalchemy import func, select
+
+from services.cli.phantoms.head_ct import Haematoma
+from shared.cases import tables
+from shared.cases.listing import list_cases, of_studies
+from shared.dicom_network import application_entity, send_without_delay
+from shared.errors import UnavailableError
+from tests.support.poisoned import POISON
+from tests.support.scans import another_series, head
+from tests.support.waiting import until
+
+PATIENCE_S = 300
+BLEEDS = [None, Haematoma(), *(Haematoma(centre_mm=(x, y, 10)) for x, y in ((-30, -20), (30, 25)))]
+CENTRE_MM = Haematoma().centre_mm[2]
+
+
+def small_study(kind, **tags):
+    """Three slices, which pass through every stage at a tenth of a whole head's cost."""
+    return another_series(head(BLEEDS[kind], [CENTRE_MM - 5, CENTRE_MM, CENTRE_MM + 5]), **tags)
+
+
+@dataclass(frozen=True)
+class Round:
+    fault: str
+    studies: int
+    resumed_s: float  # from the fault's end until a study sent then has its result in the PACS
+    cleared_s: float  # until every study of the round has
+
+
+class Trial:
+    """`site` has a `listener`, a `pacs` and a `database`."""
+
+    def __init__(self, site, seed, kinds=None):
+        self.site, self.random = site, random.Random(seed)
+        self.kinds, self.poison, self.refusals = {}, [], 0
+        undisturbed = [self.send(small_study(kind)) for kind in range(kinds or len(BLEEDS))]
+        self.await_delivery(undisturbed)
+        self.expected = [_reading(self._cases([uid])[0].report) for uid in undisturbed]
+
+    def new_study(self, **tags):
+        kind = self.random.randrange(len(self.expected))
+        study = small_study(kind, **tags)
+        self.kinds[study[0].StudyInstanceUID] = kind
+        return study
+
+    def send(self, study):
+        """As a PACS does: again and again, until every image is acknowledged."""
+
+        def acknowledged():
+            refused = not _stored(study, self.site.listener.dicom_port)
+            self.refusals += refused
+            time.sleep(0.5 * refused)
+            return not refused
+
+        until(acknowledged, "the listener to take a study", PATIENCE_S)
+        return study[0].StudyInstanceUID
+
+    def send_poison(self):
+        self.poison.append(self.send(small_study(1, AccessionNumber=POISON)))
+
+    def round(self, name, faults, count, lasting_s):
+        """Each fault is a context manager, which is entered while the studies flow."""
+        studies = [self.new_study() for _ in range(count - 1)]
+        probe = self.new_study(RequestedProcedurePriority="STAT")
+
+        def flow():
+            for study in studies:
+                self.send(study)
+                time.sleep(0.2)
+
+        with ThreadPoolExecutor(1) as pool:
+            flowing = pool.submit(flow)
+            with ExitStack() as stack:
+                for fault in faults:
+                    stack.enter_context(fault(self))
+                time.sleep(lasting_s)
+            ended = time.monotonic()
+            self.await_delivery([self.send(probe)])
+            resumed_s = time.monotonic() - ended
+            flowing.result()
+        self.await_delivery([study[0].StudyInstanceUID for study in studies] + self.poison)
+        return Round(name, count, resumed_s, time.monotonic() - ended)
+
+    def await_work(self, stage=None):
+        """Returns while a worker holds a job, or after 3 s."""
+        held = select(func.count()).where(tables.jobs.c.lease.is_not(None))
+        held = held.where(tables.jobs.c.stage == stage) if stage else held
+        time.sleep(self.random.uniform(0.2, 1.5))
+        deadline = time.monotonic() + 3
+        while time.monotonic() < deadline:
+            with suppress(UnavailableError), self.site.database.reading() as connection:
+                if connection.scalar(held):
+                    return
+            time.sleep(0.005)
+
+    def await_delivery(self, uids):
+        def delivered():
+            with suppress(UnavailableError):
+                cases = self._cases(uids)
+                waiting = any(entry.state == "waiting" for case in cases for entry in case.deliveries)
+                return len(cases) >= len(uids) and all(case.is_finished for case in cases) and not waiting
+            return False
+
+        until(delivered, "the studies' results", PATIENCE_S)
+
+    def verdicts(self):
+        """How many studies ended in each way."""
+        in_pacs = defaultdict(list)
+        for path in sorted(self.site.pacs.folder.glob("received/SC*.whole"), key=lambda path: path.stat().st_mtime):
+            picture = pydicom.dcmread(path, stop_before_pixels=True)
+            in_pacs[picture.StudyInstanceUID].append(picture.SeriesDescription)
+        return Counter(self._verdict(uid, in_pacs[uid]) for uid in [*self.kinds, *self.poison])
+
+    def _verdict(self, uid, in_pacs):
+        cases = self._cases([uid])
+        if len(cases) != 1:
+            return f"WRONG: {len(cases)} cases"
+        report, states = cases[0].report, {entry.state for entry in cases[0].deliveries}
+        if not in_pacs or report["outcome"].replace("_", " ") not in in_pacs[-1]:
+            return "WRONG: the PACS lacks its result"
+        if uid in self.poison:
+            return "failed visibly" if (cases[0].state, report["outcome"]) == ("failed", "not_analysed") else "WRONG"
+        if _reading(report) != self.expected[self.kinds[uid]]:
+            differing = [name for name, value in self.expected[self.kinds[uid]].items() if report[name] != value]
+            return f"WRONG: {report['source']['images']} images gave other {', '.join(differing)}"
+        if states == {"withdrawn"}:  # a partial scan's positive is sent once, and three slices are always partial
+            return "equal, and the PACS has the positive from its first slices"
+        return "equal and delivered" if states == {"sent"} else f"WRONG: deliveries are {sorted(states)}"
+
+    def _cases(self, uids):
+        return list_cases(self.site.database, of_studies(uids))
+
+
+def _stored(study, port):
+    """Looks at each image's status: `storescu` also exits with 0 when its peer has gone away."""
+    sender = application_entity("PACS")
+    sender.add_requested_context(study[0].SOPClassUID, study[0].file_meta.TransferSyntaxUID)
+    handlers = [(evt.EVT_CONN_OPEN, send_without_delay)]
+    association = sender.associate("127.0.0.1", port, ae_title="READROOM", evt_handlers=handlers)
+    try:
+        return all(association.send_c_store(image).get("Status") == 0 for image in study)
+    except RuntimeError:  # the association has ended
+        return False
+    finally:
+        association.release()
+
+
+def _reading(report):
+    return {name: value for name, value in report.items() if name not in ("source", "timings", "revision", "replaces")}
