@@ -10,14 +10,26 @@ x-readroom: &readroom
   restart: unless-stopped
   init: true
   stop_grace_period: 30s
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging: {driver: local}  # which rotates
   environment:
     # The database's and the store's URLs hold passwords, and come from the `secrets` volume.
     READROOM_BROKER_URL: redis://redis:6379/0
+    READROOM_CONFIG: /etc/readroom/readroom.toml
     READROOM_HOST: 0.0.0.0
+    READROOM_PROBE_PORT: "8081"
+    # These overrule the settings file, unless they are empty.
+    READROOM_ALLOWED_CALLERS: ${READROOM_ALLOWED_CALLERS:-}
     READROOM_SEND_TO: ${READROOM_SEND_TO:-}
     READROOM_API_TOKEN: ${READROOM_API_TOKEN:-}
   volumes:
-    - secrets:/run/secrets/readroom:ro
+    - &secrets secrets:/run/secrets/readroom:ro
+    - &settings ${READROOM_SETTINGS_DIR:-./deploy/settings}:/etc/readroom:ro
+  healthcheck:
+    test: [CMD, python, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8081); c.request('GET', '/readyz'); assert c.getresponse().status == 200"]
+    interval: 10s
+    start_period: 3m
   depends_on:
     secrets: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -25,10 +37,13 @@ x-readroom: &readroom
     s3: {condition: service_started}
 
 services:
-  ingestion:
+  dicom:  # one container can hold a published port, so this ingestion worker is kept apart from those that scale
     <<: *readroom
     command: [readroom, run, ingestion]
     ports: ["${READROOM_PUBLISH_ON:-127.0.0.1}:11112:11112"]
+  ingestion:
+    <<: *readroom
+    command: [readroom, run, ingestion]
   preprocessing:
     <<: *readroom
     command: [readroom, run, preprocessing]
@@ -48,6 +63,7 @@ services:
     <<: *readroom
     command: [readroom, run, web]
     ports: ["${READROOM_PUBLISH_ON:-127.0.0.1}:8080:8080"]
+    volumes: [*secrets, *settings, "web:/home/readroom/readroom-data"]  # the last keeps its certificate
 
   secrets:
     image: postgres:17.6
@@ -91,8 +107,15 @@ services:
       - s3:/data
     depends_on:
       secrets: {condition: service_completed_successfully}
+    healthcheck: {test: [CMD, mc, ready, local], interval: 10s, timeout: 5s}
+
+networks:
+  default:
+    ipam:
+      config: [{subnet: 172.29.87.0/24, gateway: 172.29.87.1}]  # fixed, since the settings' allow-list names it
 
 volumes:
+  web:
   secrets:
   redis:
   postgres:
