@@ -39,7 +39,7 @@ studies = Table(
     Column("patient_id", String, index=True),
     Column("unread_since", Double),  # when the first image came that ingestion has not seen
     Column("unplaced", JSON(none_as_null=True)),  # damaged files that came with it, and may be its slices
-    Column("patient_name", String),
+    Column("patient_name", String),  # or the name of a file that is not DICOM
     Column("search_text", String),  # the name, the patient ID and the accession number, in small ASCII letters
     Index(None, "search_text", "id"),  # a search reads all of this, and nothing of the table
 )

@@ -96,7 +96,8 @@ def _start(waves: "list[dict[str, Role]]", settings: "Settings") -> None:
             lines.append(f"  DICOM    {settings.ae_title}@{settings.host}:{settings.dicom_port}")
         if "web" in names:
             token = "READROOM_API_TOKEN" if settings.api_token else settings.data_dir / "api-token"
-            url = f"http{'s' * settings.speaks_https}://{settings.host}:{settings.http_port}"
+            host = [*settings.https_names, "localhost"][0] if settings.host in ("0.0.0.0", "::") else settings.host
+            url = f"http{'s' * settings.speaks_https}://{f'[{host}]' if ':' in host else host}:{settings.http_port}"
             lines.append(f"  Browser  {url}")
             lines.append(f"  HTTP     {url}/api/v1/cases (token in {token})")
         lines += [

@@ -18,7 +18,6 @@ from flask import (
     send_from_directory,
     url_for,
 )
-from jinja2 import StrictUndefined
 from markupsafe import Markup
 
 from services.web.access import Guard
@@ -40,7 +39,6 @@ page = partial(documented, replies={}, is_page=True)
 
 def frame(app: Flask, guard: Guard) -> Blueprint:
     pages = Blueprint("frame", __name__, template_folder="templates")
-    app.jinja_env.undefined = StrictUndefined
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(words=words, moment=moment, duration=duration, person=person, rounded=rounded)
     app.jinja_env.globals.update(EXAMS=EXAMS, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)

@@ -16,17 +16,12 @@ from shared.cases.marks import list_marks
 from shared.records.marks import Comparison, Lesson, Tally
 from tests.support.browser import chromium, open_page
 from tests.support.front_doors import TOKEN, FrontDoors
-from tests.support.scans import another_series, encoded, head, save, set_pixels
+from tests.support.scans import another_series, head, save, set_pixels
 from tests.support.storage_forms import files_of
 
 USER, PASSWORD = "Dr Example", "a long enough password"
 MARKUP = "<script>alert(1)</script>"
 BLEED_HEIGHTS_MM = (2.5, 7.5, 12.5)
-DROP = """bytes => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([new Uint8Array(bytes)], "notes.txt"));
-  document.dispatchEvent(new DragEvent("drop", { dataTransfer }));
-}"""
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +63,13 @@ def confirm(page, name):
     page.locator("#confirm [value=yes]").click()
 
 
+def drop(page, path):
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 600, "y": 250, "data": data})
+
+
 def read(doors, datasets):
     [case] = doors.upload(files_of(datasets)).json["cases"]
     doors.work()
@@ -77,10 +79,10 @@ def read(doors, datasets):
 def test_an_upload_is_listed_at_once_and_its_result_appears_by_itself(doors, page, tmp_path):
     page.get_by_role("link", name="Upload images").click()
     page.wait_for_load_state()
-    page.evaluate(DROP, list(b"no image"))
+    page.locator("#files").set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"no image"})
     expect(page.locator("#uploads")).to_contain_text("holds no readable image")
     save(another_series(head(heights_mm=BLEED_HEIGHTS_MM), PatientName=MARKUP, AccessionNumber="A77"), tmp_path)
-    page.locator("#folder").set_input_files(tmp_path)
+    drop(page, tmp_path)
     expect(page.get_by_role("link", name="accession A77")).to_be_visible()
 
     page.goto("/")
@@ -143,10 +145,11 @@ def test_a_mark_carries_the_name_of_whoever_is_signed_in(doors, page):
 
 
 def test_a_radiograph_has_its_tooth_chart_and_zooms_to_a_tooth(doors, page):
-    radiograph = draw_panoramic(Dentition(missing=[36])).dataset()
-    [case] = doors.upload({"panoramic.dcm": encoded(radiograph)}).json["cases"]
+    radiograph = draw_panoramic(Dentition(missing=[36]))
+    doors.upload({"folder/drawn.png": radiograph.png()})
     doors.work()
-    page.goto(f"/cases/{case['id']}")
+    page.goto("/?text=drawn")
+    page.get_by_role("link", name="drawn.png", exact=True).click()
     expect(page.locator(".tooth")).to_have_count(32)
     expect(page.locator("[data-tooth='36']")).to_contain_text("Missing")
     tooth = page.locator("#source [data-label='11']")
@@ -155,7 +158,7 @@ def test_a_radiograph_has_its_tooth_chart_and_zooms_to_a_tooth(doors, page):
     assert tooth.bounding_box()["height"] > 1.5 * before
     with page.expect_download() as download:
         page.get_by_role("link", name="teeth.png").click()
-    assert Image.open(download.value.path()).size == (radiograph.Columns, radiograph.Rows)
+    assert Image.open(download.value.path()).size == radiograph.grey.shape[::-1]
 
 
 def test_an_operator_pauses_cancels_retries_forces_resends_and_deletes(doors, page):

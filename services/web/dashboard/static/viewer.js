@@ -96,7 +96,7 @@ function look(newZoom, x = centre.x, y = centre.y) {
   centre = { x: clamp(x, width / 2, view.columns - width / 2), y: clamp(y, height / 2, view.rows - height / 2) };
   const box = [centre.x - width / 2, (centre.y - height / 2) * aspect, width, height * aspect];
   svg.setAttribute("viewBox", box.join(" "));
-  byId("numbers").setAttribute("font-size", 13 / svg.getScreenCTM().a);
+  byId("numbers").setAttribute("font-size", Math.min(13 / svg.getScreenCTM().a, view.columns / 70));
 }
 
 function lookAt([left, top, right, bottom]) {
