@@ -54,6 +54,7 @@ class Listener(ThreadedAssociationServer):
     def drain(self) -> None:
         """Take no more associations, and give the open ones time to end."""
         socketserver.BaseServer.shutdown(self)
+        assert self.socket is not None
         self.socket.close()
         deadline = time.monotonic() + DRAIN_S
         for association in self.active_associations:

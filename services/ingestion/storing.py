@@ -32,7 +32,8 @@ class Receiver:
             data = event.encoded_dataset()
             name = printable(str(event.file_meta.MediaStorageSOPInstanceUID))
             image = identify(name, data, self.encodings.get(sender))
-            self.transfer.add(image.replace(urgency="urgent") if event.request.Priority == HIGH else image, data)
+            request: Any = event.request
+            self.transfer.add(image.replace(urgency="urgent") if request.Priority == HIGH else image, data)
         except (InputError, UnavailableError) as error:
             log.warning("image refused", sender=sender, cause=str(error))
             return _failure(CANNOT_UNDERSTAND if isinstance(error, InputError) else OUT_OF_RESOURCES, str(error))

@@ -14,6 +14,7 @@ from shared.records.report import Reason
 from shared.stages import STAGES
 
 CANCELLED = Reason(code="cancelled", message="An operator cancelled the reading of these images.")
+URGENT = {"urgency": "urgent"}
 
 
 def retry(database: Database, case_id: str) -> None:
@@ -34,6 +35,7 @@ def force(database: Database, case_id: str) -> None:
         arriving = (tables.jobs.c.stage == "ingestion") & (tables.jobs.c.subject == case.study_id)
         if not revision or connection.scalar(select(exists().where(arriving))):
             _sort_now(connection, case.study_id)
+            _make_images_urgent(connection, case.study_id)
         elif revision.state not in STAGES:
             _read_again(connection, case, Case.model_validate(revision.record))
         connection.execute(studies.update().where(studies.c.id == case.study_id).values(uploaded=True))
@@ -86,6 +88,13 @@ def _sort_now(connection: Connection, study_id: str) -> None:
     jobs.schedule(connection, "ingestion", study_id, priority=0)  # it takes milliseconds, whatever the exam
 
 
+def _make_images_urgent(connection: Connection, study_id: str) -> None:
+    """The revision that ingestion is about to start takes its priority from them."""
+    images = tables.images
+    for image in connection.execute(select(images).where(images.c.study_id == study_id)).all():
+        connection.execute(images.update().where(images.c.id == image.id), {"header": image.header | URGENT})
+
+
 def _cancel_unsorted(connection: Connection, case: Any) -> None:
     """Images that come later start a new revision."""
     job = (tables.jobs.c.stage == "ingestion") & (tables.jobs.c.subject == case.study_id)
@@ -94,4 +103,5 @@ def _cancel_unsorted(connection: Connection, case: Any) -> None:
     header = connection.scalar(select(tables.images.c.header).where(tables.images.c.study_id == case.study_id).limit(1))
     selection = Selection(exam=None, images=[ImageHeader.model_validate(header)], reason=CANCELLED)
     connection.execute(studies.update().where(studies.c.id == case.study_id).values(unread_since=None))
+    connection.execute(tables.transfers.delete().where(tables.transfers.c.study_id == case.study_id))
     revisions.start(connection, Case(id=case.id, selection=selection, reason=CANCELLED))

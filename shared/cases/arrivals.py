@@ -85,17 +85,22 @@ def record_transferred(database: Database, image: ImageHeader, transfer_id: str)
 
 def end_transfer(database: Database, study_id: str, transfer_id: str, quiet_s: float) -> None:
     """The study is due after a short quiet, unless another association is still sending it."""
+    this = (transfers.c.study_id == study_id) & (transfers.c.id == transfer_id)
     with database.writing() as connection:
+        if not connection.scalar(select(func.count()).where(this)):  # the study was cancelled or deleted meanwhile
+            return
         _postpone(connection, study_id, time.time() + quiet_s)
         over = (transfers.c.id == transfer_id) | (transfers.c.expires_at < time.time())
         connection.execute(transfers.delete().where(transfers.c.study_id == study_id, over))
         _postpone(connection, study_id, _quiet_at(connection, study_id, quiet_s))
 
 
-def arrived(database: Database, study_id: str) -> Arrived:
+def arrived(database: Database, study_id: str) -> Arrived | None:
     query = select(tables.images.c.header).where(tables.images.c.study_id == study_id).order_by(tables.images.c.id)
     with database.reading() as connection:
-        study = connection.execute(studies.select().where(studies.c.id == study_id)).one()
+        study = connection.execute(studies.select().where(studies.c.id == study_id)).first()
+        if study is None:
+            return None
         images = [ImageHeader.model_validate(header) for header in connection.scalars(query)]
     return Arrived(images, [Skipped.model_validate(entry) for entry in study.unplaced or []], study.last_image_at)
 
@@ -148,7 +153,8 @@ def _add_images(
         "accession_number": first.accession_number[:LONGEST_KEY] or (known and known.accession_number),
     }
     if not known or known.patient_id == (first.patient_id[:LONGEST_KEY] or None):  # never another patient's name
-        values["patient_name"] = first.patient_name[:LONGEST_KEY] or (known and known.patient_name)
+        name = first.patient_name if first.format == "dicom" else PurePosixPath(first.name).name
+        values["patient_name"] = name[:LONGEST_KEY] or (known and known.patient_name)
         terms = (values["patient_name"], first.patient_id, values["accession_number"])
         values["search_text"] = " ".join(searchable(str(term))[:LONGEST_KEY] for term in terms if term)
     if known:

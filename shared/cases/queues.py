@@ -115,7 +115,7 @@ def _queues(connection: Connection) -> list[Queue]:
             paused=total.paused,
             depth=depth,
             running=running,
-            oldest_wait_s=round(now - oldest, 1) if depth else 0,
+            oldest_wait_s=round(now - oldest, 1) if oldest is not None else 0,
             workers=live.count(stage),
             per_minute=round(60 * (total.done - before.done) / max(now - before.at, SAMPLE_S), 1) if before else 0,
             recent_failures=total.failed - before.failed if before else 0,

@@ -48,14 +48,14 @@ def status(database: Database, settings: Settings) -> Status:
     folder = Path(settings.store.removeprefix("file://"))
     disk = shutil.disk_usage(folder) if folder.is_dir() else None
     its_queues = queues(database)
+    columns = list(Undelivered.model_fields)
     with database.reading() as connection:
         return Status(
             queues=its_queues,
             outcomes=dict(connection.execute(outcomes).all()),
             failed_cases=connection.scalar(failed) or 0,
             undelivered=[
-                Undelivered(destination=to, state=state, count=count, last_error=error)
-                for to, state, count, error in connection.execute(undelivered)
+                Undelivered(**dict(zip(columns, row, strict=True))) for row in connection.execute(undelivered)
             ],
             last_image_at=connection.scalar(select(func.max(studies.c.last_image_at))),
             disk_free_bytes=disk.free if disk else None,

@@ -9,10 +9,11 @@ from pydicom import Dataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation
 from sqlalchemy import func, select
 
-from shared.cases import actions, arrivals, deletion, jobs, queues, tables
+from shared.cases import actions, deletion, jobs, queues, tables
 from shared.cases.listing import list_cases
 from shared.cases.marks import add_mark, list_marks
 from shared.cases.status import status
+from shared.cases.transfers import Transfer
 from shared.destinations import DicomDestination
 from shared.errors import InputError
 from shared.records.marks import Example, Mark, is_held_out
@@ -145,14 +146,33 @@ def test_cancelling_takes_the_job_from_its_worker(site):
     assert site.work(STAGES).report["reason"]["code"] == "cancelled"
 
 
-def test_force_reads_an_open_transfer_now_and_a_finished_case_again(site):
-    images = scan()
+def open_transfer(site):
+    transfer, images = Transfer(site.database, site.store, quiet_s=0), scan()
     for image, dataset in zip(headers(images), images, strict=True):
-        arrivals.store_original(site.store, image, encoded(dataset))
-        arrivals.record_transferred(site.database, image, "still open")
+        transfer.add(image, encoded(dataset))
+    return transfer
+
+
+def test_the_end_of_a_transfer_revives_no_cancelled_or_deleted_study(site):
+    transfer = open_transfer(site)
+    actions.cancel(site.database, site.case.id)
+    transfer.end()
+    assert site.work(STAGES).state == "cancelled"
+
+    transfer = open_transfer(site)
+    deletion.delete_patient(site.database, site.store, "PHANTOM")
+    transfer.end()
+    assert rows_in(site, tables.jobs) == 0
+
+
+def test_force_reads_an_open_transfer_now_and_a_finished_case_again(site):
+    open_transfer(site)
     assert site.work(STAGES).state == "receiving"
     for revision in (1, 2):
         actions.force(site.database, site.case.id)
+        site.work(["ingestion"])
+        with site.database.reading() as connection:
+            assert connection.scalar(select(func.min(tables.jobs.c.priority))) == 0
         assert site.work(STAGES).report["revision"] == revision
 
 
