@@ -1,5 +1,7 @@
 """Users, tokens, the audit trail, and what the worklist searches."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -7,7 +9,7 @@ revision = "0004"
 down_revision = "0003"
 
 
-def _required(kind: type[sa.String | sa.Double], *names: str) -> list[sa.Column[object]]:
+def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind, nullable=False) for name in names]
 
 
