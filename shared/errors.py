@@ -13,6 +13,10 @@ class TooLargeError(InputError):
     """The input is past a stated limit."""
 
 
+class DamagedImageError(InputError):
+    """A picture or volume that would have been a case by itself."""
+
+
 class DeclinedError(Exception):
     """A stage will not read this case. It ends as `not_analysed`, with this reason."""
 

@@ -1,7 +1,9 @@
 """Whether a scan shows the whole head well enough for "nothing detected" to mean something."""
 
 import numpy as np
+from numpy.typing import NDArray
 
+from shared.imaging.sections import BONE_HU
 from shared.records.head_ct import Anatomy, Volume
 from shared.records.report import Reason
 
@@ -10,6 +12,7 @@ BASE_SHARE = 0.4  # of the widest section: the posterior and middle fossae are s
 SHORTEST_CAVITY_MM = 75
 SMALLEST_WIDEST_CM2 = 50
 CAVITY_CM2 = 3  # less is a speck
+CUT_MM, AIR_HU = 35, -900
 BONE_KERNEL_NOISE_HU = 16
 METAL_HU, METAL_MM2 = 3000, 10
 
@@ -18,19 +21,49 @@ def missing_parts(volume: Volume, anatomy: Anatomy) -> list[Reason]:
     if len(volume.slab_of_slice) == 1:
         return [Reason(code="single_slice", message="Only one slice was received.")]
     area = np.array(anatomy.cavity_cm2)
-    length_mm = float(np.sum(volume.thickness_mm, where=area > CAVITY_CM2))
-    lacking = []
-    if area[0] > BASE_SHARE * area.max():
+    doubts = [*volume.gaps]
+    brain = np.flatnonzero(area > CAVITY_CM2)
+    if blank := [at for at in volume.blank_slices if len(brain) and brain[0] <= volume.slab_of_slice[at] <= brain[-1]]:
+        message = f"{len(blank)} slices within the head are blank, from slice {blank[0] + 1} on."
+        doubts.append(Reason(code="missing_slices", message=message))
+    if message := _part_not_shown(volume, area):
+        doubts.append(Reason(code="partial_head", message=message))
+    return doubts
+
+
+def _shown(volume: Volume, area_cm2: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Without the padding at either end, which would pass for the air above the head."""
+    slabs = np.delete(volume.slab_of_slice, volume.blank_slices)
+    return area_cm2[slabs[0] : slabs[-1] + 1] if len(slabs) else area_cm2
+
+
+def _part_not_shown(volume: Volume, area_cm2: NDArray[np.float64]) -> str | None:
+    shown, lacking = _shown(volume, area_cm2), []
+    if shown[0] > BASE_SHARE * shown.max():
         lacking.append("the skull base")
-    if area[-1] > CAVITY_CM2 and not (len(area) > 1 and area[-1] < min(VERTEX_CM2, area[-2])):
+    if shown[-1] > CAVITY_CM2 and not (len(shown) > 1 and shown[-1] < min(VERTEX_CM2, shown[-2])):
         lacking.append("the vertex")
-    if area.max() < SMALLEST_WIDEST_CM2 or (not lacking and length_mm < SHORTEST_CAVITY_MM):
-        message = "The scan shows too little of the cranial cavity."
-    elif lacking:
-        message = f"The scan does not reach {' or '.join(lacking)}."
-    else:
-        return volume.gaps
-    return [*volume.gaps, Reason(code="partial_head", message=message)]
+    length_mm = np.sum(volume.thickness_mm, where=area_cm2 > CAVITY_CM2)
+    if shown.max() < SMALLEST_WIDEST_CM2 or (not lacking and length_mm < SHORTEST_CAVITY_MM):
+        return "The scan shows too little of the cranial cavity."
+    if lacking:
+        return f"The scan does not reach {' or '.join(lacking)}."
+    wide = volume.hu[area_cm2 > 0.7 * area_cm2.max()]
+    if sum(_is_cut(hu, volume.spacing_mm) for hu in wide) >= 3:
+        return "Part of the brain lies outside the field of view."
+    return None
+
+
+def _is_cut(hu: NDArray[np.int16], spacing_mm: tuple[float, float]) -> bool:
+    """Whether the slice's edge runs through bone, brain and bone. Padding round the scanned field is passed over."""
+    rows, columns = (np.flatnonzero((hu > AIR_HU).any(axis)) for axis in (1, 0))
+    edges = [(hu[rows[at]], spacing_mm[1]) for at in (0, -1)] + [(hu[:, columns[at]], spacing_mm[0]) for at in (0, -1)]
+    for edge, step_mm in edges:
+        bone = np.flatnonzero(edge > BONE_HU)
+        between = edge[bone[0] : bone[-1]] if len(bone) else edge[:0]
+        if np.count_nonzero((between > 0) & (between < 80)) * step_mm > CUT_MM:
+            return True
+    return False
 
 
 def poor_quality(volume: Volume, anatomy: Anatomy) -> list[Reason]:
@@ -44,8 +77,14 @@ def poor_quality(volume: Volume, anatomy: Anatomy) -> list[Reason]:
 
 def cautions(volume: Volume, anatomy: Anatomy) -> list[str]:
     warnings = []
-    if CAVITY_CM2 < anatomy.cavity_cm2[-1] < VERTEX_CM2 and not missing_parts(volume, anatomy):
+    if CAVITY_CM2 < _shown(volume, np.array(anatomy.cavity_cm2))[-1] < VERTEX_CM2 and not missing_parts(
+        volume, anatomy
+    ):
         warnings.append("The scan stops just short of the vertex; it is counted as whole.")
+    if volume.sparse:
+        warnings.append(
+            "By their stated thickness the slices cover under half of the head; a thin bleed may lie between."
+        )
     at_brain = [hu for hu, area in zip(volume.hu, anatomy.cavity_cm2, strict=True) if area > CAVITY_CM2]
     if any(np.count_nonzero(hu >= METAL_HU) * volume.pixel_mm2 > METAL_MM2 for hu in at_brain):
         warnings.append("There is metal at the level of the brain; its streaks can hide or mimic blood.")

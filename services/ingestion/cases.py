@@ -19,11 +19,15 @@ UNSORTED = Reason(code="failed", message="Readroom's ingestion stage failed on t
 
 def ingest(settings: Settings, database: Database, selectors: Iterable[Selector], job: jobs.Job) -> None:
     started, seen = time.perf_counter(), arrivals.arrived(database, job.subject)
-    if job.exhausted:
-        selections = [Selection(exam=None, images=[], reason=UNSORTED)]
-    else:
-        selections = plan(seen.images, selectors, settings.series, seen.unplaced)
+    if seen is None:  # deleted while it was still arriving
+        with jobs.finishing(database, job):
+            return
+    selections = [] if job.exhausted else plan(seen.images, selectors, settings.series, seen.unplaced)
     with jobs.finishing(database, job) as connection:
+        if job.exhausted:  # the cases that the study already has stay as they are
+            earlier = [case.selection for case in _current_cases(connection, job.subject).values() if case]
+            selections = [selection for selection in earlier if selection.exam]
+            selections.append(Selection(exam=None, images=seen.images[-1:], reason=UNSORTED))
         arrivals.record_sorted(connection, job.subject, seen, selections[0].skipped, settings.quiet_s)
         changed = _changed_cases(connection, job.subject, selections)
         for case in changed:

@@ -24,7 +24,7 @@ def plan(
     images: list[ImageHeader], selectors: Iterable[Selector], rules: SeriesRules, unplaced: Sequence[Skipped] = ()
 ) -> list[Selection]:
     """`images` are one study's, in order of arrival, and `unplaced` files came with them. There is always a case."""
-    if len({image.patient_id for image in images}) > 1:
+    if len({image.patient_id for image in images if not image.own_result}) > 1:
         return [Selection(exam=None, images=images[:1], reason=TWO_PATIENTS)]
     images = [image.replace(site_rules=_matching(rules, image)) for image in images]
     latest = {image.identity: image for image in sorted(images, key=lambda image: not image.damage)}

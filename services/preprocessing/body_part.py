@@ -7,6 +7,7 @@ from scipy import ndimage
 from shared.imaging.sections import IN_PLANE, largest_per_slice, opened, sections_of
 
 SMALLEST_CRANIUM_CM2 = 25
+SMALLEST_BRAIN_CM2 = 70
 LARGEST_HEAD_CM2 = 450  # a large adult's is about 300
 LONGEST_WITHOUT_CRANIUM_MM = 70
 
@@ -20,9 +21,11 @@ def why_not_a_head(
     filled = ndimage.binary_fill_holes(sections.body, IN_PLANE)
     filled_cm2 = sections.area_cm2(filled)
     cranium_cm2 = sections.area_cm2(largest_per_slice(opened(sections.walled_in, 2)))
-    if np.any(
-        (cranium_cm2 > SMALLEST_CRANIUM_CM2) & (cranium_cm2 > 0.4 * filled_cm2) & (filled_cm2 < LARGEST_HEAD_CM2)
-    ):
+    # After a craniectomy the wall is open, but only a brain is so large and so evenly less dense than muscle.
+    brain_cm2 = sections.area_cm2(largest_per_slice(opened((sections.hu > 0) & (sections.hu < 45), 3)))
+    walled = (cranium_cm2 > SMALLEST_CRANIUM_CM2) & (cranium_cm2 > 0.4 * filled_cm2)
+    open_skull = (brain_cm2 > SMALLEST_BRAIN_CM2) & (brain_cm2 > 0.55 * filled_cm2) & sections.bone.any((1, 2))
+    if np.any((walled | open_skull) & (filled_cm2 < LARGEST_HEAD_CM2)):
         return None
     if filled_cm2.max() > LARGEST_HEAD_CM2:
         return "the body is too wide for a head"
@@ -30,6 +33,6 @@ def why_not_a_head(
         return "it shows lungs"
     if np.concatenate([filled[:, [0, -1]].ravel(), filled[:, :, [0, -1]].ravel()]).mean() > 0.5:
         return "it shows a small field inside the body"
-    if length_mm > LONGEST_WITHOUT_CRANIUM_MM or labelled_head is False:
+    if labelled_head is False or (length_mm > LONGEST_WITHOUT_CRANIUM_MM and not labelled_head):
         return "no slice shows a skull around a brain"
     return None

@@ -26,13 +26,14 @@ class Slices:
     geometry: Geometry
     shape: tuple[int, int]
     stated_thickness_mm: list[float | None]
+    unplaced: list[str]  # images left out for want of a position, with that cause
     repeated: int  # images left out because another lies in the same place
     hu: Callable[[int], NDArray[np.float32]]  # raises InputError naming the file
 
 
 def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
     first = images[0]
-    if not (first.shape and first.orientation and first.spacing_mm and all(image.positions_mm for image in images)):
+    if not (first.shape and first.orientation and first.spacing_mm and any(image.positions_mm for image in images)):
         raise DeclinedError(
             "no_geometry",
             f"{first.name}: the series lacks Image Position, Image Orientation or Pixel Spacing, "
@@ -66,7 +67,10 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
 
     positions = [image.positions_mm[frame] for _, image, frame in kept]
     geometry = Geometry(orientation=first.orientation, spacing_mm=first.spacing_mm, positions_mm=positions)
-    return Slices(geometry, first.shape, [image.thickness_mm for _, image, _ in kept], len(frames) - len(kept), hu)
+    unplaced = [f"{image.name}: it lacks Image Position" for image in images if not image.positions_mm]
+    return Slices(
+        geometry, first.shape, [image.thickness_mm for _, image, _ in kept], unplaced, len(frames) - len(kept), hu
+    )
 
 
 def _frame_hu(dataset: Dataset, frame: int, rescaled: bool) -> NDArray[np.float32]:
@@ -120,4 +124,4 @@ def nifti_slices(image: ImageHeader, originals: Originals) -> Slices:
     def hu(index: int) -> NDArray[np.float32]:
         return _clamped(stored[order[index]].astype(np.float32) * slope + intercept)
 
-    return Slices(geometry, (shape[down], shape[across]), [spacing[through]] * len(order), 0, hu)
+    return Slices(geometry, (shape[down], shape[across]), [spacing[through]] * len(order), [], 0, hu)

@@ -5,9 +5,10 @@ from numpy.typing import NDArray
 
 from services.preprocessing.body_part import why_not_a_head
 from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, SOME_AIR, Slices, dicom_slices, nifti_slices
-from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, slice_thickness
+from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, is_sparse, slice_thickness
 from shared.errors import DeclinedError, InputError, OtherExamError
 from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
+from shared.imaging.sections import BONE_HU
 from shared.intake.files import explain
 from shared.models.folder import Models
 from shared.records.head_ct import Volume
@@ -57,13 +58,15 @@ def _assemble(slices: Slices, first: ImageHeader) -> Volume:
     slab_of_slice = group_into_slabs(thickness, holes)
     if (slab_of_slice[-1] + 1) * pixels > MAX_SLAB_VOXELS:
         raise DeclinedError("too_large", f"In 5 mm slabs the scan has more than {MAX_SLAB_VOXELS:,} voxels.")
-    hu, failures = _decode_slabs(slices, slab_of_slice, thickness)
+    hu, failures, blank = _decode_slabs(slices, slab_of_slice, thickness)
     if len(failures) == len(heights):
         raise DeclinedError("unreadable", failures[0] + (f"; and {len(failures) - 1} more" if failures[1:] else ""))
 
     gaps = []
+    failures += slices.unplaced
     if failures:
-        message = f"{len(failures)} of {len(heights)} slices could not be read: {'; '.join(failures[:3])}."
+        received = len(heights) + len(slices.unplaced)
+        message = f"{len(failures)} of {received} slices could not be read: {'; '.join(failures[:3])}."
         gaps.append(Reason(code="unreadable_slices", message=message))
     if holes.any():
         at = int(holes.argmax())
@@ -80,28 +83,35 @@ def _assemble(slices: Slices, first: ImageHeader) -> Volume:
         slab_of_slice=slab_of_slice,
         geometry=geometry,
         gaps=gaps,
+        blank_slices=blank,
+        sparse=is_sparse(heights, slices.stated_thickness_mm),
         bone_kernel=bool(has_bone_kernel(first)),
     )
 
 
 def _decode_slabs(
     slices: Slices, slab_of_slice: list[int], thickness_mm: NDArray[np.float64]
-) -> tuple[NDArray[np.int16], list[str]]:
-    """A slab without a readable slice is left as air."""
+) -> tuple[NDArray[np.int16], list[str], list[int]]:
+    """With the failures and the blank slices. A slab without a readable slice is left as air."""
     upright = slices.geometry.upright
     hu = np.full((slab_of_slice[-1] + 1, *upright(np.empty(slices.shape, bool)).shape), AIR_HU, np.int16)
-    failures = []
+    failures, blank = [], []
     for slab in range(len(hu)):
         total, total_mm = np.zeros(slices.shape, np.float32), np.float32(0)
         for index in np.flatnonzero(np.equal(slab_of_slice, slab)):
             try:
-                total += slices.hu(int(index)) * np.float32(thickness_mm[index])
-                total_mm += np.float32(thickness_mm[index])
+                values = slices.hu(int(index))
             except InputError as error:
                 failures.append(str(error))
+                continue
+            if values.min() == values.max():
+                blank.append(int(index))
+            else:
+                total += values * np.float32(thickness_mm[index])
+                total_mm += np.float32(thickness_mm[index])
         if total_mm:
             hu[slab] = upright(np.rint(total / total_mm))
-    return hu, failures
+    return hu, failures, blank
 
 
 def _check_hu(volume: Volume, first: ImageHeader) -> None:
@@ -110,6 +120,8 @@ def _check_hu(volume: Volume, first: ImageHeader) -> None:
     air, body = np.mean(sample < LIKE_AIR_HU) > SOME_AIR, sample[sample > -500]
     if first.format == "dicom" and not first.has_rescale:  # then negative padding is no proof of air
         air &= np.mean((sample > AIR_HU) & (sample < -200)) > SOME_AIR / 10
+    if air and len(sample) > 10 and body.size and np.mean(body == body.max()) > 0.02 and body.max() <= BONE_HU:
+        raise DeclinedError("no_hu", f"{first.name}: its values are cut off at {body.max()} HU, so it shows no bone.")
     if air and (body.size < 0.1 * sample.size or np.mean((body > -150) & (body < 150)) > 0.1):
         return
     message = f"{first.name}: its values are not Hounsfield units, which put air near -1000 and soft tissue near 0."

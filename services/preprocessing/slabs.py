@@ -24,6 +24,11 @@ def find_holes(heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[fl
     return holes
 
 
+def is_sparse(heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[float | None]) -> bool:
+    steps = zip(np.diff(heights_mm), stated_thickness_mm, strict=False)
+    return 2 * sum(bool(stated and step > 2 * stated) for step, stated in steps) > len(heights_mm)
+
+
 def slice_thickness(heights_mm: NDArray[np.float64], holes: NDArray[np.bool_], lone_mm: float) -> NDArray[np.float64]:
     """Half the way to each neighbour. Beside a hole or an end, the slice's other step counts twice."""
     steps = np.where(holes, np.nan, np.diff(heights_mm))

@@ -20,7 +20,8 @@ def is_needless(connection: Connection, delivery: Any) -> bool:
     later = connection.scalar(newest.where(revisions.c.number > delivery.number).limit(1))
     if delivery.output == ALERT:  # only a clear read of the whole exam takes a suspicion back
         return bool(delivery.retired or (later and later["outcome"] == "nothing_detected"))
-    if delivery.retired or later:
+    unanswered = later and not later["exam"] and delivery.report["outcome"] == "suspected"  # it sends nothing
+    if (delivery.retired or later) and not (unanswered and later["reason"]["code"] != "identity_conflict"):
         return True
     sent = (deliveries.c.destination == delivery.destination) & (deliveries.c.state == "sent")
     last_sent = connection.scalar(newest.join(deliveries).where(sent, revisions.c.number < delivery.number).limit(1))

@@ -15,6 +15,7 @@ NETWORK = "head_ct_blood.onnx"
 PIXEL_MM, SIZE_PX = 0.8, 256  # the grid that the network was trained on
 AIR_HU, BONE_HU = -20, 100  # clipped to before resampling, so that bone does not bleed into the brain
 BATCH = 4
+SECOND_LOOK_FROM = 0.3
 LEAST_LOGIT = -5.5  # rounds to a probability of 1/255
 PEAK_CELLS = 8  # of 2 x 2 pixels: 0.2 square centimetres
 
@@ -22,12 +23,13 @@ PEAK_CELLS = 8  # of 2 x 2 pixels: 0.2 square centimetres
 def run(volume: Volume, models: Models) -> Segmentation:
     anatomy = find_anatomy(volume)
     box, size = _field_of_view(volume, anatomy)
-    network = models.network(NETWORK)
-    batches = [
-        network.run(None, {"image": np.array([_resampled(hu, box, size) for hu in volume.hu[at : at + BATCH]])})
-        for at in range(0, len(volume.hu), BATCH)
-    ]
-    blood, subtypes, evidence = (np.concatenate(outputs) for outputs in zip(*batches, strict=True))
+    images = np.array([_resampled(hu, box, size) for hu in volume.hu])
+    blood, subtypes, evidence = _logits(images, models)
+    # A second look, in the mirror, where there may be blood: a false alarm is less often seen twice.
+    if len(doubtful := np.flatnonzero(_slab_scores(blood[:, 0], evidence)[:, 0] > SECOND_LOOK_FROM)):
+        mirrored = _logits(images[doubtful, ..., ::-1].copy(), models)
+        for first, second in zip((blood, subtypes, evidence), mirrored, strict=True):
+            first[doubtful] = (first[doubtful] + (second[..., ::-1] if second.ndim == 4 else second)) / 2
     return Segmentation(
         anatomy=anatomy,
         blood=_at_full_resolution(blood[:, 0], box, volume.hu.shape),
@@ -40,6 +42,12 @@ def run(volume: Volume, models: Models) -> Segmentation:
 def warm_up(models: Models) -> None:
     thin(sections_of(np.zeros((1, 8, 8), np.int16), (1.0, 1.0), 1).bone[0])
     models.network(NETWORK).run(None, {"image": np.zeros((BATCH, 1, SIZE_PX, SIZE_PX), np.float32)})
+
+
+def _logits(images: NDArray[np.float32], models: Models) -> list[NDArray[np.float32]]:
+    network = models.network(NETWORK)
+    batches = [network.run(None, {"image": images[at : at + BATCH]}) for at in range(0, len(images), BATCH)]
+    return [np.concatenate(outputs) for outputs in zip(*batches, strict=True)]
 
 
 def _field_of_view(volume: Volume, anatomy: Anatomy) -> tuple[tuple[int, int, int, int], tuple[int, int]]:

@@ -5,7 +5,7 @@ import io
 import math
 from typing import Any
 
-from shared.errors import InputError, TooLargeError
+from shared.errors import DamagedImageError, InputError, TooLargeError
 from shared.imaging.limits import GB, MAX_FILE_BYTES, MAX_VOXELS
 
 
@@ -25,9 +25,9 @@ def open_nifti(data: bytes) -> Any:
         header = kind.header_class(stream.read(kind.header_class.sizeof_hdr))  # its extensions may be of any size
         image = kind(kind.ImageArrayProxy(stream, header), header.get_best_affine(), header)
     except Exception as error:  # gzip and nibabel raise many kinds
-        raise InputError("not a NIfTI image, or its header is damaged") from error
+        raise InputError("not NIfTI, or its header is damaged; other gzip files must be unpacked first") from error
     if min(image.shape, default=0) < 1:
-        raise InputError("damaged NIfTI: it has no voxels")
+        raise DamagedImageError("damaged NIfTI: it has no voxels")
     voxels = math.prod(image.shape)
     end = image.dataobj.offset + voxels * image.get_data_dtype().itemsize
     if voxels > MAX_VOXELS or end > MAX_FILE_BYTES:
@@ -40,5 +40,5 @@ def open_nifti(data: bytes) -> Any:
     except Exception:
         complete = False
     if not complete:
-        raise InputError("damaged NIfTI: its voxel data is corrupt or cut short")
+        raise DamagedImageError("damaged NIfTI: its voxel data is corrupt or cut short")
     return image

@@ -11,8 +11,9 @@ OTHER_PART = re.compile(
     re.IGNORECASE,
 )
 WITHOUT_CONTRAST = re.compile(
-    r"\b(non|no|un|pre|without|sans|ohne|sin|sem|senza|zonder)[ -]?(i\.?v\.? )?(con|km|gad)|"
-    r"\bw/?o\b|\bwithout$|\bplain|\bnativ|unenhanced|\bncct\b|\bc-( |$)",
+    r"(\b(non|no|un|pre|without|w/out|w\.o\.?|sans|ohne|sin|sem|senza|zonder)|\(-\))"
+    r"[ -]?(i\.?v\.? |intravenous )?(con|km|gad|cta\b)|"
+    r"\bw/?o\b(?! bone)|\b(without|w/out)$|\bplain|\bnativ|\b(un|non)[ -]?enhanced|\bncct\b|\bc-( |$)",
     re.IGNORECASE,
 )
 # A protocol's name, such as "Head w/wo contrast", that is copied onto both of its series.
@@ -21,7 +22,9 @@ BOTH_PHASES = re.compile(
     re.IGNORECASE,
 )
 WITH_CONTRAST = re.compile(
-    r"\bcta\b|\bctv\b|angio|arterial|venous|\+ ?c\b|\bc\+|\bkm\b|\bcect\b|contrast|\bpost[ _-]?con", re.IGNORECASE
+    r"\bcta\b|\bctv\b|angio|arterial|venous|\+ ?c\b|\bc\+|\bkm\b|\bcect\b|contrast|"
+    r"\b(post|w/?|with)[ -]?con(\b|t)|\benhanced|\bce\b",
+    re.IGNORECASE,
 )
 # Names for sharp kernels: plain words; Siemens from 50 up; Philips; Canon.
 SHARP_KERNEL = re.compile(

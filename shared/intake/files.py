@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from shared.errors import DamagedDicomError, InputError, TooLargeError
+from shared.errors import DamagedDicomError, DamagedImageError, InputError, TooLargeError
 from shared.imaging.limits import GB, MAX_FILE_BYTES
 from shared.intake.headers import IndexFileError, identify
 from shared.records.images import ImageHeader
@@ -19,7 +19,12 @@ MAX_UNPACKED_BYTES = 8 * GB
 MAX_ZIP_MEMBERS = 50_000
 MAX_ZIP_DEPTH = 3
 DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini"}
-REASON_CODES = {IndexFileError: "index_file", DamagedDicomError: "damaged", TooLargeError: "too_large"}
+REASON_CODES = {
+    IndexFileError: "index_file",
+    DamagedDicomError: "damaged",
+    DamagedImageError: "damaged_image",
+    TooLargeError: "too_large",
+}
 # zipfile unpacks the other methods without any limit, whatever size the zip states.
 ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 

@@ -16,7 +16,7 @@ from pydicom.multival import MultiValue
 from pydicom.pixels.utils import get_expected_length
 from pydicom.valuerep import DA, DT, TM
 
-from shared.errors import DamagedDicomError, InputError, TooLargeError
+from shared.errors import DamagedDicomError, DamagedImageError, InputError, TooLargeError
 from shared.imaging.dicom import frame_value, read_dataset
 from shared.imaging.limits import MAX_FRAMES
 from shared.imaging.nifti import is_nifti, open_nifti
@@ -72,7 +72,7 @@ def _picture_shape(data: bytes) -> tuple[int, int]:
     except Image.DecompressionBombError:
         raise TooLargeError("the picture has too many pixels") from None
     except Exception as error:  # each of Pillow's formats has its own kinds
-        raise InputError("the picture is damaged or cut short") from error
+        raise DamagedImageError("the picture is damaged or cut short") from error
 
 
 def _optional(read: Callable[[], Value]) -> Value | None:
@@ -183,7 +183,12 @@ def _geometry(dataset: Dataset) -> dict[str, Any]:
     orientation, *others = (
         _numbers(dataset, at, "PlaneOrientationSequence", "ImageOrientationPatient", 6) for at in range(frames)
     )
-    parallel = orientation and all(other and math.dist(other, orientation) < 0.01 for other in others)
+    parallel = (
+        orientation
+        and any(orientation[:3])
+        and any(orientation[3:])
+        and all(other and math.dist(other, orientation) < 0.01 for other in others)
+    )
     spacing = _numbers(dataset, 0, "PixelMeasuresSequence", "PixelSpacing", 2)
     thickness = _optional(lambda: float(frame_value(dataset, 0, "PixelMeasuresSequence", "SliceThickness")))
     return {

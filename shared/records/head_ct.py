@@ -20,6 +20,8 @@ class Volume(Record):
     slab_of_slice: list[int]  # for each source slice
     geometry: Geometry
     gaps: list[Reason]  # holes in the series, and images that could not be read
+    blank_slices: list[int]  # of one value throughout: padding, or a failed copy
+    sparse: bool  # the slices are far thinner than their steps
     bone_kernel: bool
 
     @property

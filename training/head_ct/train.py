@@ -169,7 +169,7 @@ def train(data: Path, run: Path, steps: int, rate: float, start_from: Path | Non
         losses.append(loss.item())
         if step % 100 == 0 or step == steps:
             torch.save({"step": step} | {name: part.state_dict() for name, part in parts.items()}, checkpoint)
-            torch.save(average.module.state_dict(), run / "weights.pt")
+            torch.save(average.module.state_dict(), run / f"weights-{step}.pt")
             figures = validate(average, tuning) if step % 600 == 0 or step == steps else ""
             print(
                 f"step {step}, {time.monotonic() - started:.0f} s, loss {np.mean(losses[-100:]):.3f} {figures}",

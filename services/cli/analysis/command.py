@@ -1,6 +1,7 @@
 """The command itself: progress, the cases' folders, and the summary."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
     from shared.records.report import Report
 
-UNREADABLE = {"unreadable", "failed"}
+UNREADABLE = {"unreadable", "failed", "no_geometry", "no_hu", "too_large", "identity_conflict"}
 STYLES = {
     "suspected": "bold red",
     "nothing_detected": "bold",
@@ -76,8 +77,14 @@ def analyze(
     summary.print(Text(f"\n{NOTICE}", "dim"), soft_wrap=True)
     for complaint in unwritten:
         progress.print(Text(complaint, "bold red"), soft_wrap=True)
-    if unwritten or any(report.reason and report.reason.code in UNREADABLE for _, _, report in reports):
+    if unwritten or any(_is_unreadable(report) for _, _, report in reports):
         raise typer.Exit(1)
+
+
+def _is_unreadable(report: "Report") -> bool:
+    """An MR image in NIfTI has no HU either, but is declined by design."""
+    code = report.reason and report.reason.code
+    return code in UNREADABLE and not (code == "no_hu" and report.exam is None)
 
 
 def _make_folder(out: Path) -> None:
@@ -89,7 +96,7 @@ def _make_folder(out: Path) -> None:
 
 def _write_case(out: Path, path: str, files: dict[str, bytes]) -> Path:
     """Into a new folder named after the input. An earlier result is never overwritten."""
-    stem = re.sub(r"[^\w.-]+", "_", re.sub(r"\.(nii\.gz|[A-Za-z]{3,4})$", "", Path(path).resolve().name))
+    stem = re.sub(r"[^\w.-]+", "_", re.sub(r"\.(nii\.gz|[A-Za-z]{3,4})$", "", Path(os.path.realpath(path)).name))
     stem = stem.strip(".")[:60] or "case"
     folder, number = out / stem, 1
     while folder.exists():

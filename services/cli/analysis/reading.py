@@ -10,7 +10,7 @@ from pathlib import Path
 from services.cli.exams import stage_module, stage_modules
 from services.ingestion.study import plan
 from services.reporting.result import Result, conclude
-from shared.intake.files import File, Intake, explain, files_at
+from shared.intake.files import File, Intake, explain, files_at, printable
 from shared.logs import fault
 from shared.models.folder import Models
 from shared.records.case import Case
@@ -37,9 +37,15 @@ def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Rea
     loose: list[tuple[str, Found]] = []
     strays: list[Skipped] = []
     for path in paths:
-        started, intake, files = time.perf_counter(), Intake(), files_at(Path(path))
+        started, intake = time.perf_counter(), Intake()
+        try:
+            files, is_file = files_at(Path(path)), Path(path).is_file()
+        except OSError as error:
+            lost = Skipped(files=[printable(path)], reason=Reason(code="unreadable", message=str(error.strerror)))
+            yield from _readings(path, [], [lost], rules, started)
+            continue
         found = [(image, file) for image, file, _ in intake.images(files)]
-        is_loose = Path(path).is_file() and not files[0].is_zip
+        is_loose = is_file and not files[0].is_zip
         strays += [entry for entry in intake.skipped if is_loose and entry.is_lost]
         if is_loose and found and found[0][0].format == "dicom":
             loose.append((path, found))
@@ -55,7 +61,13 @@ def _readings(path: str, found: Found, skipped: list[Skipped], rules: SeriesRule
     for image, _ in found:
         studies[image.study_key].append(image)
     selectors = [module.select for module in stage_modules("ingestion")]
+    # A damaged picture or volume is a case by itself, and no note on its neighbours.
+    broken = [entry for entry in skipped if entry.reason.code == "damaged_image"]
+    skipped = [entry for entry in skipped if entry not in broken]
     selections = [selection for images in studies.values() for selection in plan(images, selectors, rules, skipped)]
+    selections += [
+        Selection(exam=None, images=[], reason=Reason(code="unreadable", message=explain([entry]))) for entry in broken
+    ]
     if not selections:
         message = explain(skipped) or f"{path}: it holds no files"
         selections = [

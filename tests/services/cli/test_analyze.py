@@ -25,6 +25,22 @@ def report_on(scan, tmp_path):
     return line["report"], Path(line["output"])
 
 
+def changed(scan, change):
+    for image in scan:
+        set_pixels(image, change(image.pixel_array))
+    return scan
+
+
+def blanked(scan, some):
+    changed(some, np.zeros_like)
+    return scan
+
+
+def without(image, keyword):
+    delattr(image, keyword)
+    return image
+
+
 @pytest.mark.parametrize("tilt", [0, 20])
 def test_a_bleed_is_found_outlined_measured_and_explained(tmp_path, tilt):
     scan = head(heights_mm=np.arange(31) * 5.0 - 77.5, tilt_degrees=tilt)
@@ -67,6 +83,23 @@ def test_a_nifti_in_any_axis_order_gives_the_same_finding(tmp_path):
     assert hu[tuple(np.rint(blood).astype(int).T)].mean() > 55
 
 
+def test_a_bleed_under_a_craniectomy_is_still_a_head(tmp_path):
+    def open_skull(pixels):
+        return np.where((pixels > 1024 + 100) & (np.arange(256) > 110), 1024 + 35, pixels).astype(np.uint16)
+
+    report, _ = report_on(changed(another_series(head()[8:25], SeriesDescription=""), open_skull), tmp_path)
+    assert report["outcome"] == "suspected"
+
+
+def test_a_damaged_picture_in_a_folder_is_a_case_of_its_own(tmp_path):
+    save(head()[15:16], tmp_path / "mixed")
+    Image.new("L", (900, 500)).save(picture := tmp_path / "mixed/cut.png")
+    picture.write_bytes(picture.read_bytes()[:100])
+    code, lines = analyze(tmp_path / "mixed", "x" * 5000, out=tmp_path / "out")
+    assert (code, [line["report"]["outcome"] for line in lines]) == (1, ["suspected", "not_analysed", "not_analysed"])
+    assert ["cut.png" in json.dumps(line) for line in lines] == [False, True, False]
+
+
 def test_a_whole_normal_head(tmp_path):
     report, folder = report_on(head(None, (*HEIGHTS_MM, 72.5)), tmp_path)
     assert (report["outcome"], report["findings"], report["warnings"]) == ("nothing_detected", [], [])
@@ -80,6 +113,10 @@ def test_a_whole_normal_head(tmp_path):
         (lambda scan: scan[9:], "partial_head"),
         (lambda scan: scan[:14] + scan[15:], "missing_slices"),
         (lambda scan: scan[14:15], "single_slice"),
+        (lambda scan: blanked(scan, scan[15:16]), "missing_slices"),
+        (lambda scan: blanked(scan[:21], scan[18:21]), "partial_head"),
+        (lambda scan: changed(scan, lambda pixels: pixels[:, 90:]), "partial_head"),
+        (lambda scan: [*scan[:-1], without(scan[-1], "ImagePositionPatient")], "unreadable_slices"),
         (lambda scan: another_series(scan, ConvolutionKernel="H70h"), "bone_kernel"),
     ],
 )

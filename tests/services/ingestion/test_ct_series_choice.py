@@ -111,6 +111,15 @@ def test_a_series_from_further_down_does_not_silence_a_flawed_head(tags):
         ("Head with and without", "Omnipaque", True),
         ("Head post contrast", "", True),
         ("Head", "", None),
+        ("Head without intravenous contrast", "", False),
+        ("Head w/out contrast", "", False),
+        ("Head w.o. contrast", "", False),
+        ("Head (-) contrast", "", False),
+        ("Brain pre CTA", "Iohexol", False),
+        ("Non-enhanced brain", "", False),
+        ("CTA w/o bone", "", True),
+        ("Head W CON", "", True),
+        ("Brain enhanced", "", True),
     ],
 )
 def test_contrast_is_told_as_sites_name_it(description, agent, is_contrast):
