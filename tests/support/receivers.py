@@ -7,9 +7,10 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import hl7
-from pynetdicom import AE, evt
+from pynetdicom import AE, _config, evt
 from pynetdicom.sop_class import Verification
 
 from services.reporting.sending.c_store import SOP_CLASSES
@@ -52,7 +53,9 @@ def scripted_pacs(*, accepts=tuple(SOP_CLASSES), script=None, port=0, callers=()
     pacs.settings = {"name": "pacs", "kind": "dicom", "address": f"PACS@127.0.0.1:{server.server_address[1]}"}
     pacs.outputs = lambda: [OUTPUT_OF[dataset.SOPClassUID] for dataset in pacs.stored]
     try:
-        yield pacs
+        # A listener that an earlier test started has made this whole process accept every class.
+        with patch.object(_config, "UNRESTRICTED_STORAGE_SERVICE", False):
+            yield pacs
     finally:
         pacs.over.set()
         server.shutdown()
