@@ -63,7 +63,7 @@ def classical_tree(labelled):
         reading = next(readings_of([str(scan.path)]))
         volume = preprocessing.run(reading.case.selection, reading.originals)
         examples += examples_of(scan, classical_regions(volume), true_mask(scan, volume))
-    return fit_tree(examples, CLASSICAL)
+    return fit_tree(examples, CLASSICAL, CLASSICAL)
 
 
 def masks_of(volume, maps, tree, models):

@@ -49,7 +49,9 @@ def silence_image_libraries() -> None:
     """They quote tag values, names among them, in their warnings and logs."""
     warnings.filterwarnings("ignore", module=r"pydicom|highdicom|nibabel|PIL")
     for name in ("pydicom", "pynetdicom", "highdicom", "nibabel.global", "PIL"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+        logger = logging.getLogger(name)  # its level would not hold: pydicom sets its own when it is imported
+        logger.propagate, logger.handlers = False, [logging.NullHandler()]
+        logger.setLevel(logging.CRITICAL + 1)
 
 
 def fault(error: BaseException) -> dict[str, object]:

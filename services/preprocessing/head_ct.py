@@ -122,7 +122,7 @@ def _check_hu(volume: Volume, first: ImageHeader) -> None:
         air &= np.mean((sample > AIR_HU) & (sample < -200)) > SOME_AIR / 10
     if air and len(sample) > 10 and body.size and np.mean(body == body.max()) > 0.02 and body.max() <= BONE_HU:
         raise DeclinedError("no_hu", f"{first.name}: its values are cut off at {body.max()} HU, so it shows no bone.")
-    if air and (body.size < 0.1 * sample.size or np.mean((body > -150) & (body < 150)) > 0.1):
+    if air and (body.size < 0.1 * sample.size or np.mean((body > -150) & (body < 150)) > 0.03):
         return
     message = f"{first.name}: its values are not Hounsfield units, which put air near -1000 and soft tissue near 0."
     if first.format == "nifti":

@@ -9,6 +9,7 @@ exported network, and receives the rules and their examples. `test` only supplie
 
 import argparse
 import hashlib
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from services.classification import bleed_rules
 from services.classification.bleed_regions import Region, find_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules, scan_evidence
+from services.classification.grafting import graft, leaf_of
 from services.classification.id3 import ID3
 from services.cli.analysis.reading import readings_of
 from services.cli.evaluation.head_ct_labels import LabelledScan, read_labels, reference_mask
@@ -33,16 +35,16 @@ from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES, Segmentation, Volume
 from shared.records.marks import Example, ShippedExamples
 
-ATTRIBUTES = ["blood_score", *(f"{name}_score" for name in SUBTYPES), "mean_depth_mm", "area_mm2", "axis_ratio"]
-TREE = {"max_depth": 6, "min_cases": 6, "class_weights": {NOT_BLOOD: 0.7}}
-FALSE_ALARM_SHARE = 0.1  # of whole normal scans, at the threshold
-STRONG_MARGIN = 2.0  # in logits above the threshold
+KEEPING = ["blood_score", "area_mm2", "contrast_hu"]
+NAMING = [*(f"{name}_score" for name in SUBTYPES), "mean_depth_mm", "axis_ratio"]
+NOT_BLOOD_WEIGHT = 0.8  # a miss costs more than a false alarm
+FALSE_ALARM_SHARE = 0.04  # of the tuning patients' normal scans and slices, at the threshold
+STRONG_MARGIN = 0.5  # in logits above the threshold
 
 
 @dataclass(frozen=True)
 class Seen:
     bleeds: bool
-    slabs: int
     evidence: float
     examples: list[Example]
 
@@ -99,22 +101,39 @@ def look_at(folder: Path, models: Models) -> list[Seen]:
             continue
         regions = find_regions(clustering.run(volume, maps).blood, volume, maps)
         examples = examples_of(scan, regions, true_mask(scan, volume))
-        seen.append(Seen(scan.bleeds, len(volume.hu), scan_evidence(maps.slab_scores[:, 0]), examples))
+        seen.append(Seen(scan.bleeds, scan_evidence(maps.slab_scores[:, 0]), examples))
     return seen
 
 
-def fit_tree(examples: list[Example], attributes: list[str] = ATTRIBUTES) -> ID3:
-    rows = [[example.descriptors[name] for name in attributes] for example in examples]
-    return ID3(attributes, **TREE).fit(rows, [example.label or NOT_BLOOD for example in examples])
+def fit_tree(examples: list[Example], keeping: list[str] = KEEPING, naming: list[str] = NAMING) -> ID3:
+    """First whether a region is blood, and then of which kind. Asked both at once, ID3 names the kind first, and
+    then throws out unmistakable blood on quirks of the few examples that are left."""
+
+    def fit(part: list[Example], names: list[str], labels: list[str], weight: float, **options: int) -> ID3:
+        rows = [[example.descriptors[name] for name in names] for example in part]
+        return ID3(names, class_weights={NOT_BLOOD: weight}, **options).fit(rows, labels)
+
+    is_blood = ["blood" if example.label else NOT_BLOOD for example in examples]
+    tree = fit(examples, keeping, is_blood, NOT_BLOOD_WEIGHT, max_depth=3, min_cases=15)
+    leaves, kept = defaultdict(list), {}
+    for example in examples:
+        leaves[leaf := leaf_of(tree, example.descriptors)].append(example)
+        kept[leaf] = tree.rule_for([example.descriptors[name] for name in keeping]).label != NOT_BLOOD
+    tree.classes_ = np.array(sorted([NOT_BLOOD, *SUBTYPES]))
+    for node in tree.nodes_:
+        node.counts = [sum(node.counts) * (label == NOT_BLOOD) for label in tree.classes_]  # leaves get theirs below
+    for leaf, part in leaves.items():
+        labels = [example.label or NOT_BLOOD for example in part]
+        graft(tree, leaf, fit(part, naming, labels, 0.01, max_depth=4 * kept[leaf], min_cases=8))
+    return tree
 
 
 def fit_rules(train: list[Seen], tune: list[Seen]) -> BleedRules:
-    """Scores are calibrated on the tuning patients. They have too few whole normal scans to place the threshold, so
-    the training patients' count there too."""
+    """The score and its threshold come from the tuning patients alone: the network is too sure of the others."""
     calibration = LogisticRegression(class_weight="balanced")
     calibration.fit([[seen.evidence] for seen in tune], [seen.bleeds for seen in tune])
     slope, intercept = round(calibration.coef_.item(), 4), round(calibration.intercept_.item(), 4)
-    normal = [seen.evidence for seen in train + tune if seen.slabs > 1 and not seen.bleeds]
+    normal = [seen.evidence for seen in tune if not seen.bleeds]
     least = slope * np.quantile(normal, 1 - FALSE_ALARM_SHARE) + intercept
     tree = fit_tree([example for seen in train + tune for example in seen.examples])
     return BleedRules(tree, slope, intercept, *(round(float(expit(at)), 4) for at in (least, least + STRONG_MARGIN)))

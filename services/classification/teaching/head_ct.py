@@ -10,7 +10,8 @@ from services.classification import bleed_rules
 from services.classification.bleed_regions import describe_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules
 from services.classification.bleed_wording import ATTRIBUTES
-from services.classification.id3 import ID3, Node
+from services.classification.grafting import graft, leaf_of
+from services.classification.id3 import ID3
 from shared.errors import InputError
 from shared.imaging.growing import grow_region
 from shared.models.folder import Models
@@ -57,36 +58,15 @@ def induce(basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
     tree, offered = rules.tree, [example for example in site if example.offered]
     covered, objectors = defaultdict(list), defaultdict(set)
     for example in shipped + offered:
-        covered[_leaf(tree, example)].append(example)
+        covered[leaf_of(tree, example.descriptors)].append(example)
     for example, answer in zip(offered, judge(basis, offered), strict=True):
         if answer != example.label:
-            objectors[_leaf(tree, example)].add(example.patient)
-    for node in tree.nodes_:
-        node.attribute = NAMES.index(tree.attributes[node.attribute]) if node.children else -1
-    tree.attributes = NAMES
+            objectors[leaf_of(tree, example.descriptors)].add(example.patient)
     for leaf in sorted(leaf for leaf, patients in objectors.items() if len(patients) >= FEWEST_PATIENTS):
         branch = ID3(NAMES, min_cases=FEWEST_PATIENTS, max_depth=4, class_weights=tree.class_weights)
         rows = [[example.descriptors[name] for name in NAMES] for example in covered[leaf]]
-        _graft(tree, leaf, branch.fit(rows, [example.label or NOT_BLOOD for example in covered[leaf]]))
+        graft(tree, leaf, branch.fit(rows, [example.label or NOT_BLOOD for example in covered[leaf]]))
     return replace(rules, tree=tree).to_bytes()
-
-
-def _leaf(tree: ID3, example: Example) -> int:
-    at = 0
-    while (node := tree.nodes_[at]).children:
-        at = node.children[example.descriptors[tree.attributes[node.attribute]] > node.threshold]
-    return at
-
-
-def _graft(tree: ID3, leaf: int, branch: ID3) -> None:
-    offset, nodes = len(tree.nodes_) - 1, []
-    for node in branch.nodes_:
-        counts = dict(zip(branch.classes_.tolist(), node.counts, strict=True))
-        children = [offset + child for child in node.children]
-        all_counts = [counts.get(label, 0) for label in tree.classes_.tolist()]
-        nodes.append(Node(all_counts, node.attribute, node.threshold, children=children))
-    tree.nodes_[leaf] = nodes[0]
-    tree.nodes_ += nodes[1:]
 
 
 def judge(model: bytes, examples: list[Example]) -> list[str | None]:

@@ -1,0 +1,50 @@
+"""The shipped rules, on one real read of a phantom whose network scores are then altered."""
+
+import numpy as np
+import pytest
+
+from services.classification import head_ct
+from services.cli.analysis.reading import readings_of
+from services.cli.exams import stage_module
+from shared.models.folder import Models
+from shared.records.head_ct import Segmentation
+from shared.stages import STAGES, Shelf
+from tests.support.scans import head, save
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    save(head(), folder := tmp_path_factory.mktemp("scan"))
+    [reading] = readings_of([str(folder)])
+    shelf = Shelf(reading.case.selection, reading.originals, Models())
+    for stage in STAGES[1:4]:
+        shelf.put(shelf.call(stage_module(stage, "head_ct").run))
+    original = shelf.take(Segmentation)
+
+    def verdict(change):
+        shelf.put(change(original))
+        return shelf.call(head_ct.run).verdict
+
+    return verdict
+
+
+def test_the_anatomy_matches_the_phantom(read):
+    seen = []
+    read(lambda maps: seen.append(maps.anatomy) or maps)
+    assert max(seen[0].cavity_cm2) == pytest.approx(np.pi * 6.8 * 8.4, rel=0.08)
+    assert seen[0].leftward == pytest.approx((0, 1), abs=0.04)
+
+
+def test_a_rule_names_the_subtype(read):
+    def as_subdural(maps):
+        return maps.replace(subtypes=maps.subtypes.replace(values=maps.subtypes.values[:, [0, 3, 2, 1, 4]]))
+
+    [finding] = read(as_subdural).findings
+    assert finding.label == "subdural"
+    assert "subdural_score >" in finding.rule
+
+
+def test_a_strong_candidate_that_a_rule_rejects_is_no_negative(read):
+    verdict = read(lambda maps: maps.replace(blood=maps.blood // 3))
+    assert (verdict.outcome, verdict.findings, verdict.reason.code) == ("inconclusive", [], "rejected_candidate")
+    assert "rejected because the network's score for blood is at most" in verdict.reason.message
