@@ -25,8 +25,9 @@ def celery_app(settings: Settings) -> Celery:
         broker_connection_max_retries=None,
         task_publish_retry=False,
         task_ignore_result=True,
-        task_acks_late=True,  # with the next line, a busy worker holds back nothing that an idle one could take
-        worker_prefetch_multiplier=1,
+        # No limit: under one, an acknowledgement that fails as Redis dies stops the worker for good. The solo pool
+        # asks for no message while it works, so a busy worker still holds back nothing that an idle one could take.
+        worker_prefetch_multiplier=0,
         worker_enable_remote_control=False,
         worker_redirect_stdouts=False,
     )
