@@ -16,7 +16,8 @@ Voxels = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]  # slabs, r
 SMALLEST_MM2 = 6.0
 # Blood runs on from one compartment into the next, but no one collection is both epidural and subdural.
 COMPARTMENTS = np.array([[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0], [0, 0, 0, 0, 1]], np.float32).T
-OWN_REGION_SHARE, OWN_REGION_ML = 0.2, 1.5  # a compartment's part must reach one of these to stand alone
+SURE, TORN = 0.9, 0.35
+OWN_REGION_SHARE, OWN_REGION_ML = 0.2, (0.3, 1.5)  # a fair part: that share, within these bounds
 MIDLINE_MM = 3.0
 
 
@@ -56,11 +57,13 @@ def _voxel_ml(voxels: Voxels, volume: Volume) -> NDArray[np.float64]:
 
 
 def _by_compartment(piece: Voxels, volume: Volume, segmentation: Segmentation) -> list[Voxels]:
-    scores = segmentation.subtypes.at(*piece) @ COMPARTMENTS
-    ml = np.bincount(scores.argmax(1), _voxel_ml(piece, volume), scores.shape[1])
-    standing = np.flatnonzero((ml >= OWN_REGION_ML) | (ml >= max(OWN_REGION_SHARE * ml.sum(), min(0.3, ml.max()))))
-    nearest = scores[:, standing].argmax(1)
-    return [_take(piece, nearest == at) for at in range(len(standing))]
+    """A piece stays whole unless the network is sure that a fair part lies in another compartment, or is torn."""
+    scores, voxel_ml = segmentation.subtypes.at(*piece) @ COMPARTMENTS, _voxel_ml(piece, volume)
+    likely_ml, sure_ml = voxel_ml @ scores, voxel_ml @ (scores > SURE)
+    standing = sure_ml >= np.clip(OWN_REGION_SHARE * voxel_ml.sum(), *OWN_REGION_ML)
+    standing |= likely_ml >= max(TORN * voxel_ml.sum(), OWN_REGION_ML[1])
+    owners = np.where((scores * standing).max(1) > 0.5, scores.argmax(1), likely_ml.argmax())
+    return [_take(piece, owners == owner) for owner in np.unique(owners)]
 
 
 def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmentation) -> list[Region]:

@@ -44,12 +44,17 @@ class CoarseMap(Record):
     box: tuple[int, int, int, int]  # left, top, right, bottom; it may reach outside the volume
 
     def at(self, slabs: NDArray[np.intp], rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[Any]:
-        """The nearest values to these pixels of the volume, one per pixel along the first axis."""
-        left, top, right, bottom = self.box
-        height, width = self.values.shape[-2:]
-        coarse_rows = np.clip((rows - top + 0.5) * height / (bottom - top), 0, height - 1).astype(np.intp)
-        coarse_columns = np.clip((columns - left + 0.5) * width / (right - left), 0, width - 1).astype(np.intp)
-        return np.asarray(self.values[slabs, ..., coarse_rows, coarse_columns])
+        """The values at these pixels of the volume, interpolated, one per pixel along the first axis."""
+        (left, top, right, bottom), (height, width) = self.box, self.values.shape[-2:]
+        y = np.clip((rows - top + 0.5) * height / (bottom - top) - 0.5, 0, height - 1)
+        x = np.clip((columns - left + 0.5) * width / (right - left) - 0.5, 0, width - 1)
+        corners = (
+            self.values[slabs, ..., np.minimum(row, height - 1), np.minimum(column, width - 1)].T
+            * ((1 - np.abs(y - row)) * (1 - np.abs(x - column)))
+            for row in (y.astype(np.intp), y.astype(np.intp) + 1)
+            for column in (x.astype(np.intp), x.astype(np.intp) + 1)
+        )
+        return np.asarray(sum(corners)).T
 
 
 class Anatomy(Record):

@@ -97,6 +97,7 @@ def test_marks_remove_a_recurring_false_alarm_and_lose_no_bleed(site):
 
     lesson = site.command("learn")
     assert re.search(r"^\+ if .* then not_blood", lesson, re.MULTILINE)
+    assert "cannot be promoted" not in lesson, lesson
     [version] = re.findall(r"promote (\w+)", lesson)
     shipped = alarms[0]["report"]["models"]["head_ct_rules"]
     assert site.read(nodule, 1)[0]["report"]["models"]["head_ct_rules"] == shipped  # until a person promotes it

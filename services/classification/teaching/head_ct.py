@@ -57,15 +57,23 @@ def induce(basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
     rules = BleedRules.from_bytes(basis)
     tree, offered = rules.tree, [example for example in site if example.offered]
     covered, objectors = defaultdict(list), defaultdict(set)
-    for example in shipped + offered:
+    # Shipped examples that a rule gets wrong are left out, or it would also be refined in ways that nobody asked for.
+    upheld = [
+        example for example, answer in zip(shipped, judge(basis, shipped), strict=True) if answer == example.label
+    ]
+    for example in upheld + offered:
         covered[leaf_of(tree, example.descriptors)].append(example)
     for example, answer in zip(offered, judge(basis, offered), strict=True):
         if answer != example.label:
             objectors[leaf_of(tree, example.descriptors)].add(example.patient)
+    rules_before = len(tree.nodes_)
     for leaf in sorted(leaf for leaf, patients in objectors.items() if len(patients) >= FEWEST_PATIENTS):
         branch = ID3(NAMES, min_cases=FEWEST_PATIENTS, max_depth=4, class_weights=tree.class_weights)
         rows = [[example.descriptors[name] for name in NAMES] for example in covered[leaf]]
         graft(tree, leaf, branch.fit(rows, [example.label or NOT_BLOOD for example in covered[leaf]]))
+    for example, answer in zip(shipped, judge(basis, shipped), strict=True):  # yet they still count as errors
+        if answer != example.label and (leaf := leaf_of(tree, example.descriptors)) >= rules_before:
+            tree.nodes_[leaf].counts[tree.classes_.tolist().index(example.label or NOT_BLOOD)] += 1
     return replace(rules, tree=tree).to_bytes()
 
 
