@@ -58,6 +58,7 @@ class Notes:
     chart: dict[int, str] = field(default_factory=dict)
     measurements: list[Measurement] = field(default_factory=list)
     crests: list[tuple[float, float]] = field(default_factory=list)
+    cavities: list[tuple[float, float]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
     def score(self, label: str, score: float) -> bool:
@@ -104,6 +105,7 @@ def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, models: Models
         numbers=notes.numbers,
         finding_boxes=[box for _, box in notes.found],
         crests=notes.crests,
+        cavities=notes.cavities,
     )
 
 
@@ -155,6 +157,7 @@ def _judge_teeth(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
                 box = notes.shapes[tooth].box
                 if condition == "caries":  # a cavity may lie outside what is left of the tooth
                     x, y = notes.mouth.caries_spots[tooth].tolist()
+                    notes.cavities.append((x, y))
                     box = min(box[0], x), min(box[1], y), max(box[2], x), max(box[3], y)
                 which = "" if notes.numbers[tooth] == UNNUMBERED else f" at {notes.numbers[tooth]}"
                 words = f"{WORDING[condition].capitalize()}{which}: {evidence.in_words(condition, weighing, tooth)}."

@@ -10,9 +10,10 @@ from shared.imaging.features import pixel_features
 from shared.models.folder import Models
 from shared.records.dental import Mouth, Outlines
 
-DOUBT = 0.3  # only probabilities this near to 0.5 are judged again, or fillings and pulps would be cut out
+DOUBT = 0.15  # only probabilities this near to 0.5 are judged again, or fillings and pulps would be cut out
 ALPHA, GAMMA = 0.9, 8.0
-NEIGHBOURHOOD_PX = 21
+TOOTH_MEMBERSHIP = 0.42  # under a half, since two other clusters share the rest
+NEIGHBOURHOOD_PX = 41
 BACKGROUND_CONTRAST = 18.0  # grey levels below the neighbourhood at which bone and background are equally likely
 
 
@@ -39,4 +40,4 @@ def tooth_pixels(grey: NDArray[np.uint8], probability: NDArray[np.uint8]) -> NDA
     background = (1 - tooth) * expit(-(contrast + BACKGROUND_CONTRAST) / 4)
     prior = np.stack([tooth, 1 - tooth - background, background])
     memberships = refine(contrast, prior, np.abs(tooth - 0.5) < DOUBT, ALPHA, GAMMA)
-    return np.asarray(memberships[0] > 0.5)
+    return np.asarray(memberships[0] > TOOTH_MEMBERSHIP)

@@ -82,6 +82,8 @@ def _annotated(
 
     for x, y in np.reshape(read.crests, (-1, 2)) * scale:
         draw.line((x - 5, y, x + 5, y), CREST_COLOUR, 2)
+    for x, y in np.reshape(read.cavities, (-1, 2)) * scale:
+        draw.circle((x, y), 16, None, COLOURS["caries"])
     for index, (finding, box) in enumerate(zip(findings, read.finding_boxes, strict=True)):
         earlier = sum(other.tooth == finding.tooth is not None for other in findings[:index])
         x0, y0, x1, y1 = (np.reshape(box, (2, 2)) * scale + [[-4 * earlier], [4 * earlier]]).ravel().tolist()

@@ -18,6 +18,7 @@ MOUTH_MARGIN_PX = (40, 24)  # across, down
 MAX_VIEW_AREA_PX = 800 * 416
 INTRAORAL_SIDE_PX = 160  # the geometric mean of the sides
 
+OUTLINING_ZOOM = 1.13  # slightly larger teeth than it trained on get better outlines and numbers
 CLOSE_LOOK_ZOOM = 1.5  # the lesion network's scale, and a panoramic's grid, against the tooth network's
 INTRAORAL_LESION_SIDE_PX = 192
 INTRAORAL_GRID_ZOOM = 3
@@ -54,8 +55,7 @@ def find_teeth(
         box, zoom = _narrow(panoramic, box, zoom, models)
         if zoom < 1.35 * last_zoom:  # else the film is small in its photograph, and the first look missed teeth
             break
-    view = view_of(panoramic, box, zoom)
-    maps = tooth_maps(models, view, both_ways=True)
+    maps = tooth_maps(models, view_of(panoramic, box, OUTLINING_ZOOM * zoom), both_ways=True)
     grey = stretched(view_of(panoramic, box, zoom, CLOSE_LOOK_ZOOM))
     return box, grey, maps, _teeth_on(grey.shape, maps)
 

@@ -95,3 +95,4 @@ class DentalRead(Record):
     numbers: list[int]  # for each tooth its FDI number, or UNNUMBERED
     finding_boxes: list[Box]  # on the mouth's grid
     crests: list[tuple[float, float]]  # x and y on the mouth's grid, where the bone level was measured
+    cavities: list[tuple[float, float]]  # the same, where each caries finding is most suspicious

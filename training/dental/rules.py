@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
+from services.classification.dental import LOOKS_MIXED
 from services.classification.patterns import Patterns
 from services.classification.tooth_conditions import RULES_FILE, DentalRules, Weighing, gather_evidence
 from services.classification.tooth_shapes import ToothShape, tooth_shapes
@@ -31,6 +32,7 @@ USED = {
     "impacted_tooth": ("close_look", "whole_mouth", "pattern", "wisdom", "tilt"),
     "root_fracture": ("close_look", "whole_mouth", "pattern"),
 }
+LEAST_WEIGHTS = {"pattern": 0.05}  # alone it would get none; this much lets it settle close calls
 PATTERN_TEETH = 300  # of each class, at most
 
 
@@ -77,14 +79,15 @@ def usual_boxes(pictures: list[Picture]) -> dict[int, tuple[float, ...]]:
     return dict(zip(present, np.median(boxes, axis=0).round(1).tolist(), strict=True))
 
 
-def fit_weights(evidence: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def fit_weights(evidence: np.ndarray, truth: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
     """Logistic regression in which no evidence may count against its condition. The last weight is the bias."""
 
     def loss(weights: np.ndarray) -> float:
         logits = evidence @ weights[:-1] + weights[-1]
         return (np.logaddexp(0, logits) - truth * logits).sum() + 0.5 * np.square(weights[:-1]).sum()
 
-    return minimize(loss, np.zeros(evidence.shape[1] + 1), bounds=[(0, None)] * evidence.shape[1] + [(None, None)]).x
+    bounds = [(LEAST_WEIGHTS.get(name, 0), None) for name in names]
+    return minimize(loss, np.zeros(len(names) + 1), bounds=[*bounds, (None, None)]).x
 
 
 def best_threshold(logits: np.ndarray, truth: np.ndarray, positives: int) -> tuple[float, float]:
@@ -98,6 +101,8 @@ def best_threshold(logits: np.ndarray, truth: np.ndarray, positives: int) -> tup
 def weigh(mouths: list[Seen], condition: Condition, patterns: Patterns) -> Weighing:
     rows, truth, missed = [], [], 0
     for seen in mouths:
+        if condition == "impacted_tooth" and seen.mouth.mixed_dentition >= LOOKS_MIXED:
+            continue  # the product does not assess it, though the sets label unerupted teeth as impacted
         if UNBOXED[seen.picture.source][CONDITIONS.index(condition)] == ABSENT:
             values = gather_evidence(seen.mouth, seen.outlines, seen.shapes, patterns).values[condition]
             rows.append(np.column_stack([values[name] for name in USED[condition]]))
@@ -105,7 +110,7 @@ def weigh(mouths: list[Seen], condition: Condition, patterns: Patterns) -> Weigh
             truth.append(matched.any(1))
             missed += (~matched.any(0)).sum()
     evidence, truth = np.concatenate(rows), np.concatenate(truth)
-    *weights, bias = fit_weights(evidence, truth)
+    *weights, bias = fit_weights(evidence, truth, USED[condition])
     threshold, f1 = best_threshold(evidence @ weights + bias, truth, truth.sum() + missed)
     chosen = {
         name: round(float(weight), 3) for name, weight in zip(USED[condition], weights, strict=True) if weight > 0.001

@@ -98,7 +98,7 @@ def draw_panoramic(dentition: Dentition | None = None, seed: int = 0) -> Panoram
         if number in dentition.missing:
             continue
         if number in dentition.impacted:
-            tip, lean = tip + np.array([-side * 14, -66 if upper else 76]), 1.4
+            tip, lean = tip + np.array([-side * 6, -66 if upper else 84]), 1.15
         axis = np.array([side * np.sin(lean), np.cos(lean) * (-1 if upper else 1)], np.float32)
         window = np.s_[max(0, int(tip[1]) - 200) : int(tip[1]) + 200, int(tip[0]) - 170 : int(tip[0]) + 170]
         right, down = x[window] - tip[0], y[window] - tip[1]
@@ -111,7 +111,7 @@ def draw_panoramic(dentition: Dentition | None = None, seed: int = 0) -> Panoram
     bone = _jaws(np.abs(x - MIDLINE), y, below_bite, upper_crest, lower_crest)
     trabeculae = 0.09 * _noise(rng, 1.6) + 0.06 * _noise(rng, 9)
     behind = 0.14 + bone * (1 + trabeculae) + 0.06 * np.exp(-(((x - MIDLINE) / 110) ** 2))
-    picture = ndimage.gaussian_filter(np.where(teeth > 0, 0.35 * behind + density, behind + density), 1.4)
+    picture = ndimage.gaussian_filter(np.where(teeth > 0, 0.1 + 0.1 * behind + density, behind + density), 1.4)
     picture += 0.008 * _noise(rng, 0.7)
     return Panoramic(np.rint(255 * picture.clip(0, 1)).astype(np.uint8), teeth)
 
@@ -143,7 +143,7 @@ def _tooth(along: Plane, across: Plane, roots: int, caries: bool, broken: bool) 
     pulp = (canal < np.interp(along, (0.22, 0.32, 0.95), (-0.01, 0.16 / roots, 0.03))) | (
         (roots > 1) & (np.hypot(across / 0.36, (along - 0.34) / 0.06) < 1)
     )
-    density = np.interp(along, (0.2, 1), (0.3, 0.1)) + 0.2 * enamel - 0.13 * pulp
+    density = np.interp(along, (0.15, NECK, 1), (0.38, 0.28, 0.12)) + 0.1 * enamel - 0.11 * pulp
     if caries:
         density -= 0.52 * expit(6 * (1 - np.hypot((across - 0.75) / 0.65, (along - 0.18) / 0.12)))
     if broken:
