@@ -46,7 +46,9 @@ def _resampled(teeth: NDArray[np.uint8], size: tuple[int, int], box: Box | None 
     """Labels at another size, with smooth outer edges."""
     inside = Image.fromarray(np.sign(teeth) * np.uint8(255)).resize(size, Image.Resampling.BILINEAR, box)
     grown = np.where(teeth > 0, teeth, ndimage.maximum_filter(teeth, 3))
-    return np.where(np.asarray(inside) > 127, Image.fromarray(grown).resize(size, Image.Resampling.NEAREST, box), 0)
+    labels = np.array(Image.fromarray(grown).resize(size, Image.Resampling.NEAREST, box))
+    labels[np.asarray(inside) < 128] = 0
+    return labels
 
 
 def _mask(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead) -> bytes:
