@@ -1,7 +1,7 @@
 """What each part of the head CT read earns: `python -m benchmarks.head_ct_parts LABELLED_FOLDER`.
 
 LABELLED_FOLDER holds `train`, `tune` and `test`, each with a folder `ct-ich` as for `readroom evaluate`. The classical
-path learns its tree from the first two; every figure is from `test`. The second table compares ID3 with the KD-Tree
+path learns its tree from the first two; every figure is from `test`. It also compares ID3 with the KD-Tree
 on the shipped region examples.
 """
 
@@ -11,12 +11,11 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from services.classification import bleed_rules
+from services.classification import bleed_rules, second_opinion
 from services.classification import head_ct as classification
 from services.classification.bleed_regions import describe_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules
 from services.classification.bleed_wording import ATTRIBUTES
-from services.classification.kd_tree import KDTree
 from services.cli.analysis.reading import readings_of
 from services.cli.evaluation.head_ct_labels import read_labels
 from services.cli.evaluation.statistics import mean
@@ -96,23 +95,19 @@ def parts_table(labelled, models):
         print(f"| {name} | {figure.value:.3f} ({figure.low:.2f}-{figure.high:.2f}) | {' | '.join(counts)} |")
 
 
-def classifiers_table(models):
+def compare_classifiers(models):
     examples = ShippedExamples.model_validate_json(models.read(bleed_rules.EXAMPLES_FILE))
-    tree = BleedRules.from_bytes(models.read(bleed_rules.FILE)).tree
+    rules = BleedRules.from_bytes(models.read(bleed_rules.FILE))
 
-    def table(part):
-        rows = [[example.descriptors[name] for name in tree.attributes] for example in part]
-        return rows, np.array([example.label or NOT_BLOOD for example in part])
-
-    rows, truth = table(examples.held_out)
-    blood = truth != NOT_BLOOD
-    print(f"\n| Classifier | Right, of {len(truth)} regions | Blood kept, of {blood.sum()} | Others rejected |")
-    print("|---|---|---|---|")
-    forest = KDTree(trees=20).fit(*table(examples.learning))
-    for name, classifier in (("ID3", tree), ("KD-Tree forest of 20", forest)):
-        answers = classifier.predict(rows)
-        kept = answers != NOT_BLOOD
-        print(f"| {name} | {np.sum(answers == truth)} | {kept[blood].sum()} | {np.sum(~kept[~blood])} |")
+    blood, forest = [example for example in examples.held_out if example.label], models.read(second_opinion.FILE)
+    by_rule = [rules.rule_for(example.descriptors).label for example in blood]
+    kept = [(example, label) for example, label in zip(blood, by_rule, strict=True) if label != NOT_BLOOD]
+    truth, id3 = np.array([example.label for example, _ in kept]), np.array([label for _, label in kept])
+    kd = np.array([second_opinion.second_opinion(forest, example.descriptors).label for example, _ in kept])
+    print(f"\nOf {len(kept)} kept regions of blood, ID3 names {np.sum(id3 == truth)} rightly.")
+    print(f"The KD-Tree forest names {np.sum(kd == truth)} rightly.")
+    for name, part in (("agree", id3 == kd), ("disagree", id3 != kd)):
+        print(f"Where they {name}, ID3 is right in {np.sum((id3 == truth)[part])} of {part.sum()}.")
 
 
 if __name__ == "__main__":
@@ -120,4 +115,4 @@ if __name__ == "__main__":
     parser.add_argument("labelled", type=Path)
     silence_image_libraries()
     parts_table(parser.parse_args().labelled, Models())
-    classifiers_table(Models())
+    compare_classifiers(Models())

@@ -2,7 +2,7 @@
 
 from services.classification.bleed_regions import Region
 from services.classification.rules import Condition, Rule
-from shared.records.head_ct import SUBTYPES
+from shared.records.head_ct import SUBTYPES, SecondOpinion
 
 ATTRIBUTES = {
     "blood_score": ("the network's score for blood", ""),
@@ -42,6 +42,12 @@ def _condition(condition: Condition) -> str:
 def rule_in_words(rule: Rule) -> str:
     premise = ", ".join(map(_condition, rule.conditions)) or "the rules make no distinction"
     return f"{premise} (right in {rule.cases - rule.errors} of {rule.cases} training regions)"
+
+
+def opinion_in_words(opinion: SecondOpinion, label: str) -> str:
+    similar = opinion.similar_cases
+    words = f"Of the {len(similar)} most similar training regions, {similar.count(label)} had that subtype."
+    return words if opinion.label == label else f"The subtype is uncertain: it may be {opinion.label}. {words}"
 
 
 def explain(regions: list[Region], rule: Rule, slice_number: int, slices: int, *, partial: bool) -> str:

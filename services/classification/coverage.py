@@ -26,8 +26,8 @@ def missing_parts(volume: Volume, anatomy: Anatomy) -> list[Reason]:
     if blank := [at for at in volume.blank_slices if len(brain) and brain[0] <= volume.slab_of_slice[at] <= brain[-1]]:
         message = f"{len(blank)} slices within the head are blank, from slice {blank[0] + 1} on."
         doubts.append(Reason(code="missing_slices", message=message))
-    if message := _part_not_shown(volume, area):
-        doubts.append(Reason(code="partial_head", message=message))
+    if lacking := _part_not_shown(volume, area):
+        doubts.append(Reason(code="partial_head", message=lacking))
     return doubts
 
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from services.classification import bleed_rules
+from services.classification import bleed_rules, second_opinion
 from services.classification.bleed_regions import Region, find_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules
-from services.classification.bleed_wording import explain, millilitres, rule_in_words
+from services.classification.bleed_wording import explain, millilitres, opinion_in_words, rule_in_words
 from services.classification.coverage import cautions, missing_parts, poor_quality
 from services.classification.rules import Rule
 from services.classification.shapes import describe_shape
@@ -33,7 +33,7 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
     if not kept and score >= rules.strong:
         doubts.append(_rejected_candidate(volume, segmentation, judged))
     groups = _by_kind_and_side(kept)
-    findings = [_finding(group, volume, partial=bool(missing)) for group in groups]
+    findings = [_finding(group, volume, models, partial=bool(missing)) for group in groups]
     outcome: Outcome = "suspected" if kept else "inconclusive" if doubts else "nothing_detected"
     reason = doubts.pop(0) if outcome == "inconclusive" else None
     total_ml = sum(region.volume_ml for region, _ in kept)
@@ -54,7 +54,7 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
         partial=bool(missing),
         details={"total_volume_ml": round(total_ml, 2), "slice_positions_mm": volume.geometry.positions_mm},
         warnings=[doubt.message for doubt in doubts] + cautions(volume, segmentation.anatomy),
-        models=segmentation.models | models.version(bleed_rules.FILE),
+        models=segmentation.models | models.version(bleed_rules.FILE) | models.version(second_opinion.FILE),
     )
     return Diagnosis(verdict=verdict, mask=mask, key_slabs=_key_slabs(groups, segmentation))
 
@@ -71,19 +71,22 @@ def _by_kind_and_side(kept: Judged) -> list[Judged]:
     return sorted(groups.values(), key=lambda group: -sum(region.volume_ml for region, _ in group))
 
 
-def _finding(group: Judged, volume: Volume, *, partial: bool) -> Bleed:
+def _finding(group: Judged, volume: Volume, models: Models, *, partial: bool) -> Bleed:
     regions, (largest, rule) = [region for region, _ in group], group[0]
     key_slice = volume.slice_of_slab(largest.key_slab)
+    opinion = second_opinion.second_opinion(models.read(second_opinion.FILE), largest.descriptors)
+    explanation = explain(regions, rule, key_slice + 1, len(volume.slab_of_slice), partial=partial)
     return Bleed(
         label=str(rule.label),
         score=round(max(region.descriptors["blood_score"] for region in regions), 4),
         side=largest.side,
-        explanation=explain(regions, rule, key_slice + 1, len(volume.slab_of_slice), partial=partial),
+        explanation=f"{explanation} {opinion_in_words(opinion, str(rule.label))}",
         volume_ml=round(sum(region.volume_ml for region in regions), 3),
         volume_is_lower_bound=partial,
         key_slice=key_slice,
         mean_hu=round(largest.descriptors["mean_hu"], 1),
         rule=str(rule),
+        second_opinion=opinion,
         descriptors=[region.descriptors for region in regions],
         lesions=[
             Lesion(volume_ml=round(region.volume_ml, 3), key_slice=volume.slice_of_slab(region.key_slab))

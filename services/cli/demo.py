@@ -34,16 +34,16 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
 
     dentition = Dentition(missing=[36], caries=[46], impacted=[48], broken=[15])
     studies = {
-        "head-ct": ("a drawn head CT with a bleed", lambda: head_series(Haematoma())),
-        "dental": ("a drawn panoramic with four faults", lambda: [draw_panoramic(dentition).dataset()]),
+        "head-ct": ("a drawn head CT with a bleed", head_series(Haematoma())),
+        "dental": ("a drawn panoramic with four faults", [draw_panoramic(dentition).dataset()]),
     }
     out.mkdir(parents=True, exist_ok=True)
     print("Starting Readroom. The first start compiles its kernels, which takes a moment.", flush=True)
     with _pacs() as (pacs_port, received), _readroom(pacs_port, out / "readroom.log") as dicom_port:
-        for name, (description, draw) in studies.items():
+        for name, (description, images) in studies.items():
             print(f"\nPushing {description} over DICOM.", flush=True)
             c_store.send(
-                DicomDestination(name="Readroom", address=DicomAddress("READROOM", HOST, dicom_port)), PACS, draw()
+                DicomDestination(name="Readroom", address=DicomAddress("READROOM", HOST, dicom_port)), PACS, images
             )
             sent = time.monotonic()
             try:

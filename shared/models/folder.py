@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -34,8 +34,9 @@ class Models:
         """The entry for a report's `models`."""
         return {Path(name).stem: self.version_of(name)}
 
-    def has(self, name: str, version: str) -> bool:
-        return self.path(name).exists() and self.version_of(name) == version
+    def networks(self, names: Iterable[str]) -> dict[str, str]:
+        """Of the names in a report's `models`, those of networks, with the versions that are installed now."""
+        return {name: self.version_of(f"{name}.onnx") for name in names if self.path(f"{name}.onnx").exists()}
 
     def network(self, name: str) -> Any:
         """An ONNX Runtime session, opened once per process."""

@@ -83,6 +83,11 @@ class Lesion(Record):
     key_slice: int
 
 
+class SecondOpinion(Record):
+    label: str
+    similar_cases: list[str]  # the subtypes of the most similar training regions, nearest first
+
+
 class Bleed(Finding):
     """The blood of one subtype on one side. Density, key slice and rule are those of its largest lesion."""
 
@@ -92,6 +97,7 @@ class Bleed(Finding):
     mean_hu: float
     rule: str
     lesions: list[Lesion]
+    second_opinion: SecondOpinion
 
 
 class Diagnosis(Record):

@@ -3,7 +3,7 @@
 python -m training.head_ct.rules LABELLED_FOLDER MODEL_FOLDER
 
 LABELLED_FOLDER holds `train`, `tune` and `test`, each with folders as for `readroom evaluate`. MODEL_FOLDER holds the
-exported network, and receives the rules and their examples. `test` only supplies the examples on which
+exported network, and receives the rules, the forest and their examples. `test` only supplies the examples on which
 `readroom learn` compares models.
 """
 
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from services.classification import bleed_rules
+from services.classification import bleed_rules, second_opinion
 from services.classification.bleed_regions import Region, find_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules, scan_evidence
 from services.classification.grafting import graft, leaf_of
@@ -143,6 +143,7 @@ def save(folder: Path, train: list[Seen], tune: list[Seen], test: list[Seen]) ->
     rules = fit_rules(train, tune)
     learning, held_out = ([example for seen in part for example in seen.examples] for part in (train + tune, test))
     (folder / bleed_rules.FILE).write_bytes(rules.to_bytes())
+    (folder / second_opinion.FILE).write_bytes(second_opinion.fit_forest(learning).to_bytes())
     examples = ShippedExamples(learning=learning, held_out=held_out)
     (folder / bleed_rules.EXAMPLES_FILE).write_text(examples.model_dump_json(exclude_defaults=True) + "\n")
     print(*rules.tree.rules(), f"threshold {rules.threshold}, strong from {rules.strong}", sep="\n")

@@ -28,7 +28,7 @@ class Pupil(Protocol):
 
 def learn(pupil: Pupil, marks: list[Mark], installed: Models, current: Models) -> tuple[bytes, Lesson]:
     """Every candidate grows from the installed model and all marks, so a withdrawn mark leaves no trace."""
-    usable = _usable(marks, installed, pupil.FILE)
+    usable = _usable(marks, installed)
     site = _agreed_examples(usable)
     learning, held_out = ([one for one in site if is_held_out(one.patient) == held] for held in (False, True))
     _require_enough(usable, len(marks), learning, held_out)
@@ -50,14 +50,9 @@ def learn(pupil: Pupil, marks: list[Mark], installed: Models, current: Models) -
     )
 
 
-def _usable(marks: list[Mark], installed: Models, taught_file: str) -> list[Mark]:
+def _usable(marks: list[Mark], installed: Models) -> list[Mark]:
     """Descriptors hold a network's scores, which mean something else once the network has been replaced."""
-
-    def is_current(mark: Mark) -> bool:
-        networks = [name for name in mark.models if not taught_file.startswith(f"{name}.")]
-        return all(installed.has(f"{name}.onnx", mark.models[name]) for name in networks)
-
-    return [mark for mark in marks if mark.examples and is_current(mark)]
+    return [mark for mark in marks if mark.examples and installed.networks(mark.models).items() <= mark.models.items()]
 
 
 def _agreed_examples(marks: list[Mark]) -> list[Example]:

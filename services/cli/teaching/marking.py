@@ -33,9 +33,7 @@ def make_mark(database: Database, store: ObjectStore, models: Models, case_id: s
         raise InputError(f"The label must be one of {', '.join(pupil_of(exam).LABELS)}.")
     if request.point:
         examples = [_missed(case, request.point, store, models).replace(label=request.label, claimed=request.label)]
-        versions = {
-            name: models.version_of(f"{name}.onnx") for name in versions if models.path(f"{name}.onnx").exists()
-        }
+        versions = models.networks(versions)
     else:
         examples = _of_finding(report.findings[request.finding or 0], request)
     first = case.selection.images[0]

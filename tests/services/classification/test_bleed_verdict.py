@@ -44,6 +44,12 @@ def test_a_rule_names_the_subtype(read):
     assert "subdural_score >" in finding.rule
 
 
+def test_the_forest_gives_a_second_opinion_with_similar_cases(read):
+    [finding] = read(lambda maps: maps).findings
+    assert finding.second_opinion.label == "intraparenchymal"
+    assert "5 most similar training regions, 5 had" in finding.explanation
+
+
 def test_a_strong_candidate_that_a_rule_rejects_is_no_negative(read):
     verdict = read(lambda maps: maps.replace(blood=maps.blood // 3))
     assert (verdict.outcome, verdict.findings, verdict.reason.code) == ("inconclusive", [], "rejected_candidate")
