@@ -37,7 +37,7 @@ def distributed(studies: int = 200, seed: int = 1) -> None:
 
 @app.command()
 def embedded(
-    small_disk: Annotated[Path, typer.Argument(help="A file system of 200 MB to 2 GB, which is filled up.")],
+    small_disk: Annotated[Path, typer.Argument(help="A file system of 1 to 2 GB, which is filled up.")],
     studies: int = 200,
     seed: int = 1,
 ) -> None:
