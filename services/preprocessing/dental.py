@@ -19,9 +19,10 @@ LONGEST_SIDE_PX = 2400  # a larger image is reduced by a whole factor
 SHORTEST_SIDE_PX = 64
 MAX_ASPECT = 5
 SMALLEST_READABLE_PX: dict[Kind, int] = {"panoramic": 400, "intraoral": 128}  # the longer side
-MIN_DENTAL_PROBABILITY = 0.75
+MIN_DENTAL_PROBABILITY = 0.85
 MIN_DENTAL_PROBABILITY_IF_TAGGED = 0.1
 FLESH_REDNESS = 50  # red minus green: lips and gums have more, a film under a warm lamp has less
+HUE_SPREAD = 6  # in levels of 255: above what compression and uneven lighting leave on a film
 OPPOSITE = {"L": "R", "R": "L"}
 SIDES: dict[str, Side] = {"L": "left", "R": "right"}
 
@@ -33,7 +34,7 @@ def run(selection: Selection, originals: Originals, models: Models) -> Radiograp
     shape = picture.levels.shape
     if min(shape) < SHORTEST_SIDE_PX or max(shape) > MAX_ASPECT * min(shape):
         raise _not_dental(tagged, f"it measures {shape[1]} x {shape[0]} pixels")
-    if picture.colour is not None and _shows_flesh(picture.colour):
+    if picture.colour is not None and (_shows_flesh(picture.colour) or _has_many_hues(picture.colour)):
         raise _not_dental(tagged, "it is a colour photograph")
     grey = stretched(_reduced(picture))
     if not grey.any():
@@ -86,6 +87,16 @@ def _shows_flesh(colour: NDArray[np.uint8]) -> bool:
     rows, columns = colour.shape[:2]
     middle = colour[rows // 4 : -rows // 4 : 4, columns // 4 : -columns // 4 : 4].astype(np.int16)
     return bool(np.percentile(middle[..., 0] - middle[..., 1], 70) > FLESH_REDNESS)
+
+
+def _has_many_hues(colour: NDArray[np.uint8]) -> bool:
+    """A film has one tint, so its colour follows from its brightness."""
+    rows, columns = colour.shape[:2]
+    middle = colour[rows // 4 : -rows // 4 : 1 + rows // 100, columns // 4 : -columns // 4 : 1 + columns // 100]
+    pixels = middle[..., :3].reshape(-1, 3).astype(np.float64)
+    brightness = np.vander(pixels.mean(1) / 255, 5)
+    unexplained = pixels - brightness @ np.linalg.lstsq(brightness, pixels)[0]
+    return bool(np.median(np.linalg.norm(unexplained, axis=1)) > HUE_SPREAD)
 
 
 def _reduced(picture: Picture) -> NDArray[np.generic]:

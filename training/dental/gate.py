@@ -5,6 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import skimage.data
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -20,6 +21,11 @@ from training.encoder import Encoder
 
 SIZE = (THUMBNAIL_PX, THUMBNAIL_PX)
 BATCH = 32
+# Those that scikit-image ships, which are in the public domain or CC0.
+PHOTOGRAPHS = (
+    *("astronaut", "brick", "camera", "cat", "cell", "clock", "coffee", "coins", "grass", "gravel"),
+    *("hubble_deep_field", "immunohistochemistry", "retina", "rocket", "text"),
+)
 SHARES = {
     "panoramic": 0.3,
     "phantom": 0.02,
@@ -54,8 +60,7 @@ class Pictures:
             for n in range(4)
         ]
         part = np.s_[0::10] if split == "tune" else np.s_[1::2]
-        photographs = sorted(path for path in (data / "wang").rglob("*") if path.suffix in (".jpg", ".webp", ".png"))
-        self.photographs = [cv2.imread(str(path), 0) for path in photographs[part]]
+        self.photographs = [reduced(np.atleast_3d(getattr(skimage.data, name)()).mean(2), 400) for name in PHOTOGRAPHS]
         self.head_cts = [
             reduced(cv2.imread(str(path), 0), 256) for path in sorted(data.glob("head-ct/*/*.webp"))[::16][part]
         ]
@@ -73,6 +78,21 @@ class Pictures:
         extent = np.array(grey.shape[::-1])
         centre = extent * self.rng.normal(0.51, 0.03, 2)
         return self.crop(grey, centre, extent * self.rng.uniform(least, 1.05, 2), self.rng.normal(0, degrees))
+
+    def collage(self) -> np.ndarray:
+        """A part of one photograph, with shapes cut from others on it: a few photographs make many scenes."""
+        rng = self.rng
+
+        def part() -> np.ndarray:
+            grey = self.pick(self.photographs)
+            extent = np.array(grey.shape[::-1])
+            size = np.maximum(extent * rng.uniform(0.25, 1, 2), 32)
+            return self.crop(grey, size / 2 + rng.random(2) * (extent - size), size, rng.normal(0, 20))
+
+        image = part()
+        for _ in range(rng.integers(4)):
+            image = np.where(smooth_noise(rng, SIZE, rng.uniform(15, 70)) > rng.uniform(0, 1), part(), image)
+        return image
 
     def drawn(self) -> np.ndarray:
         """Noise, text, or overlapping translucent bars and ovals like the bones of a limb or a chest."""
@@ -98,8 +118,10 @@ class Pictures:
             ), 0
         if name == "periapical":
             return self.most_of(self.pick(self.periapical), 0.6, 12), INTRAORAL
-        if name in ("photograph", "head CT"):
-            return self.most_of(self.pick(self.photographs if name == "photograph" else self.head_cts), 0.4, 8), OTHER
+        if name == "photograph":
+            return self.collage(), OTHER
+        if name == "head CT":
+            return self.most_of(self.pick(self.head_cts), 0.4, 8), OTHER
         if name == "drawn":
             return self.drawn(), OTHER
         grey, teeth = self.pick(self.with_teeth)
@@ -108,10 +130,11 @@ class Pictures:
             return self.crop(
                 grey, (self.pick(teeth) + self.pick(teeth) * 0.2) / 1.2, extent, rng.normal(0, 6)
             ), INTRAORAL
-        while True:
+        for _ in range(50):
             centre = grey.shape[::-1] * rng.uniform(0.05, 0.95, 2)
             if (np.abs(teeth - centre) > 0.55 * extent).any(1).all():
                 return self.crop(grey, centre, extent, rng.normal(0, 6)), OTHER
+        return self.drawn(), OTHER  # teeth fill this picture
 
     def framed(self, thumbnail: np.ndarray) -> np.ndarray:
         """As in a photograph of a film, or a screenshot: smaller, on a plain or busy ground."""
@@ -162,7 +185,7 @@ def train(data: Path, weights: Path, minutes: float) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds dental/, wang/ and head-ct/")
+    parser.add_argument("data", type=Path, help="the folder that holds dental/ and head-ct/")
     parser.add_argument("weights", type=Path)
     parser.add_argument("--minutes", type=float, default=4)
     cv2.setNumThreads(1)
