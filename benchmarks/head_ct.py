@@ -17,7 +17,7 @@ from tests.support.readroom import COMMAND, Readroom
 from tests.support.scans import another_series, real_series, save
 from tests.support.servers import Pacs
 
-RUNS = 5
+RUNS = 3
 
 
 def fresh(scan):
