@@ -16,6 +16,7 @@ from services.reporting.formats.segmentation import segmentation
 from services.reporting.result import Result, report_of
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
+from shared.cases.deletion import clear_if_deleted
 from shared.cases.revisions import result_key
 from shared.cases.tables import revisions
 from shared.objects import ObjectStore
@@ -56,6 +57,7 @@ class StoredResults:
             return self.store.get(result_key(revision_id, name))
         data = WRITERS[name](self.finished(revision_id))
         self.store.put(result_key(revision_id, name), data)
+        clear_if_deleted(self.database, self.store, revision_id)
         return data
 
     def finished(self, revision_id: str, verdict: Verdict | None = None) -> Finished:

@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -107,6 +108,8 @@ class Guard:
             return response
         # A path that names nothing, or a study's UID, is the caller's own text and may be patient data.
         named = [value for name, value in arguments.items() if name != "study_uid" and status != 404]
+        if status >= 400:  # refused before anything was looked up
+            named = [value for value in named if re.fullmatch(r"[0-9a-f]{32}", str(value))]
         deeds = [
             audit.Deed(
                 who=actor().name,

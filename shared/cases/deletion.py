@@ -54,9 +54,14 @@ def delete_expired(database: Database, store: ObjectStore, keep_days: float) -> 
         this = select(studies.c.id).where(studies.c.id == study_id)
         with database.writing() as connection:
             connection.execute(this.with_for_update())  # an image that is just arriving is waited for
-            if connection.scalar(this.where(_expired(before))):
-                count += 1
-                case_ids += _delete_rows(connection, [study_id])
+            if not connection.scalar(this.where(_expired(before))):
+                continue
+            its_revisions = select(revisions.c.id).join(cases).where(cases.c.study_id == study_id)
+            results = _prefixes([], connection.scalars(its_revisions))
+            count += 1
+            case_ids += _delete_rows(connection, [study_id])
+        for prefix in results:  # whatever their age: a PDF is made when it is first asked for
+            store.delete_under(prefix)
     _delete_orphans(database, store, before)
     if count:
         database.drop_old_pages()
@@ -94,9 +99,15 @@ def _prefixes(study_ids: Iterable[str], revision_ids: Iterable[str]) -> list[str
 def _expired(before: float) -> ColumnElement[bool]:
     in_use = revisions.c.state.in_(STAGES) | (revisions.c.changed_at >= before)
     is_current = (revisions.c.number == cases.c.revision) & ~cases.c.retired
-    # Many archives refuse one kind of object for good, but one that refuses the picture has no result.
+    # Many archives refuse one kind of object for good, but one that refuses the picture, or all, has no result.
+    other = deliveries.alias()
+    took_another = exists().where(
+        other.c.revision_id == deliveries.c.revision_id,
+        other.c.destination == deliveries.c.destination,
+        other.c.state == "sent",
+    )
     missed = (deliveries.c.state == "failed") | (
-        (deliveries.c.state == "refused") & (deliveries.c.output == "overview")
+        (deliveries.c.state == "refused") & ((deliveries.c.output == "overview") | ~took_another)
     )
     undelivered = (deliveries.c.state == "waiting") | (missed & is_current) | (deliveries.c.changed_at >= before)
     its = select(cases.c.id).where(cases.c.study_id == studies.c.id)

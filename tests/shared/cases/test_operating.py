@@ -221,8 +221,14 @@ def test_expiry_spares_unfinished_undelivered_and_recent_work(site):
     for path in objects_in(site):
         os.utime(path, (long_ago, long_ago))
     site.store.put("images/arriving/new", b"")
+    site.store.put(f"results/{delivered}-1/report.pdf", b"first asked for today")
     for column in (tables.studies.c.last_image_at, tables.revisions.c.changed_at, tables.deliveries.c.changed_at):
         change(site, column.table.update().values({column: long_ago}))
+
+    of_delivered = tables.deliveries.update().where(tables.deliveries.c.revision_id == f"{delivered}-1")
+    change(site, of_delivered.values(state="refused", output="pdf"))  # all that its destination is sent
+    assert deletion.delete_expired(site.database, site.store, 7).studies == 0
+    change(site, of_delivered.values(state="sent"))
 
     assert deletion.delete_expired(site.database, site.store, 7).case_ids == [delivered]
     assert {case.id for case in list_cases(site.database)} == spared
