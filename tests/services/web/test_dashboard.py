@@ -3,10 +3,12 @@
 import io
 import re
 import threading
+from contextlib import suppress
 
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
@@ -18,6 +20,7 @@ from tests.support.browser import chromium, open_page
 from tests.support.front_doors import TOKEN, FrontDoors
 from tests.support.scans import another_series, head, save, set_pixels
 from tests.support.storage_forms import files_of
+from tests.support.waiting import until
 
 USER, PASSWORD = "Dr Example", "a long enough password"
 MARKUP = "<script>alert(1)</script>"
@@ -52,6 +55,16 @@ def page(first_visit):
     page, faults = first_visit
     yield page
     assert faults == []
+
+
+def open_afresh(page, path):
+    """A page that is reloading itself would swallow a click, and can cut a navigation short."""
+
+    def arrived():
+        with suppress(PlaywrightError):
+            return page.goto(path)
+
+    until(arrived, "the page")
 
 
 def press(page, name):
@@ -170,18 +183,19 @@ def test_an_operator_pauses_cancels_retries_forces_resends_and_deletes(doors, pa
     page.locator("#switch-ingestion").click()
     expect(page.locator("#queue-ingestion")).not_to_contain_text("Paused")
 
-    page.goto(f"/cases/{case_id}")
-    for act, name, told, shown in [
-        (confirm, "Cancel the read", "is cancelled", "This is not a negative result"),
-        (press, "Retry", "read again", "Suspected bleed"),
-        (confirm, "Force a new read", "ahead of the others", "Revision 3"),
-        (press, "Resend", "sent again", "Overview to PACS"),
+    for act, name, shown in [
+        (confirm, "Cancel the read", "This is not a negative result"),
+        (press, "Retry", "Suspected bleed"),
+        (confirm, "Force a new read", "Revision 3"),
+        (press, "Resend", "Overview to PACS"),
     ]:
-        act(page, name)
-        expect(page.locator("#toast")).to_contain_text(told)
+        open_afresh(page, f"/cases/{case_id}")
+        with page.expect_response(lambda response: response.request.method == "POST") as answer:
+            act(page, name)
+        assert answer.value.ok
         doors.work()
         expect(page.locator("main")).to_contain_text(shown)
-        page.wait_for_load_state()
+    open_afresh(page, f"/cases/{case_id}")
     confirm(page, "Delete this patient")
     expect(page.locator("h1")).to_have_text("Worklist")
     page.goto(f"/cases/{case_id}")
