@@ -112,7 +112,3 @@ def evidence_on(teeth: Table, patterns: Patterns, taught: dict[Condition, Patter
             for condition in CONDITIONS
         }
     )
-
-
-def gather_evidence(mouth: Mouth, outlines: Outlines, shapes: list[ToothShape], patterns: Patterns) -> Evidence:
-    return evidence_on(describe_teeth(mouth, outlines, shapes), patterns, {})

@@ -15,7 +15,7 @@ from scipy.special import expit
 
 from services.classification.dental import LOOKS_MIXED
 from services.classification.patterns import Patterns
-from services.classification.tooth_conditions import RULES_FILE, DentalRules, Weighing, gather_evidence
+from services.classification.tooth_conditions import RULES_FILE, DentalRules, Weighing, describe_teeth, evidence_on
 from services.classification.tooth_shapes import ToothShape, tooth_shapes
 from services.cli.evaluation.dental import matches
 from services.clustering import dental as clustering
@@ -104,7 +104,7 @@ def weigh(mouths: list[Seen], condition: Condition, patterns: Patterns) -> Weigh
         if condition == "impacted_tooth" and seen.mouth.mixed_dentition >= LOOKS_MIXED:
             continue  # the product does not assess it, though the sets label unerupted teeth as impacted
         if UNBOXED[seen.picture.source][CONDITIONS.index(condition)] == ABSENT:
-            values = gather_evidence(seen.mouth, seen.outlines, seen.shapes, patterns).values[condition]
+            values = evidence_on(describe_teeth(seen.mouth, seen.outlines, seen.shapes), patterns, {}).values[condition]
             rows.append(np.column_stack([values[name] for name in USED[condition]]))
             matched = seen.matches(condition)
             truth.append(matched.any(1))
