@@ -1,7 +1,8 @@
 """What an exam tells the format writers: its findings in codes, and where they lie on the source's pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,6 +81,11 @@ class Mark:
     plane: Plane
     outline: NDArray[np.float64]  # closed; (column, row), with 0, 0 the outer corner of the first pixel
 
+    @classmethod
+    def round_box(cls, plane: Plane, box: Sequence[float]) -> Self:
+        x0, y0, x1, y1 = box
+        return cls(plane, np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)], float))
+
 
 @dataclass(frozen=True)
 class Regions:
@@ -91,11 +97,9 @@ class Regions:
 
 @dataclass(frozen=True)
 class Coding:
-    """Each exam has one, as `CODING` in its `_coding` module."""
+    """Each exam has one, as `CODING` in its reporting module."""
 
-    title: str
     procedure: Code
-    urgent: bool  # whether a suspicion is pushed as an alert
     mask_file: str
     has_segments: Callable[[Report], bool]
     describe: Callable[[Finding], CodedFinding]

@@ -1,19 +1,28 @@
-"""A radiograph with its teeth outlined and its findings boxed, and the teeth's numbers on the source's grid."""
+"""A radiograph's results: its picture, its teeth's numbers, and its findings in codes. Nothing is in millimetres."""
 
 import io
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
+from pydicom.sr.codedict import codes
+from pydicom.sr.coding import Code
 from scipy import ndimage
 
+from services.reporting.coding import CodedFinding, Coding, Mark, Plane, Regions, Segment, private_code
 from services.reporting.drawing import BACKGROUND, TEXT, font
 from services.reporting.tooth_chart import COLOURS, CREST_COLOUR, SHORT_NAMES, draw_chart
 from shared.records.dental import UNNUMBERED, WORDING, Box, DentalRead, Mouth, Outlines, Radiograph, ToothFinding
+from shared.records.images import ImageHeader
 from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
+from shared.records.report import Finding, Report
 
+MASK_FILE = "teeth.png"
 TALLEST_PX = 760
 OUTLINE_COLOUR = (70, 215, 150)
+QUADRANTS = {1: "PermanentMaxillaryRight", 2: "PermanentMaxillaryLeft", 3: "MandibularLeft", 4: "MandibularRight"}
+PLACES = "CentralIncisor LateralIncisor Canine FirstPremolar SecondPremolar FirstMolar SecondMolar ThirdMolar"
+SEGMENT_COLOURS = ((70, 215, 150), (90, 170, 255))  # neighbours differ
 
 
 def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead) -> Rendering:
@@ -24,7 +33,7 @@ def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRe
     whole.paste(picture, ((OVERVIEW_WIDTH_PX - picture.width) // 2, 0))
     for chart in charts:
         whole.paste(chart, (0, picture.height))
-    return Rendering(read.verdict, whole, _lines(findings), {"teeth.png": _mask(radiograph, mouth, outlines, read)})
+    return Rendering(read.verdict, whole, _lines(findings), {MASK_FILE: _mask(radiograph, mouth, outlines, read)})
 
 
 def _lines(findings: list[ToothFinding]) -> list[str]:
@@ -104,3 +113,46 @@ def _annotated(
         write(18, height, "R", TEXT, 22)
         write(width - 18, height, "L", TEXT, 22)
     return picture
+
+
+def tooth_code(number: int | None) -> Code:
+    """From DICOM's context group 4018, which names one tooth out of pattern."""
+    if number is None or number == UNNUMBERED:
+        return Code(*codes.SCT.Tooth)
+    place = "Lateral" if number == 32 else PLACES.split()[number % 10 - 1]
+    return Code(*getattr(codes.cid4018, f"{QUADRANTS[number // 10]}{place}Tooth"))
+
+
+def describe(finding: Finding) -> CodedFinding:
+    tooth = ToothFinding.model_validate(finding.model_dump()).tooth
+    where = f"tooth {tooth} (FDI)" if tooth else "an unnumbered tooth" + f" on the {finding.side}" * bool(finding.side)
+    return CodedFinding(
+        finding, private_code(finding.label, WORDING[finding.label].capitalize()), tooth_code(tooth), where
+    )
+
+
+def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regions:
+    picture, plane = Image.open(io.BytesIO(mask_file)), Plane(images[0])
+    segments = [
+        Segment(
+            number,
+            "Unnumbered teeth" if number == UNNUMBERED else f"Tooth {number} (FDI)",
+            codes.SCT.AnatomicalStructure,
+            tooth_code(number),
+            codes.SCT.JawRegion,
+            SEGMENT_COLOURS[number % 2],
+        )
+        for number, pixels in enumerate(picture.histogram())
+        if number and pixels
+    ]
+    boxes = [ToothFinding.model_validate(finding.model_dump()).box for finding in report.findings]
+    return Regions([plane], np.asarray(picture)[None], segments, [Mark.round_box(plane, box) for box in boxes])
+
+
+CODING = Coding(
+    procedure=codes.SCT.DentalRadiography,
+    mask_file=MASK_FILE,
+    has_segments=lambda report: bool(report.details.get("teeth_found")),
+    describe=describe,
+    locate=locate,
+)

@@ -9,6 +9,7 @@ from pydicom import Dataset
 
 from services.reporting.coding import CodedFinding, Coding, Regions
 from services.reporting.patient import Patient
+from shared.exams import EXAMS
 from shared.imaging.dicom import read_dataset
 from shared.records.case import Case
 from shared.records.images import Originals
@@ -49,6 +50,10 @@ class Finished:
         if not self.coding or not (self.report.findings or self.coding.has_segments(self.report)):
             return None
         return self.coding.locate(self.report, self.case.selection.images, self.file(self.coding.mask_file))
+
+    @property
+    def exam_title(self) -> str | None:
+        return EXAMS[self.report.exam].title if self.report.exam else None
 
     @property
     def conclusion(self) -> str:

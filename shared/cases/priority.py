@@ -1,8 +1,9 @@
-"""Whose turn it is. A lower number goes first: every head CT before any other exam, and each kind by urgency."""
+"""Whose turn it is. A lower number goes first: exams that may show an emergency, then the rest, each by urgency."""
 
 from collections.abc import Sequence
 from typing import get_args
 
+from shared.exams import EMERGENCIES
 from shared.records.images import ImageHeader, Selection, Urgency
 
 URGENCIES = get_args(Urgency)
@@ -14,13 +15,13 @@ def of_arrivals(images: Sequence[ImageHeader]) -> int:
 
 
 def of_selection(selection: Selection) -> int:
-    return _priority(selection.images, selection.exam == "head_ct")
+    return _priority(selection.images, selection.exam in EMERGENCIES)
 
 
 def made_urgent(priority: int) -> int:
     return priority - priority % len(URGENCIES)
 
 
-def _priority(images: Sequence[ImageHeader], is_head_ct: bool) -> int:
+def _priority(images: Sequence[ImageHeader], may_be_emergency: bool) -> int:
     urgency = min((URGENCIES.index(image.urgency) for image in images), default=0)
-    return urgency if is_head_ct else len(URGENCIES) + urgency
+    return urgency if may_be_emergency else len(URGENCIES) + urgency

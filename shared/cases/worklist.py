@@ -10,6 +10,7 @@ from shared.cases.arrivals import searchable, study_id_for
 from shared.cases.database import Database
 from shared.cases.listing import CaseView, list_cases
 from shared.cases.tables import cases, marks, outcomes, studies
+from shared.exams import EMERGENCIES
 
 PINNED_DAYS = 7  # older bleeds take their place in time, or they would fill the first page for good
 PAGE = 50
@@ -44,7 +45,7 @@ def worklist(
     found = found.order_by(cases.c.created_at.desc(), cases.c.id)
     bleeds = outcomes.alias()
     pinned = select(bleeds.c.case_id).where(
-        bleeds.c.exam == "head_ct",
+        bleeds.c.exam.in_(EMERGENCIES),
         bleeds.c.outcome == "suspected",
         bleeds.c.received_at > time.time() - PINNED_DAYS * 86400,
     )

@@ -19,7 +19,6 @@ from services.cli.analysis.reading import read, readings_of
 from services.cli.exams import coding_of, stage_modules
 from services.cli.running.handlers import Stages
 from services.ingestion.cases import ingest
-from services.reporting import dental_coding
 from services.reporting.delivery import couriers
 from services.reporting.finished import Finished
 from services.reporting.on_demand import WRITERS, StoredResults, possible_files
@@ -115,7 +114,7 @@ def radiograph(**tags):
 
     case = Case(id="dental", selection=Selection(exam="dental_xray", images=headers([source])))
     originals = Originals(lambda _: encoded(source))
-    return Outputs(case, conclude(case, render, Shelf(originals)), dental_coding.CODING, originals), source, teeth
+    return Outputs(case, conclude(case, render, Shelf(originals)), coding_of("dental_xray"), originals), source, teeth
 
 
 def validator_errors(data):

@@ -14,10 +14,11 @@ from sqlalchemy import func, inspect, select
 
 from services.cli.doctor.check import Check
 from services.cli.doctor.destinations import check_destination, check_source
-from services.cli.exams import MODULES, stage_module
+from services.cli.exams import stage_module
 from shared.cases.database import Database
 from shared.cases.tables import deliveries
 from shared.errors import InputError, UnavailableError
+from shared.exams import EXAMS
 from shared.models.folder import SHIPPED
 from shared.objects import open_store
 from shared.settings import Settings, load_settings
@@ -149,7 +150,7 @@ def _models(settings: Settings) -> Iterator[Check]:
         except Exception:  # ONNX Runtime has its own kinds
             remedy = "Reinstall Readroom." if models.path(name).parent == SHIPPED else "Copy it again, or remove it."
             faults.append(Check("FAULT", "Models", f"{models.path(name)} is damaged, or cannot be read", remedy))
-    yield from faults or (_trial_run(settings, exam) for exam in MODULES)
+    yield from faults or (_trial_run(settings, exam) for exam in EXAMS)
     if settings.model_dir and (strays := sorted({path.name for path in settings.model_dir.iterdir()} - set(names))):
         remedy = f"A replacement must have one of these names: {', '.join(names)}."
         yield Check("note", "Models", f"not used, in {settings.model_dir}: {', '.join(strays)}", remedy)

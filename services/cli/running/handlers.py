@@ -6,13 +6,14 @@ from typing import get_type_hints
 
 import structlog
 
-from services.cli.exams import MODULES, coding_of, stage_module, stage_modules
+from services.cli.exams import coding_of, stage_module, stage_modules
 from shared.cases import deliveries, jobs, revisions
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
 from shared.cases.deletion import clear_if_deleted
 from shared.cases.learnt_models import in_use
 from shared.destinations import Archive
+from shared.exams import EMERGENCIES
 from shared.logs import log
 from shared.objects import ObjectStore
 from shared.queue.leases import Handler
@@ -33,9 +34,6 @@ class Stages:
         for module in stage_modules(stage):
             if hasattr(module, "warm_up"):
                 module.warm_up(self.settings.models)
-        if stage == "reporting" or (stage == "classification" and self._alerts):
-            for exam in MODULES:
-                coding_of(exam)
         if stage == "ingestion":
             from services.ingestion.cases import ingest
 
@@ -79,10 +77,9 @@ class Stages:
 
     def _move(self, job: jobs.Job, case: Case, state: str, verdict: Verdict | None = None) -> None:
         """An urgent verdict is pushed from here, before any picture is drawn."""
-        coding = coding_of(case.selection.exam) if verdict and verdict.outcome == "suspected" else None
         with jobs.finishing(self.database, job) as connection:
             revisions.move(connection, case, state)
-            if verdict and coding and coding.urgent:
+            if verdict and verdict.outcome == "suspected" and case.selection.exam in EMERGENCIES:
                 deliveries.request_alert(connection, self.settings, case, verdict)
         log.info("stage done", seconds=case.timings.get(job.stage), next=state)
 

@@ -65,7 +65,7 @@ def diagnostic_report(finished: Finished) -> bytes:
         "basedOn": [patient.accession and {"type": "ServiceRequest", "identifier": order}],
         **common,
         "category": [_term("v2-0074", "RAD")],
-        "code": _concept(codes.LN.DiagnosticImagingReport) | {"text": finished.coding and finished.coding.title},
+        "code": _concept(codes.LN.DiagnosticImagingReport) | {"text": finished.exam_title},
         "result": [{"reference": f"#{entry['id']}"} for entry in observations],
         "imagingStudy": [patient.study_uid and {"type": "ImagingStudy", "identifier": study}],
         "conclusion": f"{finished.conclusion} {report.notice}",

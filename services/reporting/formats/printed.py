@@ -80,7 +80,7 @@ def _content(finished: Finished) -> dict[str, Any]:
 
 
 def _title(finished: Finished) -> str:
-    return f"{finished.coding.title}: automatic first read" if finished.coding else "Automatic first read"
+    return f"{finished.exam_title}: automatic first read" if finished.exam_title else "Automatic first read"
 
 
 def encapsulated_pdf(finished: Finished) -> bytes:

@@ -13,7 +13,7 @@ from tests.support.waiting import free_port
 @pytest.fixture
 def doctor(tmp_path, monkeypatch):
     def run(*destinations, exams=(), **settings):
-        monkeypatch.setattr(checks, "MODULES", exams)  # their trial runs are slow
+        monkeypatch.setattr(checks, "EXAMS", exams)  # their trial runs are slow
         settings = {"data_dir": tmp_path / "data", "destinations": json.dumps(destinations, default=str), **settings}
         environment = {f"READROOM_{name.upper()}": str(value) for name, value in settings.items()}
         result = CliRunner().invoke(app, ["doctor"], env=environment, catch_exceptions=False)

@@ -13,8 +13,8 @@ from pydicom.dataset import Dataset
 from pydicom.uid import EnhancedCTImageStorage, ExplicitVRLittleEndian
 from skimage.draw import polygon2mask
 
-from services.reporting import head_ct_coding
-from services.reporting.dental_coding import tooth_code
+from services.reporting import head_ct
+from services.reporting.dental import tooth_code
 from shared.destinations import OUTPUTS
 from shared.imaging.nifti import open_nifti
 from shared.records.dental import ARCHES
@@ -148,7 +148,7 @@ def test_each_side_of_a_bilateral_bleed_gets_its_own_outline(across, right_width
         ]
     ]
     mask = nibabel.Nifti1Image((2 * sum(sides.values())).astype(np.uint8).T, np.eye(4)).to_bytes()
-    regions = head_ct_coding.locate(outputs.report.replace(findings=findings), images, mask)
+    regions = head_ct.locate(outputs.report.replace(findings=findings), images, mask)
     for mark, blood in zip(regions.marks, sides.values(), strict=True):
         assert np.array_equal(polygon2mask((256, 256), mark.outline[:, ::-1] - 0.5), blood[1])
 
