@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmarks
 
 demo: $(VENV)/.product
 	$(BIN)/readroom demo
@@ -16,6 +16,9 @@ lint: $(VENV)/.tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+benchmarks: $(VENV)/.peers
+	$(BIN)/python -m benchmarks $(ARGS)
+
 $(VENV)/.product: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Readroom needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
@@ -25,4 +28,8 @@ $(VENV)/.product: pyproject.toml
 
 $(VENV)/.tools: $(VENV)/.product
 	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	@touch $@
+
+$(VENV)/.peers: $(VENV)/.product
+	$(BIN)/pip install --quiet --editable '.[test,benchmarks]'
 	@touch $@

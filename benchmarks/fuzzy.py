@@ -1,76 +1,75 @@
-"""The fuzzy family beside scikit-fuzzy's `cmeans`: 3 clusters, m = 2, tolerance 0.005.
+"""The fuzzy family beside scikit-fuzzy's `cmeans`."""
 
-python -m benchmarks.fuzzy PANORAMIC [--megapixels 4]
-
-Every Readroom figure is the median of fresh `readroom segment` processes, after one that compiles.
-"""
-
-import argparse
 import json
-import subprocess
-import sys
+import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-TARGETS = {"fcm": "5,000", "ssfc-sc": "30", "ssfc-fsai": "2"}
-RUNS = {"fcm": 7, "esfcm": 3, "esfcm-otsu": 3, "ssfcm": 3, "ssfc-sc": 5, "ssfc-fs": 3, "ssfc-fsai": 1}
+from benchmarks.figures import Figures, Lead, ratio, table
+from benchmarks.inputs import Inputs
+from benchmarks.timing import READROOM, command, installed
+
+MEGAPIXELS = 4
+TIMES_AS_FAST = {"fcm": 5000, "ssfc-sc": 30, "ssfc-fsai": 2}
+RUNS = {"fcm": 7, "esfcm": 3, "esfcm-otsu": 3, "ssfcm": 1, "ssfc-sc": 3, "ssfc-fs": 1, "ssfc-fsai": 1}
 
 
-def resized(path, megapixels):
-    image = Image.open(path).convert("L")
-    scale = (megapixels * 1e6 / (image.width * image.height)) ** 0.5
-    return image.resize((round(image.width * scale), round(image.height * scale)), Image.Resampling.BICUBIC)
+class Clustering(NamedTuple):
+    seconds: float
+    iterations: int
+    centres: np.ndarray
+    labels: np.ndarray
+    command_seconds: float | None = None
 
 
-def command(image, method, out):
-    """What it printed, and the wall time of the whole process."""
-    arguments = [Path(sys.executable).with_name("readroom"), "segment", image, "--method", method, "--out", out]
-    started = time.perf_counter()
-    done = subprocess.run([*arguments, "--json"], capture_output=True, check=True)
-    return json.loads(done.stdout), time.perf_counter() - started
-
-
-def main():
-    import skfuzzy
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("panoramic", type=Path)
-    parser.add_argument("--megapixels", type=float, default=4)
-    arguments = parser.parse_args()
-    image = resized(arguments.panoramic, arguments.megapixels)
-
-    pixels = np.asarray(image, float).reshape(1, -1)
-    started = time.perf_counter()
-    centres, memberships, *_, iterations, _ = skfuzzy.cmeans(pixels, 3, 2, error=0.005, maxiter=150, seed=0)
-    peer_s = time.perf_counter() - started
-    order = centres.ravel().argsort()
-
-    print(f"{image.width} x {image.height} pixels\n")
-    print("| Method | Iterations | Seconds | Times as fast | Target |\n|---|---|---|---|---|")
-    print(f"| scikit-fuzzy {skfuzzy.__version__} | {iterations} | {peer_s:.3g} | 1 | |")
-    with tempfile.TemporaryDirectory() as folder:
-        source, small, out = (Path(folder, name) for name in ("in.png", "small.png", "out.png"))
-        image.save(source)
-        image.reduce(16).save(small)
-        for method, runs in RUNS.items():
-            command(small, method, out)
-            summaries, walls = zip(*(command(source, method, out) for _ in range(runs)), strict=True)
-            seconds = np.median([summary["seconds"] for summary in summaries])
-            figures = f"{summaries[0]['iterations']} | {seconds:.3g} | {peer_s / seconds:,.1f}"
-            print(f"| `{method}` | {figures} | {TARGETS.get(method, '')} |")
-            if method == "fcm":
-                wall = np.median(walls)
-                print(f"| `fcm`, the whole command | | {wall:.3g} | {peer_s / wall:,.1f} | 30 |")
-                gap = np.abs(summaries[0]["centres"] - centres.ravel()[order]).max()
-                same = (np.asarray(Image.open(out)).ravel() == memberships[order].argmax(axis=0)).mean()
-    print(
-        f"\nFCM's centres are within {gap:.2g} grey levels of scikit-fuzzy's, and {same:.2%} of its labels are equal."
+def segment(image: Path, method: str, runs: int) -> Clustering:
+    out = image.with_name("labels.png")
+    done = [command(READROOM, "segment", image, "--method", method, "--out", out, "--json") for _ in range(runs)]
+    summaries = [json.loads(each.output) for each in done]
+    return Clustering(
+        statistics.median(summary["seconds"] for summary in summaries),
+        summaries[0]["iterations"],
+        np.array(summaries[0]["centres"]),
+        np.asarray(Image.open(out)).ravel(),
+        statistics.median(each.seconds for each in done),
     )
 
 
-if __name__ == "__main__":
-    main()
+def cmeans(skfuzzy, image: Image.Image) -> Clustering:
+    pixels, started = np.asarray(image, float).reshape(1, -1), time.perf_counter()
+    centres, memberships, *_, iterations, _ = skfuzzy.cmeans(pixels, 3, 2, error=0.005, maxiter=150, seed=0)
+    seconds, order = time.perf_counter() - started, centres.ravel().argsort()
+    return Clustering(seconds, iterations, centres.ravel()[order], memberships[order].argmax(axis=0))
+
+
+def run(inputs: Inputs) -> Figures:
+    image, ours = inputs.panoramic(MEGAPIXELS), {}
+    with tempfile.TemporaryDirectory() as folder:
+        large, small = Path(folder, "large.png"), Path(folder, "small.png")
+        image.save(large)
+        image.reduce(16).save(small)
+        for method, runs in RUNS.items():
+            segment(small, method, 1)  # compiles
+            ours[method] = segment(large, method, runs)
+    about = f"""
+        On {inputs.panoramic_name} at {MEGAPIXELS} megapixels, with 3 clusters, m = 2 and a tolerance of 0.005. Times
+        are `readroom segment`'s own `seconds`, the median of 1 to 7 processes, against one run of scikit-fuzzy's
+        `cmeans`."""
+    peer, peer_s, iterations, fcm = "scikit-fuzzy", None, None, ours["fcm"]
+    if skfuzzy := installed("skfuzzy"):
+        peer, theirs = f"{peer} {skfuzzy.__version__}", cmeans(skfuzzy, image)
+        peer_s, iterations = theirs.seconds, theirs.iterations
+        about += f"""
+            FCM's centres are within {np.abs(fcm.centres - theirs.centres).max():.2g} grey levels of scikit-fuzzy's,
+            and {np.mean(fcm.labels == theirs.labels):.2%} of its labels are the same."""
+    rows = [[f"`{name}`", each.iterations, each.seconds, ratio(peer_s, each.seconds)] for name, each in ours.items()]
+    targets = [Lead(f"`{name}`", ours[name].seconds, "s", peer, peer_s, times) for name, times in TIMES_AS_FAST.items()]
+    return Figures(
+        [about, table(["Method", "Iterations", "Seconds", "Times as fast"], [[peer, iterations, peer_s, ""], *rows])],
+        [*targets, Lead("`fcm`, the whole command", fcm.command_seconds, "s", peer, peer_s, times=30)],
+    )

@@ -1,6 +1,5 @@
-"""Thinning and region descriptors beside scikit-image's, on blobs of about 40 pixels: python -m benchmarks.regions"""
+"""Thinning and region descriptors beside scikit-image's."""
 
-import timeit
 from functools import partial
 
 import numpy as np
@@ -8,6 +7,9 @@ from scipy.ndimage import zoom
 from skimage.measure import label, regionprops_table
 from skimage.morphology import skeletonize
 
+from benchmarks.figures import Figures, table
+from benchmarks.inputs import Inputs
+from benchmarks.timing import least, seconds_of
 from services.classification.chain_codes import chain_codes
 from services.classification.scanlines import label_runs
 from services.classification.shapes import describe_shapes
@@ -28,9 +30,10 @@ def blobs(side):
     return label(zoom(np.random.default_rng(0).normal(size=(side // 20, side // 20)), 20) > 0.3)
 
 
-if __name__ == "__main__":
-    pictures = [blobs(500), blobs(2000)]
-    print("| Method | 0.25 megapixels, ms | 4 megapixels, ms |\n|---|---|---|")
+def run(_: Inputs) -> Figures:
+    pictures, rows = [blobs(500), blobs(2000)], []
     for name, method in METHODS.items():
-        seconds = [min(timeit.repeat(partial(method, picture), number=1, repeat=5)) for picture in pictures]
-        print(f"| {name} |", " | ".join(f"{1000 * value:.1f}" for value in seconds), "|")
+        method(pictures[0])  # compiles
+        rows.append([name, *(1000 * least(seconds_of, method, picture) for picture in pictures)])
+    about = "On random blobs about 40 pixels wide, in one warm process: the least of three runs."
+    return Figures([about, table(["Method", "0.25 megapixels, ms", "4 megapixels, ms"], rows)])

@@ -1,0 +1,56 @@
+"""The classifiers' accuracy beside scikit-learn's, on a folder of labelled pictures."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from sklearn.model_selection import StratifiedKFold
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
+
+from benchmarks.classifiers import FOREST, feature_sets, held_out_split
+from benchmarks.figures import table
+from services.classification.id3 import ID3
+from services.classification.kd_training import Recipe
+from services.classification.kd_tree import KDTree
+
+EQUAL_THIRDS = Recipe(branches=3, cuts="equal")
+CLASSIFIERS = {
+    "KD-Tree, `--branches 3 --cuts equal --start random`": lambda: KDTree(1, EQUAL_THIRDS.replace(start="random")),
+    "KD-Tree, `--branches 3 --cuts equal`": lambda: KDTree(1, EQUAL_THIRDS),
+    "KD-Tree, `--branches 3`": lambda: KDTree(1, Recipe(branches=3)),
+    "KD-Tree": KDTree,
+    f"KD-Tree, `--trees {FOREST}`": lambda: KDTree(FOREST),
+    "ID3": ID3,
+    "scikit-learn decision tree": lambda: DecisionTreeClassifier(random_state=0),
+    "scikit-learn 5-NN": KNeighborsClassifier,
+    "scikit-learn 5-NN, standardised": lambda: make_pipeline(StandardScaler(), KNeighborsClassifier()),
+}
+
+
+def accuracies(make, rows, labels):
+    splits = [held_out_split(labels), *StratifiedKFold(5, shuffle=True, random_state=0).split(rows, labels)]
+    held_out, *folds = (
+        100 * np.mean(make().fit(rows[train], labels[train]).predict(rows[test]) == labels[test])
+        for train, test in splits
+    )
+    return f"{held_out:.1f}", f"{np.mean(folds):.1f} ± {np.std(folds, ddof=1):.1f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="one subfolder of pictures per class")
+    parser.add_argument("--encoder", type=Path, required=True, help="from `python -m training.picture_encoder`")
+    sets = feature_sets(**vars(parser.parse_args()))
+    columns = [f"{name}, {split}" for name in sets for split in ("held out", "5-fold")]
+    rows = [
+        [name, *(cell for examples in sets.values() for cell in accuracies(make, *examples))]
+        for name, make in CLASSIFIERS.items()
+    ]
+    print(table(["Classifier", *columns], rows))
+
+
+if __name__ == "__main__":
+    main()

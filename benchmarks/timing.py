@@ -1,0 +1,58 @@
+"""Timing functions and commands, and finding peers."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+READROOM = Path(sys.executable).with_name("readroom")
+LONG_S = 1  # noise is a small share of a run this long, so it is not repeated
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float  # the peak resident memory of the largest process
+    output: str
+
+
+def seconds_of(function: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - started
+
+
+def least(measure: Callable[..., float], *arguments: object) -> float:
+    """Of three measurements in seconds."""
+    first = measure(*arguments)
+    return first if first > LONG_S else min(first, measure(*arguments), measure(*arguments))
+
+
+def command(*arguments: object, **environment: object) -> Run:
+    """A whole process. GNU time starts it, since Linux counts a parent's memory in its child's peak."""
+    variables = {name: str(value) for name, value in {**os.environ, **environment}.items()}
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)
+    started = time.perf_counter()
+    done = subprocess.run(["time", "-f", "\n%M", *map(str, arguments)], capture_output=True, text=True, env=variables)
+    seconds = time.perf_counter() - started
+    if done.returncode:
+        raise RuntimeError(f"{arguments} failed:\n{done.stdout}{done.stderr}")
+    return Run(seconds, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout)
+
+
+def typical(runs: int, *arguments: object) -> Run:
+    """The median time and memory of a command's runs."""
+    seconds, megabytes, outputs = zip(*(command(*arguments) for _ in range(runs)), strict=True)
+    return Run(statistics.median(seconds), statistics.median(megabytes), outputs[-1])
+
+
+def installed(module: str) -> ModuleType | None:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        return None
