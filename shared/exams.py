@@ -1,6 +1,7 @@
 """The exams that Readroom reads. Nothing else lists them: see docs/adding-an-exam.md."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
 
 @dataclass(frozen=True)
@@ -18,5 +19,11 @@ EXAMS = {
     "dental_xray": Exam("dental", "Dental X-ray", viewed=True, taught=True),
 }
 
-EMERGENCIES = tuple(name for name, exam in EXAMS.items() if exam.emergency)
+EMERGENCIES = {name: exam.emergency for name, exam in EXAMS.items() if exam.emergency}
 TAUGHT = tuple(name for name, exam in EXAMS.items() if exam.taught)
+
+if TYPE_CHECKING:
+    ExamName = str
+    TaughtExam = str
+else:  # the choices that options, queries and the OpenAPI document offer
+    ExamName, TaughtExam = Literal[*EXAMS], Literal[*TAUGHT]

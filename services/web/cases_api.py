@@ -17,6 +17,7 @@ from shared.cases.database import Database
 from shared.cases.listing import STATE, CaseView, await_cases, count_cases, list_cases, of_studies
 from shared.cases.revisions import files_of, result_key
 from shared.errors import InputError
+from shared.exams import ExamName
 from shared.intake.files import File, Intake, explain
 from shared.objects import ObjectStore
 from shared.records.images import Urgency
@@ -70,7 +71,7 @@ class Search(BaseModel):
     model_config = ConfigDict(extra="forbid")  # a misspelt filter must not pass everything
 
     outcome: Outcome | None = None
-    exam: Literal["head_ct", "dental_xray"] | None = None
+    exam: ExamName | None = None
     state: Literal["receiving", *STAGES[1:], "done", "failed", "cancelled"] | None = None  # type: ignore[valid-type]
     study_uid: Text | None = None
     accession_number: Text | None = None

@@ -1,7 +1,7 @@
 """Learning from the marks, and deciding what is used. Whoever builds the app hands the learning in."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from flask import Blueprint, abort
 from pydantic import BaseModel
@@ -11,6 +11,7 @@ from services.web.openapi import documented, read_query
 from services.web.problems import as_conflict
 from shared.cases import learnt_models
 from shared.cases.database import Database
+from shared.exams import TAUGHT, TaughtExam
 from shared.models.folder import Models
 from shared.records.marks import Lesson
 
@@ -26,7 +27,7 @@ class Teacher(Protocol):
 
 
 class OfExam(BaseModel):
-    exam: Literal["head_ct", "dental_xray"] = "head_ct"
+    exam: TaughtExam = TAUGHT[0]
 
 
 class Candidate(BaseModel):

@@ -45,7 +45,7 @@ def worklist(
     found = found.order_by(cases.c.created_at.desc(), cases.c.id)
     bleeds = outcomes.alias()
     pinned = select(bleeds.c.case_id).where(
-        bleeds.c.exam.in_(EMERGENCIES),
+        bleeds.c.exam.in_(list(EMERGENCIES)),
         bleeds.c.outcome == "suspected",
         bleeds.c.received_at > time.time() - PINNED_DAYS * 86400,
     )

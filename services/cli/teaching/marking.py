@@ -12,6 +12,7 @@ from shared.cases.database import Database
 from shared.cases.listing import list_cases
 from shared.cases.marks import add_mark
 from shared.errors import InputError
+from shared.exams import TAUGHT
 from shared.models.folder import Models
 from shared.objects import ObjectStore
 from shared.records.case import Case
@@ -29,6 +30,8 @@ def make_mark(database: Database, store: ObjectStore, models: Models, case_id: s
     report = _report_to_mark(database, case_id, request)
     exam, versions = str(report.exam), report.models
     case, _ = revisions.load(database, f"{case_id}-{report.revision}")
+    if request.label and exam not in TAUGHT:
+        raise InputError("This exam's findings can only be confirmed or rejected.")
     if request.label and request.label not in pupil_of(exam).LABELS:
         raise InputError(f"The label must be one of {', '.join(pupil_of(exam).LABELS)}.")
     if request.point:

@@ -10,6 +10,7 @@ from services.cli.listing import FormatOption, print_rows
 from services.cli.running.commands import DataDir
 from services.cli.teaching.site import By, Exam, open_site
 from shared.errors import InputError
+from shared.exams import TAUGHT
 
 if TYPE_CHECKING:
     from shared.records.marks import Lesson
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 commands = typer.Typer(help="Promote or roll back what `readroom learn` made.", no_args_is_help=True)
 
 
-def learn(exam: Exam = "head_ct", data_dir: DataDir = None) -> None:
+def learn(exam: Exam = TAUGHT[0], data_dir: DataDir = None) -> None:
     """Induce a new model from the marks, show what changed, and compare it with the one in use."""
     from services.cli.teaching.teacher import SiteTeacher
 
@@ -85,7 +86,7 @@ def promote(version: str, by: By, data_dir: DataDir = None) -> None:
 
 
 @commands.command()
-def rollback(by: By, exam: Exam = "head_ct", data_dir: DataDir = None) -> None:
+def rollback(by: By, exam: Exam = TAUGHT[0], data_dir: DataDir = None) -> None:
     """Go back to the model that was in use before the latest promotion."""
     from services.cli.teaching.marking import pupil_of
     from shared.cases import learnt_models

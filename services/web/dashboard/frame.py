@@ -22,11 +22,12 @@ from markupsafe import Markup
 
 from services.web.access import Guard
 from services.web.openapi import documented
+from shared import exams
 from shared.records.dental import WORDING
 from shared.records.report import NOTICE
 
 STATIC = Path(__file__).with_name("static")
-EXAMS = {"head_ct": "Head CT", "dental_xray": "Dental X-ray"}
+EXAMS = {name: exam.title for name, exam in exams.EXAMS.items()}
 OUTCOMES = {
     "suspected": "Suspected",
     "nothing_detected": "Nothing detected",
@@ -42,6 +43,7 @@ def frame(app: Flask, guard: Guard) -> Blueprint:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(words=words, moment=moment, duration=duration, person=person, rounded=rounded)
     app.jinja_env.globals.update(EXAMS=EXAMS, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)
+    app.jinja_env.globals.update(EMERGENCIES=exams.EMERGENCIES, TAUGHT=exams.TAUGHT)
 
     @app.context_processor
     def caller() -> dict[str, Any]:

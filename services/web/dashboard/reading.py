@@ -13,6 +13,7 @@ from shared.cases import tables
 from shared.cases.database import Database
 from shared.cases.marks import list_marks
 from shared.cases.worklist import PAGE, PINNED_DAYS, rows_of, worklist
+from shared.exams import EXAMS, ExamName
 from shared.records.dental import LOWER_ARCH, UPPER_ARCH
 from shared.records.report import Outcome
 from shared.settings import Settings
@@ -21,7 +22,7 @@ from shared.stages import STAGES
 
 class Search(BaseModel):
     text: Text = Field("", max_length=300)
-    exam: Literal["", "head_ct", "dental_xray"] = ""
+    exam: Literal[""] | ExamName = ""
     outcome: Literal[""] | Outcome = ""
     offset: Count = 0
 
@@ -52,15 +53,15 @@ def reading_pages(settings: Settings, database: Database, teacher: Teacher) -> B
         """View a case."""
         [row] = (case_id.isalnum() and rows_of(database, [case_id])) or abort(404, "There is no such case.")
         report = row.case.report
-        is_read = bool(report and report["outcome"] != "not_analysed")
+        exam = EXAMS.get(report["exam"]) if report and report["outcome"] != "not_analysed" else None
         return render_template(
             "case.html",
             row=row,
             case=row.case,
             report=report,
-            is_read=is_read,
+            has_viewer=exam and exam.viewed,
             marks=list_marks(database, tables.marks.c.case_id == case_id),
-            labels=teacher.labels(report["exam"]) if report and is_read else (),
+            labels=teacher.labels(report["exam"]) if report and exam and exam.taught else (),
             arches=(UPPER_ARCH, LOWER_ARCH),
             stages=STAGES,
             can_send=bool(settings.all_destinations) and not settings.silent,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from services.cli.running.viewing import _radiograph
+from services.reporting.viewing.dental import open_view
 from shared.records.dental import Radiograph
 
 
@@ -19,7 +19,7 @@ def test_an_outline_lies_on_its_tooth_however_the_radiograph_was_stored(quarter_
         grey=upright, kind="panoramic", source_shape=shape, quarter_turns=quarter_turns, mirrored=mirrored
     )
     Image.fromarray(radiograph.as_source(upright)).save(mask := io.BytesIO(), "PNG")
-    view = _radiograph(radiograph, mask.getvalue()).view
+    view = open_view(radiograph, mask.getvalue()).view
     [contour] = view.frames[0].contours
     points = np.array(re.findall(r"([\d.]+),([\d.]+)", contour.path), float)
     shown = np.column_stack([points, np.ones(len(points))]) @ np.reshape(view.upright, (3, 2))

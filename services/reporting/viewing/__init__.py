@@ -1,0 +1,1 @@
+"""What the dashboard's viewer shows of each exam, from preprocessing's record and the mask's file."""

@@ -1,0 +1,38 @@
+"""Images that are open in the viewer, and their outlines as SVG."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from skimage.measure import approximate_polygon, find_contours
+
+from shared.records.viewing import View, Window
+
+Pixels = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Opened:
+    view: View
+    grey: Callable[[int, Window], Pixels]
+
+
+def to_upright(as_source: Callable[[Pixels], Pixels], rows: int, columns: int) -> list[float]:
+    """Read off from where the upright image's own coordinates land on the source's grid."""
+    grids = np.meshgrid(np.arange(columns) + 0.5, np.arange(rows) + 0.5, copy=False)
+    corner = np.stack([as_source(grid)[:2, :2] for grid in grids], -1)
+    across, down = corner[0, 1] - corner[0, 0], corner[1, 0] - corner[0, 0]
+    return [*across.tolist(), *down.tolist(), *(corner[0, 0] - (across + down) / 2).tolist()]
+
+
+def label_paths(labels: Pixels) -> dict[int, str]:
+    paths = {}
+    for label, box in enumerate(ndimage.find_objects(labels), 1):
+        if box:
+            corner = np.array([box[0].start, box[1].start]) - 0.5  # less the padding, and to the pixels' centres
+            rings = [approximate_polygon(ring, 0.4) for ring in find_contours(np.pad(labels[box] == label, 1), 0.5)]
+            paths[label] = "".join("M" + " ".join(f"{x:g},{y:g}" for y, x in ring + corner) + "Z" for ring in rings)
+    return paths

@@ -1,0 +1,36 @@
+"""A head CT in the viewer: a frame per slab, in three windows."""
+
+import gzip
+
+import nibabel
+import numpy as np
+
+from services.reporting.viewing.frames import Opened, Pixels, label_paths, to_upright
+from shared.records.head_ct import SUBTYPES, Volume
+from shared.records.viewing import Contour, Frame, View, Window
+
+WINDOWS_HU: dict[Window, tuple[int, int]] = {"brain": (0, 80), "subdural": (-25, 175), "bone": (-700, 1900)}
+
+
+def open_view(volume: Volume, nifti: bytes) -> Opened:
+    mask = np.asarray(nibabel.Nifti1Image.from_bytes(gzip.decompress(nifti)).dataobj).T
+    frames = []
+    for slab in range(len(volume.hu)):
+        first, count = volume.slab_of_slice.index(slab), volume.slab_of_slice.count(slab)
+        contours = [Contour(label=SUBTYPES[label - 1], path=path) for label, path in label_paths(mask[first]).items()]
+        frames.append(Frame(first_slice=first, slices=count, contours=contours))
+
+    def grey(slab: int, window: Window) -> Pixels:
+        low, high = WINDOWS_HU[window]
+        return np.asarray((np.clip(volume.hu[slab], low, high) - low) * (255 / (high - low)), np.uint8)
+
+    rows, columns = volume.hu.shape[1:]
+    view = View(
+        columns=columns,
+        rows=rows,
+        pixel_aspect=volume.spacing_mm[0] / volume.spacing_mm[1],
+        upright=to_upright(volume.geometry.as_stored, rows, columns),
+        shows_sides=True,
+        frames=frames,
+    )
+    return Opened(view, grey)
