@@ -12,9 +12,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.classifiers import FOREST, feature_sets, held_out_split
 from benchmarks.figures import table
-from services.classification.id3 import ID3
-from services.classification.kd_training import Recipe
-from services.classification.kd_tree import KDTree
+from services.classification.learners.id3 import ID3
+from services.classification.learners.kd_training import Recipe
+from services.classification.learners.kd_tree import KDTree
 
 EQUAL_THIRDS = Recipe(branches=3, cuts="equal")
 CLASSIFIERS = {

@@ -8,10 +8,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.figures import Figures, table
 from benchmarks.inputs import Inputs, MissingInputError
 from benchmarks.timing import least, seconds_of
-from services.classification.examples import labelled_pictures
-from services.classification.kd_training import Recipe
-from services.classification.kd_tree import KDTree
-from services.classification.picture_features import Encoder, hand_made_features
+from services.classification.learners.kd_training import Recipe
+from services.classification.learners.kd_tree import KDTree
+from services.classification.toolbox.examples import labelled_pictures
+from services.classification.toolbox.picture_features import Encoder, hand_made_features
 
 FOREST, STORED, QUERIES = 20, 100_000, 1000
 

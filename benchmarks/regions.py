@@ -10,9 +10,9 @@ from skimage.morphology import skeletonize
 from benchmarks.figures import Figures, table
 from benchmarks.inputs import Inputs
 from benchmarks.timing import least, seconds_of
-from services.classification.chain_codes import chain_codes
-from services.classification.scanlines import label_runs
-from services.classification.shapes import describe_shapes
+from services.classification.regions.chain_codes import chain_codes
+from services.classification.regions.scanlines import label_runs
+from services.classification.regions.shapes import describe_shapes
 from services.segmentation.thinning import thin
 
 PROPERTIES = ("area", "perimeter", "centroid", "axis_major_length", "axis_minor_length", "orientation")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from services.classification.shapes import Shape, describe_shape, radial_distances
+from services.classification.regions.shapes import Shape, describe_shape, radial_distances
 from shared.records.head_ct import SUBTYPES, Segmentation, Volume
 from shared.records.report import Side
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from services.classification.id3 import ID3
-from services.classification.rules import Rule
+from services.classification.learners.id3 import ID3
+from services.classification.learners.rules import Rule
 
 FILE = "head_ct_rules.json"
 EXAMPLES_FILE = "head_ct_examples.json"

@@ -1,7 +1,7 @@
 """Regions and rules in a radiologist's words."""
 
 from services.classification.bleed_regions import Region
-from services.classification.rules import Condition, Rule
+from services.classification.learners.rules import Condition, Rule
 from shared.records.head_ct import SUBTYPES, SecondOpinion
 
 ATTRIBUTES = {

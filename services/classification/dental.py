@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from services.classification.bone_level import bone_level
-from services.classification.tooth_conditions import (
+from services.classification.teeth.bone_level import bone_level
+from services.classification.teeth.conditions import (
     RULES_FILE,
     DentalRules,
     describe_teeth,
@@ -14,9 +14,9 @@ from services.classification.tooth_conditions import (
     evidence_on,
     load_rules,
 )
-from services.classification.tooth_gaps import expected_boxes
-from services.classification.tooth_numbers import number_teeth
-from services.classification.tooth_shapes import ToothShape, tooth_shapes
+from services.classification.teeth.gaps import expected_boxes
+from services.classification.teeth.numbers import number_teeth
+from services.classification.teeth.shapes import ToothShape, tooth_shapes
 from shared.models.folder import Models
 from shared.records.dental import (
     ARCHES,

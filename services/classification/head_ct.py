@@ -9,8 +9,8 @@ from services.classification.bleed_regions import Region, find_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules
 from services.classification.bleed_wording import explain, millilitres, opinion_in_words, rule_in_words
 from services.classification.coverage import cautions, missing_parts, poor_quality
-from services.classification.rules import Rule
-from services.classification.shapes import describe_shape
+from services.classification.learners.rules import Rule
+from services.classification.regions.shapes import describe_shape
 from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Lesion, Outline, Segmentation, Volume
 from shared.records.report import Outcome, Reason, Verdict

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from services.classification.kd_tree import KDTree
+from services.classification.learners.kd_tree import KDTree
 from shared.records.head_ct import SUBTYPES, SecondOpinion
 from shared.records.marks import Example
 

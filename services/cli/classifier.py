@@ -10,8 +10,8 @@ from services.cli.listing import FormatOption, print_rows, printable
 from shared.errors import InputError
 
 if TYPE_CHECKING:
-    from services.classification.examples import Describe
-    from services.classification.trained import Trained
+    from services.classification.toolbox.examples import Describe
+    from services.classification.toolbox.trained import Trained
 
 commands = typer.Typer(help="Train, apply and read ID3 and KD-Tree classifiers.", no_args_is_help=True)
 
@@ -54,12 +54,12 @@ def train(
     seed: Annotated[int | None, _option(_KD, "For random weights and bootstrap samples (0).", min=0)] = None,
 ) -> None:
     """Learn a classifier from labelled cases."""
-    from services.classification.examples import labelled_pictures
-    from services.classification.id3 import ID3
-    from services.classification.kd_training import Recipe
-    from services.classification.kd_tree import KDTree
-    from services.classification.spreadsheet import read_sheet
-    from services.classification.trained import Source, Trained
+    from services.classification.learners.id3 import ID3
+    from services.classification.learners.kd_training import Recipe
+    from services.classification.learners.kd_tree import KDTree
+    from services.classification.toolbox.examples import labelled_pictures
+    from services.classification.toolbox.spreadsheet import read_sheet
+    from services.classification.toolbox.trained import Source, Trained
 
     id3 = _given(min_cases=min_cases, prune=prune)
     forest = _given(trees=trees, seed=seed)
@@ -106,8 +106,8 @@ def predict(
     encoder: EncoderOption = None,
 ) -> None:
     """Label new cases, each with the rule that decided it (ID3) or with similar cases (KD-Tree)."""
-    from services.classification.examples import unlabelled_pictures
-    from services.classification.spreadsheet import read_sheet
+    from services.classification.toolbox.examples import unlabelled_pictures
+    from services.classification.toolbox.spreadsheet import read_sheet
 
     trained = _load(model)
     if trained.source != "encoder":
@@ -149,7 +149,7 @@ def _refuse(options: dict[str, Any], situation: str) -> None:
 
 
 def _picture_features(encoder: Path | None) -> tuple["Describe", str | None]:
-    from services.classification.picture_features import Encoder, hand_made_features
+    from services.classification.toolbox.picture_features import Encoder, hand_made_features
 
     if encoder is None:
         return hand_made_features, None
@@ -160,7 +160,7 @@ def _picture_features(encoder: Path | None) -> tuple["Describe", str | None]:
 def _load(model: Path) -> "Trained":
     from zipfile import BadZipFile
 
-    from services.classification.trained import Trained
+    from services.classification.toolbox.trained import Trained
 
     try:
         return Trained.from_bytes(model.read_bytes())

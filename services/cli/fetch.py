@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from services.cli.running.commands import Config, DataDir
-from services.cli.teaching.site import Site
+from services.cli.site import Site
 from shared.errors import InputError, UnavailableError
 
 

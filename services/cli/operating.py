@@ -8,7 +8,7 @@ import typer
 
 from services.cli.listing import print_rows, printable
 from services.cli.running.commands import Config, DataDir
-from services.cli.teaching.site import Site, open_site
+from services.cli.site import Site, open_site
 from shared.errors import InputError
 
 if TYPE_CHECKING:

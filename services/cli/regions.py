@@ -31,8 +31,8 @@ def regions(
     """List the regions of a label picture: area, perimeter, centroid, axes and radial distance, in pixels."""
     import numpy as np
 
-    from services.classification.chain_codes import chain_codes
-    from services.classification.region_table import COLUMNS, describe_regions, find_regions, runs_by_region
+    from services.classification.regions.chain_codes import chain_codes
+    from services.classification.regions.table import COLUMNS, describe_regions, find_regions, runs_by_region
 
     if background != "none" and not background.isdecimal():
         raise InputError(f"--background takes a label or 'none', not {background!r}")

@@ -10,7 +10,7 @@ import hashlib
 from pathlib import Path
 
 from services.classification.teaching.dental import EXAMPLES_FILE
-from services.classification.tooth_conditions import RULES_FILE, describe_teeth, descriptors_of, evidence_on, load_rules
+from services.classification.teeth.conditions import RULES_FILE, describe_teeth, descriptors_of, evidence_on, load_rules
 from shared.models.folder import Models
 from shared.records.dental import CONDITIONS
 from shared.records.marks import Example, ShippedExamples

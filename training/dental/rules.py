@@ -14,9 +14,9 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from services.classification.dental import LOOKS_MIXED
-from services.classification.patterns import Patterns
-from services.classification.tooth_conditions import RULES_FILE, DentalRules, Weighing, describe_teeth, evidence_on
-from services.classification.tooth_shapes import ToothShape, tooth_shapes
+from services.classification.learners.patterns import Patterns
+from services.classification.teeth.conditions import RULES_FILE, DentalRules, Weighing, describe_teeth, evidence_on
+from services.classification.teeth.shapes import ToothShape, tooth_shapes
 from services.cli.evaluation.dental import matches
 from services.clustering import dental as clustering
 from services.segmentation import dental as segmentation

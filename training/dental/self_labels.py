@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from services.classification.tooth_numbers import number_teeth
-from services.classification.tooth_shapes import tooth_shapes
+from services.classification.teeth.numbers import number_teeth
+from services.classification.teeth.shapes import tooth_shapes
 from services.segmentation.dental import CLOSE_LOOK_ZOOM, find_teeth, per_tooth
 from shared.models.folder import Models
 from shared.records.dental import ARCHES, UNNUMBERED

@@ -22,8 +22,8 @@ from sklearn.linear_model import LogisticRegression
 from services.classification import bleed_rules, second_opinion
 from services.classification.bleed_regions import Region, find_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules, scan_evidence
-from services.classification.grafting import graft, leaf_of
-from services.classification.id3 import ID3
+from services.classification.learners.grafting import graft, leaf_of
+from services.classification.learners.id3 import ID3
 from services.cli.analysis.reading import readings_of
 from services.cli.evaluation.head_ct_labels import LabelledScan, read_labels, reference_mask
 from services.clustering import head_ct as clustering

@@ -5,8 +5,8 @@ from typing import cast
 import numpy as np
 
 from services.classification.dental import THRESHOLD
-from services.classification.patterns import Patterns, exemplars
-from services.classification.tooth_conditions import (
+from services.classification.learners.patterns import Patterns, exemplars
+from services.classification.teeth.conditions import (
     FALSE_ALARM,
     MISSED,
     RULES_FILE,
@@ -18,7 +18,7 @@ from services.classification.tooth_conditions import (
     load_rules,
     taught_space,
 )
-from services.classification.tooth_shapes import tooth_shapes
+from services.classification.teeth.shapes import tooth_shapes
 from shared.errors import InputError
 from shared.records.dental import CONDITIONS, Condition, Kind, Mouth, Outlines, Radiograph
 from shared.records.marks import Example, Point

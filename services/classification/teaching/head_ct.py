@@ -10,8 +10,8 @@ from services.classification import bleed_rules
 from services.classification.bleed_regions import describe_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules
 from services.classification.bleed_wording import ATTRIBUTES
-from services.classification.grafting import graft, leaf_of
-from services.classification.id3 import ID3
+from services.classification.learners.grafting import graft, leaf_of
+from services.classification.learners.id3 import ID3
 from shared.errors import InputError
 from shared.imaging.growing import grow_region
 from shared.models.folder import Models

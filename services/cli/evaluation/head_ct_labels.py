@@ -8,7 +8,7 @@ import nibabel
 import numpy as np
 from numpy.typing import NDArray
 
-from services.classification.spreadsheet import read_sheet
+from services.classification.toolbox.spreadsheet import read_sheet
 from shared.errors import InputError
 from shared.imaging.nifti import open_nifti
 from shared.records.head_ct import SUBTYPES

@@ -7,7 +7,7 @@ import typer
 
 from services.cli.listing import FormatOption, print_rows
 from services.cli.running.commands import DataDir
-from services.cli.teaching.site import By, open_site
+from services.cli.site import By, open_site
 from shared.errors import InputError
 
 commands = typer.Typer(help="Say where Readroom was right or wrong, for `readroom learn`.", no_args_is_help=True)

@@ -8,7 +8,7 @@ import typer
 
 from services.cli.listing import FormatOption, print_rows
 from services.cli.running.commands import DataDir
-from services.cli.teaching.site import By, Exam, open_site
+from services.cli.site import By, Exam, open_site
 from shared.errors import InputError
 from shared.exams import TAUGHT
 

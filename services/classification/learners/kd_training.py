@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from services.classification.information_gain import Floats, best_thresholds
+from services.classification.learners.information_gain import Floats, best_thresholds
 from shared.records.base import Record
 
 Indices = NDArray[np.intp]

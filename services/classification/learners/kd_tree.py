@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from services.classification.information_gain import Floats
-from services.classification.kd_training import Indices, Recipe, Trainer
-from services.classification.rules import Label
+from services.classification.learners.information_gain import Floats
+from services.classification.learners.kd_training import Indices, Recipe, Trainer
+from services.classification.learners.rules import Label
 from shared.errors import InputError
 from shared.records.base import Record
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 from scipy.special import expit, logit
 
-from services.classification.patterns import Patterns
-from services.classification.tooth_shapes import ToothShape
+from services.classification.learners.patterns import Patterns
+from services.classification.teeth.shapes import ToothShape
 from shared.imaging.features import NAMES as FEATURES
 from shared.records.base import Record
 from shared.records.dental import ARCHES, CONDITIONS, Condition, Kind, Mouth, Outlines

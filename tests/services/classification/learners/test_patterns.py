@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from services.classification.patterns import Patterns, exemplars
+from services.classification.learners.patterns import Patterns, exemplars
 
 
 def column(*values):

@@ -6,9 +6,9 @@ from hypothesis.extra.numpy import arrays
 from scipy import ndimage
 from skimage.measure import regionprops
 
-from services.classification.chain_codes import ChainCode, chain_codes
-from services.classification.scanlines import Scanlines
-from services.classification.shapes import Shape, describe_shape, describe_shapes, radial_distances
+from services.classification.regions.chain_codes import ChainCode, chain_codes
+from services.classification.regions.scanlines import Scanlines
+from services.classification.regions.shapes import Shape, describe_shape, describe_shapes, radial_distances
 
 RUNS = [(5, 7, 9), (1, 5, 6), (2, 4, 7), (3, 3, 8), (4, 3, 9), (5, 4, 7), (6, 4, 6), (6, 8, 8), (7, 5, 5)]
 MOVES = [(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)]

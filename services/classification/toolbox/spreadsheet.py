@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from services.classification.examples import Examples
+from services.classification.toolbox.examples import Examples
 from shared.errors import InputError
 
 DecimalMark = Literal["point", "comma"]

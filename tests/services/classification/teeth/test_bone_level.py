@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from services.classification.bone_level import bone_level
-from services.classification.tooth_shapes import tooth_shapes
+from services.classification.teeth.bone_level import bone_level
+from services.classification.teeth.shapes import tooth_shapes
 from services.cli.phantoms.dental import Dentition, draw_panoramic
 from shared.records.dental import ARCHES
 from tests.dental import analyse, healthy

@@ -1,6 +1,6 @@
 import pytest
 
-from services.classification.spreadsheet import read_sheet
+from services.classification.toolbox.spreadsheet import read_sheet
 from shared.errors import InputError
 
 

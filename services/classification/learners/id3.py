@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from services.classification.information_gain import Floats, best_thresholds, category_gain
-from services.classification.rules import Condition, Label, Rule, merge_ranges
+from services.classification.learners.information_gain import Floats, best_thresholds, category_gain
+from services.classification.learners.rules import Condition, Label, Rule, merge_ranges
 
 FORMAT = "readroom-id3-1"
 

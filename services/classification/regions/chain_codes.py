@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from skimage.measure import label
 
-from services.classification.scanlines import label_runs
+from services.classification.regions.scanlines import label_runs
 from shared.compiled import kernel
 
 _MOVES = np.array([(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1)])

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from services.classification.tooth_numbers import number_teeth, place_marginals
+from services.classification.teeth.numbers import number_teeth, place_marginals
 from shared.records.dental import ARCHES, LOWER_ARCH, UNNUMBERED, UPPER_ARCH
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from skimage.measure import label
 
-from services.classification.scanlines import Runs, label_runs
-from services.classification.shapes import describe_shapes, radial_distances
+from services.classification.regions.scanlines import Runs, label_runs
+from services.classification.regions.shapes import describe_shapes, radial_distances
 from shared.errors import InputError
 
 MAX_REGIONS = 200_000

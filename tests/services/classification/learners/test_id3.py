@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from services.classification.id3 import ID3, pessimistic_error_rate
-from services.classification.information_gain import best_thresholds, category_gain, entropy
-from services.classification.rules import Condition
+from services.classification.learners.id3 import ID3, pessimistic_error_rate
+from services.classification.learners.information_gain import best_thresholds, category_gain, entropy
+from services.classification.learners.rules import Condition
 from tests.tennis import ATTRIBUTES, LABELS, ROWS, RULES
 
 OUTLOOK, TEMPERATURE, HUMIDITY, WINDY = (np.array(column) for column in zip(*ROWS, strict=True))

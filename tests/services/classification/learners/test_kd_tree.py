@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from services.classification.kd_rules import score_formula, tree_rules
-from services.classification.kd_training import Recipe, equal_groups, gainful_groups, gradient_step, sigmoid
-from services.classification.kd_tree import KDTree
+from services.classification.learners.kd_rules import score_formula, tree_rules
+from services.classification.learners.kd_training import Recipe, equal_groups, gainful_groups, gradient_step, sigmoid
+from services.classification.learners.kd_tree import KDTree
 from shared.errors import InputError
 
 recipes = st.builds(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from services.classification.tooth_shapes import ToothShape
+from services.classification.teeth.shapes import ToothShape
 
 STEPS = 100  # along the tooth, from the biting edge
 NECK = slice(15, 45)  # where the space beside a tooth is darkest

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from services.classification.chain_codes import chain_codes
-from services.classification.scanlines import label_runs
+from services.classification.regions.chain_codes import chain_codes
+from services.classification.regions.scanlines import label_runs
 
 
 @dataclass(frozen=True, slots=True)

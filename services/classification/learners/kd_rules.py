@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from services.classification.kd_tree import Forest
-from services.classification.rules import Condition, Rule
+from services.classification.learners.kd_tree import Forest
+from services.classification.learners.rules import Condition, Rule
 
 
 def tree_rules(forest: Forest, tree: int) -> tuple[list[Rule], list[int]]:

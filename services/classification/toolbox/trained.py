@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from services.classification.examples import Examples
-from services.classification.id3 import ID3
-from services.classification.kd_rules import score_formula, tree_rules
-from services.classification.kd_tree import MAX_FEATURES, Forest, KDTree
+from services.classification.learners.id3 import ID3
+from services.classification.learners.kd_rules import score_formula, tree_rules
+from services.classification.learners.kd_tree import MAX_FEATURES, Forest, KDTree
+from services.classification.toolbox.examples import Examples
 from shared.errors import InputError
 from shared.records.base import Record
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from services.classification.id3 import ID3, Node
+from services.classification.learners.id3 import ID3, Node
 
 
 def leaf_of(tree: ID3, descriptors: Mapping[str, float]) -> int:

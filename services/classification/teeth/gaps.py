@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from services.classification.tooth_shapes import ToothShape
+from services.classification.teeth.shapes import ToothShape
 from shared.records.dental import LOWER_ARCH, UPPER_ARCH, Box
 
 
