@@ -7,7 +7,8 @@ from shared.imaging.sections import BONE_HU
 from shared.records.head_ct import Anatomy, Volume
 from shared.records.report import Reason
 
-VERTEX_CM2 = 40  # real scans often stop a slice or two short of the top
+# Real scans often stop a slice or two short of the top. In a dome, 40% of the widest section lies about 14 mm below it.
+VERTEX_CM2, VERTEX_SHARE = 40, 0.4
 BASE_SHARE = 0.4  # of the widest section: the posterior and middle fossae are smaller than that
 SHORTEST_CAVITY_MM = 75
 SMALLEST_WIDEST_CM2 = 50
@@ -39,9 +40,11 @@ def _shown(volume: Volume, area_cm2: NDArray[np.float64]) -> NDArray[np.float64]
 
 def _part_not_shown(volume: Volume, area_cm2: NDArray[np.float64]) -> str | None:
     shown, lacking = _shown(volume, area_cm2), []
-    if shown[0] > BASE_SHARE * shown.max():
+    # Not the lowest slice alone: further down, the floor of the mouth lies inside bone too.
+    if shown[: shown.argmax() + 1].min() > BASE_SHARE * shown.max():
         lacking.append("the skull base")
-    if shown[-1] > CAVITY_CM2 and not (len(shown) > 1 and shown[-1] < min(VERTEX_CM2, shown[-2])):
+    near_vertex_cm2 = max(VERTEX_CM2, VERTEX_SHARE * shown.max())
+    if shown[-1] > CAVITY_CM2 and not (len(shown) > 1 and shown[-1] < min(near_vertex_cm2, shown[-2])):
         lacking.append("the vertex")
     length_mm = np.sum(volume.thickness_mm, where=area_cm2 > CAVITY_CM2)
     if shown.max() < SMALLEST_WIDEST_CM2 or (not lacking and length_mm < SHORTEST_CAVITY_MM):
@@ -77,9 +80,7 @@ def poor_quality(volume: Volume, anatomy: Anatomy) -> list[Reason]:
 
 def cautions(volume: Volume, anatomy: Anatomy) -> list[str]:
     warnings = []
-    if CAVITY_CM2 < _shown(volume, np.array(anatomy.cavity_cm2))[-1] < VERTEX_CM2 and not missing_parts(
-        volume, anatomy
-    ):
+    if _shown(volume, np.array(anatomy.cavity_cm2))[-1] > CAVITY_CM2 and not missing_parts(volume, anatomy):
         warnings.append("The scan stops just short of the vertex; it is counted as whole.")
     if volume.sparse:
         warnings.append(

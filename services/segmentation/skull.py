@@ -7,12 +7,13 @@ from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
 from services.segmentation.thinning import thin
-from shared.imaging.sections import Sections, opened, sections_of, spread
+from shared.imaging.sections import IN_PLANE, Sections, opened, sections_of, spread
 from shared.records.head_ct import Anatomy, CoarseMap, Volume
 
 BLOCK_MM = 2.0
 TURNS = np.radians(np.arange(-60, 61, 2))  # of the head about the scanner's axis
 USUAL_BRAIN_HU = 32.0
+BRAIN_CM2, WALLED_SHARE = 30, 0.3  # a piece of soft tissue this large, and this much walled in, is brain
 
 
 def find_anatomy(volume: Volume) -> Anatomy:
@@ -58,9 +59,18 @@ def _enclosed_by(skull: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return np.array(canvas)
 
 
+def _inner_tissue(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Soft tissue that is walled in by bone, and the rest of the brain: what faces a craniectomy or a fontanelle."""
+    soft, walled = opened(enclosed & sections.soft, 2), enclosed & sections.walled_in
+    pieces, _ = ndimage.label(soft, IN_PLANE)
+    sizes, walled_sizes = (np.bincount(pieces[soft], weights, 1) for weights in (None, walled[soft]))
+    is_brain = (sizes * np.prod(sections.spacing_mm) > 100 * BRAIN_CM2) & (walled_sizes > WALLED_SHARE * sizes)
+    return np.asarray(opened(walled, 2) | is_brain[pieces])
+
+
 def _cavity(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Enclosed soft tissue, followed up and down from the widest slice so that face and neck stay out."""
-    tissue = opened(enclosed & sections.walled_in, 2)
+    tissue = _inner_tissue(sections, enclosed)
     cavity = np.zeros_like(tissue)
     widest = int(tissue.sum((1, 2)).argmax())
     cavity[widest] = tissue[widest]

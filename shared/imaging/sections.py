@@ -26,9 +26,13 @@ class Sections:
         return np.asarray(mask.sum((1, 2)) * self.spacing_mm[0] * self.spacing_mm[1] / 100)
 
     @property
+    def soft(self) -> NDArray[np.bool_]:
+        return self.body & ~self.bone & (self.hu > -10) & (self.hu < 100)
+
+    @property
     def walled_in(self) -> NDArray[np.bool_]:
         """Soft tissue that has bone before, behind, and to either side of it."""
-        walled = self.body & ~self.bone & (self.hu > -10) & (self.hu < 100)
+        walled = self.soft
         walls = spread(self.bone, 2)  # across an infant's open sutures
         for axis in (1, 2):
             before = np.cumsum(walls, axis, dtype=np.int16)
