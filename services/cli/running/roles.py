@@ -45,10 +45,10 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
     if "reporting" in stages:
         from services.cli.exams import coding_of
         from services.reporting.delivery import couriers
-        from services.reporting.formats import secondary_capture
+        from services.reporting.formats import segmentation
         from services.reporting.on_demand import StoredResults
 
-        secondary_capture.warm_up()
+        segmentation.warm_up()
         its_couriers = couriers(settings, StoredResults(database, store, coding_of))
         for courier in its_couriers:
             loops.repeat(courier.send_due, courier.every_s)

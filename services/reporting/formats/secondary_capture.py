@@ -1,30 +1,27 @@
-"""The overview as a DICOM image, which every viewer can show."""
+"""The overview as a DICOM image, which every viewer can show.
+
+Every read makes one, so it does without highdicom, which parses 20 MB of the standard's tables for its first object.
+"""
 
 import numpy as np
-from highdicom.base import SOPClass
-from highdicom.sc import SCImage
 from PIL import Image
+from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from services.reporting.dicom_identity import encode, new_series
 from services.reporting.finished import Finished
 
 
-def warm_up() -> None:
-    """highdicom parses 20 MB of the standard's tables when it makes its first object."""
-    SOPClass("1", "1", 1, "1", SecondaryCaptureImageStorage, 1, "OT")
-
-
 def secondary_capture(picture: Image.Image, finished: Finished) -> bytes:
-    image = SCImage(
-        np.asarray(picture),
-        photometric_interpretation="RGB",
-        bits_allocated=8,
-        coordinate_system="PATIENT",
-        patient_orientation=("L", "P"),
-        study_instance_uid="1",  # `encode` gives the real one
-        **new_series(finished, "overview"),
-    )
+    image, series = Dataset(), new_series(finished, "overview")
+    image.set_pixel_data(np.asarray(picture), "RGB", 8, generate_instance_uid=False)
+    image.SOPClassUID, image.SOPInstanceUID = SecondaryCaptureImageStorage, series["sop_instance_uid"]
+    image.SeriesInstanceUID, image.SeriesNumber = series["series_instance_uid"], series["series_number"]
+    image.SeriesDescription, image.InstanceNumber = series["series_description"], series["instance_number"]
+    image.Manufacturer, image.Modality, image.ConversionType = series["manufacturer"], "OT", "DI"
+    image.ImageType = ["DERIVED", "SECONDARY", "OTHER"]
+    image.DateOfSecondaryCapture = f"{finished.made_at:%Y%m%d}"
+    image.TimeOfSecondaryCapture = f"{finished.made_at:%H%M%S}"
     image.PatientOrientation = []  # a page of several slices and text has none
     image.Laterality = ""  # unknown: the findings name their own sides
     image.BurnedInAnnotation = "NO"  # the tag asks about text that identifies the patient

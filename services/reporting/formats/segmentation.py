@@ -2,6 +2,7 @@
 
 import numpy as np
 from highdicom import AlgorithmIdentificationSequence
+from highdicom.base import SOPClass
 from highdicom.color import CIELabColor
 from highdicom.seg import Segmentation, SegmentDescription
 from pydicom import Dataset, uid
@@ -17,6 +18,11 @@ from shared.records.images import MANUFACTURER
 
 LONE_THICKNESS_MM = 5.0
 LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
+
+
+def warm_up() -> None:
+    """highdicom parses 20 MB of the standard's tables when it makes its first object."""
+    SOPClass("1", "1", 1, "1", uid.SegmentationStorage, 1, "SEG")
 
 
 def segmentation(finished: Finished) -> bytes:
