@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from services.cli.listing import FormatOption, print_rows, printable
+from services.cli.listing import FormatOption, print_rows
 from shared.errors import InputError
+from shared.printable import printable
 
 if TYPE_CHECKING:
     from services.classification.toolbox.examples import Describe

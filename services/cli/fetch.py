@@ -25,9 +25,9 @@ def fetch(
     from services.ingestion import fetching
     from shared.cases.database import Database
     from shared.cases.listing import await_cases, of_studies
-    from shared.intake.files import printable
     from shared.logs import configure_logging
     from shared.objects import open_store
+    from shared.printable import printable
     from shared.records.fetching import ByAccessionNumber, ByStudyUid
     from shared.settings import load_settings
 

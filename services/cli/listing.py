@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from shared.printable import printable
+
 Format = Literal["table", "csv", "json"]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 
@@ -34,11 +36,6 @@ def print_rows(columns: Sequence[str], rows: Sequence[dict[str, Any]], output: F
 
 def _for_reading(value: float | str) -> str:
     return f"{value:.2f}" if isinstance(value, float) else printable(str(value))
-
-
-def printable(text: str) -> str:
-    """Control characters in a user's text must not steer the terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def _for_spreadsheets(value: float | str) -> float | str:

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from services.cli.listing import print_rows, printable
+from services.cli.listing import print_rows
 from services.cli.running.commands import Config, DataDir
 from services.cli.site import Site, open_site
 from shared.errors import InputError
+from shared.printable import printable
 
 if TYPE_CHECKING:
     from shared.cases.deletion import Deleted

@@ -19,7 +19,8 @@ from werkzeug.http import parse_options_header
 
 from shared.errors import UnavailableError
 from shared.imaging.limits import GB
-from shared.intake.files import File, printable
+from shared.intake.files import File
+from shared.printable import printable
 
 MAX_UPLOAD_BYTES = 4 * GB
 MAX_UPLOAD_FILES = 20_000

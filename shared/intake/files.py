@@ -12,6 +12,7 @@ from typing import IO
 from shared.errors import DamagedDicomError, DamagedImageError, InputError, TooLargeError
 from shared.imaging.limits import GB, MAX_FILE_BYTES
 from shared.intake.headers import IndexFileError, identify
+from shared.printable import printable
 from shared.records.images import ImageHeader
 from shared.records.report import Reason, Skipped
 
@@ -71,11 +72,6 @@ def files_at(path: Path) -> list[File]:
 
 def _open(path: Path) -> IO[bytes]:
     return path.open("rb")
-
-
-def printable(name: str) -> str:
-    """File names may hold control characters, and bytes that are not text."""
-    return "".join(character if character.isprintable() else "?" for character in name)
 
 
 @dataclass

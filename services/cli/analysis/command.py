@@ -10,6 +10,7 @@ import typer
 
 from services.cli.running.commands import Config
 from shared.errors import InputError
+from shared.printable import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -43,7 +44,6 @@ def analyze(
     from rich.text import Text
 
     from services.cli.analysis.reading import read, readings_of
-    from shared.intake.files import printable
     from shared.logs import silence_image_libraries
     from shared.records.report import NOTICE
     from shared.settings import load_settings
@@ -115,7 +115,7 @@ def _summarise(console: "Console", name: str, folder: Path, report: "Report") ->
     from rich.padding import Padding
     from rich.text import Text
 
-    from shared.intake.files import explain, printable
+    from shared.intake.files import explain
 
     outcome = report.outcome.replace("_", " ").upper()
     console.print(Text.assemble("\n", (outcome, STYLES[report.outcome]), f"  {name}"), soft_wrap=True)

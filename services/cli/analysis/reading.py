@@ -10,9 +10,10 @@ from pathlib import Path
 from services.cli.exams import stage_module, stage_modules
 from services.ingestion.study import plan
 from services.reporting.result import Result, conclude
-from shared.intake.files import File, Intake, explain, files_at, printable
+from shared.intake.files import File, Intake, explain, files_at
 from shared.logs import fault
 from shared.models.folder import Models
+from shared.printable import printable
 from shared.records.case import Case
 from shared.records.images import ImageHeader, Originals, Selection
 from shared.records.report import Reason, Skipped

@@ -13,8 +13,8 @@ def doctor(config: Config = None, data_dir: DataDir = None, send_to: SendTo = No
     from rich.text import Text
 
     from services.cli.doctor.checks import examine
-    from services.cli.listing import printable
     from shared.logs import silence_image_libraries
+    from shared.printable import printable
 
     silence_image_libraries()
     console, faults = Console(soft_wrap=True), 0

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 import typer
 
-from services.cli.listing import Format, FormatOption, print_rows, printable
+from services.cli.listing import Format, FormatOption, print_rows
 from services.cli.segmenting.segment_command import METHOD_HELP
 from shared.errors import InputError
+from shared.printable import printable
 
 PICTURED_IMAGES = 6
 
