@@ -1,5 +1,7 @@
 """The `readroom` command. Each subcommand imports its machinery when it runs, so that starting is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Any
@@ -18,9 +20,15 @@ from services.cli.segmenting import compare_command, segment_command
 from services.cli.teaching import mark_commands, model_commands
 from shared.errors import InputError, UnavailableError
 
+COLLECT_AFTER_OBJECTS = 500_000
+
 
 class App(typer.Typer):
     def __call__(self, *args: Any, **options: Any) -> Any:
+        # Imports make half a million objects that last. Searching them for garbage, as they are made and again at exit,
+        # would take a fifth of an `analyze`.
+        gc.set_threshold(COLLECT_AFTER_OBJECTS)
+        atexit.register(gc.freeze)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # users' names may not fit the terminal's encoding
         try:
