@@ -7,6 +7,7 @@ from shared.exams import EXAMS
 
 if TYPE_CHECKING:
     from services.reporting.coding import Coding
+    from shared.models.folder import Models
 
 
 def stage_module(stage: str, exam: str) -> Any:
@@ -16,6 +17,12 @@ def stage_module(stage: str, exam: str) -> Any:
 
 def stage_modules(stage: str) -> list[Any]:
     return [stage_module(stage, exam) for exam in EXAMS]
+
+
+def warm_up(stage: str, exam: str, models: "Models") -> None:
+    """Import the stage, and have it load its kernels and networks if it has any."""
+    if hasattr(module := stage_module(stage, exam), "warm_up"):
+        module.warm_up(models)
 
 
 def coding_of(exam: str | None) -> "Coding | None":

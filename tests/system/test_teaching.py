@@ -40,8 +40,8 @@ class Site:
         return self.server.http("POST", f"/api/v1/cases/{case['id']}/marks", json={"by": "first reader", **fields})
 
     def command(self, *arguments):
-        arguments = [*arguments, "--data-dir", str(self.server.folder / "readroom-data")]
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        (config := self.server.folder / "readroom.toml").write_text('data_dir = "readroom-data"')
+        result = CliRunner().invoke(app, [*arguments, "--config", str(config)], catch_exceptions=False)
         assert result.exit_code == 0, result.output
         return result.stdout
 
@@ -71,6 +71,7 @@ def test_a_missed_lesion_is_grown_from_a_point_and_bad_marks_are_explained(site)
         ({"action": "reject", "finding": 7}, 422, "1 findings"),
         ({"action": "reject", "finding": 0, "revision": 2}, 422, "revision 1"),
         ({"action": "relabel", "finding": 0, "label": "caries"}, 422, "one of epidural"),
+        ({"action": "relabel", "finding": 0, "label": ""}, 422, "one of epidural"),
     ]:
         answer = site.mark(case, **fields)
         assert (answer.status_code, complaint in answer.json()["detail"]) == (status, True), answer.text

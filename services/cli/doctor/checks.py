@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,22 @@ from sqlalchemy import func, inspect, select
 
 from services.cli.doctor.check import Check
 from services.cli.doctor.destinations import check_destination, check_source
-from services.cli.exams import stage_module
+from services.cli.exams import warm_up
 from shared.cases.database import Database
 from shared.cases.tables import deliveries
 from shared.errors import InputError, UnavailableError
 from shared.exams import EXAMS
-from shared.models.folder import SHIPPED
+from shared.models.folder import SHIPPED, Models
 from shared.objects import open_store
+from shared.records.base import Record
 from shared.settings import Settings, load_settings
 from shared.stages import STAGES
 
+OPENERS: dict[str, Callable[[Models, str], object]] = {
+    ".onnx": Models.network,
+    ".json": lambda models, name: json.loads(models.read(name)),
+    ".npz": lambda models, name: Record.from_bytes(models.read(name)),
+}
 LOW_DISK_GB = 5
 
 
@@ -143,10 +149,10 @@ def _broker(settings: Settings) -> Iterator[Check]:
 
 def _models(settings: Settings) -> Iterator[Check]:
     models, faults = settings.models, []
-    names = sorted(path.name for path in SHIPPED.iterdir() if path.suffix in (".onnx", ".json"))
+    names = sorted(path.name for path in SHIPPED.iterdir() if path.suffix in OPENERS)
     for name in names:
         try:
-            models.network(name) if name.endswith(".onnx") else json.loads(models.read(name))
+            OPENERS[Path(name).suffix](models, name)
         except Exception:  # ONNX Runtime has its own kinds
             remedy = "Reinstall Readroom." if models.path(name).parent == SHIPPED else "Copy it again, or remove it."
             faults.append(Check("FAULT", "Models", f"{models.path(name)} is damaged, or cannot be read", remedy))
@@ -160,8 +166,7 @@ def _trial_run(settings: Settings, exam: str) -> Check:
     """As a worker does when it starts."""
     for stage in STAGES:
         try:
-            if warm_up := getattr(stage_module(stage, exam), "warm_up", None):
-                warm_up(settings.models)
+            warm_up(stage, exam, settings.models)
         except Exception as error:
             remedy = "A replacement needs the shipped model's inputs and outputs. Without one, reinstall Readroom."
             return Check("FAULT", f"Models for {exam}", f"{stage} cannot start: {error}", remedy)

@@ -6,14 +6,14 @@ from typing import get_type_hints
 
 import structlog
 
-from services.cli.exams import coding_of, stage_module, stage_modules
+from services.cli.exams import coding_of, stage_module, stage_modules, warm_up
 from shared.cases import deliveries, jobs, revisions
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
 from shared.cases.deletion import clear_if_deleted
 from shared.cases.learnt_models import in_use
 from shared.destinations import Archive
-from shared.exams import EMERGENCIES
+from shared.exams import EMERGENCIES, EXAMS
 from shared.logs import log
 from shared.objects import ObjectStore
 from shared.queue.leases import Handler
@@ -31,9 +31,8 @@ class Stages:
 
     def handler(self, stage: str) -> Handler:
         """Imports the stage and warms it up, so that no case waits for that."""
-        for module in stage_modules(stage):
-            if hasattr(module, "warm_up"):
-                module.warm_up(self.settings.models)
+        for exam in EXAMS:
+            warm_up(stage, exam, self.settings.models)
         if stage == "ingestion":
             from services.ingestion.cases import ingest
 

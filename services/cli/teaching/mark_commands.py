@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from services.cli.listing import FormatOption, print_rows
-from services.cli.running.commands import DataDir
+from services.cli.running.commands import Config, DataDir
 from services.cli.site import By, open_site
 from shared.errors import InputError
 
@@ -17,7 +17,7 @@ FindingIndex = Annotated[int, typer.Argument(metavar="FINDING", help="Its place 
 
 
 @commands.command()
-def findings(data_dir: DataDir = None, limit: int = 50, output: FormatOption = "table") -> None:
+def findings(config: Config = None, data_dir: DataDir = None, limit: int = 50, output: FormatOption = "table") -> None:
     """List the findings of the latest cases, with the ids that marks need."""
     from shared.cases.listing import list_cases
 
@@ -29,7 +29,7 @@ def findings(data_dir: DataDir = None, limit: int = 50, output: FormatOption = "
             **{name: finding.get(name) or "" for name in ("label", "side")},
             "study_uid": case.report["source"]["study_uid"] or "",
         }
-        for case in list_cases(open_site(data_dir).database, limit=limit)
+        for case in list_cases(open_site(data_dir, config).database, limit=limit)
         if case.report
         for at, finding in enumerate(case.report["findings"] or [{}])
     ]
@@ -37,21 +37,23 @@ def findings(data_dir: DataDir = None, limit: int = 50, output: FormatOption = "
 
 
 @commands.command()
-def confirm(case: CaseId, finding: FindingIndex, by: By, data_dir: DataDir = None) -> None:
+def confirm(case: CaseId, finding: FindingIndex, by: By, config: Config = None, data_dir: DataDir = None) -> None:
     """The finding is right."""
-    _mark(data_dir, case, action="confirm", finding=finding, by=by)
+    _mark(data_dir, config, case, action="confirm", finding=finding, by=by)
 
 
 @commands.command()
-def reject(case: CaseId, finding: FindingIndex, by: By, data_dir: DataDir = None) -> None:
+def reject(case: CaseId, finding: FindingIndex, by: By, config: Config = None, data_dir: DataDir = None) -> None:
     """The finding is a false alarm."""
-    _mark(data_dir, case, action="reject", finding=finding, by=by)
+    _mark(data_dir, config, case, action="reject", finding=finding, by=by)
 
 
 @commands.command()
-def relabel(case: CaseId, finding: FindingIndex, label: str, by: By, data_dir: DataDir = None) -> None:
+def relabel(
+    case: CaseId, finding: FindingIndex, label: str, by: By, config: Config = None, data_dir: DataDir = None
+) -> None:
     """The finding is disease, of another kind."""
-    _mark(data_dir, case, action="relabel", finding=finding, label=label, by=by)
+    _mark(data_dir, config, case, action="relabel", finding=finding, label=label, by=by)
 
 
 @commands.command()
@@ -62,39 +64,48 @@ def missed(
     column: Annotated[int, typer.Option(help="Of a pixel inside the lesion, from 0.")],
     row: Annotated[int, typer.Option(help="Of that pixel, from 0.")],
     slice_index: Annotated[int, typer.Option("--slice", help="CT: from 0 at the foot, as in the mask.")] = 0,
+    config: Config = None,
     data_dir: DataDir = None,
 ) -> None:
     """A lesion was missed. Its region is grown from a point."""
     _mark(
-        data_dir, case, action="missed", label=label, by=by, point={"column": column, "row": row, "slice": slice_index}
+        data_dir,
+        config,
+        case,
+        action="missed",
+        label=label,
+        by=by,
+        point={"column": column, "row": row, "slice": slice_index},
     )
 
 
 @commands.command("list")
-def list_(data_dir: DataDir = None, output: FormatOption = "table") -> None:
+def list_(config: Config = None, data_dir: DataDir = None, output: FormatOption = "table") -> None:
     """List the marks that stand."""
     from shared.cases.marks import list_marks
 
     columns = ["id", "at", "by", "case_id", "action", "finding", "label"]
-    marks = [mark.model_dump() for mark in list_marks(open_site(data_dir).database)]
+    marks = [mark.model_dump() for mark in list_marks(open_site(data_dir, config).database)]
     print_rows(
         columns, [{name: "" if mark[name] is None else str(mark[name]) for name in columns} for mark in marks], output
     )
 
 
 @commands.command()
-def withdraw(mark_id: Annotated[str, typer.Argument(metavar="ID")], data_dir: DataDir = None) -> None:
+def withdraw(
+    mark_id: Annotated[str, typer.Argument(metavar="ID")], config: Config = None, data_dir: DataDir = None
+) -> None:
     """Take a mark back."""
     from shared.cases.marks import withdraw_mark
 
-    site = open_site(data_dir)
+    site = open_site(data_dir, config)
     if not withdraw_mark(site.database, mark_id):
         raise InputError(f"There is no mark {mark_id}.")
     site.record("Withdraw a mark", mark_id)
     print(f"Withdrew mark {mark_id}.")
 
 
-def _mark(data_dir: Path | None, case_id: str, **fields: Any) -> None:
+def _mark(data_dir: Path | None, config: Path | None, case_id: str, **fields: Any) -> None:
     from pydantic import ValidationError
 
     from services.cli.teaching.marking import make_mark
@@ -105,7 +116,7 @@ def _mark(data_dir: Path | None, case_id: str, **fields: Any) -> None:
         request = MarkRequest(**fields)
     except ValidationError as error:
         raise InputError("; ".join(f"{fault['loc'][-1]}: {fault['msg']}" for fault in error.errors())) from None
-    site = open_site(data_dir)
+    site = open_site(data_dir, config)
     mark = make_mark(site.database, open_store(site.settings.store), site.settings.models, case_id, request)
     site.record("Mark a case", case_id, mark.by)
     print(f"Stored mark {mark.id}.")

@@ -30,10 +30,8 @@ def make_mark(database: Database, store: ObjectStore, models: Models, case_id: s
     report = _report_to_mark(database, case_id, request)
     exam, versions = str(report.exam), report.models
     case, _ = revisions.load(database, f"{case_id}-{report.revision}")
-    if request.label and exam not in TAUGHT:
-        raise InputError("This exam's findings can only be confirmed or rejected.")
-    if request.label and request.label not in pupil_of(exam).LABELS:
-        raise InputError(f"The label must be one of {', '.join(pupil_of(exam).LABELS)}.")
+    if request.label is not None:
+        _check_label(exam, request.label)
     if request.point:
         examples = [_missed(case, request.point, store, models).replace(label=request.label, claimed=request.label)]
         versions = models.networks(versions)
@@ -52,6 +50,13 @@ def make_mark(database: Database, store: ObjectStore, models: Models, case_id: s
     )
     add_mark(database, mark)
     return mark
+
+
+def _check_label(exam: str, label: str) -> None:
+    if exam not in TAUGHT:
+        raise InputError("This exam's findings can only be confirmed or rejected.")
+    if label not in pupil_of(exam).LABELS:
+        raise InputError(f"The label must be one of {', '.join(pupil_of(exam).LABELS)}.")
 
 
 def _report_to_mark(database: Database, case_id: str, request: MarkRequest) -> Report:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from services.cli.listing import FormatOption, print_rows
-from services.cli.running.commands import DataDir
+from services.cli.running.commands import Config, DataDir
 from services.cli.site import By, Exam, open_site
 from shared.errors import InputError
 from shared.exams import TAUGHT
@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 commands = typer.Typer(help="Promote or roll back what `readroom learn` made.", no_args_is_help=True)
 
 
-def learn(exam: Exam = TAUGHT[0], data_dir: DataDir = None) -> None:
+def learn(exam: Exam = TAUGHT[0], config: Config = None, data_dir: DataDir = None) -> None:
     """Induce a new model from the marks, show what changed, and compare it with the one in use."""
     from services.cli.teaching.teacher import SiteTeacher
 
-    site = open_site(data_dir)
+    site = open_site(data_dir, config)
     version, lesson = SiteTeacher(site.database, site.settings.models).learn(exam)
     site.record("Learn a model from the marks", version)
     print(f"Model {version}, from {lesson.marks} marks, against model {lesson.replaces}, which is in use:\n")
@@ -51,11 +51,11 @@ def _show(lesson: "Lesson") -> None:
 
 
 @commands.command("list")
-def list_(data_dir: DataDir = None, output: FormatOption = "table") -> None:
+def list_(config: Config = None, data_dir: DataDir = None, output: FormatOption = "table") -> None:
     """List the learnt models."""
     from shared.cases.learnt_models import in_use, list_learnt
 
-    site = open_site(data_dir)
+    site = open_site(data_dir, config)
     current = in_use(site.database, site.settings.models)
     rows = [
         {
@@ -75,23 +75,23 @@ def list_(data_dir: DataDir = None, output: FormatOption = "table") -> None:
 
 
 @commands.command()
-def promote(version: str, by: By, data_dir: DataDir = None) -> None:
+def promote(version: str, by: By, config: Config = None, data_dir: DataDir = None) -> None:
     """Put a learnt model to use, from the next case on."""
     from shared.cases import learnt_models
 
-    site = open_site(data_dir)
+    site = open_site(data_dir, config)
     learnt_models.promote(site.database, site.settings.models, version, _person(by))
     site.record("Put a learnt model to use", version, _person(by))
     print(f"Model {version} is in use.")
 
 
 @commands.command()
-def rollback(by: By, exam: Exam = TAUGHT[0], data_dir: DataDir = None) -> None:
+def rollback(by: By, exam: Exam = TAUGHT[0], config: Config = None, data_dir: DataDir = None) -> None:
     """Go back to the model that was in use before the latest promotion."""
     from services.cli.teaching.marking import pupil_of
     from shared.cases import learnt_models
 
-    site, file = open_site(data_dir), pupil_of(exam).FILE
+    site, file = open_site(data_dir, config), pupil_of(exam).FILE
     learnt_models.roll_back(site.database, site.settings.models, file, _person(by))
     site.record("Undo the latest promotion of a model", exam, _person(by))
     print(f"Model {learnt_models.in_use(site.database, site.settings.models).version_of(file)} is in use.")
@@ -99,12 +99,14 @@ def rollback(by: By, exam: Exam = TAUGHT[0], data_dir: DataDir = None) -> None:
 
 @commands.command()
 def export(
-    folder: Annotated[Path, typer.Argument(help="To give as READROOM_MODEL_DIR.")], data_dir: DataDir = None
+    folder: Annotated[Path, typer.Argument(help="To give as READROOM_MODEL_DIR.")],
+    config: Config = None,
+    data_dir: DataDir = None,
 ) -> None:
     """Write the promoted models to a folder, for `analyze` and `evaluate`, which use no database."""
     from shared.cases.learnt_models import in_use
 
-    site = open_site(data_dir)
+    site = open_site(data_dir, config)
     promoted = in_use(site.database, site.settings.models).promoted
     if not promoted:
         raise InputError("No learnt model is in use.")

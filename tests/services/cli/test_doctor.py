@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from services.cli.doctor import checks
 from services.cli.main import app
+from shared.models.folder import SHIPPED
 from tests.support.receivers import hl7_receiver, http_receiver, mutual_tls, scripted_pacs
 from tests.support.results import Site, bleed
 from tests.support.waiting import free_port
@@ -73,6 +74,15 @@ def test_absent_servers_and_a_damaged_model_are_all_named_without_their_password
     code, told = doctor(model_dir=tmp_path, **urls)
     expected = ["FAULT Database", "FAULT Store", "FAULT Broker", "head_ct_blood.onnx is damaged", "head_ct_blod.onnx"]
     assert (code, [text for text in expected if text not in told], "hush" in told) == (1, [], False), told
+
+
+def test_every_kind_of_model_file_may_be_replaced_and_is_checked(doctor, tmp_path):
+    (models := tmp_path / "models").mkdir()
+    names = {path.name for path in SHIPPED.iterdir() if path.is_file() and path.suffix not in ("", ".py")}
+    for name in names:
+        (models / name).write_bytes(b"half a file")
+    code, told = doctor(model_dir=models)
+    assert (code, {name for name in names if f"{name} is damaged" in told}, "not used" in told) == (1, names, False)
 
 
 def test_a_data_folder_that_cannot_be_used(doctor, tmp_path):
