@@ -8,10 +8,12 @@ from shared.compiled import kernel
 
 def thin(mask: ArrayLike) -> NDArray[np.bool_]:
     """Reduce a 2-D mask to lines one pixel wide. A solid 2x2 block vanishes: a known flaw of the method."""
-    padded = np.pad(np.ascontiguousarray(mask, dtype=bool), 1)
+    padded = np.pad(np.not_equal(mask, 0, order="C"), 1)
     width = padded.shape[1]
     clockwise_from_north = np.array([-width, 1 - width, 1, width + 1, width, width - 1, -1, -width - 1])
-    _peel(padded.reshape(-1).view(np.uint8), clockwise_from_north, _DELETABLE)
+    pixels = padded.reshape(-1).view(np.uint8)
+    queue = np.flatnonzero(padded)
+    _peel(pixels, clockwise_from_north, _DELETABLE, queue, np.empty_like(queue), 2 * pixels)
     return padded[1:-1, 1:-1].copy()
 
 
@@ -29,12 +31,15 @@ _DELETABLE = _deletion_tables()
 
 
 @kernel
-def _peel(pixels: NDArray[np.uint8], neighbours: NDArray[np.int64], deletable: NDArray[np.bool_]) -> None:
+def _peel(
+    pixels: NDArray[np.uint8],
+    neighbours: NDArray[np.int64],
+    deletable: NDArray[np.bool_],
+    queue: NDArray[np.intp],
+    marked: NDArray[np.intp],
+    passes_owed: NDArray[np.uint8],
+) -> None:
     # A pixel that survives both passes stays until a neighbour goes, so only those still owed a pass are queued.
-    queue = np.flatnonzero(pixels)
-    marked = np.empty_like(queue)
-    passes_owed = np.zeros_like(pixels)
-    passes_owed[queue] = 2
     queued, current_pass = len(queue), 0
     while queued:
         kept = deleted = 0

@@ -1,12 +1,11 @@
 """Coarse looks at CT slices, for the questions of anatomy that need no detail."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-
-from shared.compiled import kernel
 
 BONE_HU = 150  # not the usual 300, which a child's thin skull does not reach in a 5 mm slice
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
@@ -40,20 +39,15 @@ class Sections:
         return walled
 
 
-@kernel
 def _pool(hu: NDArray[np.int16], rows: int, columns: int) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    shape = (hu.shape[0], hu.shape[1] // rows, hu.shape[2] // columns)
-    mean, bone = np.empty(shape, np.float32), np.empty(shape, np.bool_)
-    for slab in range(shape[0]):
-        for row in range(shape[1]):
-            for column in range(shape[2]):
-                total, greatest = 0, -1024
-                for y in range(row * rows, (row + 1) * rows):
-                    for x in range(column * columns, (column + 1) * columns):
-                        total += hu[slab, y, x]
-                        greatest = max(greatest, hu[slab, y, x])
-                mean[slab, row, column], bone[slab, row, column] = total / (rows * columns), greatest > BONE_HU
-    return mean, bone
+    """Each block's mean, and whether it holds bone. Rows and columns past the last whole block are left out."""
+    height, width = hu.shape[1] // rows, hu.shape[2] // columns
+    strips = hu[:, : height * rows, : width * columns].reshape(len(hu), height, rows, width * columns)
+    sums, greatest = strips.sum(2, np.int32), strips.max(2)
+    # Slices, since NumPy is slow to reduce a short last axis.
+    total = reduce(np.add, (sums[..., offset::columns] for offset in range(columns)))
+    bone = reduce(np.maximum, (greatest[..., offset::columns] for offset in range(columns))) > BONE_HU
+    return (total / (rows * columns)).astype(np.float32), bone
 
 
 def largest_per_slice(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -38,8 +38,10 @@ def chain_codes(labels: NDArray[Any], directions: Literal[4, 8] = 8) -> dict[int
     rows, columns, _ = runs[np.unique(piece_of_run, return_index=True)[1]].T
     width = labels.shape[1] + 2
     steps = _MOVES[:: 8 // directions] @ (width, 1)
-    moves, ends = _trace(np.pad(pieces, 1).astype(np.int32).ravel(), (rows + 1) * width + columns + 1, steps)
-    digits = (moves + ord("0")).tobytes().decode()
+    moves = np.empty(4 * np.count_nonzero(pieces), np.uint8)  # a boundary passes through a pixel at most four times
+    starts, ends = (rows + 1) * width + columns + 1, np.empty(len(rows), np.int64)
+    count = _trace(np.pad(pieces, 1).astype(np.int32).ravel(), starts, steps, moves, ends)
+    digits = (moves[:count] + ord("0")).tobytes().decode()
     codes: dict[int, list[ChainCode]] = {}
     begin = 0
     for row, column, end in zip(rows.tolist(), columns.tolist(), ends.tolist(), strict=True):
@@ -50,13 +52,14 @@ def chain_codes(labels: NDArray[Any], directions: Literal[4, 8] = 8) -> dict[int
 
 @kernel
 def _trace(
-    pieces: NDArray[np.int32], starts: NDArray[np.int64], steps: NDArray[np.int64]
-) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """All the pieces' moves in one array, and where each piece's moves end."""
-    directions = len(steps)
-    moves = np.empty(4 * np.count_nonzero(pieces), np.uint8)  # a boundary passes through a pixel at most four times
-    ends = np.empty_like(starts)
-    count = 0
+    pieces: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    steps: NDArray[np.int64],
+    moves: NDArray[np.uint8],
+    ends: NDArray[np.int64],
+) -> int:
+    """Fills in all the pieces' moves, and where each piece's moves end. Gives the number of moves."""
+    directions, count = len(steps), 0
     for index, start in enumerate(starts):
         at, heading, begin = start, directions - 1, count
         while True:
@@ -71,4 +74,4 @@ def _trace(
             count += 1
             at += steps[heading]
         ends[index] = count
-    return moves[:count], ends
+    return count
