@@ -1,5 +1,6 @@
-"""DICOM or NIfTI to slices in HU, ordered from foot to head and decoded one at a time."""
+"""DICOM or NIfTI to slices in HU, ordered from foot to head and decoded when asked for."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,7 @@ from scipy import ndimage
 from shared.errors import DeclinedError, InputError
 from shared.imaging.dicom import frame_value, read_dataset, stored_frames
 from shared.imaging.geometry import SAME_POSITION_MM, Geometry, slice_normal
-from shared.imaging.nifti import open_nifti
+from shared.imaging.nifti import nifti_header, stored_voxels
 from shared.records.images import ImageHeader, Originals
 
 AIR_HU, METAL_HU = -1024, 3071
@@ -28,7 +29,7 @@ class Slices:
     stated_thickness_mm: list[float | None]
     unplaced: list[str]  # images left out for want of a position, with that cause
     repeated: int  # images left out because another lies in the same place
-    hu: Callable[[int], NDArray[np.float32]]  # raises InputError naming the file
+    hu: Callable[[int], NDArray[np.float32]]  # a new array, in any thread; raises InputError naming the file
 
 
 def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
@@ -50,9 +51,16 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
     by_digest = {image.digest: image for image in images}
     rescaled = any(image.has_rescale for image in images)
 
-    @lru_cache(maxsize=1)  # an enhanced image holds many frames
-    def dataset(digest: str) -> Dataset:
+    def parsed(digest: str) -> Dataset:
         return read_dataset(originals.read(by_digest[digest]))
+
+    last_parsed, parsing = lru_cache(maxsize=1)(parsed), threading.Lock()
+
+    def dataset(image: ImageHeader) -> Dataset:
+        if image.frames == 1:
+            return parsed(image.digest)
+        with parsing:  # the threads share an enhanced image
+            return last_parsed(image.digest)
 
     def hu(index: int) -> NDArray[np.float32]:
         _, image, frame = kept[index]
@@ -61,7 +69,7 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
                 raise InputError(image.damage)
             if rescaled and not image.has_rescale:
                 raise InputError("it lacks the Rescale Intercept that other slices have")
-            return _frame_hu(dataset(image.digest), frame, rescaled)
+            return _frame_hu(dataset(image), frame, rescaled)
         except InputError as error:
             raise InputError(f"{image.name}: {error}") from error
 
@@ -85,7 +93,7 @@ def _frame_hu(dataset: Dataset, frame: int, rescaled: bool) -> NDArray[np.float3
         )
     except (TypeError, ValueError):
         raise InputError("its Rescale Slope or Rescale Intercept is not a number") from None
-    hu = stored.astype(np.float32) * np.float32(slope) + np.float32(intercept)
+    hu = _rescaled(stored, slope, intercept)
     # Padding below air is clamped with it. Any other is known by its tag, by its height, or by real air inside it.
     corner = stored[0, 0]
     tagged = rescaled and corner == dataset.get("PixelPaddingValue")
@@ -95,13 +103,20 @@ def _frame_hu(dataset: Dataset, frame: int, rescaled: bool) -> NDArray[np.float3
     return _clamped(hu)
 
 
+def _rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[np.float32]:
+    hu = stored.astype(np.float32)
+    hu *= np.float32(slope)
+    hu += np.float32(intercept)
+    return hu
+
+
 def _clamped(hu: NDArray[np.float32]) -> NDArray[np.float32]:
     """NaN, which resampling tools leave outside the scan, becomes air too."""
     return np.minimum(np.fmax(hu, AIR_HU, out=hu), np.iinfo(np.int16).max, out=hu)
 
 
 def nifti_slices(image: ImageHeader, originals: Originals) -> Slices:
-    nifti = open_nifti(originals.read(image))
+    nifti = nifti_header(originals.read(image))  # intake has checked the voxels
     header, shape = nifti.header, (*nifti.shape, 1, 1)
     if np.prod(shape[3:]) > 1 or nifti.get_data_dtype().kind not in "iuf":
         raise DeclinedError("not_a_volume", f"{image.name}: it is not a single volume of grey values.")
@@ -118,10 +133,9 @@ def nifti_slices(image: ImageHeader, originals: Originals) -> Slices:
         spacing_mm=(spacing[down], spacing[across]),
         positions_mm=[tuple(affine[:, 3] + index * affine[:, through]) for index in order],
     )
-    stored: NDArray[Any] = nifti.dataobj.get_unscaled().reshape(shape[:3]).transpose(through, down, across)
-    slope, intercept = np.float32(nifti.dataobj.slope), np.float32(nifti.dataobj.inter)
+    stored = stored_voxels(nifti).transpose(through, down, across)
 
     def hu(index: int) -> NDArray[np.float32]:
-        return _clamped(stored[order[index]].astype(np.float32) * slope + intercept)
+        return _clamped(_rescaled(stored[order[index]], nifti.dataobj.slope, nifti.dataobj.inter))
 
     return Slices(geometry, (shape[down], shape[across]), [spacing[through]] * len(order), [], 0, hu)

@@ -1,11 +1,14 @@
 """The chosen series to an upright volume in HU, or the reason why it is not read."""
 
+from bisect import bisect_left
+
 import numpy as np
 from numpy.typing import NDArray
 
 from services.preprocessing.body_part import why_not_a_head
 from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, SOME_AIR, Slices, dicom_slices, nifti_slices
 from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, is_sparse, slice_thickness
+from shared.blocks import map_blocks
 from shared.errors import DeclinedError, InputError, OtherExamError
 from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
 from shared.imaging.sections import BONE_HU
@@ -18,15 +21,16 @@ from shared.records.report import Reason
 MAX_SLAB_VOXELS = 500 * 1024 * 1024
 MAX_SLICE_PIXELS = 2048 * 2048
 PIXEL_RANGE_MM = (0.1, 3.0)
+ON_EVERY_CORE = Models()
 
 
-def run(selection: Selection, originals: Originals) -> Volume:
+def run(selection: Selection, originals: Originals, models: Models = ON_EVERY_CORE) -> Volume:
     first = selection.images[0]
     try:
         slices = (
             nifti_slices(first, originals) if first.format == "nifti" else dicom_slices(selection.images, originals)
         )
-        volume = _assemble(slices, first)
+        volume = _assemble(slices, first, models.threads)
         _check_hu(volume, first)
     except DeclinedError as error:
         if shows_head(first) is False:  # it cannot be read, but nobody is waiting for it either
@@ -46,7 +50,7 @@ def warm_up(_: Models) -> None:
     why_not_a_head(np.zeros((1, 8, 8), np.int16), (1.0, 1.0), SLAB_MM, None)
 
 
-def _assemble(slices: Slices, first: ImageHeader) -> Volume:
+def _assemble(slices: Slices, first: ImageHeader, threads: int | None) -> Volume:
     geometry, heights = slices.geometry, slices.geometry.heights_mm
     if (pixels := slices.shape[0] * slices.shape[1]) > MAX_SLICE_PIXELS:
         raise DeclinedError("too_large", f"{first.name}: its slices have more than {MAX_SLICE_PIXELS:,} pixels.")
@@ -58,7 +62,7 @@ def _assemble(slices: Slices, first: ImageHeader) -> Volume:
     slab_of_slice = group_into_slabs(thickness, holes)
     if (slab_of_slice[-1] + 1) * pixels > MAX_SLAB_VOXELS:
         raise DeclinedError("too_large", f"In 5 mm slabs the scan has more than {MAX_SLAB_VOXELS:,} voxels.")
-    hu, failures, blank = _decode_slabs(slices, slab_of_slice, thickness)
+    hu, failures, blank = _decode_slabs(slices, slab_of_slice, thickness, threads)
     if len(failures) == len(heights):
         raise DeclinedError("unreadable", failures[0] + (f"; and {len(failures) - 1} more" if failures[1:] else ""))
 
@@ -90,28 +94,31 @@ def _assemble(slices: Slices, first: ImageHeader) -> Volume:
 
 
 def _decode_slabs(
-    slices: Slices, slab_of_slice: list[int], thickness_mm: NDArray[np.float64]
+    slices: Slices, slab_of_slice: list[int], thickness_mm: NDArray[np.float64], threads: int | None
 ) -> tuple[NDArray[np.int16], list[str], list[int]]:
     """With the failures and the blank slices. A slab without a readable slice is left as air."""
     upright = slices.geometry.upright
-    hu = np.full((slab_of_slice[-1] + 1, *upright(np.empty(slices.shape, bool)).shape), AIR_HU, np.int16)
-    failures, blank = [], []
-    for slab in range(len(hu)):
+    hu = np.empty((slab_of_slice[-1] + 1, *upright(np.empty(slices.shape, bool)).shape), np.int16)
+    failures: dict[int, str] = {}
+    blank = []
+
+    def fill(slab: int, next_slab: int) -> None:
         total, total_mm = np.zeros(slices.shape, np.float32), np.float32(0)
-        for index in np.flatnonzero(np.equal(slab_of_slice, slab)):
+        for index in range(bisect_left(slab_of_slice, slab), bisect_left(slab_of_slice, next_slab)):
             try:
-                values = slices.hu(int(index))
+                values = slices.hu(index)
             except InputError as error:
-                failures.append(str(error))
+                failures[index] = str(error)
                 continue
             if values.min() == values.max():
-                blank.append(int(index))
+                blank.append(index)
             else:
-                total += values * np.float32(thickness_mm[index])
+                total += np.multiply(values, np.float32(thickness_mm[index]), out=values)
                 total_mm += np.float32(thickness_mm[index])
-        if total_mm:
-            hu[slab] = upright(np.rint(total / total_mm))
-    return hu, failures, blank
+        hu[slab] = upright(np.rint(np.divide(total, total_mm, out=total), out=total)) if total_mm else AIR_HU
+
+    map_blocks(fill, len(hu), 1, threads)
+    return hu, [failures[index] for index in sorted(failures)], sorted(blank)
 
 
 def _check_hu(volume: Volume, first: ImageHeader) -> None:

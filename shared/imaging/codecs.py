@@ -1,6 +1,7 @@
 """A pydicom decoding plugin on imagecodecs, which is permissively licensed and reads 12-bit and lossless JPEG."""
 
 import struct
+from itertools import pairwise
 from typing import Any
 
 import imagecodecs
@@ -8,9 +9,13 @@ import numpy as np
 from pydicom import uid
 from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 
+from shared.models.folder import usable_cores
+
 PLUGIN = "imagecodecs"
 JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
+THREADED_FROM_PIXELS = 2_000_000  # a radiograph; CT slices are decoded several at a time instead
 DECODERS: dict[str, Any] = {
+    uid.RLELossless: imagecodecs.packbits_decode,
     **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, imagecodecs.jpegls_decode),
     **dict.fromkeys(
@@ -27,16 +32,33 @@ def is_available(syntax: str) -> bool:
 def decode_frame(source: bytes, runner: DecodeRunner) -> bytearray:
     """A codestream has a size of its own, and gets no more room than the DICOM tags, which were checked, ask for."""
     decode, values = DECODERS[runner.transfer_syntax], runner.rows * runner.columns * runner.samples_per_pixel
+    if decode is imagecodecs.packbits_decode:
+        return _decode_run_lengths(source, runner)
+    options = {}
     if decode is imagecodecs.jpeg2k_decode:  # it decodes first, and looks at `out` afterwards
         right, bottom, left, top, samples = struct.unpack_from(">4I16xH", source, source.index(JPEG_2000_SIZE) + 8)
         if (right - left) * (bottom - top) * samples > values:
             raise ValueError("the codestream is larger than its image")
-    pixels = decode(source, out=bytearray(values * max(2, runner.bits_allocated // 8)))
+        options["numthreads"] = usable_cores() if values >= THREADED_FROM_PIXELS else 1
+    pixels = decode(source, out=bytearray(values * max(2, runner.bits_allocated // 8)), **options)
     if pixels.ndim == 3:
         runner.set_option("planar_configuration", 0)
         if runner.transfer_syntax in uid.JPEGTransferSyntaxes:
             runner.set_option("photometric_interpretation", "RGB")  # libjpeg has converted it
     return bytearray(np.ascontiguousarray(pixels, f"<{pixels.dtype.kind}{runner.bits_allocated // 8}"))
+
+
+def _decode_run_lengths(source: bytes, runner: DecodeRunner) -> bytearray:
+    """DICOM PS3.5 G: a PackBits segment for each byte of each sample, the highest first. Writers pad some."""
+    count, *starts = struct.unpack_from("<16I", source)
+    pixels = runner.rows * runner.columns
+    segments = [
+        np.frombuffer(imagecodecs.packbits_decode(source[start:end]), np.uint8, pixels)
+        for start, end in pairwise([*starts[:count], len(source)])
+    ]
+    planes = np.reshape(segments, (runner.samples_per_pixel, runner.bits_allocated // 8, pixels))
+    runner.set_option("planar_configuration", 1)
+    return bytearray(np.stack(list(planes.swapaxes(0, 1)[::-1]), axis=-1))
 
 
 def register() -> None:

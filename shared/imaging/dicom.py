@@ -14,7 +14,7 @@ from shared.imaging import codecs
 from shared.imaging.limits import MAX_DICOM_READS, MAX_FRAME_PIXELS, MAX_INFLATED_BYTES
 
 NOT_AN_IMAGE = "not a DICOM, NIfTI, PNG, JPEG or TIFF image"
-READABLE_SYNTAXES = (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *codecs.DECODERS)
+READABLE_SYNTAXES = (*uid.UncompressedTransferSyntaxes, *codecs.DECODERS)
 LOSSY_SYNTAXES = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K}
 FIRST_PIXEL_TAG = 0x7FE00008
 INFLATE_STEP = 16 * 1024  # gives at most a thousand times as much

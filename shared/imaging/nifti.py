@@ -5,6 +5,9 @@ import io
 import math
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from shared.errors import DamagedImageError, InputError, TooLargeError
 from shared.imaging.limits import GB, MAX_FILE_BYTES, MAX_VOXELS
 
@@ -16,6 +19,19 @@ def is_nifti(data: bytes) -> bool:
 
 def open_nifti(data: bytes) -> Any:
     """A nibabel image whose voxels are not read yet, but are known to be all there."""
+    image = nifti_header(data)
+    try:
+        image.dataobj.file_like.seek(_end(image) - 1)
+        complete = bool(image.dataobj.file_like.read(2))  # one byte past the end, so that gzip checks its sum
+    except Exception:
+        complete = False
+    if not complete:
+        raise DamagedImageError("damaged NIfTI: its voxel data is corrupt or cut short")
+    return image
+
+
+def nifti_header(data: bytes) -> Any:
+    """A nibabel image within the limits. Nothing past its header is unpacked."""
     import nibabel
 
     stream: Any = gzip.GzipFile(fileobj=io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
@@ -28,17 +44,21 @@ def open_nifti(data: bytes) -> Any:
         raise InputError("not NIfTI, or its header is damaged; other gzip files must be unpacked first") from error
     if min(image.shape, default=0) < 1:
         raise DamagedImageError("damaged NIfTI: it has no voxels")
-    voxels = math.prod(image.shape)
-    end = image.dataobj.offset + voxels * image.get_data_dtype().itemsize
-    if voxels > MAX_VOXELS or end > MAX_FILE_BYTES:
+    if math.prod(image.shape) > MAX_VOXELS or _end(image) > MAX_FILE_BYTES:
         raise TooLargeError(
             f"it has more than {MAX_VOXELS:,} voxels, or unpacks to more than {MAX_FILE_BYTES // GB} GB"
         )
-    try:
-        stream.seek(end - 1)
-        complete = bool(stream.read(2))  # one byte past the end, so that gzip checks its sum
-    except Exception:
-        complete = False
-    if not complete:
-        raise DamagedImageError("damaged NIfTI: its voxel data is corrupt or cut short")
     return image
+
+
+def stored_voxels(image: Any) -> NDArray[Any]:
+    """A sound file's first three axes, unscaled. Plane by plane, since nibabel would hold a gzipped volume twice."""
+    voxels, stream = np.empty((*image.shape, 1, 1)[2::-1], image.get_data_dtype()), image.dataobj.file_like
+    stream.seek(image.dataobj.offset)
+    for plane in voxels:
+        stream.readinto(plane)
+    return voxels.T
+
+
+def _end(image: Any) -> int:
+    return int(image.dataobj.offset + math.prod(image.shape) * image.get_data_dtype().itemsize)
