@@ -210,6 +210,15 @@ class Settings(BaseSettings):
         return self.store_url.get_secret_value() if self.store_url else str(self.data_dir / "objects")
 
     @property
+    def given_token(self) -> str:
+        return self.api_token.get_secret_value().strip() if self.api_token else ""
+
+    @property
+    def token_file(self) -> Path:
+        """Where the site's token is if none is given."""
+        return self.data_dir / "api-token"
+
+    @property
     def models(self) -> Models:
         return Models(self.model_dir, self.threads)
 

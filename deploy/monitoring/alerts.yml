@@ -21,6 +21,11 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations: {summary: "A result or an alert has waited over five minutes for its destination."}
+      - alert: ReadroomResultsRefused
+        expr: readroom_refused_cases > 0
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.destination }} refuses results, which are not sent again unless someone asks."}
       - alert: ReadroomDeliveryFailed
         expr: readroom_undelivered{state="failed"} > 0
         for: 5m

@@ -92,6 +92,17 @@ def revoke(name: Name, config: Config = None, data_dir: DataDir = None) -> None:
     print("The token is revoked.")
 
 
+@tokens.command()
+def seal(config: Config = None, data_dir: DataDir = None) -> None:
+    """Keep only a hash of the site's own token, which stays valid. A generated one is printed for the last time."""
+    from shared.accounts.site_token import seal
+
+    site = open_site(data_dir, config)
+    token, sealed = seal(site.settings)
+    site.record("Seal a token", "site token")
+    print(f"Set api_token (READROOM_API_TOKEN) to {sealed}" if site.settings.given_token else token)
+
+
 @tokens.command("list")
 def list_tokens(config: Config = None, data_dir: DataDir = None, output: FormatOption = "table") -> None:
     """List the tokens, apart from the site's own."""

@@ -1,6 +1,7 @@
 """An operator's commands: `status`, `pause`, `resume`, `retry`, `force`, `cancel` and `delete`."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +9,7 @@ import typer
 
 from services.cli.listing import print_rows
 from services.cli.running.commands import Config, DataDir
-from services.cli.site import Site, open_site
+from services.cli.site import Site, deed_by_command, open_site
 from shared.errors import InputError
 from shared.printable import printable
 
@@ -59,6 +60,8 @@ def status(
         for entry in now.undelivered:
             cause = f" ({printable(entry.last_error)})" if entry.last_error else ""
             print(f"Undelivered to {entry.destination}: {entry.count} {entry.state}{cause}")
+        for destination, count in now.without_result.items():
+            print(f"Cases whose result {destination} refused: {count}")
         if unmanned:
             print(f"No worker for: {', '.join(unmanned)}")
     raise typer.Exit(1 if unmanned else 0)
@@ -111,24 +114,22 @@ def patient(
 ) -> None:
     """Delete every study of one patient, finished or not."""
     from shared.cases.deletion import delete_patient
-    from shared.objects import open_store
 
     site = open_site(data_dir, config)
     if not yes:
         typer.confirm("Delete every study of this patient for good?", abort=True)
-    _tell(site, delete_patient(site.database, open_store(site.settings.store), patient_id))
+    _delete(site, delete_patient, patient_id)
 
 
 @deleting.command()
 def case(case_id: CaseId, yes: Yes = False, config: Config = None, data_dir: DataDir = None) -> None:
     """Delete a case's whole study, finished or not."""
     from shared.cases.deletion import delete_study_of
-    from shared.objects import open_store
 
     site = open_site(data_dir, config)
     if not yes:
         typer.confirm("Delete this case's study for good?", abort=True)
-    _tell(site, delete_study_of(site.database, open_store(site.settings.store), case_id))
+    _delete(site, delete_study_of, case_id)
 
 
 @deleting.command()
@@ -141,12 +142,11 @@ def expired(
 ) -> None:
     """Delete old studies that are finished and delivered, and old objects of no study."""
     from shared.cases.deletion import delete_expired
-    from shared.objects import open_store
 
     site = open_site(data_dir, config)
     if not (keep_days := days or site.settings.keep_days):
         raise InputError("Give --days, or set keep_days.")
-    _tell(site, delete_expired(site.database, open_store(site.settings.store), keep_days))
+    _delete(site, delete_expired, keep_days)
 
 
 def _act(action: str, case_id: str, config: Path | None, data_dir: Path | None) -> None:
@@ -157,7 +157,8 @@ def _act(action: str, case_id: str, config: Path | None, data_dir: Path | None) 
     site.record(f"{action.capitalize()} a case", case_id)
 
 
-def _tell(site: Site, deleted: "Deleted") -> None:
-    for case_id in deleted.case_ids:
-        site.record("Delete a case", case_id)
+def _delete(site: Site, delete: "Callable[..., Deleted]", which: str | float) -> None:
+    from shared.objects import open_store
+
+    deleted = delete(site.database, open_store(site.settings.store), which, deed_by_command("Delete a case"))
     print(f"Deleted studies: {deleted.studies}, with cases: {len(deleted.case_ids)}.")

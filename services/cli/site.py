@@ -12,6 +12,7 @@ from shared.errors import InputError
 from shared.exams import TaughtExam
 
 if TYPE_CHECKING:
+    from shared.accounts.audit import Deed
     from shared.cases.database import Database
     from shared.settings import Settings
 
@@ -25,10 +26,16 @@ class Site:
     database: "Database"
 
     def record(self, action: str, subject: str, by: str | None = None) -> None:
-        """For the audit trail. Commands need no sign-in, so the name is the given one, or that of the account."""
         from shared.accounts import audit
 
-        audit.record(self.database, audit.Deed(who=by or _account(), via="command", action=action, subject=subject))
+        audit.record(self.database, deed_by_command(action, by).replace(subject=subject))
+
+
+def deed_by_command(action: str, by: str | None = None) -> "Deed":
+    """For the audit trail. Commands need no sign-in, so the name is the given one, or that of the account."""
+    from shared.accounts.audit import Deed
+
+    return Deed(who=by or _account(), via="command", action=action)
 
 
 def _account() -> str:

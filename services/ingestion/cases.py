@@ -45,8 +45,7 @@ def _changed_cases(connection: Connection, study_id: str, selections: list[Selec
             free = (key for key, old in known.items() if key not in owners.values() and belongs(selection, old))
             if at not in owners and (case_id := next(free, None)):
                 owners[at] = case_id
-    leftover = tables.cases.c.id.in_(known.keys() - owners.values())
-    connection.execute(tables.cases.update().where(leftover).values(retired=True))
+    revisions.retire(connection, known.keys() - owners.values())
 
     changed = []
     for at, selection in enumerate(selections):

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 import structlog
-from sqlalchemy import exists, select
+from sqlalchemy import Select, bindparam, exists, select
 
 from services.reporting.on_demand import StoredResults
 from services.reporting.sending import c_store, mllp, stow, webhook
@@ -34,6 +34,7 @@ class Courier:
         self._to, self._urgent = destination, urgent
         self._outages, self._resume_at = 0, 0.0
         self.every_s = 0.05 if urgent else 0.25
+        self._first_due = _first_due(destination.name, urgent=urgent)
 
     def send_due(self) -> None:
         last = None  # the same one twice means that the database takes no writes
@@ -46,24 +47,8 @@ class Courier:
         self._resume_at = math.inf
 
     def _next(self) -> str | None:
-        queued, picture = tables.jobs, deliveries.alias()
-        picture_untried = exists().where(
-            picture.c.revision_id == deliveries.c.revision_id,
-            picture.c.destination == self._to.name,
-            (picture.c.output == "overview") & (picture.c.state == "waiting") & (picture.c.failures == 0),
-        )
-        is_urgent = deliveries.c.output.in_(URGENT)
-        query = (
-            select(deliveries.c.id)
-            .join(queued, (queued.c.stage == STAGE) & (queued.c.subject == deliveries.c.id))
-            .join(revisions, revisions.c.id == deliveries.c.revision_id)
-            .where(queued.c.due_at <= time.time(), deliveries.c.destination == self._to.name, jobs.NOT_PAUSED)
-            .where(is_urgent if self._urgent else ~is_urgent & ~picture_untried)
-            .order_by(revisions.c.priority, queued.c.due_at)
-            .limit(1)
-        )
         with self._database.reading() as connection:
-            found: str | None = connection.scalar(query)
+            found: str | None = connection.scalar(self._first_due, {"now": time.time()})
         return found
 
     def _deliver(self, job: jobs.Job) -> None:
@@ -144,6 +129,25 @@ class Courier:
         with jobs.finishing(self._database, job) as connection:
             update = deliveries.update().where(deliveries.c.id == job.subject)
             connection.execute(update.values(state=state, last_error=cause, changed_at=time.time()))
+
+
+def _first_due(destination: str, *, urgent: bool) -> Select[str]:
+    queued, picture = tables.jobs.c, deliveries.alias().c
+    picture_untried = exists().where(
+        picture.revision_id == deliveries.c.revision_id,
+        picture.destination == destination,
+        (picture.output == "overview") & (picture.state == "waiting") & (picture.failures == 0),
+    )
+    is_urgent = deliveries.c.output.in_(URGENT)
+    return (
+        select(deliveries.c.id)
+        .join(tables.jobs, (queued.stage == STAGE) & (queued.subject == deliveries.c.id))
+        .join(revisions, revisions.c.id == deliveries.c.revision_id)
+        .where(queued.due_at <= bindparam("now"), queued.stage.not_in(jobs.PAUSED))
+        .where(deliveries.c.destination == destination, is_urgent if urgent else ~is_urgent & ~picture_untried)
+        .order_by(revisions.c.priority, queued.due_at)
+        .limit(1)
+    )
 
 
 def _backoff_s(failures: int, longest_s: int) -> int:

@@ -27,7 +27,7 @@ def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
     report = report_of(case, rendering.verdict if rendering else None)
     picture, png = draw_overview(report, rendering)
     files = {"overview.png": png, **(rendering.files if rendering else {})}
-    if case.from_dicom and report.exam:
+    if case.from_dicom and (report.exam or case.is_unsorted):
         finished = Finished(case, report, None, datetime.now().astimezone(), shelf.take(Originals), files.__getitem__)
         files["overview.dcm"] = secondary_capture(picture, finished)
     report = report.replace(timings=case.timed("reporting", started).timings)

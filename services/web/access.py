@@ -1,19 +1,19 @@
 """Who is calling, whether they may, and the record of it. A route is closed unless it says that it is public."""
 
 import hmac
-import os
 import re
 import threading
 import time
 from dataclasses import dataclass, field
 
-from flask import Flask, Response, abort, g, request
+from flask import Flask, Response, abort, current_app, g, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
 from services.web.openapi import SAFE_METHODS, Operation, operation_of, summary_of
 from shared.accounts import audit, tokens
 from shared.accounts.roles import Actor
+from shared.accounts.site_token import site_token_digest
 from shared.cases.database import Database
 from shared.errors import UnavailableError
 from shared.logs import log
@@ -33,6 +33,16 @@ def acted_on(*subjects: str) -> None:
     g.subjects = subjects
 
 
+def current_deed() -> audit.Deed:
+    action = summary_of(current_app.view_functions[str(request.endpoint)])
+    return audit.Deed(who=actor().name, via=actor().via, action=action, address=client_address())
+
+
+def already_recorded() -> None:
+    """For a route that has put `current_deed` in the audit trail itself."""
+    g.is_recorded = True
+
+
 def current_operation(app: Flask) -> Operation | None:
     return operation_of(app.view_functions.get(request.endpoint or ""))
 
@@ -46,7 +56,7 @@ class Guard:
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
-        self._site_token = _site_token(self.settings).encode()
+        self._site_digest = site_token_digest(self.settings)
         self.is_secure = self.settings.speaks_https or self.settings.behind_proxy
         # Browsers share cookies between the ports of a host.
         self._cookie = f"{'__Host-' * self.is_secure}readroom-{self.settings.http_port}"
@@ -54,7 +64,7 @@ class Guard:
         self.app.after_request(self._record)
 
     def is_site_token(self, offered: str) -> bool:
-        return hmac.compare_digest(offered.strip().encode(errors="replace"), self._site_token)
+        return hmac.compare_digest(tokens.digest_of(offered.strip()), self._site_digest)
 
     @property
     def secret(self) -> str:
@@ -100,7 +110,7 @@ class Guard:
 
     def _record(self, response: Response) -> Response:
         operation, status, arguments = current_operation(self.app), response.status_code, request.view_args or {}
-        if not (operation and g.get("actor")) or request.method == "OPTIONS":
+        if not (operation and g.get("actor")) or request.method == "OPTIONS" or g.get("is_recorded"):
             return response
         is_view = request.method in SAFE_METHODS
         shows_patients = status < 400 and (operation.lists_patients or "case_id" in arguments)
@@ -110,17 +120,9 @@ class Guard:
         named = [value for name, value in arguments.items() if name != "study_uid" and status != 404]
         if status >= 400:  # refused before anything was looked up
             named = [value for value in named if re.fullmatch(r"[0-9a-f]{32}", str(value))]
-        deeds = [
-            audit.Deed(
-                who=actor().name,
-                via=actor().via,
-                action=summary_of(self.app.view_functions[str(request.endpoint)]),
-                subject=subject,
-                result="done" if status < 400 else "denied" if status == 403 else "failed",
-                address=client_address(),
-            )
-            for subject in g.get("subjects") or [text[:64] for text in named[:1] if text.isalnum()] or [""]
-        ]
+        deed = current_deed().replace(result="done" if status < 400 else "denied" if status == 403 else "failed")
+        subjects = g.get("subjects") or [text[:64] for text in named[:1] if text.isalnum()] or [""]
+        deeds = [deed.replace(subject=subject) for subject in subjects]
         self.write(*(deed for deed in deeds if not (is_view and self._is_repeated(deed))))
         return response
 
@@ -143,14 +145,3 @@ class Guard:
 
 def client_address() -> str:
     return (request.remote_addr or "")[:64]
-
-
-def _site_token(settings: Settings) -> str:
-    if settings.api_token and (given := settings.api_token.get_secret_value().strip()):
-        return given
-    path = settings.data_dir / "api-token"
-    if not path.exists() or not path.read_text().strip():
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(tokens.new_secret() + "\n")
-    return path.read_text().strip()

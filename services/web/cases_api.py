@@ -7,14 +7,14 @@ from urllib.parse import urlencode
 
 from flask import Blueprint, Response, abort, request
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, select
 
 from services.web.access import acted_on
 from services.web.multipart import request_parts
 from services.web.openapi import BYTES, documented, read_query
 from shared.cases import arrivals, tables
 from shared.cases.database import Database
-from shared.cases.listing import STATE, CaseView, await_cases, count_cases, list_cases, of_studies
+from shared.cases.listing import CaseView, await_cases, count_cases, in_state, list_cases, of_studies
 from shared.cases.revisions import files_of, result_key
 from shared.errors import InputError
 from shared.exams import ExamName
@@ -82,16 +82,17 @@ class Search(BaseModel):
     offset: Count = 0
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        report, studies, received_at = tables.revisions.c.report, tables.studies, tables.cases.c.created_at
-        equal = [
-            (report["outcome"].as_string(), self.outcome),
-            (report["exam"].as_string(), self.exam),
-            (STATE, self.state),
-            (studies.c.accession_number, self.accession_number),
-            (studies.c.patient_id, self.patient_id),
-        ]
+        cases, studies, received_at = tables.cases.c, tables.studies.c, tables.cases.c.created_at
+        of_case = {cases.outcome: self.outcome, cases.exam: self.exam}
+        of_study = {studies.accession_number: self.accession_number, studies.patient_id: self.patient_id}
         return [
-            *(column == value for column, value in equal if value is not None),
+            *(column == value for column, value in of_case.items() if value),
+            *(
+                cases.study_id.in_(select(studies.id).where(column == value))
+                for column, value in of_study.items()
+                if value is not None
+            ),
+            *([in_state(self.state)] if self.state else []),
             *([of_studies([self.study_uid])] if self.study_uid is not None else []),
             *([received_at >= self.since.timestamp()] if self.since else []),
             *([received_at < self.until.timestamp()] if self.until else []),
@@ -193,7 +194,6 @@ def _take_in(
     if all(image.damage for image, _ in found):
         causes = [f"{image.name}: {image.damage}" for image, _ in found[:5]]
         raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(skipped)]).strip())
-    for image, file in found:
-        arrivals.store_original(store, image, file.read())
+    arrivals.store_originals(store, ((image, file.read()) for image, file in found))
     lost = [entry for entry in skipped if entry.is_lost]
     return arrivals.record_upload(database, [image for image, _ in found], lost), skipped

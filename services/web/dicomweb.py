@@ -79,11 +79,10 @@ def _request_files() -> Iterator[list[File]]:
 def _store(transfer: Transfer, study_uid: str | None) -> Response:
     if request.accept_mimetypes and not request.accept_mimetypes.best_match([DICOM_JSON, "application/json"]):
         abort(406, f"The answer comes only as {DICOM_JSON}.")
+    entries: list[Dataset] = []
     with _request_files() as files:
-        try:
-            entries = [_store_one(transfer, file, study_uid) for file in files]
-        finally:
-            transfer.end()
+        transfer.add_all(_admitted(files, study_uid, entries))
+    transfer.end()
     acted_on(*(case.id for case in list_cases(transfer.database, tables.cases.c.study_id.in_(transfer.study_ids))))
     stored = [entry for entry in entries if "FailureReason" not in entry]
     failed = [entry for entry in entries if "FailureReason" in entry]
@@ -97,22 +96,25 @@ def _store(transfer: Transfer, study_uid: str | None) -> Response:
     return Response(json.dumps(receipt.to_json_dict()), status, mimetype=DICOM_JSON)
 
 
-def _store_one(transfer: Transfer, file: File, study_uid: str | None) -> Dataset:
-    try:
-        data = file.read()
-        image = identify(file.name, data)
-        if image.format != "dicom":
-            raise InputError("not DICOM")
-    except InputError as error:
-        log.warning("image refused", cause=str(error))
-        return _entry(None, CANNOT_UNDERSTAND)
-    if study_uid not in (None, image.study_uid):
-        return _entry(image, PROCESSING_FAILURE)
-    transfer.add(image.replace(name=image.instance_uid or image.name), data)
-    return _entry(image)
+def _admitted(files: list[File], study_uid: str | None, entries: list[Dataset]) -> Iterator[tuple[ImageHeader, bytes]]:
+    """The images to store. Each file gets one of the receipt's `entries`."""
+    for file in files:
+        try:
+            data = file.read()
+            image = identify(file.name, data)
+            if image.format != "dicom":
+                raise InputError("not DICOM")
+        except InputError as error:
+            log.warning("image refused", cause=str(error))
+            entries.append(_entry(None, CANNOT_UNDERSTAND))
+            continue
+        is_of_study = study_uid in (None, image.study_uid)
+        entries.append(_entry(image, None if is_of_study else PROCESSING_FAILURE))
+        if is_of_study:
+            yield image.replace(name=image.instance_uid or image.name), data
 
 
-def _entry(image: ImageHeader | None, failure: int | None = None) -> Dataset:
+def _entry(image: ImageHeader | None, failure: int | None) -> Dataset:
     entry = Dataset()
     entry.ReferencedSOPClassUID = image and image.sop_class_uid
     entry.ReferencedSOPInstanceUID = image and image.instance_uid

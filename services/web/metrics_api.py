@@ -46,6 +46,12 @@ class Figures(Collector):
         for entry in self.now.undelivered:
             undelivered.add_metric([entry.destination, entry.state], entry.count)
         yield undelivered
+        refused = GaugeMetricFamily(
+            "readroom_refused_cases", "Cases whose picture, or all, a destination refused.", labels=["destination"]
+        )
+        for destination, count in self.now.without_result.items():
+            refused.add_metric([destination], count)
+        yield refused
         for name, value, meaning in (
             ("failed_cases", self.now.failed_cases, "Cases that failed and have not been retried."),
             ("last_image_timestamp_seconds", self.now.last_image_at, "When the last image came."),

@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, abort
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
-from services.web.access import acted_on
+from services.web.access import already_recorded, current_deed
 from services.web.cases_api import Case, Text, find_case
 from services.web.openapi import documented, read_body
 from services.web.problems import as_conflict
@@ -109,12 +109,12 @@ def operating_api(database: Database, store: ObjectStore) -> Blueprint:
         wanted = read_body(DeletionRequest).root
         try:
             if isinstance(wanted, OfPatient):
-                deleted = deletion.delete_patient(database, store, wanted.patient_id)
+                deleted = deletion.delete_patient(database, store, wanted.patient_id, current_deed())
             else:
-                deleted = deletion.delete_study_of(database, store, wanted.case_id)
+                deleted = deletion.delete_study_of(database, store, wanted.case_id, current_deed())
         except InputError as error:
             abort(404, str(error))
-        acted_on(*deleted.case_ids)
+        already_recorded()
         return deleted.model_dump()
 
     return api

@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime
 
 from pydantic import Field
+from sqlalchemy import Connection
 
 from shared.cases.database import Database
 from shared.cases.tables import audit
@@ -26,7 +27,12 @@ class Entry(Deed):
 
 def record(database: Database, *deeds: Deed) -> None:
     with database.writing() as connection:
-        connection.execute(audit.insert(), [deed.model_dump() | {"at": time.time()} for deed in deeds])
+        record_within(connection, *deeds)
+
+
+def record_within(connection: Connection, *deeds: Deed) -> None:
+    """For a deed that cannot be undone: it and its entry both happen, or neither."""
+    connection.execute(audit.insert(), [deed.model_dump() | {"at": time.time()} for deed in deeds])
 
 
 def list_entries(

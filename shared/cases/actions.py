@@ -76,7 +76,7 @@ def _revision(connection: Connection, case: Any, *, lock: bool = False) -> Any:
 
 def _read_again(connection: Connection, case: Any, old: Case) -> None:
     selection = old.selection
-    if selection.reason and selection.reason.code in ("failed", "cancelled"):  # ingestion never chose its images
+    if old.is_unsorted:
         _sort_now(connection, case.study_id)
     else:
         number = old.revision + 1

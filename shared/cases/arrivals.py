@@ -6,16 +6,19 @@ Every transaction here writes the study's ingestion job first: that row is the s
 import hashlib
 import time
 import uuid
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
 from anyascii import anyascii
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from shared.cases import jobs, priority, tables
-from shared.cases.database import Database, upsert
+from shared.cases.database import Database, upsert, upserting
 from shared.cases.tables import studies, transfers
 from shared.objects import ObjectStore
 from shared.records.images import ImageHeader, Originals
@@ -24,6 +27,22 @@ from shared.records.report import Skipped
 IDLE_TRANSFER_S = 20.0  # some senders hold an association open for good
 LONGEST_UNREAD_S = 120.0  # a study that never falls quiet is read as it stands
 LONGEST_KEY = 256  # PostgreSQL cannot index a text of any length
+STORED_AT_ONCE = 4
+LARGE_BYTES = 32 * 1024**2  # no other file is read while one like this is in memory
+SEARCHED = ("patient_name", "patient_id", "accession_number")
+
+# Built once, since that takes longer than running them.
+_LOCK_WAITING = (
+    tables.jobs.update()
+    .where(tables.jobs.c.stage == "ingestion", tables.jobs.c.subject == bindparam("study"))
+    .where(tables.jobs.c.lease.is_(None), tables.jobs.c.due_at > bindparam("now"))
+    .values(lease=None)
+)
+_NOTE_IMAGE = (
+    studies.update()
+    .where(studies.c.id == bindparam("study"), studies.c.unplaced.is_(None))
+    .values(last_image_at=bindparam("now"), uploaded=False)
+)
 
 
 @dataclass(frozen=True)
@@ -59,28 +78,52 @@ def store_original(store: ObjectStore, image: ImageHeader, data: bytes) -> None:
     store.put(_key(image), data)
 
 
+def store_originals(store: ObjectStore, images: Iterable[tuple[ImageHeader, bytes]]) -> None:
+    """Several at once, since most of the time goes on waiting for the disk or the server."""
+    with ThreadPoolExecutor(STORED_AT_ONCE) as pool:
+        storing: deque[Future[None]] = deque()
+        for image, data in images:
+            storing.append(pool.submit(store_original, store, image, data))
+            while len(storing) > (STORED_AT_ONCE if len(data) < LARGE_BYTES else 0):
+                storing.popleft().result()
+        for each in storing:
+            each.result()
+
+
 def originals_in(store: ObjectStore) -> Originals:
     return Originals(lambda image: store.get(_key(image)))
 
 
 def record_upload(database: Database, images: list[ImageHeader], unplaced: Sequence[Skipped] = ()) -> list[str]:
     """An upload is all that there will be, so its studies are due at once. Returns their ids."""
-    by_study: dict[str, list[ImageHeader]] = {}
-    for image in images:
-        by_study.setdefault(study_id_of(image), []).append(image)
+    by_study = _by_study(images)
     with database.writing() as connection:
-        for study_id, its_images in sorted(by_study.items()):
+        for study_id, its_images in by_study.items():
             jobs.schedule(connection, "ingestion", study_id)
             _add_images(connection, its_images, unplaced if its_images[0].format == "dicom" else (), uploaded=True)
-    return sorted(by_study)
+    return list(by_study)
 
 
-def record_transferred(database: Database, image: ImageHeader, transfer_id: str) -> None:
-    study_id, expires_at = study_id_of(image), time.time() + IDLE_TRANSFER_S
+def record_transferred(database: Database, images: list[ImageHeader], transfer_id: str) -> list[str]:
+    """Returns their studies' ids."""
+    by_study, expires_at = _by_study(images), time.time() + IDLE_TRANSFER_S
     with database.writing() as connection:
-        _postpone(connection, study_id, expires_at)
-        _add_images(connection, [image], (), uploaded=False)
-        upsert(connection, transfers, {"study_id": study_id, "id": transfer_id}, {"expires_at": expires_at})
+        for study_id, its_images in by_study.items():
+            _postpone(connection, study_id, expires_at)
+            _add_images(connection, its_images, (), uploaded=False)
+            upsert(connection, transfers, {"study_id": study_id, "id": transfer_id}, {"expires_at": expires_at})
+    return list(by_study)
+
+
+def record_another(database: Database, image: ImageHeader) -> bool:
+    """The quick way, for an image like one that `record_transferred` has just had. False, with nothing recorded, if
+    the study no longer waits for images, or has damaged files that this one may make good."""
+    study = {"study": study_id_of(image), "now": time.time()}
+    with database.writing() as connection:
+        if not (connection.execute(_LOCK_WAITING, study).rowcount and connection.execute(_NOTE_IMAGE, study).rowcount):
+            return False
+        _put_headers(connection, [image])
+    return True
 
 
 def end_transfer(database: Database, study_id: str, transfer_id: str, quiet_s: float) -> None:
@@ -118,8 +161,18 @@ def record_sorted(connection: Connection, study_id: str, seen: Arrived, skipped:
 
 def add_case(connection: Connection, study_id: str) -> str:
     case = {"id": uuid.uuid4().hex, "study_id": study_id, "created_at": time.time(), "revision": 0, "retired": False}
-    connection.execute(tables.cases.insert(), case)
+    connection.execute(tables.cases.insert(), case | {"search_text": _search_text(connection, study_id)})
     return str(case["id"])
+
+
+def _by_study(images: list[ImageHeader]) -> dict[str, list[ImageHeader]]:
+    """In one order, so that no two transactions wait for each other's studies."""
+    return {study_id: list(its) for study_id, its in groupby(sorted(images, key=study_id_of), study_id_of)}
+
+
+def _search_text(connection: Connection, study_id: str) -> str:
+    terms = connection.execute(select(*studies.c[SEARCHED]).where(studies.c.id == study_id)).one()
+    return " ".join(searchable(term)[:LONGEST_KEY] for term in terms if term)
 
 
 def _quiet_at(connection: Connection, study_id: str, quiet_s: float) -> float:
@@ -155,19 +208,32 @@ def _add_images(
     if not known or known.patient_id == (first.patient_id[:LONGEST_KEY] or None):  # never another patient's name
         name = first.patient_name if first.format == "dicom" else PurePosixPath(first.name).name
         values["patient_name"] = name[:LONGEST_KEY] or (known and known.patient_name)
-        terms = (values["patient_name"], first.patient_id, values["accession_number"])
-        values["search_text"] = " ".join(searchable(str(term))[:LONGEST_KEY] for term in terms if term)
-    if known:
-        connection.execute(studies.update().where(studies.c.id == study_id), values)
-    else:
+    if not known:
         identity = {"id": study_id, "uid": first.study_uid, "patient_id": first.patient_id[:LONGEST_KEY] or None}
         connection.execute(studies.insert(), identity | values)
         add_case(connection, study_id)
-    for image in images:
-        held = _held(connection, image) if image.damage else None
-        if not held or held["damage"]:  # a damaged copy never replaces a sound one
-            key = {"study_id": study_id, "identity": _hashed(*image.identity)}
-            upsert(connection, tables.images, key, {"header": image.model_dump(mode="json")})
+    else:
+        connection.execute(studies.update().where(studies.c.id == study_id), values)
+        if any(values[name] != getattr(known, name) for name in values.keys() & SEARCHED):
+            its_cases = tables.cases.update().where(tables.cases.c.study_id == study_id)
+            connection.execute(its_cases, {"search_text": _search_text(connection, study_id)})
+    sound = {image.identity for image in images if not image.damage}
+
+    def would_replace_sound_copy(image: ImageHeader) -> bool:
+        return image.identity in sound or bool((held := _held(connection, image)) and not held["damage"])
+
+    _put_headers(connection, [image for image in images if not (image.damage and would_replace_sound_copy(image))])
+
+
+def _put_headers(connection: Connection, images: list[ImageHeader]) -> None:
+    """Of one study."""
+    latest = {_hashed(*image.identity): image for image in images}
+    rows = [
+        {"study_id": study_id_of(image), "identity": identity, "header": image.model_dump(mode="json")}
+        for identity, image in latest.items()
+    ]
+    if rows:
+        connection.execute(upserting(connection, tables.images, ("study_id", "identity"), ("header",)), rows)
 
 
 def _held(connection: Connection, image: ImageHeader) -> Any:

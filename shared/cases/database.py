@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, create_engine, event, exc, make_url, text
+from sqlalchemy import Connection, Executable, Table, create_engine, event, exc, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 
 from shared.errors import InputError, UnavailableError
@@ -78,5 +79,17 @@ def _configure_sqlite(connection: Any, _: object) -> None:
 
 
 def upsert(connection: Connection, table: Table, key: dict[str, Any], values: dict[str, Any]) -> None:
-    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
-    connection.execute(insert.on_conflict_do_update(index_elements=list(key), set_=values), key | values)
+    connection.execute(upserting(connection, table, tuple(key), tuple(values)), key | values)
+
+
+def upserting(connection: Connection, table: Table, key: tuple[str, ...], changing: tuple[str, ...]) -> Executable:
+    """The statement that inserts rows, or changes these columns of those that are there."""
+    return _upserting(connection.dialect.name, table, key, changing)
+
+
+@cache
+def _upserting(dialect: str, table: Table, key: tuple[str, ...], changing: tuple[str, ...]) -> Executable:
+    insert = (sqlite if dialect == "sqlite" else postgresql).insert(table)
+    changes = {name: insert.excluded[name] for name in changing}
+    statement: Executable = insert.on_conflict_do_update(index_elements=key, set_=changes)
+    return statement

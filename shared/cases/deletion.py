@@ -1,4 +1,7 @@
-"""Deleting studies, on request or after a set time. Experts' marks stay, with no link to the patient."""
+"""Deleting studies, on request or after a set time. Experts' marks stay, with no link to the patient.
+
+Each case gets the caller's `deed` in the audit trail, in the transaction that deletes it.
+"""
 
 import secrets
 import time
@@ -7,7 +10,9 @@ from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, exists, select, union
 
+from shared.accounts.audit import Deed, record_within
 from shared.cases.database import Database
+from shared.cases.deliveries import LEAVES_NO_RESULT
 from shared.cases.tables import cases, deliveries, images, jobs, marks, revisions, studies, transfers
 from shared.errors import InputError
 from shared.objects import ObjectStore
@@ -23,7 +28,7 @@ class Deleted(Record):
     case_ids: list[str]
 
 
-def delete_patient(database: Database, store: ObjectStore, patient_id: str) -> Deleted:
+def delete_patient(database: Database, store: ObjectStore, patient_id: str, deed: Deed) -> Deleted:
     """Every study that holds an image with exactly this Patient ID, whether it is finished or not."""
     if not patient_id.strip() or "\0" in patient_id:
         raise InputError("Give the Patient ID.")
@@ -32,19 +37,19 @@ def delete_patient(database: Database, store: ObjectStore, patient_id: str) -> D
         study_ids = list(connection.scalars(select(images.c.study_id).where(of_patient).distinct()))
     if not study_ids:
         raise InputError("No study has that Patient ID.")
-    return _delete_now(database, store, study_ids)
+    return _delete_now(database, store, study_ids, deed)
 
 
-def delete_study_of(database: Database, store: ObjectStore, case_id: str) -> Deleted:
+def delete_study_of(database: Database, store: ObjectStore, case_id: str, deed: Deed) -> Deleted:
     """For images that name no patient."""
     with database.reading() as connection:
         study_id = case_id.isalnum() and connection.scalar(select(cases.c.study_id).where(cases.c.id == case_id))
     if not study_id:
         raise InputError("There is no such case.")
-    return _delete_now(database, store, [study_id])
+    return _delete_now(database, store, [study_id], deed)
 
 
-def delete_expired(database: Database, store: ObjectStore, keep_days: float) -> Deleted:
+def delete_expired(database: Database, store: ObjectStore, keep_days: float, deed: Deed) -> Deleted:
     """Finished, delivered studies that nothing has happened to for so long, and then objects of no study."""
     before = time.time() - keep_days * DAY_S
     with database.reading() as connection:
@@ -59,7 +64,7 @@ def delete_expired(database: Database, store: ObjectStore, keep_days: float) -> 
             its_revisions = select(revisions.c.id).join(cases).where(cases.c.study_id == study_id)
             results = _prefixes([], connection.scalars(its_revisions))
             count += 1
-            case_ids += _delete_rows(connection, [study_id])
+            case_ids += _delete_rows(connection, [study_id], deed)
         for prefix in results:  # whatever their age: a PDF is made when it is first asked for
             store.delete_under(prefix)
     _delete_orphans(database, store, before)
@@ -76,7 +81,7 @@ def clear_if_deleted(database: Database, store: ObjectStore, revision_id: str) -
         store.delete_under(prefix)
 
 
-def _delete_now(database: Database, store: ObjectStore, study_ids: list[str]) -> Deleted:
+def _delete_now(database: Database, store: ObjectStore, study_ids: list[str], deed: Deed) -> Deleted:
     """Objects go first, so that the request can be repeated if it breaks off, and again last, for late writers."""
     with database.reading() as connection:
         its_revisions = select(revisions.c.id).join(cases).where(cases.c.study_id.in_(study_ids))
@@ -84,7 +89,7 @@ def _delete_now(database: Database, store: ObjectStore, study_ids: list[str]) ->
     for prefix in prefixes:
         store.delete_under(prefix)
     with database.writing() as connection:
-        case_ids = _delete_rows(connection, study_ids)
+        case_ids = _delete_rows(connection, study_ids, deed)
     for prefix in prefixes:
         store.delete_under(prefix)
     database.drop_old_pages()
@@ -99,16 +104,7 @@ def _prefixes(study_ids: Iterable[str], revision_ids: Iterable[str]) -> list[str
 def _expired(before: float) -> ColumnElement[bool]:
     in_use = revisions.c.state.in_(STAGES) | (revisions.c.changed_at >= before)
     is_current = (revisions.c.number == cases.c.revision) & ~cases.c.retired
-    # Many archives refuse one kind of object for good, but one that refuses the picture, or all, has no result.
-    other = deliveries.alias()
-    took_another = exists().where(
-        other.c.revision_id == deliveries.c.revision_id,
-        other.c.destination == deliveries.c.destination,
-        other.c.state == "sent",
-    )
-    missed = (deliveries.c.state == "failed") | (
-        (deliveries.c.state == "refused") & ((deliveries.c.output == "overview") | ~took_another)
-    )
+    missed = (deliveries.c.state == "failed") | LEAVES_NO_RESULT
     undelivered = (deliveries.c.state == "waiting") | (missed & is_current) | (deliveries.c.changed_at >= before)
     its = select(cases.c.id).where(cases.c.study_id == studies.c.id)
     return (
@@ -119,7 +115,7 @@ def _expired(before: float) -> ColumnElement[bool]:
     )
 
 
-def _delete_rows(connection: Connection, study_ids: list[str]) -> list[str]:
+def _delete_rows(connection: Connection, study_ids: list[str], deed: Deed) -> list[str]:
     case_ids = list(connection.scalars(select(cases.c.id).where(cases.c.study_id.in_(study_ids))))
     revision_ids = select(revisions.c.id).where(revisions.c.case_id.in_(case_ids))
     delivery_ids = select(deliveries.c.id).where(deliveries.c.revision_id.in_(revision_ids))
@@ -133,6 +129,8 @@ def _delete_rows(connection: Connection, study_ids: list[str]) -> list[str]:
         connection.execute(table.delete().where(table.c.study_id.in_(study_ids)))
     connection.execute(studies.delete().where(studies.c.id.in_(study_ids)))
     _unlink_marks(connection, case_ids)
+    for case_id in case_ids:
+        record_within(connection, deed.replace(subject=case_id))
     return case_ids
 
 

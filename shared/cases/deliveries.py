@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from shared.cases import jobs
 from shared.cases.database import Database, upsert
@@ -22,6 +22,15 @@ from shared.settings import Settings
 
 STAGE = "delivery"
 ALERT = "alert"
+
+_OTHER = deliveries.alias()
+_TOOK_ANOTHER = exists().where(
+    _OTHER.c.revision_id == deliveries.c.revision_id,
+    _OTHER.c.destination == deliveries.c.destination,
+    _OTHER.c.state == "sent",
+)
+# Many archives refuse one kind of object for good, but one that refuses the picture, or all, has no result.
+LEAVES_NO_RESULT = (deliveries.c.state == "refused") & ((deliveries.c.output == "overview") | ~_TOOK_ANOTHER)
 
 
 def request_results(

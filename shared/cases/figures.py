@@ -8,7 +8,7 @@ from scipy import stats
 from sqlalchemy import func, select
 
 from shared.cases.database import Database
-from shared.cases.tables import cases, marks, outcomes
+from shared.cases.tables import marks, outcomes
 
 WEEK_S, WEEKS = 7 * 86400, 13
 FEWEST_CASES = 20  # on each side, before a change is judged
@@ -51,15 +51,14 @@ class Figure:
 def site_figures(database: Database, exam: str) -> list[Figure]:
     now = time.time()
     seen: defaultdict[int, Counter[str]] = defaultdict(Counter)  # by weeks ago
-    retired = select(cases.c.id).where(cases.c.retired)
     opinions = select(marks.c.made_at, marks.c.case_id, *(marks.c.record[key] for key in ("by", "finding", "action")))
     opinions = opinions.where(marks.c.exam == exam, marks.c.withdrawn_at.is_(None)).order_by(marks.c.made_at)
     with database.reading() as connection:
         for ago in range(WEEKS):
             end = now - ago * WEEK_S
-            counts = select(outcomes.c.outcome, func.count()).group_by(outcomes.c.outcome)
-            counts = counts.where(outcomes.c.exam == exam, outcomes.c.case_id.not_in(retired))
-            for outcome, count in connection.execute(counts.where(outcomes.c.received_at.between(end - WEEK_S, end))):
+            week = (outcomes.c.exam == exam, outcomes.c.received_at.between(end - WEEK_S, end))
+            counts = select(outcomes.c.outcome, func.count()).where(*week).group_by(outcomes.c.outcome)
+            for outcome, count in connection.execute(counts):
                 seen[ago].update({outcome: count, "cases": count, "read": count * (outcome != "not_analysed")})
         # A person's later mark on a finding replaces their earlier one.
         latest = {

@@ -5,16 +5,17 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, and_, case, or_, select
+from sqlalchemy import ColumnElement, Connection, Executable, and_, bindparam, case, select, union_all
 
 from shared.cases import tables
 from shared.cases.database import Database, upsert
 from shared.cases.tables import jobs
 
 MAX_ATTEMPTS = 5
-NOT_PAUSED = jobs.c.stage.not_in(select(tables.stages.c.name).where(tables.stages.c.paused))
+PAUSED = select(tables.stages.c.name).where(tables.stages.c.paused)
 
 
 class LeaseLostError(Exception):
@@ -105,27 +106,48 @@ class Waiting:
     woken_at: float | None
 
 
-def due(database: Database, stages: list[str], woken_before: float, limit: int = 200) -> list[Waiting]:
-    """Jobs that nobody holds, and for which no message has been sent since `woken_before`."""
-    return _in_turn(database, stages, or_(jobs.c.woken_at.is_(None), jobs.c.woken_at < woken_before), limit)
+def due(database: Database, stages: list[str], woken_before: float) -> list[Waiting]:
+    """The first jobs that nobody holds, and for which no message has been sent since `woken_before`."""
+    with database.reading() as connection:
+        rows = connection.execute(_unwoken(tuple(stages)), {"now": time.time(), "before": woken_before})
+        return [Waiting(*row) for row in rows]
 
 
 def next_woken(database: Database, stages: list[str]) -> list[Waiting]:
     """Each of these has had one message, so a worker that takes one of them per message leaves none behind."""
-    return _in_turn(database, stages, jobs.c.woken_at.is_not(None), 16)
+    with database.reading() as connection:
+        return [Waiting(*row) for row in connection.execute(_woken(tuple(stages)), {"now": time.time()})]
 
 
-def _in_turn(database: Database, stages: list[str], condition: ColumnElement[bool], limit: int) -> list[Waiting]:
+# Both queries are run many times a second. They are built once, and in parts that each follow an index, so that a
+# backlog does not slow them.
+_TAKEABLE = select(jobs).where(jobs.c.due_at <= bindparam("now"))
+
+
+@cache
+def _unwoken(stages: tuple[str, ...]) -> Executable:
+    names = tables.stages.c.name
+    of_stages = _TAKEABLE.where(jobs.c.stage.in_(select(names).where(names.in_(stages), ~tables.stages.c.paused)))
+    parts = [of_stages.where(jobs.c.woken_at.is_(None)), of_stages.where(jobs.c.woken_at < bindparam("before"))]
+    return _in_turn(stages, parts, 200)
+
+
+@cache
+def _woken(stages: tuple[str, ...]) -> Executable:
+    first = _TAKEABLE.where(jobs.c.woken_at.is_not(None)).order_by(jobs.c.priority, jobs.c.queued_at).limit(16)
+    return _in_turn(stages, [first.where(jobs.c.stage == stage).subquery().select() for stage in stages], 16)
+
+
+def _in_turn(stages: tuple[str, ...], parts: list[Any], limit: int) -> Executable:
     """Within a priority the later stage goes first, so that a case is finished before the next is begun."""
-    progress = case({stage: at for at, stage in enumerate(stages)}, value=jobs.c.stage)
-    query = (
-        select(jobs.c.stage, jobs.c.subject, jobs.c.woken_at)
-        .where(jobs.c.stage.in_(stages), jobs.c.due_at <= time.time(), NOT_PAUSED, condition)
-        .order_by(jobs.c.priority, progress.desc(), jobs.c.queued_at)
+    found = union_all(*parts).subquery().c
+    progress = case({stage: at for at, stage in enumerate(stages)}, value=found.stage)
+    return (
+        select(found.stage, found.subject, found.woken_at)
+        .where(found.stage.not_in(PAUSED))
+        .order_by(found.priority, progress.desc(), found.queued_at)
         .limit(limit)
     )
-    with database.reading() as connection:
-        return [Waiting(*row) for row in connection.execute(query)]
 
 
 def mark_woken(database: Database, job: Waiting) -> bool:

@@ -4,7 +4,7 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy import ColumnElement, case, exists, func, select
 
 from shared.cases.arrivals import study_id_for
 from shared.cases.database import Database
@@ -18,9 +18,8 @@ SORTING_WAIT_S = 5  # how many cases a study holds is known only once ingestion 
 POLL_S = 0.05
 
 _CURRENT = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c.revision)
-_ARRIVING = (jobs.c.stage == "ingestion") & (jobs.c.subject == cases.c.study_id)
-_LISTED = cases.join(studies).outerjoin(revisions, _CURRENT).outerjoin(jobs, _ARRIVING)
-STATE = case((jobs.c.subject.is_not(None), "receiving"), else_=revisions.c.state)
+_IS_ARRIVING = exists().where(jobs.c.stage == "ingestion", jobs.c.subject == cases.c.study_id)
+_ARRIVING_STUDIES = select(jobs.c.subject).where(jobs.c.stage == "ingestion")
 
 
 class Delivery(Record):
@@ -50,9 +49,14 @@ def of_studies(study_uids: list[str]) -> ColumnElement[bool]:
     return cases.c.study_id.in_([study_id_for(study_uid) for study_uid in study_uids])
 
 
+def in_state(state: str) -> ColumnElement[bool]:
+    is_arriving = cases.c.study_id.in_(_ARRIVING_STUDIES)
+    return is_arriving if state == "receiving" else (cases.c.state == state) & ~is_arriving
+
+
 def count_cases(database: Database, *where: ColumnElement[bool]) -> int:
     with database.reading() as connection:
-        return connection.scalar(select(func.count()).select_from(_LISTED).where(~cases.c.retired, *where)) or 0
+        return connection.scalar(select(func.count()).where(~cases.c.retired, *where)) or 0
 
 
 def await_cases(database: Database, where: ColumnElement[bool], wait_s: float) -> list[CaseView]:
@@ -69,15 +73,16 @@ def await_cases(database: Database, where: ColumnElement[bool], wait_s: float) -
 def list_cases(
     database: Database, *where: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[CaseView]:
-    """Newest first."""
+    """Newest first. The conditions are on the table of cases."""
+    newest_first = (cases.c.created_at.desc(), cases.c.id)
+    page = select(cases.c.id).where(~cases.c.retired, *where).order_by(*newest_first).limit(limit).offset(offset)
+    state = case((_IS_ARRIVING, "receiving"), else_=revisions.c.state).label("state")
     query = (
-        select(*cases.c["id", "created_at"], *revisions.c["report", "files"], STATE.label("state"))
+        select(*cases.c["id", "created_at"], *revisions.c["report", "files"], state)
         .add_columns(*studies.c["uid", "accession_number", "skipped"])
-        .select_from(_LISTED)
-        .where(~cases.c.retired, *where)
-        .order_by(cases.c.created_at.desc(), cases.c.id)
-        .limit(limit)
-        .offset(offset)
+        .select_from(cases.join(studies).outerjoin(revisions, _CURRENT))
+        .where(cases.c.id.in_(page.correlate(None)))
+        .order_by(*newest_first)
     )
     with database.reading() as connection:
         rows = connection.execute(query).all()

@@ -1,10 +1,10 @@
 """A revision's life: its states, and the moves between them."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from shared.cases import jobs, priority
 from shared.cases.database import Database, upsert
@@ -47,24 +47,36 @@ def start(connection: Connection, case: Case) -> None:
     move(connection, case, stage_after("ingestion", case))
 
 
-def move(connection: Connection, case: Case, state: str, **values: Any) -> None:
+def move(connection: Connection, case: Case, state: str, report: Report | None = None, **values: Any) -> None:
     allowed_from = [before for before, after in TRANSITIONS.items() if state in after]
     update = revisions.update().where(revisions.c.id == case.revision_id, revisions.c.state.in_(allowed_from))
-    values |= {"state": state, "record": case.model_dump(mode="json"), "changed_at": time.time()}
-    its_priority = connection.scalar(update.returning(revisions.c.priority), values)
+    moved = {"state": state, "changed_at": time.time()}
+    values |= {"record": case.model_dump(mode="json"), "report": report and report.model_dump(mode="json")}
+    its_priority = connection.scalar(update.returning(revisions.c.priority), moved | values)
     if its_priority is None:
         raise ValueError(f"Revision {case.revision_id} cannot move to {state}")
+    listed = {"exam": report and report.exam, "outcome": report and report.outcome}
+    connection.execute(cases.update().where(_while_current(case)), {**moved, **listed})
     if state in STAGES:
         jobs.schedule(connection, state, case.revision_id, priority=its_priority)
 
 
 def finish(connection: Connection, case: Case, report: Report, files: Iterable[str]) -> None:
     state = case.reason.code if case.reason and case.reason.code in ("failed", "cancelled") else "done"
-    move(connection, case, state, report=report.model_dump(mode="json"), files=sorted(files))
-    current = (cases.c.id == case.id) & (cases.c.revision == case.revision)
-    if received_at := connection.scalar(select(cases.c.created_at).where(current)):
+    move(connection, case, state, report, files=sorted(files))
+    if received_at := connection.scalar(select(cases.c.created_at).where(_while_current(case), ~cases.c.retired)):
         row = {"received_at": received_at, "exam": report.exam, "outcome": report.outcome}
         upsert(connection, outcomes, {"case_id": case.id}, row)
+
+
+def retire(connection: Connection, case_ids: Collection[str]) -> None:
+    """Later images have merged these cases into others."""
+    connection.execute(cases.update().where(cases.c.id.in_(case_ids)).values(retired=True))
+    connection.execute(outcomes.delete().where(outcomes.c.case_id.in_(case_ids)))
+
+
+def _while_current(case: Case) -> ColumnElement[bool]:
+    return (cases.c.id == case.id) & (cases.c.revision == case.revision)
 
 
 def load(database: Database, revision_id: str) -> tuple[Case, bool]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from shared.cases.database import Database
+from shared.cases.deliveries import LEAVES_NO_RESULT
 from shared.cases.queues import Queue, queues
 from shared.cases.tables import cases, deliveries, revisions, studies
 from shared.records.base import Record
@@ -27,23 +28,28 @@ class Status(Record):
     outcomes: dict[str, int]  # of the current reports that were made in the last day
     failed_cases: int
     undelivered: list[Undelivered]
+    without_result: dict[str, int]  # by destination, the cases of which it refused the picture, or everything
     last_image_at: float | None
     disk_free_bytes: int | None  # where the store is a folder
     disk_bytes: int | None
 
 
 def status(database: Database, settings: Settings) -> Status:
-    current = revisions.join(cases, (cases.c.id == revisions.c.case_id) & (cases.c.revision == revisions.c.number))
-    outcome = revisions.c.report["outcome"].as_string().label("outcome")
-    lately = revisions.c.report.is_not(None) & (revisions.c.changed_at > time.time() - DAY_S)
-    outcomes = select(outcome, func.count()).select_from(current).where(~cases.c.retired, lately).group_by(outcome)
-    failed = select(func.count()).select_from(current).where(~cases.c.retired, revisions.c.state == "failed")
+    lately = cases.c.outcome.is_not(None) & (cases.c.changed_at > time.time() - DAY_S)
+    outcomes = select(cases.c.outcome, func.count()).where(~cases.c.retired, lately).group_by(cases.c.outcome)
+    failed = select(func.count()).where(~cases.c.retired, cases.c.state == "failed")
+    of_cases, is_current = deliveries.join(revisions).join(cases), cases.c.revision == revisions.c.number
     undelivered = (
         select(*deliveries.c["destination", "state"], func.count(), func.max(deliveries.c.last_error))
-        .select_from(deliveries.join(revisions).join(cases))
-        .where(deliveries.c.state.in_(("waiting", "failed", "refused")))
-        .where((deliveries.c.state == "waiting") | (cases.c.revision == revisions.c.number))
+        .select_from(of_cases)
+        .where(deliveries.c.state.in_(("waiting", "failed", "refused")), (deliveries.c.state == "waiting") | is_current)
         .group_by(*deliveries.c["destination", "state"])
+    )
+    without_result = (
+        select(deliveries.c.destination, func.count(cases.c.id.distinct()))
+        .select_from(of_cases)
+        .where(LEAVES_NO_RESULT, is_current, ~cases.c.retired)
+        .group_by(deliveries.c.destination)
     )
     folder = Path(settings.store.removeprefix("file://"))
     disk = shutil.disk_usage(folder) if folder.is_dir() else None
@@ -57,6 +63,7 @@ def status(database: Database, settings: Settings) -> Status:
             undelivered=[
                 Undelivered(**dict(zip(columns, row, strict=True))) for row in connection.execute(undelivered)
             ],
+            without_result=dict(connection.execute(without_result).all()),
             last_image_at=connection.scalar(select(func.max(studies.c.last_image_at))),
             disk_free_bytes=disk.free if disk else None,
             disk_bytes=disk.total if disk else None,

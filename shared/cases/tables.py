@@ -40,8 +40,6 @@ studies = Table(
     Column("unread_since", Double),  # when the first image came that ingestion has not seen
     Column("unplaced", JSON(none_as_null=True)),  # damaged files that came with it, and may be its slices
     Column("patient_name", String),  # or the name of a file that is not DICOM
-    Column("search_text", String),  # the name, the patient ID and the accession number, in small ASCII letters
-    Index(None, "search_text", "id"),  # a search reads all of this, and nothing of the table
 )
 
 images = Table(
@@ -70,6 +68,12 @@ cases = Table(
     Column("created_at", Double, nullable=False, index=True),
     Column("revision", Integer, nullable=False),  # the current one; 0 until the study has been looked at
     Column("retired", Boolean, nullable=False),  # later images merged it into another case
+    # Copies of what the current revision has, so that filtering and counting read this narrow table alone.
+    Column("state", String),
+    Column("changed_at", Double),
+    Column("exam", String),
+    Column("outcome", String),
+    Column("search_text", String),  # its study's name, patient ID and accession number, in small ASCII letters
 )
 
 revisions = Table(
@@ -146,7 +150,8 @@ jobs = Table(  # work that is not done yet
     Column("attempts", Integer, nullable=False),
     Column("priority", Integer, nullable=False, server_default=LAST_PRIORITY),
     Column("queued_at", Double, nullable=False, server_default="0"),  # when it first came due
-    Index(None, "stage", "due_at"),
+    Index(None, "stage", "priority", "queued_at"),
+    Index(None, "stage", "woken_at"),
 )
 
 stages = Table(
@@ -178,7 +183,7 @@ queue_samples = Table(
     Column("failed", BigInteger, nullable=False),
 )
 
-outcomes = Table(  # each case's latest. It holds no patient data, and outlives the case for the site's figures.
+outcomes = Table(  # each unretired case's latest. It holds no patient data, and outlives the case for the figures.
     "outcomes",
     metadata,
     Column("case_id", String, primary_key=True),

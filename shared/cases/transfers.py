@@ -1,14 +1,18 @@
 """Images that come one by one, with no sign of which is the last: by C-STORE, C-GET or STOW-RS."""
 
+import time
 import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from shared.cases import arrivals
+from shared.cases import arrivals, priority
 from shared.cases.database import Database
 from shared.errors import UnavailableError
 from shared.objects import ObjectStore
 from shared.records.images import ImageHeader
+
+RENEW_S = 1.0  # how often a steady stream of images puts off its study's reading
 
 
 @dataclass
@@ -20,15 +24,39 @@ class Transfer:
     quiet_s: float
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     study_ids: set[str] = field(default_factory=set)
+    _renewed: tuple[object, float] = (None, 0.0)  # by what kind of image, and until when
 
     def add(self, image: ImageHeader, data: bytes) -> None:
         """Returns once the bytes, and the record of them, are durable. Readroom's own results are dropped."""
-        if not image.own_result:
-            arrivals.store_original(self.store, image, data)
-            arrivals.record_transferred(self.database, image, self.id)
-            self.study_ids.add(arrivals.study_id_of(image))
+        if image.own_result:
+            return
+        arrivals.store_original(self.store, image, data)
+        kind, until = self._renewed
+        is_usual = kind == _kind_of(image) and time.time() < until and not image.damage
+        if not (is_usual and arrivals.record_another(self.database, image)):
+            self.study_ids.update(arrivals.record_transferred(self.database, [image], self.id))
+            self._renewed = _kind_of(image), time.time() + RENEW_S
+
+    def add_all(self, files: Iterable[tuple[ImageHeader, bytes]]) -> None:
+        """As `add`, where one answer covers them all."""
+        images = []
+
+        def noted() -> Iterator[tuple[ImageHeader, bytes]]:
+            for image, data in files:
+                if not image.own_result:
+                    images.append(image)
+                    yield image, data
+
+        arrivals.store_originals(self.store, noted())
+        self.study_ids.update(arrivals.record_transferred(self.database, images, self.id))
 
     def end(self) -> None:
         with suppress(UnavailableError):  # the transfer then expires by itself
             for study_id in list(self.study_ids):
                 arrivals.end_transfer(self.database, study_id, self.id, self.quiet_s)
+
+
+def _kind_of(image: ImageHeader) -> object:
+    """All that an image tells its study and its study's job."""
+    identity = image.study_key, image.patient_id, image.patient_name, image.accession_number
+    return identity, priority.of_arrivals([image])

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, and_, func, or_, select
 
 from shared.cases.arrivals import searchable, study_id_for
 from shared.cases.database import Database
@@ -61,5 +61,5 @@ def worklist(
 def _matching(text: str) -> ColumnElement[bool]:
     """Every word is part of the name, the patient ID or the accession number; or the text is a whole UID or id."""
     words = searchable(text).split()[:MOST_WORDS] or [text]
-    named = select(studies.c.id).where(*(studies.c.search_text.contains(word, autoescape=True) for word in words))
-    return or_(cases.c.study_id.in_(named), cases.c.study_id == study_id_for(text), cases.c.id == text)
+    named = and_(*(cases.c.search_text.contains(word, autoescape=True) for word in words))
+    return or_(named, cases.c.study_id == study_id_for(text), cases.c.id == text)

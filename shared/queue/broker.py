@@ -46,10 +46,11 @@ class Dispatcher:
 
     def wake_lost(self) -> None:
         """Jobs that were woken and never claimed, though their queue has run empty."""
+        before = time.time() - LOST_AFTER_S
         for stage in self._stages:
-            waiting = jobs.due(self._database, [stage], woken_before=time.time() - LOST_AFTER_S)
-            if waiting and self.depth(stage) == 0:
-                self._wake(waiting)
+            is_late = any((job.woken_at or 0) < before for job in jobs.next_woken(self._database, [stage]))
+            if is_late and self.depth(stage) == 0:
+                self._wake(jobs.due(self._database, [stage], woken_before=before))
 
     def depth(self, stage: str) -> int:
         with self._app.connection_for_write() as connection, suppress(ChannelError):  # Redis drops an empty list

@@ -28,6 +28,11 @@ class Case(Record):
     def from_dicom(self) -> bool:
         return any(image.format == "dicom" for image in self.selection.images[:1])
 
+    @property
+    def is_unsorted(self) -> bool:
+        """Ingestion failed or was cancelled, so its images may be of any exam."""
+        return bool(self.selection.reason and self.selection.reason.code in ("failed", "cancelled"))
+
     def timed(self, stage: str, started: float) -> Self:
         return self.replace(timings=self.timings | {stage: round(time.perf_counter() - started, 4)})
 

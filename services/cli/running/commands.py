@@ -22,6 +22,7 @@ class Service(StrEnum):
     CLUSTERING = "clustering"
     CLASSIFICATION = "classification"
     REPORTING = "reporting"
+    WORKER = "worker"
     WEB = "web"
 
 
@@ -64,9 +65,13 @@ def run(
     dicom_port: DicomPort = None,
     send_to: SendTo = None,
 ) -> None:
-    """Run one service, against READROOM_BROKER_URL, READROOM_DATABASE_URL and READROOM_STORE_URL."""
+    """Run one service, against READROOM_BROKER_URL, READROOM_DATABASE_URL and READROOM_STORE_URL.
+
+    `worker` takes the jobs of every stage. The DICOM listener comes with `ingestion` alone.
+    """
     from services.cli.running import roles
     from shared.settings import load_settings
+    from shared.stages import STAGES
 
     settings = load_settings(
         config=config, data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to
@@ -76,9 +81,8 @@ def run(
             "`run` needs READROOM_BROKER_URL (Redis), READROOM_DATABASE_URL and READROOM_STORE_URL, the same for "
             "every service. `readroom serve` runs everything without them."
         )
-    wave: dict[str, Role] = (
-        {"web": roles.web} if service == "web" else {"worker": partial(roles.worker, [service.value])}
-    )
+    stages = list(STAGES) if service == "worker" else [service.value]
+    wave: dict[str, Role] = {"web": roles.web} if service == "web" else {"worker": partial(roles.worker, stages)}
     _start([wave | {"listener": roles.listener} if service == "ingestion" else wave], settings)
 
 
@@ -95,7 +99,7 @@ def _start(waves: "list[dict[str, Role]]", settings: "Settings") -> None:
         if "listener" in names:
             lines.append(f"  DICOM    {settings.ae_title}@{settings.host}:{settings.dicom_port}")
         if "web" in names:
-            token = "READROOM_API_TOKEN" if settings.api_token else settings.data_dir / "api-token"
+            token = "READROOM_API_TOKEN" if settings.given_token else settings.token_file
             host = [*settings.https_names, "localhost"][0] if settings.host in ("0.0.0.0", "::") else settings.host
             url = f"http{'s' * settings.speaks_https}://{f'[{host}]' if ':' in host else host}:{settings.http_port}"
             lines.append(f"  Browser  {url}")

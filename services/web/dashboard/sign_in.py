@@ -18,7 +18,7 @@ def sign_in_pages(guard: Guard) -> Blueprint:
 
     def show(complaint: str = "", status: int = 200) -> Response:
         is_first = not users.list_users(database)
-        html = render_template("sign_in.html", complaint=complaint, is_first=is_first, given=bool(settings.api_token))
+        html = render_template("sign_in.html", complaint=complaint, is_first=is_first, given=bool(settings.given_token))
         return guard.set_cookie(make_response(html, status), guard.secret)
 
     def note(who: str, action: str, result: str) -> None:

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shared.cases import arrivals, jobs
+from shared.accounts.audit import Deed
+from shared.cases import actions, arrivals, deletion, jobs, tables, transfers
 from shared.cases.listing import list_cases
 from shared.cases.transfers import Transfer
 from shared.intake.headers import identify
@@ -111,3 +112,30 @@ def test_a_study_that_never_falls_quiet_is_read_and_then_read_again(doors, later
     assert [len(digests(case)) for case in doors.chosen()] == [3]
     later(arrivals.LONGEST_UNREAD_S + arrivals.IDLE_TRANSFER_S)
     assert [len(digests(case)) for case in doors.chosen()] == [4]
+
+
+@pytest.mark.parametrize("meanwhile", ["read", "held", "deleted"])
+def test_an_image_that_follows_at_once_is_read_whatever_became_of_its_study(doors, monkeypatch, meanwhile):
+    monkeypatch.setattr(transfers, "RENEW_S", 600)
+    transfer = Transfer(doors.database, doors.store, 0)
+    transfer.add(*STUDY[0])
+    [case] = list_cases(doors.database)
+    actions.force(doors.database, case.id)
+    if meanwhile == "read":
+        doors.chosen()
+    elif meanwhile == "held":
+        jobs.claim(doors.database, "ingestion", arrivals.study_id_of(STUDY[0][0]), 600)
+    else:
+        deletion.delete_study_of(doors.database, doors.store, case.id, Deed(who="a", via="command", action="Delete"))
+    transfer.add(*STUDY[1])
+    assert [case.state for case in list_cases(doors.database)] == ["receiving"]
+    transfer.add(*STUDY[2])
+    transfer.end()
+    assert [len(digests(case)) for case in doors.chosen()] == [2 if meanwhile == "deleted" else 3]
+
+
+def test_an_urgent_image_in_mid_transfer_hastens_its_study(doors):
+    send(doors, STUDY[:1], end=False)
+    send(doors, [STUDY[1], (STUDY[2][0].replace(urgency="urgent"), STUDY[2][1])], end=False)
+    with doors.database.reading() as connection:
+        assert connection.execute(tables.jobs.select()).one().priority == 0

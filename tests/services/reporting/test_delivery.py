@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from services.cli.main import app
 from services.cli.running.roles import web_app
 from services.reporting import delivery, on_demand
-from shared.cases import tables
+from shared.cases import actions, jobs, tables
 from shared.errors import InputError
 from shared.stages import STAGES
 from tests.dental import diseased
@@ -176,3 +176,27 @@ def test_downloads_and_repeats_by_hand_are_the_same_objects(tmp_path):
     for output, dataset in zip(pacs.outputs(), pacs.stored, strict=True):
         assert dataset.SOPInstanceUID.encode() in downloads[f"{output}.dcm"].data
     assert site.case.report == case.report
+
+
+@pytest.mark.parametrize(("accepts", "is_counted"), [(["overview"], False), (["measurements"], True), ([], True)])
+def test_a_refused_picture_shows_in_the_metrics_and_another_refusal_does_not(tmp_path, accepts, is_counted):
+    with scripted_pacs(accepts=accepts) as pacs:
+        site = Site(tmp_path, pacs.settings)
+        site.read(bleed())
+        site.send_all()
+    assert ('readroom_refused_cases{destination="pacs"} 1.0' in client_of(site).get("/metrics").text) == is_counted
+
+
+@pytest.mark.parametrize("state", ["failed", "cancelled"])
+def test_the_pacs_is_told_of_images_that_ingestion_never_sorted(tmp_path, state):
+    with scripted_pacs() as pacs:
+        site = Site(tmp_path, pacs.settings)
+        case_id = site.read(bleed(), []).id
+        if state == "cancelled":
+            actions.cancel(site.database, case_id)
+        else:
+            with site.database.writing() as connection:
+                connection.execute(tables.jobs.update().values(attempts=jobs.MAX_ATTEMPTS))
+        assert site.work(STAGES).state == state
+        assert site.send_all() == {("pacs", "overview"): "sent"}
+        assert pacs.outputs() == ["overview"]

@@ -182,3 +182,26 @@ def test_only_a_declared_proxy_is_believed(tmp_path, behind_proxy, address):
         doors.http.get("/api/v1/cases", headers={"X-Forwarded-For": "192.0.2.99, 192.0.2.7"})
         assert [entry.address for entry in list_entries(doors.database, limit=9)] == [address]
         assert ("Secure" in doors.http.get("/sign-in").headers["Set-Cookie"]) == behind_proxy
+
+
+@pytest.mark.parametrize("given", [None, TOKEN])
+def test_a_sealed_site_token_works_on_and_its_hash_opens_nothing(tmp_path, monkeypatch, given):
+    def status(offered, setting):
+        with FrontDoors(tmp_path, api_token=setting) as restarted:
+            return restarted.http.get("/api/v1/cases", headers={"Authorization": f"Bearer {offered}"}).status_code
+
+    assert status("", given) == 401
+    token = given or (tmp_path / "api-token").read_text().strip()
+    monkeypatch.setenv("READROOM_API_TOKEN", given or "")
+    with FrontDoors(tmp_path) as doors:
+        printed = command(doors, "tokens", "seal").split()[-1]
+    sealed = printed if given else (tmp_path / "api-token").read_text().strip()
+    assert printed == (sealed if given else token)
+    assert not [path for path in tmp_path.iterdir() if token.encode() in path.read_bytes()]
+    offers = (token, sealed, sealed.removeprefix("sha256:"))
+    assert [status(offered, given and sealed) for offered in offers] == [200, 401, 401]
+    if not given:
+        with pytest.raises(InputError, match="already"):
+            command(doors, "tokens", "seal")
+        (tmp_path / "api-token").unlink()
+        assert status(token, None) == 401

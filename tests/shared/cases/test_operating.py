@@ -9,18 +9,20 @@ from pydicom import Dataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation
 from sqlalchemy import func, select
 
+from shared.accounts.audit import Deed, list_entries
 from shared.cases import actions, deletion, jobs, queues, tables
 from shared.cases.listing import list_cases
 from shared.cases.marks import add_mark, list_marks
 from shared.cases.status import status
 from shared.cases.transfers import Transfer
 from shared.destinations import DicomDestination
-from shared.errors import InputError
+from shared.errors import InputError, UnavailableError
 from shared.records.marks import Example, Mark, is_held_out
 from shared.stages import STAGES
 from tests.support.results import Site
 from tests.support.scans import another_series, encoded, head, headers
 
+DEED = Deed(who="someone", via="command", action="Delete")
 DX = DigitalXRayImageStorageForPresentation
 TODAY = datetime.now(UTC).strftime("%Y%m%d")
 LAST_MONTH = (datetime.now(UTC) - timedelta(days=30)).strftime("%Y%m%d")
@@ -160,7 +162,7 @@ def test_the_end_of_a_transfer_revives_no_cancelled_or_deleted_study(site):
     assert site.work(STAGES).state == "cancelled"
 
     transfer = open_transfer(site)
-    deletion.delete_patient(site.database, site.store, "PHANTOM")
+    deletion.delete_patient(site.database, site.store, "PHANTOM", DEED)
     transfer.end()
     assert rows_in(site, tables.jobs) == 0
 
@@ -184,7 +186,7 @@ def test_a_patient_is_deleted_whole_and_their_marks_lose_the_link(site):
     add_mark(site.database, Mark(action="reject", by="Dr A", finding=0, examples=[example], **about))
     kept = site.read(scan(), []).id
 
-    deleted = deletion.delete_patient(site.database, site.store, "ZELDA77")
+    deleted = deletion.delete_patient(site.database, site.store, "ZELDA77", DEED)
     assert set(deleted.case_ids) == {finished, unfinished}
     assert [case.id for case in list_cases(site.database)] == [kept]
     assert (len(objects_in(site)), rows_in(site, tables.jobs), rows_in(site, tables.deliveries)) == (2, 1, 0)
@@ -193,14 +195,14 @@ def test_a_patient_is_deleted_whole_and_their_marks_lose_the_link(site):
     assert (mark.case_id, mark.examples[0].descriptors) == ("", example.descriptors)
     assert is_held_out(mark.examples[0].patient) == is_held_out(example.patient)
     with pytest.raises(InputError, match="No study"):
-        deletion.delete_patient(site.database, site.store, "ZELDA77")
+        deletion.delete_patient(site.database, site.store, "ZELDA77", DEED)
 
 
 def test_a_worker_leaves_nothing_of_a_patient_who_was_deleted_meanwhile(site, monkeypatch):
     case_id, put = site.read(scan(), ["ingestion"]).id, site.store.put
 
     def delete_then_put(key, data):
-        deletion.delete_study_of(site.database, site.store, case_id)
+        deletion.delete_study_of(site.database, site.store, case_id, DEED)
         put(key, data)
 
     monkeypatch.setattr(site.store, "put", delete_then_put)
@@ -214,7 +216,7 @@ def test_expiry_spares_unfinished_undelivered_and_recent_work(site):
     change(site, tables.deliveries.update().values(state="sent"))
     change(site, tables.jobs.delete())
     spared = {site.read(scan()).id, site.read(scan(), ["ingestion"]).id, site.read(scan(), []).id}
-    assert deletion.delete_expired(site.database, site.store, 7).studies == 0
+    assert deletion.delete_expired(site.database, site.store, 7, DEED).studies == 0
 
     long_ago = time.time() - 8 * deletion.DAY_S
     site.store.put("images/orphan/old", b"")
@@ -227,11 +229,30 @@ def test_expiry_spares_unfinished_undelivered_and_recent_work(site):
 
     of_delivered = tables.deliveries.update().where(tables.deliveries.c.revision_id == f"{delivered}-1")
     change(site, of_delivered.values(state="refused", output="pdf"))  # all that its destination is sent
-    assert deletion.delete_expired(site.database, site.store, 7).studies == 0
+    assert deletion.delete_expired(site.database, site.store, 7, DEED).studies == 0
     change(site, of_delivered.values(state="sent"))
 
-    assert deletion.delete_expired(site.database, site.store, 7).case_ids == [delivered]
+    assert deletion.delete_expired(site.database, site.store, 7, DEED).case_ids == [delivered]
     assert {case.id for case in list_cases(site.database)} == spared
     assert len(site.store.folders_under("images")) == len(spared) + 1
     assert "arriving" in site.store.folders_under("images")
     assert f"{delivered}-1" not in site.store.folders_under("results")
+
+
+@pytest.mark.parametrize("how", ["expired", "on request"])
+def test_a_deletion_that_breaks_off_has_audited_every_case_that_is_gone(site, monkeypatch, how):
+    case_ids = {cancelled(site), cancelled(site)}
+    for table in (tables.deliveries, tables.jobs):
+        change(site, table.delete())
+
+    def fail_once_a_case_is_gone(*_):
+        if rows_in(site, tables.cases) < len(case_ids):
+            raise UnavailableError
+
+    monkeypatch.setattr(site.store, "delete_under", fail_once_a_case_is_gone)
+    delete, which = (deletion.delete_expired, 0) if how == "expired" else (deletion.delete_patient, "PHANTOM")
+    with pytest.raises(UnavailableError):
+        delete(site.database, site.store, which, DEED)
+    gone = case_ids - {case.id for case in list_cases(site.database)}
+    assert len(gone) == (1 if how == "expired" else 2)
+    assert sorted(entry.subject for entry in list_entries(site.database, limit=9)) == sorted(gone)

@@ -5,9 +5,11 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import select
 
+from services.web.cases_api import Search
 from shared.cases import arrivals, tables, worklist
 from shared.cases.database import MIGRATIONS, Database
 from shared.cases.figures import WEEK_S, site_figures
+from shared.cases.listing import list_cases
 from shared.records.images import ImageHeader
 
 
@@ -54,6 +56,8 @@ def test_search_takes_parts_of_names_in_any_spelling_and_whole_uids(database):
     for text in ("muller", "ZOË mül", "Müller, Zoe", "p-1", "A_7", " 1.2.3 "):
         assert names(database, text=text) == ["Müller^Zoë"], text
     assert names(database, text="иванов") == ["Иванов^Иван"]
+    add(database, "Ivanova^Iva", patient_id="P-200", study_uid="1.2.34")  # a correction
+    assert names(database, text="ivanova ab7") == ["Ivanova^Iva"]
     assert names(database, text="%") == names(database, text="^") == names(database, text="' OR 1=1") == []
 
 
@@ -67,8 +71,14 @@ def test_cases_from_before_the_worklist_are_found_after_an_upgrade(new_database)
         connection.execute(tables.cases.insert().values(id="c", study_id="s", created_at=1, revision=1, retired=False))
         revision = {"id": "c-1", "case_id": "c", "number": 1, "state": "done", "changed_at": 1}
         connection.execute(tables.revisions.insert().values(**revision, record={}, report=report))
+        connection.execute(tables.cases.insert().values(id="r", study_id="s", created_at=1, revision=1, retired=True))
+        retired = revision | {"id": "r-1", "case_id": "r"}
+        connection.execute(tables.revisions.insert().values(**retired, record={}, report=report))
     database.migrate()
     assert [row.case.id for row in worklist.worklist(database, text="p7", **report)[0]] == ["c"]
+    assert [case.id for case in list_cases(database, *Search(state="done", **report).conditions())] == ["c"]
+    with database.reading() as connection:
+        assert connection.scalars(select(tables.outcomes.c.case_id)).all() == ["c"]
     database.close()
 
 
