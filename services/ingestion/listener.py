@@ -12,6 +12,7 @@ from pynetdicom import _config, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
+from services.ingestion.polling import wait_without_polling
 from services.ingestion.security import is_allowed, listener_tls
 from services.ingestion.storing import Receiver
 from shared.cases.database import Database
@@ -96,6 +97,7 @@ def start_listener(settings: Settings, database: Database, store: ObjectStore) -
     entity.add_supported_context(Verification)
     handlers: list[evt.EventHandlerType] = [
         (evt.EVT_CONN_OPEN, send_without_delay),
+        (evt.EVT_CONN_OPEN, wait_without_polling),
         (evt.EVT_CONN_OPEN, open_connection),
         (evt.EVT_REJECTED, _log_rejection),
     ]

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import trustme
 from pydicom import uid
+from pynetdicom import evt
 from pynetdicom.sop_class import Verification
 
 from services.ingestion import listener, storing
@@ -180,3 +181,20 @@ def test_a_senders_false_character_set_can_be_overruled(tmp_path):
         overruled, as_named = (case.selection.images[0] for case in doors.chosen())
     assert (overruled.description, as_named.description) == ("Голова", text.decode("latin-1"))
     assert text in originals_in(doors.store).read(overruled)
+
+
+def test_a_sender_that_takes_only_tiny_messages_gets_its_answer_in_pieces(tmp_path):
+    with FrontDoors(tmp_path) as doors:
+        association, lengths = doors.associate(CT, max_pdu=64), []
+        association.bind(evt.EVT_DATA_RECV, lambda event: lengths.append(len(event.data) - 6))
+        assert association.send_c_store(one_slice()).Status == 0
+        assert max(lengths) == 64
+
+
+def test_an_association_takes_echoes_and_images_and_is_ended_when_idle(tmp_path, monkeypatch):
+    monkeypatch.setattr(listener, "IDLE_S", 2)
+    with FrontDoors(tmp_path) as doors:
+        association = doors.associate(CT, (Verification,))
+        assert (association.send_c_echo().Status, association.send_c_store(one_slice()).Status) == (0, 0)
+        until(lambda: association.is_aborted, "the listener to end the association")
+        assert len(until(doors.chosen, "the study to fall quiet")) == 1
