@@ -1,5 +1,9 @@
 """The failures that callers handle, split by what they do next. Anything else is a bug."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+
 
 class InputError(ValueError):
     """A file, option or setting cannot be used. The message says why, to the user who gave it."""
@@ -31,3 +35,14 @@ class OtherExamError(DeclinedError):
 
 class UnavailableError(Exception):
     """A store or a destination is down. Trying again later costs no attempt."""
+
+
+@contextmanager
+def naming(path: PathLike[str]) -> Iterator[None]:
+    """A file of the user's that cannot be read, written or used in this block is named in the complaint."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from services.cli.listing import FormatOption, print_rows
-from shared.errors import InputError
+from shared.errors import InputError, naming
 from shared.printable import printable
 
 if TYPE_CHECKING:
@@ -82,10 +82,8 @@ def train(
         kind, version = "table", None
         examples = sheet.training_examples(label, identifier, ignore or [], categorical or [])
     trained = Trained.fit(classifier, examples, kind, version)
-    try:
+    with naming(out):
         out.write_bytes(trained.to_bytes())
-    except OSError as error:
-        raise InputError(f"{out}: {error.strerror}") from error
     right = sum(found == given for found, given in zip(trained.labels(examples), examples.labels, strict=True))
     classes = ", ".join(f"{name} {count}" for name, count in sorted(Counter(examples.labels).items()))
     print(f"Cases: {len(examples.labels)} ({printable(classes)})")

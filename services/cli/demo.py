@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from shared.errors import InputError
+from shared.errors import InputError, naming
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -37,7 +37,11 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
         "head-ct": ("a drawn head CT with a bleed", head_series(Haematoma())),
         "dental": ("a drawn panoramic with four faults", [draw_panoramic(dentition).dataset()]),
     }
-    out.mkdir(parents=True, exist_ok=True)
+    with naming(out):
+        for name, (_, images) in studies.items():
+            (out / "images" / name).mkdir(parents=True, exist_ok=True)
+            for number, image in enumerate(images, 1):
+                image.save_as(out / "images" / name / f"{number:02}.dcm", enforce_file_format=True)
     print("Starting Readroom. The first start compiles its kernels, which takes a moment.", flush=True)
     with _pacs() as (pacs_port, received), _readroom(pacs_port, out / "readroom.log") as dicom_port:
         for name, (description, images) in studies.items():
@@ -54,6 +58,7 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
             result.save_as(out / f"{name}.dcm", enforce_file_format=True)
             Image.fromarray(result.pixel_array).save(out / f"{name}.png")
             print(f"  Picture  {(out / f'{name}.png').resolve()}\n  DICOM    {(out / f'{name}.dcm').resolve()}")
+    print(f"\nThe drawn images are in {(out / 'images').resolve()}, to try `readroom analyze` and `serve` on.")
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from services.cli.listing import FormatOption, print_rows
-from shared.errors import InputError
+from shared.errors import InputError, naming
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -39,12 +39,10 @@ def regions(
     if thinned and (thinned.suffix.lower() != ".png" or thinned.resolve() == picture.resolve()):
         raise InputError("--thinned takes a .png file other than the label picture")
     directions: Literal[4, 8] = 4 if connectivity == "4" else 8
-    try:
+    with naming(picture):
         labels = _read_labels(picture.read_bytes())
         no_region = None if background == "none" else int(background)
         numbered = find_regions(labels, no_region, None if whole_labels else directions, min_area)
-    except InputError as error:
-        raise InputError(f"{picture}: {error}") from error
     rows, extras = describe_regions(numbered, labels), dict[str, list[Any]]()
     if thin or thinned:
         skeleton = _thin_each(numbered)
@@ -104,7 +102,5 @@ def _thin_each(numbered: "NDArray[Any]") -> "NDArray[Any]":
 def _write(skeleton: "NDArray[Any]", path: Path) -> None:
     from PIL import Image
 
-    try:
+    with naming(path):
         Image.fromarray(skeleton).convert("L").save(path)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error

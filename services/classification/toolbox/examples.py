@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from shared.errors import InputError
+from shared.errors import InputError, naming
 from shared.imaging.pictures import read_picture
 
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
@@ -69,10 +69,8 @@ def _is_visible(path: Path) -> bool:
 def _describe(paths: Sequence[Path], describe: Describe) -> dict[str, NDArray[Any]]:
     vectors = []
     for path in paths:
-        try:
+        with naming(path):
             picture = read_picture(path.read_bytes())
-        except (InputError, OSError) as error:
-            raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from error
         pixels = np.rint(picture.grey).astype(np.uint8) if picture.colour is None else picture.colour
         features = describe(Image.fromarray(pixels).convert("RGB"))
         vectors.append(np.fromiter(features.values(), np.float64))

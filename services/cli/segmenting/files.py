@@ -4,18 +4,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from shared.errors import InputError
+from shared.errors import InputError, naming
 
 Loaded = TypeVar("Loaded")
 
 
 def load(path: Path, decode: Callable[[bytes], Loaded]) -> Loaded:
-    try:
+    with naming(path):
         return decode(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def check_png_targets(targets: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
@@ -30,8 +26,6 @@ def check_png_targets(targets: Sequence[Path | None], inputs: Sequence[Path | No
 
 
 def write(path: Path, data: bytes) -> None:
-    try:
+    with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error

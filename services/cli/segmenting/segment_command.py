@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from services.cli.segmenting.options import OPTIONS
-from shared.errors import InputError
+from shared.errors import naming
 
 METHOD_HELP = (
     "sobel, laplace, otsu, valley, local, dynamic, grow, merge, mutual-information, bayes, neural, fcm, ssfcm, esfcm, "
@@ -67,10 +67,8 @@ def segment(
     picture = load(image, read_picture)
     if prior:
         request = request.with_marks(load(prior, lambda data: read_marks(data, picture.levels.shape)))
-    try:
+    with naming(image):
         done = segmentation.segment(picture, request)
-    except InputError as error:
-        raise InputError(f"{image}: {error}") from error
     write(out, done.png())
     if preview:
         from services.cli.segmenting import sheet

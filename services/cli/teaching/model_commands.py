@@ -9,7 +9,7 @@ import typer
 from services.cli.listing import FormatOption, print_rows
 from services.cli.running.commands import Config, DataDir
 from services.cli.site import By, Exam, open_site
-from shared.errors import InputError
+from shared.errors import InputError, naming
 from shared.exams import TAUGHT
 
 if TYPE_CHECKING:
@@ -110,13 +110,11 @@ def export(
     promoted = in_use(site.database, site.settings.models).promoted
     if not promoted:
         raise InputError("No learnt model is in use.")
-    try:
+    with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in promoted.items():
             (folder / name).write_bytes(content)
             print(folder / name)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written: {error.strerror}") from None
 
 
 def _person(name: str) -> str:
