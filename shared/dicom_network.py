@@ -17,3 +17,9 @@ def application_entity(ae_title: str) -> AE:
 def send_without_delay(event: evt.Event) -> None:
     """Otherwise each message can stall 40 ms on the peer's delayed acknowledgement."""
     event.assoc.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+
+
+def acknowledge_without_delay(connection: socket.socket) -> None:
+    """The same stall, for a peer that has not seen to it, as DCMTK by default. Only Linux can, and it soon forgets."""
+    if hasattr(socket, "TCP_QUICKACK"):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)

@@ -8,67 +8,65 @@ import queue
 import select
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from pynetdicom import evt
-from pynetdicom.association import Association
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.service_class import StorageServiceClass
 
-SHORTEST_WAIT_S, LONGEST_WAIT_S = 0.0002, 0.1
+SHORTEST_WAIT_S, LONGEST_WAIT_S = 0.0005, 0.1
 CLOSING, INVALID_PDU = "Sta13", "Evt19"  # a state and an event of the standard's state machine
-
-
-class _Announcing(queue.Queue[Any]):
-    def __init__(self, news: threading.Event) -> None:
-        super().__init__()
-        self.news = news
-
-    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
-        super().put(item, block, timeout)
-        self.news.set()
-
-
-class _Requests(_Announcing):
-    """Serves a C-STORE on the socket's thread, which then sends the answer without waking another."""
-
-    def __init__(self, news: threading.Event, association: Association) -> None:
-        super().__init__(news)
-        self._association = association
-
-    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
-        (context_id, request), association = item, self._association
-        context = association.is_established and association._accepted_cx.get(context_id)
-        if not (context and isinstance(request, C_STORE) and request.is_valid_request):
-            return super().put(item, block, timeout)
-        try:
-            StorageServiceClass(association).SCP(request, context)
-        except Exception:  # `abort` would wait for this very thread
-            association.dul.event_queue.put(INVALID_PDU)
-
-    def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        if self.empty() and self._association.dul.to_user_queue.empty():
-            self.news.wait(LONGEST_WAIT_S)
-            self.news.clear()
-        return super().get(block, timeout)
 
 
 def wait_without_polling(event: evt.Event) -> None:
     """For a connection that has just been accepted."""
-    link: Any = event.assoc.dul
-    news, read_if_ready, heard_at = threading.Event(), link._is_transport_event, time.monotonic()
+    _Waits(event.assoc)
 
-    def read_when_ready() -> bool:
-        """The other thread's answers cannot end this wait, so it is short while they may be due."""
-        nonlocal heard_at
+
+class _Waits:
+    def __init__(self, association: Any) -> None:
+        self._association, self._link, self._messages = association, association.dul, association.dimse.msg_queue
+        self._news, self._told_at = threading.Event(), time.monotonic()
+        link, messages = self._link, self._messages
+        self._read_if_ready, self._hand_over = link._is_transport_event, self._telling(messages.put)
+        link._run_loop_delay, link._is_transport_event = 0, self._read_when_ready
+        link.to_user_queue.put = self._telling(link.to_user_queue.put)
+        messages.put, association.dimse.get_msg = self._serve, self._next_message
+
+    def _read_when_ready(self) -> bool:
+        """The other thread's answer cannot end this wait, so it is short while one may be due."""
+        link = self._link
         if link.event_queue.empty() and link.state_machine.current_state != CLOSING and not link.socket.ready:
-            wait_s = min(SHORTEST_WAIT_S + (time.monotonic() - heard_at) / 10, LONGEST_WAIT_S)
+            wait_s = min(SHORTEST_WAIT_S + (time.monotonic() - self._told_at) / 10, LONGEST_WAIT_S)
             with suppress(OSError, TypeError, ValueError):  # closed, as pynetdicom is about to find
                 select.select([link.socket.socket], [], [], wait_s)
-        if has_read := read_if_ready():
-            heard_at = time.monotonic()
-        return bool(has_read)
+        return bool(self._read_if_ready())
 
-    link._run_loop_delay, link._is_transport_event, link.to_user_queue = 0, read_when_ready, _Announcing(news)
-    event.assoc.dimse.msg_queue = _Requests(news, event.assoc)
+    def _serve(self, message: tuple[int, object]) -> None:
+        """A C-STORE is served on the socket's thread, which then sends the answer without waking another."""
+        (context_id, request), association = message, self._association
+        context = association.is_established and association._accepted_cx.get(context_id)
+        if not (context and isinstance(request, C_STORE) and request.is_valid_request):
+            return self._hand_over(message)
+        try:
+            StorageServiceClass(association).SCP(request, context)
+        except Exception:  # `abort` would wait for this very thread
+            self._link.event_queue.put(INVALID_PDU)
+
+    def _telling(self, put: Callable[[object], None]) -> Callable[[object], None]:
+        def put_and_tell(item: object) -> None:
+            put(item)
+            self._told_at = time.monotonic()
+            self._news.set()
+
+        return put_and_tell
+
+    def _next_message(self, block: bool) -> Any:
+        if self._messages.empty() and self._link.to_user_queue.empty():
+            self._news.wait(LONGEST_WAIT_S)
+            self._news.clear()
+        with suppress(queue.Empty):
+            return self._messages.get(block)
+        return None, None

@@ -20,8 +20,9 @@ end
 
 
 class Orthanc(Server):
-    def __init__(self):
+    def __init__(self, **settings):
         super().__init__()
+        self.settings = settings
         self.dicom_port, self.readroom_port = free_port(), free_port()
 
     @property
@@ -40,7 +41,7 @@ class Orthanc(Server):
             "LuaScripts": ["routing.lua"],
             "JobsHistorySize": 1000,
         }
-        (self.folder / "orthanc.json").write_text(json.dumps(settings))
+        (self.folder / "orthanc.json").write_text(json.dumps(settings | self.settings))
         self.environment = {"TCP_NODELAY": "1"}
         return [PROGRAM, "orthanc.json"]
 
