@@ -1,4 +1,4 @@
-"""The exams that Readroom reads. Nothing else lists them: see docs/adding-an-exam.md."""
+"""The exams that Readroom reads. docs/adding-an-exam.md shows what a new one takes."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal

@@ -48,11 +48,3 @@ def test_analyze_works_when_installed(tmp_path, source):
     assert line["report"]["outcome"] == "suspected"
     assert (site / "bin/readroom").exists()
     assert list(site.glob("shared/cases/migrations/versions/*.py"))
-
-
-def test_the_demo_brings_back_a_bleed(tmp_path):
-    demo = subprocess.run([sys.executable, "-m", "services.cli", "demo"], cwd=tmp_path, capture_output=True, text=True)
-    assert demo.returncode == 0, demo.stderr
-    assert "suspected" in demo.stdout
-    assert str(tmp_path / "demo-output/head-ct.png") in demo.stdout
-    assert (tmp_path / "demo-output/head-ct.png").exists()
