@@ -25,14 +25,19 @@ def grow_region(
     return np.asarray(grow(image, start_marks(image.shape, [point]), tolerance, mask, from_start) > 0)
 
 
-def start_marks(shape: tuple[int, ...], points: list[tuple[int, int]]) -> NDArray[np.int32]:
+def start_marks(shape: tuple[int, ...], points: list[tuple[int, int]]) -> NDArray[np.signedinteger]:
     """The points (row, column), numbered from 1 on a picture of zeros."""
-    marks = np.zeros(shape, np.int32)
+    marks = np.zeros(shape, _narrowest(len(points)))
     for number, (row, column) in enumerate(dict.fromkeys(points), 1):
         if not (0 <= row < shape[0] and 0 <= column < shape[1]):
             raise InputError(f"row {row}, column {column} is outside the image of {shape[0]} rows, {shape[1]} columns")
         marks[row, column] = number
     return marks
+
+
+def _narrowest(highest: int) -> np.dtype[Any]:
+    """Growing is bound by memory, so few regions get few bits."""
+    return np.min_scalar_type(-1 - highest)
 
 
 def grow(
@@ -42,12 +47,14 @@ def grow(
     mask: NDArray[np.bool_] | None = None,
     from_start: bool = False,
     diagonal: bool = False,
-) -> NDArray[np.int32]:
+) -> NDArray[np.signedinteger]:
     """All marked pixels grow at once and spread their number. Pixels that none reaches stay 0."""
-    labels = np.pad(marks if mask is None else np.where(mask, marks, _BARRED), 1).astype(np.int32)
+    marks = marks.astype(_narrowest(int(marks.max())), copy=False)
+    labels = np.pad(np.ascontiguousarray(marks if mask is None else np.where(mask, marks, _BARRED)), 1)
     starts = np.flatnonzero(labels > 0)
     starts = starts[np.argsort(labels.ravel()[starts], kind="stable")]
-    return np.asarray(np.maximum(_grown(image, labels, starts, True, tolerance, from_start, diagonal), 0))
+    grown = _grown(image, labels, starts, True, tolerance, from_start, diagonal)
+    return grown if mask is None else np.asarray(np.maximum(grown, 0))
 
 
 def grow_everywhere(
@@ -61,34 +68,35 @@ def grow_everywhere(
 
 def _grown(
     image: NDArray[Any],
-    labels: NDArray[np.int32],
+    labels: NDArray[Any],
     starts: NDArray[np.intp],
     at_once: bool,
     tolerance: float,
     from_start: bool,
     diagonal: bool,
-) -> NDArray[np.int32]:
+) -> NDArray[Any]:
     """`labels` and `starts` are on a grid with a border of one pixel, which spares the kernel all bounds checks."""
     labels[[0, -1]] = labels[:, [0, -1]] = _BARRED
-    values = np.zeros(labels.shape, np.float32)
+    values = np.zeros(labels.shape, image.dtype if image.dtype == np.uint8 else np.float32)
     values[1:-1, 1:-1] = image
     width = labels.shape[1]
-    steps = np.array([-1, 1, -width, width, -width - 1, -width + 1, width - 1, width + 1][: 8 if diagonal else 4])
-    _flood(values.ravel(), labels.reshape(-1), starts, at_once, steps, float(tolerance), from_start)
+    steps = (-1, 1, -width, width, -width - 1, -width + 1, width - 1, width + 1)[: 8 if diagonal else 4]
+    queue = np.empty(labels.size, np.uint32)
+    _flood(values.ravel(), labels.reshape(-1), starts, at_once, steps, float(tolerance), from_start, queue)
     return labels[1:-1, 1:-1]
 
 
 @kernel
 def _flood(
-    values: NDArray[np.float32],
-    labels: NDArray[np.int32],
+    values: NDArray[Any],
+    labels: NDArray[Any],
     starts: NDArray[np.intp],
     at_once: bool,
-    steps: NDArray[np.intp],
+    steps: tuple[int, ...],
     tolerance: float,
     from_start: bool,
+    queue: NDArray[np.uint32],
 ) -> None:
-    queue = np.empty(len(values), np.int32)
     regions = 0
     for turn in range(1 if at_once else len(starts) + len(values)):
         if at_once:
@@ -105,10 +113,11 @@ def _flood(
         while head < tail:
             pixel = queue[head]
             head += 1
+            label, level = labels[pixel], values[pixel]
             for step in steps:
-                neighbour = pixel + step
-                if labels[neighbour] == _FREE and abs(values[neighbour] - values[pixel]) <= tolerance:
-                    labels[neighbour], queue[tail] = labels[pixel], neighbour
+                neighbour = np.uint32(pixel + step)  # unsigned, so that Numba does not check for a negative index
+                if labels[neighbour] == _FREE and abs(np.float32(values[neighbour]) - np.float32(level)) <= tolerance:
+                    labels[neighbour], queue[tail] = label, neighbour
                     tail += 1
                     if from_start:
-                        values[neighbour] = values[pixel]  # hands the start pixel's level on
+                        values[neighbour] = level  # hands the start pixel's level on

@@ -163,7 +163,10 @@ def _few_enough(
 
 def _darkest_first(picture: Picture, regions: NDArray[Any], keep_zero: bool = False) -> Labelled:
     """Renumbered by mean grey level, empty ones last. With `keep_zero`, 0 is no region and stays 0."""
-    means = label_means(picture, regions, int(regions.max()) + 1)
+    count = int(regions.max()) + 1
+    if count <= 1 + keep_zero:
+        return Labelled(regions.astype(np.uint8), count)
+    means = label_means(picture, regions, count)
     if len(means) > MAX_LABELS:
         raise InputError(f"{len(means):,} regions are more than a PNG holds ({MAX_LABELS:,})")
     if keep_zero:

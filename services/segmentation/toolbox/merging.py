@@ -2,6 +2,9 @@
 
 A region's range is from its 10% to its 90% quantile. Two neighbours pass when each one's mean lies in the other's
 range, and the passing pair with the closest means merges first. A histogram is a rising array of level << 32 | count.
+
+All regions' histograms lie in one pool, and their lists of neighbours in another: with an array for each, a third of
+the time goes into allocation. `spans` has each region's start and size in its pool, and in its last row the pool's end.
 """
 
 import heapq
@@ -12,7 +15,7 @@ from numpy.typing import NDArray
 
 from shared.compiled import kernel
 
-Integers = NDArray[np.int64]
+Integers = NDArray[np.signedinteger]
 
 BLOCK = 4
 # A region takes one passing neighbour per CROWD neighbours in a turn. Otherwise every merge would re-examine the whole
@@ -20,30 +23,107 @@ BLOCK = 4
 CROWD = 32
 _COUNT = (1 << 32) - 1
 _MEAN, _LOW, _HIGH = range(3)
+_START, _SIZE = range(2)
 
 
 def merge_regions(bins: NDArray[Any], block: int = BLOCK) -> NDArray[np.int32]:
     """Regions numbered from 0, merged from squares of side `block` until no two neighbours pass."""
     rows, columns = (-(-length // block) for length in bins.shape)
-    _, regions = np.unique(_merged(bins.astype(np.uint16), block, rows, columns), return_inverse=True)
-    grid = regions.astype(np.int32).reshape(rows, columns)
+    histograms, levels = np.empty(2 * bins.size, np.int64), np.zeros((rows * columns + 1, 2), np.int32)
+    _count_levels(bins.astype(np.uint16), block, columns, histograms, levels)
+    parents = np.arange(rows * columns, dtype=np.int32)
+    neighbours, borders = _adjacent(parents.reshape(rows, columns))
+    leaves = 1 << len(parents).bit_length()
+    gaps, winners = np.full(2 * leaves, np.inf), np.arange(-leaves, leaves, dtype=np.int32)
+    _merge(parents, histograms[: 2 * levels[-1, _START]], levels, neighbours, borders, gaps, winners)
+    numbers = np.cumsum(parents == np.arange(len(parents)), dtype=np.int32) - 1
+    grid = numbers[parents].reshape(rows, columns)
     return grid[np.arange(bins.shape[0]) // block].take(np.arange(bins.shape[1]) // block, axis=1)
 
 
+def _adjacent(grid: Integers) -> tuple[Integers, Integers]:
+    """The pool of neighbours, and its spans. On the border a block stands in for its own neighbour."""
+    around, pool = np.pad(grid, 1, "edge"), np.empty((2, *grid.shape, 4), np.int32)
+    np.stack([around[:-2, 1:-1], around[1:-1, :-2], around[1:-1, 2:], around[2:, 1:-1]], axis=-1, out=pool[0])
+    starts = 4 * np.arange(grid.size + 1, dtype=np.int32)
+    return pool.reshape(-1), np.column_stack([starts, np.full_like(starts, 4)])
+
+
 @kernel
-def _joined(first: Integers, second: Integers) -> Integers:
-    out = np.empty(len(first) + len(second), np.int64)
-    i = j = size = 0
+def _count_levels(bins: NDArray[np.uint16], block: int, columns: int, pool: Integers, spans: Integers) -> None:
+    counts = np.zeros(65536, np.int64)
+    for region in range(len(spans) - 1):
+        row, column = divmod(region, columns)
+        histogram, size = pool[spans[-1, _START] :], 0
+        for level in bins[row * block : (row + 1) * block, column * block : (column + 1) * block].flat:
+            counts[level] += 1
+            if counts[level] == 1:  # insertion sort of the distinct levels
+                place, size = size, size + 1
+                while place and histogram[place - 1] > level:
+                    histogram[place], place = histogram[place - 1], place - 1
+                histogram[place] = level
+        for place in range(size):
+            level = histogram[place]
+            histogram[place], counts[level] = level << 32 | counts[level], 0
+        _keep(spans, region, spans[-1, _START], size)
+
+
+@kernel
+def _entries(pool: Integers, spans: Integers, region: Any) -> Integers:
+    return pool[spans[region, _START] : spans[region, _START] + spans[region, _SIZE]]
+
+
+@kernel
+def _keep(spans: Integers, region: Any, start: Any, size: Any) -> None:
+    """The entries that were written last are now the region's."""
+    spans[region, _START], spans[region, _SIZE], spans[-1, _START] = start, size, start + size
+
+
+@kernel
+def _copy(entries: Integers, pool: Integers, start: Any) -> None:
+    for offset in range(len(entries)):
+        pool[start + offset] = entries[offset]
+
+
+@kernel
+def _make_room(pool: Integers, spans: Integers, size: Any) -> Any:
+    """Where `size` entries can be written. Merging never adds any, so packing frees at least half of a pool."""
+    if spans[-1, _START] + size > len(pool):
+        old, spans[-1, _START] = pool.copy(), 0
+        for region in range(len(spans) - 1):
+            _copy(_entries(old, spans, region), pool, spans[-1, _START])
+            _keep(spans, region, spans[-1, _START], spans[region, _SIZE])
+    return spans[-1, _START]
+
+
+@kernel
+def _join_histograms(pool: Integers, spans: Integers, region: Any, other: Any) -> None:
+    start = end = _make_room(pool, spans, spans[region, _SIZE] + spans[other, _SIZE])
+    first, second, i, j = _entries(pool, spans, region), _entries(pool, spans, other), 0, 0
     while i < len(first) or j < len(second):
         if j == len(second) or (i < len(first) and first[i] <= second[j]):
             entry, i = first[i], i + 1
         else:
             entry, j = second[j], j + 1
-        if size and out[size - 1] >> 32 == entry >> 32:
-            out[size - 1] += entry & _COUNT
+        if end > start and pool[end - 1] >> 32 == entry >> 32:
+            pool[end - 1] += entry & _COUNT
         else:
-            out[size], size = entry, size + 1
-    return out[:size]
+            pool[end], end = entry, end + 1
+    spans[other, _SIZE] = 0
+    _keep(spans, region, start, end - start)
+
+
+@kernel
+def _join_neighbours(pool: Integers, spans: Integers, region: Any, other: Any) -> None:
+    own, size = spans[region, _SIZE], spans[region, _SIZE] + spans[other, _SIZE]
+    start = _make_room(pool, spans, size)
+    if spans[region, _START] + own == start:  # as after the first of a batch
+        start -= own
+    else:
+        _copy(_entries(pool, spans, region), pool, start)
+    _copy(_entries(pool, spans, other), pool, start + own)
+    spans[other, _SIZE] = 0
+    _keep(spans, region, start, size)
 
 
 @kernel
@@ -80,10 +160,15 @@ def _root(parents: Integers, region: int) -> int:
 
 @kernel
 def _survey(
-    region: int, neighbours: Integers, parents: Integers, summaries: NDArray[np.float64], seen: NDArray[np.bool_]
-) -> tuple[int, float, int]:
-    """Bring `neighbours` up to date in place. Gives their number, and the closest passing one's gap and identity."""
-    size, least, closest = 0, np.inf, -1
+    region: int,
+    pool: Integers,
+    spans: Integers,
+    parents: Integers,
+    summaries: NDArray[np.float64],
+    seen: NDArray[np.bool_],
+) -> tuple[float, int]:
+    """Bring the region's neighbours up to date in place. Gives the closest passing one's gap and identity."""
+    neighbours, size, least, closest = _entries(pool, spans, region), 0, np.inf, -1
     for old in neighbours:
         other = _root(parents, old)
         if other != region and not seen[other]:
@@ -93,76 +178,66 @@ def _survey(
                 least, closest = gap, other
     for index in range(size):
         seen[neighbours[index]] = False
-    return size, least, closest
+    spans[region, _SIZE] = size
+    return least, closest
 
 
 @kernel
-def _merged(bins: NDArray[np.uint16], block: int, rows: int, columns: int) -> Integers:
-    """Each block's region, named after one of its blocks."""
-    blocks, nothing = rows * columns, np.empty(0, np.int64)
-    parents, summaries, seen = np.arange(blocks), np.empty((blocks, 3)), np.zeros(blocks, np.bool_)
-    histograms, neighbours, counts = [nothing] * blocks, [nothing] * blocks, np.zeros(65536, np.int64)
+def _enter(gaps: NDArray[np.float64], winners: Integers, region: int, gap: float) -> None:
+    """Into a tournament tree, whose node 1 has the least gap and the first region with it. Unlike a heap it holds no
+    outdated entries, and neighbours in the picture are neighbours in memory."""
+    node = len(gaps) // 2 + region
+    gaps[node] = gap
+    while node > 1:
+        left = node & ~1
+        better, node = left + (gaps[left + 1] < gaps[left]), node >> 1
+        if gaps[node] == gaps[better] and winners[node] == winners[better]:
+            break
+        gaps[node], winners[node] = gaps[better], winners[better]
+
+
+@kernel
+def _merge(
+    parents: Integers,
+    histograms: Integers,
+    levels: Integers,
+    neighbours: Integers,
+    borders: Integers,
+    gaps: NDArray[np.float64],
+    winners: Integers,
+) -> None:
+    """Leaves each block's region in `parents`, named after one of its blocks. `levels` and `borders` are the spans."""
+    blocks = len(parents)
+    summaries, seen, partners = np.empty((blocks, 3)), np.zeros(blocks, np.bool_), parents.copy()
     for region in range(blocks):
-        row, column = divmod(region, columns)
-        square = bins[row * block : (row + 1) * block, column * block : (column + 1) * block]
-        histogram, size = np.empty(square.size, np.int64), 0
-        for level in square.flat:
-            counts[level] += 1
-            if counts[level] == 1:  # insertion sort of the distinct levels
-                place, size = size, size + 1
-                while place and histogram[place - 1] > level:
-                    histogram[place], place = histogram[place - 1], place - 1
-                histogram[place] = level
-        for place in range(size):
-            level = histogram[place]
-            histogram[place], counts[level] = level << 32 | counts[level], 0
-        histograms[region] = histogram[:size]
-        _describe(histograms[region], summaries[region])
-        above, below = region - columns * (row > 0), region + columns * (row < rows - 1)
-        neighbours[region] = np.array((above, region - (column > 0), region + (column < columns - 1), below))
+        _describe(_entries(histograms, levels, region), summaries[region])
+    for region in range(blocks):
+        gap, partners[region] = _survey(region, neighbours, borders, parents, summaries, seen)
+        _enter(gaps, winners, region, gap)
 
     # Each region waits with its closest passing neighbour. A pair that has changed since is looked at again.
-    queue = [(-1.0, region, 0) for region in range(blocks)]
-    gaps, partners = np.full(blocks, -1.0), np.zeros(blocks, np.int64)
-    while queue:
-        gap, region, partner = heapq.heappop(queue)
-        if parents[region] != region or gap != gaps[region] or partner != partners[region]:
-            continue
-        if parents[partner] == partner and _gap(summaries, region, partner) == gap:
-            if len(neighbours[partner]) > len(neighbours[region]):
+    passing = [(0.0, 0)]
+    while gaps[1] < np.inf:
+        region, partner = np.int64(winners[1]), np.int64(partners[winners[1]])
+        if parents[partner] == partner and _gap(summaries, region, partner) == gaps[1]:
+            if borders[partner, _SIZE] > borders[region, _SIZE]:
                 region, partner = partner, region
-            taken = [partner]
-            if len(neighbours[region]) >= 2 * CROWD:
-                passing = [(0.0, 0, 0)][:0]
-                for near in neighbours[region]:
+            batch = max(1, borders[region, _SIZE] // CROWD)
+            passing.clear()
+            passing.append((-1.0, partner))
+            if batch > 1:
+                for near in _entries(neighbours, borders, region):
                     if near != partner and parents[near] == near and _gap(summaries, region, near) < np.inf:
-                        heapq.heappush(passing, (_gap(summaries, region, near), int(near), 0))
-                for _ in range(min(len(passing), len(neighbours[region]) // CROWD - 1)):
-                    taken.append(heapq.heappop(passing)[1])
-            border = [neighbours[region]]
-            for other in taken:
+                        heapq.heappush(passing, (_gap(summaries, region, near), np.int64(near)))
+            for _ in range(min(len(passing), batch)):
+                _, other = heapq.heappop(passing)
                 if _gap(summaries, region, other) < np.inf:
-                    parents[other], histograms[region] = region, _joined(histograms[region], histograms[other])
-                    _describe(histograms[region], summaries[region])
-                    border.append(neighbours[other])
-                    histograms[other] = neighbours[other] = nothing
-            neighbours[region] = _concatenated(border)
-        size, gaps[region], partners[region] = _survey(region, neighbours[region], parents, summaries, seen)
-        neighbours[region] = neighbours[region][:size]
-        if partners[region] >= 0:
-            heapq.heappush(queue, (gaps[region], region, partners[region]))
+                    parents[other] = region
+                    _join_histograms(histograms, levels, region, other)
+                    _join_neighbours(neighbours, borders, region, other)
+                    _describe(_entries(histograms, levels, region), summaries[region])
+                    _enter(gaps, winners, other, np.inf)
+        gap, partners[region] = _survey(region, neighbours, borders, parents, summaries, seen)
+        _enter(gaps, winners, region, gap)
     for region in range(blocks):
         parents[region] = _root(parents, region)
-    return parents
-
-
-@kernel
-def _concatenated(parts: list[Integers]) -> Integers:
-    size = 0
-    for part in parts:
-        size += len(part)
-    out, size = np.empty(size, np.int64), 0
-    for part in parts:
-        for value in part:
-            out[size], size = value, size + 1
-    return out
