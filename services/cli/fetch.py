@@ -1,13 +1,12 @@
 """`readroom fetch`."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from services.cli.running.commands import Config, DataDir
-from services.cli.site import Site
+from services.cli.site import open_site
 from shared.errors import InputError, UnavailableError
 
 
@@ -23,13 +22,11 @@ def fetch(
     from pydantic import ValidationError
 
     from services.ingestion import fetching
-    from shared.cases.database import Database
     from shared.cases.listing import await_cases, of_studies
     from shared.logs import configure_logging
     from shared.objects import open_store
     from shared.printable import printable
     from shared.records.fetching import ByAccessionNumber, ByStudyUid
-    from shared.settings import load_settings
 
     if (accession_number is None) == (study_uid is None):
         raise InputError("Give either an accession number or --study-uid.")
@@ -41,22 +38,18 @@ def fetch(
         )
     except ValidationError:
         raise InputError("A UID is digits and dots, and an accession number is ASCII without * ? or \\.") from None
-    settings = load_settings(config=config, data_dir=data_dir)
-    if not settings.database_url and not Path(settings.database.removeprefix("sqlite:///")).exists():
-        raise InputError(f"{settings.data_dir} holds no database. Use the settings that `readroom serve` runs with.")
-
+    site = open_site(data_dir, config)
     configure_logging()
-    database = Database(settings.database)
     try:
-        studies = fetching.fetch(settings, database, open_store(settings.store), query)
+        studies = fetching.fetch(site.settings, site.database, open_store(site.settings.store), query)
         if not studies:
             raise InputError("The PACS has no such study.")
         for study in studies:
             failed = f"; the PACS could not send {study.failed} more" if study.failed else ""
             typer.echo(f"Fetched {study.received} objects of study {printable(study.study_uid)}{failed}.", err=as_json)
-        cases = await_cases(database, of_studies([study.study_uid for study in studies]), wait)
+        cases = await_cases(site.database, of_studies([study.study_uid for study in studies]), wait)
         for case in cases:
-            Site(settings, database).record("Fetch a study from the PACS, and read it", case.id)
+            site.record("Fetch a study from the PACS, and read it", case.id)
     except UnavailableError as error:
         raise InputError(f"{error}.") from None
     if not cases:

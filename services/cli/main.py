@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import typer
@@ -46,28 +47,17 @@ app = App(
 )
 
 
-app.command()(analyze)
-app.command()(serve)
-app.command()(run)
-app.command()(fetch)
-app.command()(doctor)
-app.command()(operating.status)
-app.command()(operating.pause)
-app.command()(operating.resume)
-app.command()(operating.retry)
-app.command()(operating.force)
-app.command()(operating.cancel)
-app.command()(resend)
-app.add_typer(operating.deleting, name="delete")
-app.add_typer(accounts.users, name="users")
-app.add_typer(accounts.tokens, name="tokens")
-app.command()(accounts.audit)
-app.command()(demo)
-app.command()(evaluate)
-app.add_typer(mark_commands.commands, name="mark")
-app.command()(model_commands.learn)
-app.add_typer(model_commands.commands, name="models")
-app.command()(segment_command.segment)
-app.command()(compare_command.compare)
-app.command()(regions.regions)
-app.add_typer(classifier.commands, name="classifier")
+def _list_under(heading: str, *commands: Callable[..., None], **groups: typer.Typer) -> None:
+    for command in commands:
+        app.command(rich_help_panel=heading)(command)
+    for name, group in groups.items():
+        app.add_typer(group, name=name, rich_help_panel=heading)
+
+
+_list_under("Reading", demo, analyze, serve, run, fetch)
+_list_under("Operating", doctor, operating.status, operating.pause, operating.resume)
+_list_under("Operating", operating.retry, operating.force, operating.cancel, resend, delete=operating.deleting)
+_list_under("Access", accounts.audit, users=accounts.users, tokens=accounts.tokens)
+_list_under("Checking and teaching", evaluate, model_commands.learn)
+_list_under("Checking and teaching", mark=mark_commands.commands, models=model_commands.commands)
+_list_under("Tools", segment_command.segment, compare_command.compare, regions.regions, classifier=classifier.commands)

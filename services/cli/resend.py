@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from services.cli.running.commands import Config, DataDir, SendTo
-from services.cli.site import Site
+from services.cli.site import open_site
 from shared.errors import InputError, UnavailableError
 
 
@@ -20,22 +20,17 @@ def resend(
 ) -> None:
     """Have the running service send a case's result again. Give this command the service's settings."""
     from shared.cases import tables
-    from shared.cases.database import Database
     from shared.cases.deliveries import repeat_deliveries
     from shared.cases.listing import list_cases
-    from shared.settings import load_settings
 
-    settings = load_settings(config=config, data_dir=data_dir, send_to=send_to)
-    if not settings.database_url and not (settings.data_dir / "readroom.db").exists():
-        raise InputError(f"{settings.data_dir} holds no database. Give the service's --config or --data-dir.")
-    database = Database(settings.database)
+    site = open_site(data_dir, config, send_to)
     try:
-        if not (case_id.isalnum() and list_cases(database, tables.cases.c.id == case_id)):
+        if not (case_id.isalnum() and list_cases(site.database, tables.cases.c.id == case_id)):
             raise InputError("There is no such case.")
-        for destination, output in repeat_deliveries(database, settings, case_id, to):
+        for destination, output in repeat_deliveries(site.database, site.settings, case_id, to):
             print(f"Queued for {destination}: {output}")
-        Site(settings, database).record("Send the current result again", case_id)
+        site.record("Send the current result again", case_id)
     except UnavailableError as error:
         raise InputError(f"{error}; `readroom doctor` says more.") from None
     finally:
-        database.close()
+        site.database.close()

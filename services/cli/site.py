@@ -45,13 +45,13 @@ def _account() -> str:
         return f"uid {os.getuid()}"
 
 
-def open_site(data_dir: Path | None, config: Path | None = None) -> Site:
+def open_site(data_dir: Path | None, config: Path | None, send_to: list[str] | None = None) -> Site:
     from shared.cases.database import Database
     from shared.logs import silence_image_libraries
     from shared.settings import load_settings
 
     silence_image_libraries()
-    settings = load_settings(config=config, data_dir=data_dir)
+    settings = load_settings(config=config, data_dir=data_dir, send_to=send_to)
     if not settings.database_url and not (settings.data_dir / "readroom.db").exists():
-        raise InputError(f"{settings.data_dir} holds no Readroom data: give the --data-dir that `serve` uses.")
+        raise InputError(f"{settings.data_dir} holds no Readroom data: give the --config or --data-dir of the service.")
     return Site(settings, Database(settings.database))

@@ -68,7 +68,7 @@ def test_a_missed_lesion_is_grown_from_a_point_and_bad_marks_are_explained(site)
         (missed, 400, "label and point"),
         (missed | {"point": {"column": 1, "row": 1}}, 422, "not blood"),
         (missed | {"point": {"column": 1, "row": 999}}, 422, "outside"),
-        ({"action": "reject", "finding": 7}, 422, "1 findings"),
+        ({"action": "reject", "finding": 7}, 422, "no finding 7"),
         ({"action": "reject", "finding": 0, "revision": 2}, 422, "revision 1"),
         ({"action": "relabel", "finding": 0, "label": "caries"}, 422, "one of epidural"),
         ({"action": "relabel", "finding": 0, "label": ""}, 422, "one of epidural"),

@@ -69,7 +69,7 @@ def _report_to_mark(database: Database, case_id: str, request: MarkRequest) -> R
     if request.revision not in (None, report.revision):
         raise InputError(f"The case is now at revision {report.revision}; look at that before marking it.")
     if request.finding is not None and request.finding >= len(report.findings):
-        raise InputError(f"The case has {len(report.findings)} findings, counted from 0.")
+        raise InputError(f"There is no finding {request.finding}: the case has {len(report.findings)}, counted from 0.")
     return report
 
 

@@ -146,7 +146,7 @@ def test_the_command(connect, tmp_path, monkeypatch):
         ([], "either"),
         (["*"], "without"),
         (["B"], "no such"),
-        (["A", "--data-dir", "x"], "no database"),
+        (["A", "--data-dir", "x"], "no Readroom data"),
     ):
         with pytest.raises(InputError, match=cause):
             run(*arguments)
