@@ -31,7 +31,7 @@ class Region:
 
 
 def find_regions(blood: NDArray[np.bool_], volume: Volume, segmentation: Segmentation) -> list[Region]:
-    parts = [part for piece in _pieces(np.nonzero(blood)) for part in _by_compartment(piece, volume, segmentation)]
+    parts = [part for piece in pieces(np.nonzero(blood)) for part in _by_compartment(piece, volume, segmentation)]
     return describe_regions(
         [part for part in parts if len(part[0]) * volume.pixel_mm2 >= SMALLEST_MM2], volume, segmentation
     )
@@ -41,7 +41,7 @@ def _take(voxels: Voxels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Voxel
     return voxels[0][chosen], voxels[1][chosen], voxels[2][chosen]
 
 
-def _pieces(voxels: tuple[NDArray[np.intp], ...]) -> Iterator[Voxels]:
+def pieces(voxels: tuple[NDArray[np.intp], ...]) -> Iterator[Voxels]:
     if not len(voxels[0]):
         return
     local = tuple(axis - axis.min() for axis in voxels)

@@ -2,7 +2,7 @@
 
 from services.classification.bleed_regions import Region
 from services.classification.learners.rules import Condition, Rule
-from shared.records.head_ct import SUBTYPES, SecondOpinion
+from shared.records.head_ct import SUBTYPES, SecondOpinion, Size, plus_or_minus
 
 ATTRIBUTES = {
     "blood_score": ("the network's score for blood", ""),
@@ -24,10 +24,18 @@ ATTRIBUTES = {
 TOUCHING_MM = 2.5  # depth is known to about 2 mm
 
 
-def millilitres(volume_ml: float, *, at_least: bool = False) -> str:
+def millilitres(volume_ml: float, error_ml: float | None, *, at_least: bool) -> str:
     if volume_ml < 0.1:
         return "under 0.1 mL in the slices received" if at_least else "under 0.1 mL"
-    return f"{'at least ' * at_least}{volume_ml:.{int(volume_ml < 10)}f} mL"
+    digits = int(volume_ml < 10)
+    return f"{'at least ' * at_least}{volume_ml:.{digits}f} mL{plus_or_minus(error_ml, 'mL', digits)}"
+
+
+def _thickness(size: Size, *, at_least: bool) -> str:
+    if size.thickness_slice is None:
+        return ""
+    figure = f"{'at least ' * at_least}{size.thickness_mm:.1f} mm{plus_or_minus(size.thickness_error_mm, 'mm')}"
+    return f" Its greatest thickness is {figure}, on slice {size.thickness_slice + 1}."
 
 
 def _condition(condition: Condition) -> str:
@@ -50,18 +58,22 @@ def opinion_in_words(opinion: SecondOpinion, label: str) -> str:
     return words if opinion.label == label else f"The subtype is uncertain: it may be {opinion.label}. {words}"
 
 
-def explain(regions: list[Region], rule: Rule, slice_number: int, slices: int, *, partial: bool) -> str:
+def explain(regions: list[Region], size: Size, rule: Rule, slice_number: int, slices: int, *, partial: bool) -> str:
     """`regions` are one finding's, largest first; `rule` decided the largest."""
     region, values = regions[0], regions[0].descriptors
-    size = millilitres(sum(part.volume_ml for part in regions), at_least=partial)
+    volume = millilitres(size.volume_ml, size.volume_error_ml, at_least=partial)
     parts, subject = (f" in {len(regions)} parts", "The largest") if regions[1:] else ("", "It")
     where = "in the midline" if region.side == "midline" else f"on the {region.side}"
     depth_mm = values["least_depth_mm"]
     depth = "against the inner table" if depth_mm <= TOUCHING_MM else f"{depth_mm:.0f} mm deep to the inner table"
+    # The short axis of a crescent is that of its curve, and would be taken for its thickness.
+    short_axis = f" x {values['width_mm']:.0f} mm" if size.thickness_mm is None else " mm in length"
+    extent = f"{values['length_mm']:.0f}{short_axis}"
     return (
-        f"Suspected {rule.label} haemorrhage {where}, {size}{parts}. {subject} lies {depth} and is widest on "
-        f"slice {slice_number} of {slices} from the foot, at about {values['length_mm']:.0f} x "
-        f"{values['width_mm']:.0f} mm. Mean density {values['mean_hu']:.0f} HU, against "
+        f"Suspected {rule.label} haemorrhage {where}, {volume}{parts}.{_thickness(size, at_least=partial)} "
+        f"{subject} lies {depth} and is widest on "
+        f"slice {slice_number} of {slices} from the foot, at about {extent}. "
+        f"Mean density {values['mean_hu']:.0f} HU, against "
         f"{values['mean_hu'] - values['contrast_hu']:.0f} HU for the brain. "
         f"Called {rule.label} because {rule_in_words(rule)}."
     )

@@ -4,15 +4,18 @@ from collections import defaultdict
 
 import numpy as np
 
-from services.classification import bleed_rules, second_opinion
+from services.classification import bleed_rules, measurement_errors, second_opinion
 from services.classification.bleed_regions import Region, find_regions
 from services.classification.bleed_rules import NOT_BLOOD, BleedRules
+from services.classification.bleed_sizes import measure_finding
 from services.classification.bleed_wording import explain, millilitres, opinion_in_words, rule_in_words
 from services.classification.coverage import cautions, missing_parts, poor_quality
 from services.classification.learners.rules import Rule
+from services.classification.measurement_errors import MeasurementErrors
+from services.classification.midline_shift import measure_shift
 from services.classification.regions.shapes import describe_shape
 from shared.models.folder import Models
-from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Lesion, Outline, Segmentation, Volume
+from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Lesion, Outline, Ruler, Segmentation, Size, Volume
 from shared.records.report import Outcome, Reason, Verdict
 
 KEY_SLABS = 6
@@ -33,17 +36,26 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
     if not kept and score >= rules.strong:
         doubts.append(_rejected_candidate(volume, segmentation, judged))
     groups = _by_kind_and_side(kept)
-    findings = [_finding(group, volume, models, partial=bool(missing)) for group in groups]
+    errors = MeasurementErrors.of(segmentation.models, models)
+    findings, rulers = [], []
+    for group in groups:
+        label, parts = str(group[0][1].label), [region for region, _ in group]
+        size, lesions, across = measure_finding(parts, label, volume, segmentation.anatomy, errors)
+        findings.append(_finding(group, size, lesions, volume, models, partial=bool(missing)))
+        rulers += across
+    shift, shift_in_words, shift_rulers = measure_shift(volume, segmentation.anatomy)
+    rulers = shift_rulers + rulers
     outcome: Outcome = "suspected" if kept else "inconclusive" if doubts else "nothing_detected"
     reason = doubts.pop(0) if outcome == "inconclusive" else None
     total_ml = sum(region.volume_ml for region, _ in kept)
+    total_error_ml = errors.error("total_volume", total_ml) if kept else None
 
     mask = np.zeros(volume.hu.shape, np.uint8)
     for region, rule in kept:
         mask[region.voxels] = 1 + SUBTYPES.index(str(rule.label))
     verdict = Verdict(
         outcome=outcome,
-        summary=_summary(findings, total_ml, reason, partial=bool(missing)),
+        summary=_summary(findings, total_ml, total_error_ml, reason, partial=bool(missing)),
         reason=reason,
         score=round(score, 6),
         slice_scores=segmentation.slab_scores[volume.slab_of_slice, 0].astype(float).round(6).tolist(),
@@ -52,11 +64,20 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
             zip(SUBTYPES, segmentation.slab_scores[:, 1:].max(0).astype(float).round(6), strict=True)
         ),
         partial=bool(missing),
-        details={"total_volume_ml": round(total_ml, 2), "slice_positions_mm": volume.geometry.positions_mm},
+        measurements=[shift] if shift else [],
+        details={
+            "total_volume_ml": round(total_ml, 2),
+            "total_volume_error_ml": total_error_ml,
+            "measurement_notes": [shift_in_words, *([errors.in_words(findings)] if findings else [])],
+            "slice_positions_mm": volume.geometry.positions_mm,
+        },
         warnings=[doubt.message for doubt in doubts] + cautions(volume, segmentation.anatomy),
-        models=segmentation.models | models.version(bleed_rules.FILE) | models.version(second_opinion.FILE),
+        models=segmentation.models
+        | models.version(bleed_rules.FILE)
+        | models.version(second_opinion.FILE)
+        | models.version(measurement_errors.FILE),
     )
-    return Diagnosis(verdict=verdict, mask=mask, key_slabs=_key_slabs(groups, segmentation))
+    return Diagnosis(verdict=verdict, mask=mask, key_slabs=_key_slabs(groups, rulers, segmentation), rulers=rulers)
 
 
 def warm_up(_: Models) -> None:
@@ -71,27 +92,26 @@ def _by_kind_and_side(kept: Judged) -> list[Judged]:
     return sorted(groups.values(), key=lambda group: -sum(region.volume_ml for region, _ in group))
 
 
-def _finding(group: Judged, volume: Volume, models: Models, *, partial: bool) -> Bleed:
+def _finding(
+    group: Judged, size: Size, lesions: list[Lesion], volume: Volume, models: Models, *, partial: bool
+) -> Bleed:
     regions, (largest, rule) = [region for region, _ in group], group[0]
     key_slice = volume.slice_of_slab(largest.key_slab)
     opinion = second_opinion.second_opinion(models.read(second_opinion.FILE), largest.descriptors)
-    explanation = explain(regions, rule, key_slice + 1, len(volume.slab_of_slice), partial=partial)
+    explanation = explain(regions, size, rule, key_slice + 1, len(volume.slab_of_slice), partial=partial)
     return Bleed(
         label=str(rule.label),
         score=round(max(region.descriptors["blood_score"] for region in regions), 4),
         side=largest.side,
         explanation=f"{explanation} {opinion_in_words(opinion, str(rule.label))}",
-        volume_ml=round(sum(region.volume_ml for region in regions), 3),
+        **dict(size),
         volume_is_lower_bound=partial,
         key_slice=key_slice,
         mean_hu=round(largest.descriptors["mean_hu"], 1),
         rule=str(rule),
         second_opinion=opinion,
         descriptors=[region.descriptors for region in regions],
-        lesions=[
-            Lesion(volume_ml=round(region.volume_ml, 3), key_slice=volume.slice_of_slab(region.key_slab))
-            for region in regions
-        ],
+        lesions=lesions,
     )
 
 
@@ -104,22 +124,27 @@ def _rejected_candidate(volume: Volume, segmentation: Segmentation, judged: Judg
     return Reason(code="rejected_candidate", message=message)
 
 
-def _summary(findings: list[Bleed], total_ml: float, reason: Reason | None, *, partial: bool) -> str:
+def _summary(
+    findings: list[Bleed], total_ml: float, error_ml: float | None, reason: Reason | None, *, partial: bool
+) -> str:
     if findings:
         kinds = ", ".join(dict.fromkeys(finding.label for finding in findings))
         scan = " on a partial scan" if partial else ""
-        return f"Haemorrhage suspected{scan}: {kinds}; {millilitres(total_ml, at_least=partial)} in all."
+        return f"Haemorrhage suspected{scan}: {kinds}; {millilitres(total_ml, error_ml, at_least=partial)} in all."
     return f"Haemorrhage cannot be ruled out. {reason.message}" if reason else "No haemorrhage detected."
 
 
-def _key_slabs(groups: list[Judged], segmentation: Segmentation) -> list[int]:
-    """Each finding's largest section and then more of the blood; without findings, a spread through the brain."""
+def _key_slabs(groups: list[Judged], rulers: list[Ruler], segmentation: Segmentation) -> list[int]:
+    """Each finding's largest section, what was measured, and more of the blood or else of the brain."""
+    measured = [ruler.slab for ruler in rulers]
     if groups:
         area = np.bincount(np.concatenate([region.voxels[0] for group in groups for region, _ in group]))
-        slabs = [group[0][0].key_slab for group in groups] + [int(at) for at in np.argsort(-area) if area[at]]
+        slabs = (
+            [group[0][0].key_slab for group in groups] + measured + [int(at) for at in np.argsort(-area) if area[at]]
+        )
     else:
         cavity = np.array(segmentation.anatomy.cavity_cm2)
         brain = np.flatnonzero(cavity >= 0.3 * cavity.max())
-        spread = brain[np.linspace(0, len(brain) - 1, KEY_SLABS - 1).astype(int)]
-        slabs = [int(segmentation.slab_scores[:, 0].argmax()), *spread.tolist()]
+        spread = brain[np.linspace(0, len(brain) - 1, KEY_SLABS - 1 - bool(measured)).astype(int)]
+        slabs = [int(segmentation.slab_scores[:, 0].argmax()), *measured, *spread.tolist()]
     return list(dict.fromkeys(slabs))[:KEY_SLABS]

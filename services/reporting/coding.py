@@ -45,10 +45,12 @@ class CodedFinding:
     finding: Finding
     code: Code
     site: Code
-    where: str  # in words, as are the next two
+    where: str  # in words, as are the next three
     key_slice: str = ""
     size: str = ""
+    thickness: str = ""
     measured: list[Quantity] = field(default_factory=list)
+    size_error: str = ""  # to follow `size`
 
     @property
     def title(self) -> str:
@@ -104,3 +106,4 @@ class Coding:
     has_segments: Callable[[Report], bool]
     describe: Callable[[Finding], CodedFinding]
     locate: Callable[[Report, list[ImageHeader], bytes], Regions]  # from the source's images and the mask's file
+    overall: Callable[[Report], list[Quantity]] = lambda _: []  # what is measured on the exam as a whole

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from pydicom import Dataset
 
-from services.reporting.coding import CodedFinding, Coding, Regions
+from services.reporting.coding import CodedFinding, Coding, Quantity, Regions
 from services.reporting.patient import Patient
 from shared.exams import EXAMS
 from shared.imaging.dicom import read_dataset
@@ -50,6 +50,10 @@ class Finished:
         if not self.coding or not (self.report.findings or self.coding.has_segments(self.report)):
             return None
         return self.coding.locate(self.report, self.case.selection.images, self.file(self.coding.mask_file))
+
+    @property
+    def overall(self) -> list[Quantity]:
+        return self.coding.overall(self.report) if self.coding else []
 
     @property
     def exam_title(self) -> str | None:

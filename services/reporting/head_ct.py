@@ -16,7 +16,7 @@ from services.reporting.coding import CodedFinding, Coding, Mark, Plane, Quantit
 from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, outline
 from shared.imaging.geometry import slice_normal
 from shared.imaging.nifti import open_nifti
-from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Volume
+from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, MidlineShift, Ruler, Volume, plus_or_minus
 from shared.records.images import ImageHeader
 from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.records.report import Finding, Report
@@ -31,20 +31,36 @@ LEGEND_PX = 34
 HAEMORRHAGES = {label: private_code(label, f"{label.capitalize()} haemorrhage") for label in SUBTYPES}
 MILLILITRE = Code("ml", "UCUM", "mL")
 HOUNSFIELD_UNIT = Code(codes.UCUM.HounsfieldUnit.value, "UCUM", "HU")
+MILLIMETRE = Code("mm", "UCUM", "mm")
+THICKNESS = private_code("thickness", "Greatest thickness")
+THICKNESS_ERROR = private_code("thickness_error", "Error of the thickness, plus or minus")
+VOLUME_ERROR = private_code("volume_error", "Error of the volume, plus or minus")
+MIDLINE_SHIFT = private_code("midline_shift", "Midline shift to the left (negative: right), not validated")
+RULER = (110, 255, 130)
 ALIKE_IN_SIZE = 0.25
 
 
 def run(volume: Volume, diagnosis: Diagnosis) -> Rendering:
     bleeds = [Bleed.model_validate(finding.model_dump()) for finding in diagnosis.verdict.findings]
-    lines = [_line(bleed) for bleed in bleeds]
+    lines = [*map(_line, bleeds), *diagnosis.verdict.measurement_notes]
     return Rendering(diagnosis.verdict, _picture(volume, diagnosis), lines, {MASK_FILE: _mask(volume, diagnosis)})
 
 
 def _line(bleed: Bleed) -> str:
-    size = f"{bleed.volume_ml:.1f} mL" if bleed.volume_ml >= 0.1 else "under 0.1 mL"
+    size = f"{bleed.volume_ml:.1f} mL{_volume_error(bleed)}" if bleed.volume_ml >= 0.1 else "under 0.1 mL"
+    if bleed.thickness_mm is not None:
+        size += f" and {_thickness(bleed)} thick"
     seen = " in the slices received" if bleed.volume_is_lower_bound else ""
     where = f"{bleed.label.capitalize()}, {bleed.side}"
     return f"{where}: {size}{seen}, {bleed.mean_hu:.0f} HU, largest on slice {bleed.key_slice + 1}."
+
+
+def _volume_error(bleed: Bleed) -> str:
+    return plus_or_minus(bleed.volume_error_ml, "mL")
+
+
+def _thickness(bleed: Bleed) -> str:
+    return f"{bleed.thickness_mm:.1f} mm{plus_or_minus(bleed.thickness_error_mm, 'mm')}"
 
 
 def _mask(volume: Volume, diagnosis: Diagnosis) -> bytes:
@@ -87,6 +103,8 @@ def _tile(volume: Volume, diagnosis: Diagnosis, slab: int, size_px: int) -> Imag
         pixels[outline(scaled)] = COLOURS[SUBTYPES[number]]
     tile = Image.fromarray(pixels)
     draw = ImageDraw.Draw(tile)
+    for ruler in (ruler for ruler in diagnosis.rulers if ruler.slab == slab):
+        _draw_ruler(draw, ruler, box, size_px)
     first, count = volume.slab_of_slice.index(slab) + 1, volume.slab_of_slice.count(slab)
     which = f"Slices {first}-{first + count - 1}" if count > 1 else f"Slice {first}"
     for position, text, size, anchor in (
@@ -96,6 +114,24 @@ def _tile(volume: Volume, diagnosis: Diagnosis, slab: int, size_px: int) -> Imag
     ):
         draw.text(position, text, TEXT, font(size), anchor, stroke_width=2, stroke_fill=BACKGROUND)
     return tile
+
+
+def _draw_ruler(draw: ImageDraw.ImageDraw, ruler: Ruler, box: tuple[int, int, int, int], size_px: int) -> None:
+    start, end = (np.fliplr(ruler.ends_px) + 0.5 - box[:2]) * size_px / np.subtract(box[2:], box[:2])
+    if ruler.kind == "midline":
+        for dash in np.linspace(start, end, 64).reshape(-1, 4, 2):
+            draw.line(dash[1:3].ravel().tolist(), RULER)
+        return
+    draw.line([*start, *end], BACKGROUND, 4)
+    draw.line([*start, *end], RULER, 2)
+    for point in (start, end):
+        draw.ellipse([*(point - 2), *(point + 2)], RULER)
+    # A shift lies among the ventricles, which its figure would hide.
+    position, anchor = (10.0, 28.0), "la"
+    if ruler.kind == "thickness":
+        x, y = min(start, end, key=lambda point: abs(point[0] - size_px / 2))
+        position, anchor = ((x + 8, y), "lm") if x < size_px / 2 else ((x - 8, y), "rm")
+    draw.text(position, ruler.text, RULER, font(15), anchor, stroke_width=2, stroke_fill=BACKGROUND)
 
 
 def _field(volume: Volume, diagnosis: Diagnosis, slab: int) -> tuple[int, int, int, int]:
@@ -111,6 +147,14 @@ def _field(volume: Volume, diagnosis: Diagnosis, slab: int) -> tuple[int, int, i
 def describe(finding: Finding) -> CodedFinding:
     bleed = Bleed.model_validate(finding.model_dump())
     at_least = "at least " * bleed.volume_is_lower_bound
+    measured = [_volume([bleed]), Quantity(codes.DCM.AttenuationCoefficient, bleed.mean_hu, HOUNSFIELD_UNIT)]
+    for name, value, unit, is_lower_bound in (
+        (VOLUME_ERROR, bleed.volume_error_ml, MILLILITRE, False),
+        (THICKNESS, bleed.thickness_mm, MILLIMETRE, bleed.volume_is_lower_bound),
+        (THICKNESS_ERROR, bleed.thickness_error_mm, MILLIMETRE, False),
+    ):
+        if value is not None:
+            measured.append(Quantity(name, value, unit, is_lower_bound))
     return CodedFinding(
         finding,
         HAEMORRHAGES[bleed.label],
@@ -118,8 +162,15 @@ def describe(finding: Finding) -> CodedFinding:
         where=str(bleed.side),
         key_slice=str(bleed.key_slice + 1),
         size=f"{at_least}{bleed.volume_ml:.{1 if bleed.volume_ml >= 0.1 else 2}f} mL",
-        measured=[_volume([bleed]), Quantity(codes.DCM.AttenuationCoefficient, bleed.mean_hu, HOUNSFIELD_UNIT)],
+        size_error=_volume_error(bleed),
+        thickness="" if bleed.thickness_mm is None else at_least + _thickness(bleed),
+        measured=measured,
     )
+
+
+def overall(report: Report) -> list[Quantity]:
+    shifts = [MidlineShift.model_validate(measurement.model_dump()) for measurement in report.measurements]
+    return [Quantity(MIDLINE_SHIFT, -one.value if one.toward == "right" else one.value, MILLIMETRE) for one in shifts]
 
 
 def _volume(bleeds: list[Bleed]) -> Quantity:
@@ -185,4 +236,5 @@ CODING = Coding(
     has_segments=lambda report: bool(report.findings),
     describe=describe,
     locate=locate,
+    overall=overall,
 )

@@ -6,14 +6,17 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.spatial import ConvexHull, QhullError
 
+from services.segmentation import falx
 from services.segmentation.thinning import thin
 from shared.imaging.sections import IN_PLANE, Sections, opened, sections_of, spread
 from shared.records.head_ct import Anatomy, CoarseMap, Volume
 
 BLOCK_MM = 2.0
 TURNS = np.radians(np.arange(-60, 61, 2))  # of the head about the scanner's axis
+ROLL_BELOW_MM = 20  # the falx says nothing of the head further below its widest section
 USUAL_BRAIN_HU = 32.0
-BRAIN_CM2, WALLED_SHARE = 30, 0.3  # a piece of soft tissue this large, and this much walled in, is brain
+# A piece of soft tissue is brain if it is this large and this much walled in. The neck's pieces are the smaller ones.
+BRAIN_CM2_AND_SHARE = ((30, 0.3), (55, 0.03))
 
 
 def find_anatomy(volume: Volume) -> Anatomy:
@@ -23,12 +26,12 @@ def find_anatomy(volume: Volume) -> Anatomy:
     enclosed = np.array([_enclosed_by(section) for section in skull])
     cavity = _cavity(sections, enclosed)
     height, width = np.multiply(cavity.shape[1:], sections.block_px).tolist()
-    centres, leftward = _midline(sections, cavity)
+    midline_px, leftward = _midline(volume, sections, cavity)
     brain = sections.hu[cavity]
     return Anatomy(
         depth_mm=CoarseMap(values=_depth_mm(sections, enclosed), box=(0, 0, width, height)),
         cavity_cm2=sections.area_cm2(cavity).tolist(),
-        midline_px=((centres + 0.5) * sections.block_px - 0.5).tolist(),
+        midline_px=midline_px.tolist(),
         leftward=leftward,
         brain_hu=float(np.median(brain)) if brain.size else USUAL_BRAIN_HU,
         noise_hu=_noise_hu(volume, sections, cavity),
@@ -64,7 +67,8 @@ def _inner_tissue(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np
     soft, walled = opened(enclosed & sections.soft, 2), enclosed & sections.walled_in
     pieces, _ = ndimage.label(soft, IN_PLANE)
     sizes, walled_sizes = (np.bincount(pieces[soft], weights, 1) for weights in (None, walled[soft]))
-    is_brain = (sizes * np.prod(sections.spacing_mm) > 100 * BRAIN_CM2) & (walled_sizes > WALLED_SHARE * sizes)
+    areas_cm2 = sizes * np.prod(sections.spacing_mm) / 100
+    is_brain = np.any([(areas_cm2 > cm2) & (walled_sizes > share * sizes) for cm2, share in BRAIN_CM2_AND_SHARE], 0)
     return np.asarray(opened(walled, 2) | is_brain[pieces])
 
 
@@ -92,16 +96,34 @@ def _depth_mm(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np.flo
     return depth
 
 
-def _midline(sections: Sections, cavity: NDArray[np.bool_]) -> tuple[NDArray[np.float64], tuple[float, float]]:
-    """Each slice's centre, in blocks, and the turn at which the head best matches its mirror image."""
+def _midline(
+    volume: Volume, sections: Sections, cavity: NDArray[np.bool_]
+) -> tuple[NDArray[np.float64], tuple[float, float]]:
+    """A point in each slab, and the way to the left. The plane halves the cavity where that is widest."""
+    centres = _centres(sections, cavity)
+    centres_mm = ((centres + 0.5) * sections.block_px - 0.5) * volume.spacing_mm
+    symmetry = _symmetry(sections, cavity, centres)
+    by_falx = falx.turn_and_roll(volume, sections, cavity, centres_mm, np.interp(falx.TURNS, TURNS, symmetry))
+    turn, roll = by_falx or (TURNS[symmetry.argmax()], 0.0)
+    leftward = float(np.sin(turn)), float(np.cos(turn))
+    sizes, heights_mm = cavity.sum((1, 2)), np.cumsum(volume.thickness_mm)
+    above_mm = np.maximum(heights_mm - heights_mm[sizes >= 0.95 * sizes.max()].mean(), -ROLL_BELOW_MM)
+    return (centres_mm + np.outer(roll * above_mm, leftward)) / volume.spacing_mm, leftward
+
+
+def _centres(sections: Sections, cavity: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Each slice's centre, in blocks."""
     sizes = cavity.sum((1, 2))
     ample = np.flatnonzero(sizes > 0.4 * sizes.max())
     if not len(ample):
         cavity, ample = sections.body | ~sections.body.any((1, 2), keepdims=True), np.arange(len(cavity))
     known = np.array([np.argwhere(cavity[slab]).mean(0) for slab in ample])
-    centres = np.column_stack([np.interp(np.arange(len(cavity)), ample, axis) for axis in known.T])
+    return np.column_stack([np.interp(np.arange(len(cavity)), ample, axis) for axis in known.T])
 
-    bone = np.argwhere(sections.bone & (sizes > 0)[:, None, None])
+
+def _symmetry(sections: Sections, cavity: NDArray[np.bool_], centres: NDArray[np.float64]) -> NDArray[np.float64]:
+    """How well the bone matches its mirror image, at each of TURNS."""
+    bone = np.argwhere(sections.bone & cavity.any((1, 2), keepdims=True))
     slabs, points = np.hsplit(bone[:: 1 + len(bone) // 5000], [1])
     slabs = slabs.ravel()
     offsets_mm = (points - centres[slabs]) * sections.spacing_mm
@@ -113,8 +135,7 @@ def _midline(sections: Sections, cavity: NDArray[np.bool_]) -> tuple[NDArray[np.
         rows, columns = np.clip(np.rint(mirrored), 0, np.subtract(cavity.shape[1:], 1)).astype(int).T
         return float((1 + sections.bone[slabs, rows, columns].sum()) * (1 + np.cos(turn)))
 
-    turn = max(TURNS, key=symmetry)
-    return centres, (float(np.sin(turn)), float(np.cos(turn)))
+    return np.array([symmetry(turn) for turn in TURNS])
 
 
 def _noise_hu(volume: Volume, sections: Sections, cavity: NDArray[np.bool_]) -> float:

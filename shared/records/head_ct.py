@@ -1,15 +1,17 @@
 """What the stages of a head CT pass on. Arrays are indexed (slab, row, column), upright, from foot to head."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from shared.imaging.geometry import Geometry
 from shared.records.base import Record
-from shared.records.report import Finding, Reason, Verdict
+from shared.records.report import Finding, Measurement, Reason, Verdict
 
 SUBTYPES = ("epidural", "subdural", "subarachnoid", "intraparenchymal", "intraventricular")
+EXTRA_AXIAL = SUBTYPES[:2]  # those whose thickness is measured
 
 
 class Volume(Record):
@@ -78,8 +80,22 @@ class Outline(Record):
     blood: NDArray[np.bool_]
 
 
-class Lesion(Record):
+class Size(Record):
+    """An error is None if it has not been measured for the network in use."""
+
     volume_ml: float
+    volume_error_ml: float | None = None
+    thickness_mm: float | None = None  # the greatest, of extra-axial blood
+    thickness_error_mm: float | None = None
+    thickness_slice: int | None = None
+
+
+def plus_or_minus(error: float | None, unit: str, digits: int = 1) -> str:
+    """To follow a figure. It is never rounded down to nothing."""
+    return "" if error is None else f" (±{max(error, 10**-digits):.{digits}f} {unit})"
+
+
+class Lesion(Size):
     key_slice: int
 
 
@@ -88,10 +104,9 @@ class SecondOpinion(Record):
     similar_cases: list[str]  # the subtypes of the most similar training regions, nearest first
 
 
-class Bleed(Finding):
+class Bleed(Size, Finding):
     """The blood of one subtype on one side. Density, key slice and rule are those of its largest lesion."""
 
-    volume_ml: float
     volume_is_lower_bound: bool
     key_slice: int  # index into `slice_scores` and the mask
     mean_hu: float
@@ -100,7 +115,24 @@ class Bleed(Finding):
     second_opinion: SecondOpinion
 
 
+class MidlineShift(Measurement):
+    name: str = "midline_shift"
+    unit: str = "mm"
+    toward: Literal["left", "right"] | None  # the patient's; None at 0 mm
+    key_slice: int
+
+
+class Ruler(Record):
+    """Where a length was measured, for the pictures."""
+
+    kind: Literal["thickness", "shift", "midline"]
+    slab: int
+    ends_px: list[tuple[float, float]]  # two of (row, column)
+    text: str = ""
+
+
 class Diagnosis(Record):
     verdict: Verdict
     mask: NDArray[np.uint8]  # 0, or 1 + the subtype's index
     key_slabs: list[int]  # most telling first
+    rulers: list[Ruler] = Field(default_factory=list)

@@ -59,6 +59,11 @@ class Verdict(Record):
     warnings: list[str] = Field(default_factory=list)
     models: dict[str, str] = Field(default_factory=dict)
 
+    @property
+    def measurement_notes(self) -> list[str]:
+        """Sentences on what was measured beside the findings, and on how far the figures can be trusted."""
+        return list(self.details.get("measurement_notes", []))
+
 
 class Source(Record):
     study_uid: str | None = None

@@ -51,9 +51,9 @@ def bleed(**tags):
     return scan
 
 
-def finish(folder):
+def finish(folder, models=None):
     [reading] = readings_of([str(folder)])
-    result = read(reading, Models(threads=1))
+    result = read(reading, models or Models(threads=1))
     return Outputs(reading.case, result, coding_of(result.report.exam), reading.originals)
 
 

@@ -9,7 +9,11 @@ import pydicom
 from pydicom.uid import generate_uid
 
 from services.cli.phantoms.head_ct import Haematoma, head_series
+from services.ingestion.head_ct import select
+from services.preprocessing import head_ct
 from shared.intake.headers import identify
+from shared.models.folder import Models
+from shared.records.images import Originals
 
 BLEED = Haematoma()
 HEIGHTS_MM = tuple(np.arange(29) * 5.0 - 72.5)
@@ -45,6 +49,13 @@ def encoded(dataset):
 
 def headers(datasets):
     return [identify(f"{at}.dcm", encoded(dataset)) for at, dataset in enumerate(datasets)]
+
+
+def volume_of(scan, threads=None):
+    images = headers(scan)
+    data = {image.digest: encoded(dataset) for image, dataset in zip(images, scan, strict=True)}
+    originals = Originals(lambda image: data[image.digest])
+    return head_ct.run(select(images).selections[0], originals, Models(threads=threads))
 
 
 def save(datasets, folder):

@@ -122,6 +122,8 @@ def _summarise(console: "Console", name: str, folder: Path, report: "Report") ->
     console.print(Text(f"  {printable(report.summary)}"), soft_wrap=True)
     for finding in report.findings:
         console.print(Padding(Text(finding.explanation), (0, 0, 0, 4), expand=False))
+    for note in report.measurement_notes:
+        console.print(Text(f"  {note}"), soft_wrap=True)
     notes = [f"Warning: {warning}" for warning in report.warnings]
     for entry in report.skipped:
         files = explain([entry]) if len(entry.files) == 1 else f"{len(entry.files)} files: {entry.reason.message}"

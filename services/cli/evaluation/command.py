@@ -26,10 +26,15 @@ def evaluate(
         print(json.dumps([asdict(figure) for figure in figures], indent=1))
         return
     width = max(len(figure.name) for figure in figures)
-    print(f"{'Measure':{width}}   Value  95% interval   Cases")
+    print(f"{'Measure':{width}}    Value  95% interval      Cases")
     for figure in figures:
         interval = "" if figure.low is None else f"{figure.low:.3f} - {figure.high:.3f}"
-        print(f"{figure.name:{width}}  {figure.value:6.3f}  {interval:13}  {figure.count:5}")
+        print(f"{figure.name:{width}}  {figure.value:7.3f}  {interval:16}  {figure.count:5}")
+    for figure in figures:
+        if figure.worst:
+            print(f"\n{figure.name}: the worst cases")
+        for case in figure.worst:
+            print("  " + "; ".join(f"{name} {value}" for name, value in case.items() if value))
 
 
 def _figures(folder: Path) -> "list[Figure]":

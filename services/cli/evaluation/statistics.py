@@ -1,14 +1,15 @@
 """Figures with 95% intervals."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
 
 RESAMPLES = 1000
+CALIBRATION_BINS = 10
 Patient = TypeVar("Patient")
 
 
@@ -19,6 +20,7 @@ class Figure:
     low: float | None  # None where too few patients allow no interval
     high: float | None
     count: int  # of what it was measured on
+    worst: list[dict[str, Any]] = field(default_factory=list)  # the cases that it counts against, worst first
 
 
 def auc(truth: ArrayLike, scores: ArrayLike) -> float:
@@ -30,12 +32,18 @@ def auc(truth: ArrayLike, scores: ArrayLike) -> float:
     return float((stats.rankdata(scores)[positive].sum() - positives * (positives + 1) / 2) / (positives * negatives))
 
 
-def share(name: str, hits: Sequence[bool]) -> list[Figure]:
+def calibration_error(truth: ArrayLike, scores: ArrayLike) -> float:
+    """The gap between the mean score and the share of positives in each tenth of the scale, weighted by its cases."""
+    bins = np.minimum(np.multiply(scores, CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    return float(np.abs(np.bincount(bins, np.subtract(scores, truth))).sum() / len(bins))
+
+
+def share(name: str, hits: Sequence[bool], per: int = 1) -> list[Figure]:
     """With Wilson's interval. Like `resampled`, it gives no figure where there is nothing to measure."""
     if not hits:
         return []
     low, high = stats.binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
-    return [Figure(name, sum(hits) / len(hits), float(low), float(high), len(hits))]
+    return [Figure(name, per * sum(hits) / len(hits), per * float(low), per * float(high), len(hits))]
 
 
 def resampled(name: str, patients: Sequence[Patient], measure: Callable[[Sequence[Patient]], float]) -> list[Figure]:

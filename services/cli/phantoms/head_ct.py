@@ -26,14 +26,56 @@ class Haematoma:
         return float(4 / 3 * np.pi * np.prod(self.radii_mm) / 1000)
 
 
+@dataclass(frozen=True)
+class Collection:
+    """Blood that lines the skull, thickest in one direction from the head's centre and tapering away from it."""
+
+    thickness_mm: float = 10.0
+    toward: Point = (1.0, 0.0, 0.0)
+    reach_degrees: float = 50.0
+    hu: float = 68.0
+
+
+@dataclass(frozen=True)
+class Head:
+    shift_mm: float = 0.0  # of the septum, toward the patient's left; the ends of the falx stay in place
+    turn_degrees: float = 0.0  # about the scanner's axis
+    roll_degrees: float = 0.0  # an ear toward a shoulder
+    noise_hu: float = 3.0
+    has_ventricles: bool = True
+    collection: Collection | None = None
+
+
+USUAL_HEAD = Head()
+
+
 def _depth_mm(points: Sequence[NDArray[Any]], centre: Point, radii: Point) -> NDArray[np.float32]:
     """Roughly the distance inside an ellipsoid's surface; negative outside."""
     scaled = sum(((axis - middle) / radius) ** 2 for axis, middle, radius in zip(points, centre, radii, strict=True))
     return np.asarray((1 - np.sqrt(scaled)) * min(radii), np.float32)
 
 
-def head_hu(points: Sequence[NDArray[np.float32]], bleed: Haematoma | None) -> NDArray[np.float32]:
-    x, y, z = points
+def _rotated(first: NDArray[Any], second: NDArray[Any], degrees: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    if not degrees:  # the axes then stay one-dimensional, which is far quicker to draw
+        return first, second
+    cos, sin = np.cos(angle := np.float32(np.radians(degrees))), np.sin(angle)
+    return cos * first + sin * second, cos * second - sin * first
+
+
+def inside_collection_mm(points: Sequence[NDArray[Any]], collection: Collection) -> NDArray[np.float32]:
+    """Roughly the distance inside the collection; negative outside."""
+    scaled = np.array(np.broadcast_arrays(*points)).T / CAVITY_MM
+    length = np.linalg.norm(scaled, axis=-1) + 1e-6
+    below_skull = (1 - length) * length / (np.linalg.norm(scaled / CAVITY_MM, axis=-1) + 1e-6)
+    away = np.arccos(np.clip(scaled @ collection.toward / length / np.linalg.norm(collection.toward), -1, 1))
+    layer = collection.thickness_mm * (1 - (np.degrees(away) / collection.reach_degrees) ** 2)
+    return np.asarray(np.minimum(below_skull, layer - below_skull).T, np.float32)
+
+
+def head_hu(points: Sequence[NDArray[np.float32]], bleed: Haematoma | None, head: Head) -> NDArray[np.float32]:
+    x, y = _rotated(points[0], points[1], head.turn_degrees)
+    x, z = _rotated(x, points[2], head.roll_degrees)
+    points = x, y, z
     hu = np.full(np.broadcast(x, y, z).shape, -1000, np.float32)
 
     def paint(inside_mm: NDArray[np.float32], value: float, edge_mm: float = 1.0) -> None:
@@ -43,12 +85,16 @@ def head_hu(points: Sequence[NDArray[np.float32]], bleed: Haematoma | None) -> N
     paint(_depth_mm((x, y, np.maximum(z + 55, 0)), (0, 8, 0), (52, 62, 52)), 45)  # neck
     for inside_mm, value in ((depth + 11, 40), (depth + 9, -60), (depth + 6, 1100), (depth, 14), (depth - 1.5, 35)):
         paint(inside_mm, value)
+    if head.shift_mm:
+        x = x - head.shift_mm * np.clip(depth / 35, 0, 1) ** 2
     folds = np.sin(26 * np.arctan2(y, np.abs(x)) + z / 9 + 0.8 * np.sin(depth / 4))
     paint(depth - 13 - 6 * folds, 27, edge_mm=5)  # white matter
     paint(np.minimum(folds - 0.93, np.minimum(depth, 11 - depth) / 20), 18, edge_mm=0.15)  # sulci
     paint(np.minimum(0.8 - np.abs(x), depth), 18)  # interhemispheric fissure
-    for side in (-1, 1):
+    for side in (-1, 1) * head.has_ventricles:
         paint(_depth_mm((x - side * y**2 / 130, y, z), (side * 7, 0, 14), (5, 36, 15)), 7, edge_mm=1.5)  # ventricle
+    if head.collection:
+        paint(inside_collection_mm(points, head.collection), head.collection.hu)
     if bleed:
         inside = _depth_mm(points, bleed.centre_mm, bleed.radii_mm)
         paint(np.minimum(inside + 4, depth - 2), 20, edge_mm=4)  # oedema
@@ -63,6 +109,7 @@ def head_series(
     thickness_mm: float = 5.0,
     tilt_degrees: float = 0.0,
     size_px: int = 512,
+    head: Head = USUAL_HEAD,
 ) -> list[Dataset]:
     """A new study of one series, with a slice at each table position."""
     rng, pixel_mm, tilt = np.random.default_rng(0), FIELD_MM / size_px, np.radians(tilt_degrees)
@@ -71,8 +118,9 @@ def head_series(
     study, series, frame_of_reference = generate_uid(), generate_uid(), generate_uid()
     datasets = []
     for number, height in enumerate(heights_mm, 1):
-        hu = head_hu((steps[None], steps[:, None] * down[1], steps[:, None] * down[2] + np.float32(height)), bleed)
-        hu += 3 * rng.standard_normal(hu.shape, np.float32)
+        points = steps[None], steps[:, None] * down[1], steps[:, None] * down[2] + np.float32(height)
+        hu = head_hu(points, bleed, head)
+        hu += head.noise_hu * rng.standard_normal(hu.shape, np.float32)
         dataset = Dataset()
         dataset.file_meta = FileMetaDataset()
         dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
@@ -100,6 +148,6 @@ def head_series(
         }
         for keyword, value in tags.items():
             setattr(dataset, keyword, value)
-        dataset.set_pixel_data(np.rint(hu + 1024).astype(np.uint16), "MONOCHROME2", 12)
+        dataset.set_pixel_data(np.rint(hu + 1024).clip(0).astype(np.uint16), "MONOCHROME2", 12)
         datasets.append(dataset)
     return datasets

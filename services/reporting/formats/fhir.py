@@ -99,11 +99,12 @@ def _patient(patient: Patient) -> Json | None:
 
 def _outcome(finished: Finished) -> Json:
     report = finished.report
+    score = [] if report.score is None else [Quantity(SCORE, report.score, NO_UNITS)]
     observation = {
         "id": "outcome",
         "code": _concept(OUTCOME),
-        "note": [{"text": text} for text in (finished.conclusion, *report.warnings)],
-        "component": [] if report.score is None else [_component(Quantity(SCORE, report.score, NO_UNITS))],
+        "note": [{"text": text} for text in (finished.conclusion, *report.warnings, *report.measurement_notes)],
+        "component": [_component(quantity) for quantity in (*score, *finished.overall)],
     }
     if report.outcome == "not_analysed":
         return observation | {"dataAbsentReason": _term("data-absent-reason", "not-performed")}
@@ -147,6 +148,7 @@ def _narrative(finished: Finished) -> str:
         finished.patient.name,
         finished.conclusion,
         *(f"{coded.title}. {coded.finding.explanation}" for coded in finished.findings),
+        *report.measurement_notes,
         *(f"Warning: {warning}" for warning in report.warnings),
         provenance(report),
         report.notice,

@@ -65,10 +65,11 @@ def measurement_report(finished: Finished) -> bytes:
 
 def _outcome_group(finished: Finished) -> sr.MeasurementsAndQualitativeEvaluations:
     report = finished.report
+    score = [] if report.score is None else [Quantity(SCORE, report.score, NO_UNITS)]
     group = sr.MeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(derived_uid(finished.case.id, "outcome"), "Outcome"),
         algorithm_id=_algorithm(finished),
-        measurements=[] if report.score is None else [_measurement(Quantity(SCORE, report.score, NO_UNITS))],
+        measurements=[_measurement(quantity) for quantity in (*score, *finished.overall)],
         qualitative_evaluations=[
             sr.QualitativeEvaluation(OUTCOME, OUTCOMES[report.outcome]),
             sr.QualitativeEvaluation(
@@ -77,7 +78,8 @@ def _outcome_group(finished: Finished) -> sr.MeasurementsAndQualitativeEvaluatio
         ],
     )
     _add_text(group, codes.DCM.Conclusion, finished.conclusion)
-    for comment in (*(f"Warning: {warning}" for warning in report.warnings), provenance(report), report.notice):
+    warnings = [f"Warning: {warning}" for warning in report.warnings]
+    for comment in (*warnings, *report.measurement_notes, provenance(report), report.notice):
         _add_text(group, codes.DCM.Comment, comment)
     return group
 

@@ -5,7 +5,7 @@ from datetime import date
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from services.reporting.coding import OUTCOME, OUTCOMES
+from services.reporting.coding import OUTCOME, OUTCOMES, Quantity
 from services.reporting.finished import Finished
 from shared.destinations import Hl7Destination
 
@@ -75,13 +75,16 @@ def _observations(finished: Finished) -> list[dict[int, Field]]:
         group = str(number)
         observations.append({2: "CE", 3: _coded(codes.DCM.Finding), 4: group, 5: _coded(coded.code), 8: "AA"})
         observations.append({2: "ST", 3: _coded(codes.SCT.Laterality), 4: group, 5: coded.where})
-        for quantity in coded.quantities:
-            kind, value = (
-                ("SN", (">=", f"{quantity.value:f}")) if quantity.is_lower_bound else ("NM", (f"{quantity.value:f}",))
-            )
-            observations.append({2: kind, 3: _coded(quantity.name), 4: group, 5: value, 6: _coded(quantity.unit)})
-    comments = enumerate((*(f"Warning: {warning}" for warning in report.warnings), report.notice), 1)
+        observations += [_number(quantity, group) for quantity in coded.quantities]
+    observations += [_number(quantity, "") for quantity in finished.overall]
+    warnings = [f"Warning: {warning}" for warning in report.warnings]
+    comments = enumerate((*warnings, *report.measurement_notes, report.notice), 1)
     return observations + [{2: "TX", 3: _coded(codes.DCM.Comment), 4: str(at), 5: text} for at, text in comments]
+
+
+def _number(quantity: Quantity, group: str) -> dict[int, Field]:
+    kind, value = ("SN", (">=", f"{quantity.value:f}")) if quantity.is_lower_bound else ("NM", (f"{quantity.value:f}",))
+    return {2: kind, 3: _coded(quantity.name), 4: group, 5: value, 6: _coded(quantity.unit)}
 
 
 def _segment(start: str, fields: dict[int, Field], first: int = 1) -> str:

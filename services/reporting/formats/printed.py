@@ -65,13 +65,15 @@ def _content(finished: Finished) -> dict[str, Any]:
                 "what": coded.code.meaning,
                 "where": coded.where,
                 "key_slice": coded.key_slice,
-                "size": coded.size,
+                "size": coded.size + coded.size_error,
+                "thickness": coded.thickness,
                 "score": f"{coded.finding.score:.2f}",
                 "title": coded.title,
                 "why": coded.finding.explanation,
             }
             for coded in finished.findings
         ],
+        "notes": report.measurement_notes,
         "warnings": report.warnings,
         "made": f"Revision {report.revision}, {finished.made_at:%Y-%m-%d %H:%M %Z}",
         "provenance": f"{provenance(report)} Version {VERSION}.",

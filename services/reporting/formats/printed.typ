@@ -50,17 +50,26 @@
 })
 
 #if report.findings.len() > 0 {
-  let headings = (what: "Suspected finding", where: "Where", key_slice: "Key slice", size: "Size", score: "Score")
+  let headings = (
+    what: "Suspected finding",
+    where: "Where",
+    key_slice: "Key slice",
+    size: "Size",
+    thickness: "Thickness",
+    score: "Score",
+  )
   let used = headings.keys().filter(key => report.findings.any(finding => finding.at(key) != ""))
   table(
-    columns: (1.6fr, 1fr, ..used.slice(2).map(_ => 27mm)),
+    columns: (1fr, ..used.slice(1).map(_ => auto)),
     align: (column, _) => if column < 2 { left } else { right },
     stroke: (_, _) => (bottom: rule),
-    inset: (x: 3pt, y: 4pt),
+    inset: (column, _) => (left: if column == 0 { 3pt } else { 12pt }, right: 3pt, y: 4pt),
     table.header(..used.map(key => strong(headings.at(key)))),
     ..report.findings.map(finding => used.map(key => finding.at(key))).flatten(),
   )
 }
+
+#for note in report.notes { block(spacing: 7pt, note) }
 
 #if report.warnings.len() > 0 [
   = Warnings

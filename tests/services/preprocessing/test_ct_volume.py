@@ -4,18 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydicom.uid import JPEGLSLossless, RLELossless
 
-from services.ingestion.head_ct import select
-from services.preprocessing import head_ct
 from services.preprocessing.slabs import find_holes, group_into_slabs, slice_thickness
 from shared.errors import DeclinedError, OtherExamError
-from shared.records.images import Originals
-from tests.support.scans import encoded, head, headers, set_pixels
-
-
-def volume_of(scan):
-    images = headers(scan)
-    data = {image.digest: encoded(dataset) for image, dataset in zip(images, scan, strict=True)}
-    return head_ct.run(select(images).selections[0], Originals(lambda image: data[image.digest]))
+from tests.support.scans import head, set_pixels, volume_of
+from tests.support.storage_forms import enhanced
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -48,6 +40,20 @@ def test_thin_slices_become_slabs_of_their_mean():
     volume = volume_of(scan)
     assert (volume.thickness_mm, volume.slab_of_slice) == ([5, 5, 5], [0] * 5 + [1] * 5 + [2] * 5)
     assert np.allclose(volume.hu[1], np.mean([image.pixel_array for image in scan[5:10]], 0) - 1024, atol=0.5)
+
+
+@pytest.mark.parametrize("multi_frame", [False, True])
+def test_threads_change_nothing(multi_frame):
+    scan = head(heights_mm=np.arange(24) * 2.5, thickness_mm=2.5)
+    for image in scan[3:20:4]:
+        set_pixels(image, np.zeros_like(image.pixel_array))
+    if multi_frame:
+        scan = [enhanced(scan)]
+    else:
+        scan[2].PixelData = scan[9].PixelData = bytes(2)
+    one, many = volume_of(scan, threads=1), volume_of(scan, threads=4)
+    assert np.array_equal(many.hu, one.hu)
+    assert (many.blank_slices, many.gaps) == ([3, 7, 11, 15, 19], one.gaps)
 
 
 def test_values_that_are_not_hu_are_declined_to_the_pacs():

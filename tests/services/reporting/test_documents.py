@@ -162,6 +162,6 @@ def test_hl7_without_a_patient_is_still_valid():
 def test_no_text_can_add_a_segment_or_a_field(warning):
     outputs = read_bleed().but(warnings=[warning], findings=[])
     message = hl7.parse(oru(RIS, "ID1", outputs.finished).decode())
-    assert [len(segment) for segment in message[3:]] == [12] * 5
+    assert [len(segment) for segment in message[3:]] == [12] * (5 + len(outputs.report.measurement_notes))
     assert message["OBX4.F5"] == "Warning: " + "".join(letter if letter >= " " else " " for letter in warning)
     ElementTree.fromstring(json.loads(outputs["fhir.json"])["text"]["div"])

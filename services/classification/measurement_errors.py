@@ -1,0 +1,46 @@
+"""How far volumes and thicknesses were from those of reference outlines, on patients whom the network never saw."""
+
+from typing import Self
+
+from shared.models.folder import Models
+from shared.records.base import Record
+from shared.records.head_ct import Bleed
+
+FILE = "head_ct_errors.json"
+COVERAGE = 0.8
+# A few dozen outlines can fix one number, and no curve. So the shape is geometry's: an outline that is off by some
+# distance is off by that in thickness, and in volume by that times the surface.
+POWERS = {"total_volume": 2 / 3, "lesion_volume": 2 / 3, "thickness": 0.0}
+
+
+class Spread(Record):
+    factor: float  # the error is this times the value to its power
+    measurements: int
+    patients: int
+
+
+class MeasurementErrors(Record):
+    networks: dict[str, str]  # the versions that they were measured with
+    spreads: dict[str, Spread]  # by the names in POWERS; one is absent if too few outlines had it
+
+    @classmethod
+    def of(cls, versions: dict[str, str], models: Models) -> Self:
+        """For a read by these versions of the models. Errors of another network say nothing of it, and are left out."""
+        stored = cls.model_validate_json(models.read(FILE))
+        return stored if stored.networks.items() <= versions.items() else cls(networks={}, spreads={})
+
+    def error(self, name: str, value: float) -> float | None:
+        return round(self.spreads[name].factor * value ** POWERS[name], 2) if name in self.spreads else None
+
+    def in_words(self, findings: list[Bleed]) -> str:
+        """What the errors of these findings mean."""
+        shown = {"volume": self.spreads.get("total_volume")}
+        if any(finding.thickness_mm is not None for finding in findings):
+            shown["thickness"] = self.spreads.get("thickness")
+        sentences = [
+            f"The ± of a {name} held {COVERAGE:.0%} of the time against outlines of {spread.patients} other patients."
+            if spread
+            else f"The error of a {name} has not been measured for this network."
+            for name, spread in shown.items()
+        ]
+        return " ".join(sentences)

@@ -1,0 +1,73 @@
+"""Reported volumes and thicknesses beside those of a reference mask, which is measured in the same way."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from services.classification.bleed_regions import Voxels, pieces
+from services.classification.bleed_thickness import greatest_thickness
+from services.classification.measurement_errors import MeasurementErrors
+from services.segmentation.skull import find_anatomy
+from shared.records.head_ct import EXTRA_AXIAL, SUBTYPES, Volume
+
+
+@dataclass(frozen=True)
+class Comparison:
+    measure: str  # as in `measurement_errors.POWERS`
+    reported: float
+    reference: float
+    stated_error: float | None
+
+    @property
+    def difference(self) -> float:
+        return self.reported - self.reference
+
+
+def volume_ml(slices: NDArray[np.intp], volume: Volume) -> float:
+    """Of a voxel in each of these source slices."""
+    thickness_mm = (volume.thickness_mm / np.bincount(volume.slab_of_slice))[volume.slab_of_slice]
+    return float(thickness_mm[slices].sum() * volume.pixel_mm2 / 1000)
+
+
+def compare_sizes(
+    found: NDArray[Any], reference: NDArray[Any], volume: Volume, errors: MeasurementErrors
+) -> list[Comparison]:
+    """The masks are upright, with a plane per source slice. Each reference lesion goes with the reported one that it
+    overlaps most. A missed or a false lesion has no pair, and counts in the total alone."""
+    ours, theirs = _lesions(found), _lesions(reference)
+    if not ours:
+        return []
+    numbers = np.zeros(found.shape, np.uint16)
+    for number, lesion in enumerate(ours, 1):
+        numbers[lesion] = number
+    partners = [int(np.bincount(numbers[lesion], numbers[lesion] > 0).argmax()) for lesion in theirs]
+    pairs = [("total_volume", volume_ml(np.nonzero(found)[0], volume), volume_ml(np.nonzero(reference)[0], volume))]
+    anatomy = None
+    for number in sorted(set(partners) - {0}):
+        lesion = ours[number - 1]
+        slices, rows, columns = np.hstack([true for true, at in zip(theirs, partners, strict=True) if at == number])
+        pairs.append(("lesion_volume", volume_ml(lesion[0], volume), volume_ml(slices, volume)))
+        if SUBTYPES[found[lesion][0] - 1] in EXTRA_AXIAL:
+            anatomy = anatomy or find_anatomy(volume)
+            both = (_in_slabs(voxels, volume) for voxels in (lesion, (slices, rows, columns)))
+            reported_mm, true_mm = (greatest_thickness(voxels, volume, anatomy).mm for voxels in both)
+            pairs.append(("thickness", reported_mm, true_mm))
+    return [Comparison(name, value, true, errors.error(name, value)) for name, value, true in pairs]
+
+
+def _lesions(mask: NDArray[Any]) -> list[Voxels]:
+    """The connected pieces of each value."""
+    whole = ndimage.value_indices(np.rint(mask).astype(np.int32), ignore_value=0)
+    return [piece for voxels in whole.values() for piece in pieces(voxels)]
+
+
+def _in_slabs(voxels: Voxels, volume: Volume) -> Voxels:
+    """What at least half of a slab's slices hold or, failing that anywhere, the most of them."""
+    stacked = np.array([np.take(volume.slab_of_slice, voxels[0]), voxels[1], voxels[2]])
+    unique, counts = np.unique(stacked, axis=1, return_counts=True)
+    shares = counts / np.bincount(volume.slab_of_slice)[unique[0]]
+    slabs, rows, columns = unique[:, shares >= min(0.5, shares.max())]
+    return slabs, rows, columns

@@ -1,0 +1,145 @@
+"""Thickness, midline shift and coverage, on drawn heads whose answers are known. No network runs."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from services.classification.bleed_thickness import greatest_thickness
+from services.classification.coverage import missing_parts
+from services.classification.midline_shift import measure_shift
+from services.cli.phantoms.head_ct import Collection, Head, inside_collection_mm
+from services.segmentation.skull import find_anatomy
+from tests.support.scans import HEIGHTS_MM, head, set_pixels, volume_of
+
+
+def seen(scan):
+    volume = volume_of(scan)
+    return volume, find_anatomy(volume)
+
+
+def with_tall_pixels(scan):
+    for image in scan:
+        set_pixels(image, image.pixel_array[::2])
+        image.PixelSpacing = [2 * image.PixelSpacing[0], image.PixelSpacing[1]]
+    return scan
+
+
+def stored_transposed(scan):
+    for image in scan:
+        set_pixels(image, image.pixel_array.T)
+        image.ImageOrientationPatient = np.roll(image.ImageOrientationPatient, 3).tolist()
+    return scan
+
+
+def patient_points(volume):
+    geometry = volume.geometry
+    slices, rows, columns = np.indices(geometry.as_stored(volume.hu).shape)[..., None]
+    across, down = np.reshape(geometry.orientation, (2, 3))
+    points = np.array(geometry.positions_mm)[slices[..., 0]]
+    points += rows * down * geometry.spacing_mm[0] + columns * across * geometry.spacing_mm[1]
+    return geometry.upright(np.moveaxis(points, -1, 0))
+
+
+@pytest.mark.parametrize(
+    ("thickness_mm", "toward", "tilt", "stored"),
+    [
+        (4, (1, 0, 0), 0, list),
+        (12, (-1, 0.5, 0), 0, list),
+        (12, (0, -1, 0), 0, with_tall_pixels),
+        (12, (1, 0, 0), 0, with_tall_pixels),
+        (10, (1, 0, 1), 0, list),  # its sections are 14 mm wide and more
+        (10, (0, -1, 0.5), 25, list),
+        (10, (0, 1, 0.5), 25, list),
+        (10, (0, 1, 0.5), 25, stored_transposed),
+    ],
+)
+def test_a_crescent_is_measured_at_right_angles_to_the_skull(thickness_mm, toward, tilt, stored):
+    volume, anatomy = seen(stored(head(None, (*HEIGHTS_MM, 72.5, 77.5) if tilt else HEIGHTS_MM, tilt_degrees=tilt)))
+    blood = inside_collection_mm(patient_points(volume), Collection(thickness_mm, toward)) > 0
+    assert greatest_thickness(np.nonzero(blood), volume, anatomy).mm == pytest.approx(thickness_mm, abs=1.5)
+
+
+@pytest.fixture(scope="module")
+def usual():
+    return seen(head(None))
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(st.floats(2, 14), st.floats(0, np.pi))
+def test_a_layer_away_from_the_skull_is_measured_across(usual, thickness_mm, turn):
+    volume, anatomy = usual
+    x, y = (np.indices((256, 256)) - 127.3) * volume.spacing_mm[0]
+    layer = (np.abs(x * np.cos(turn) + y * np.sin(turn)) < thickness_mm / 2) & (np.hypot(x, y) < 40)
+    layer[127, 127] = False  # a speck of unclotted blood
+    rows, columns = np.nonzero(layer)
+    thickness = greatest_thickness((np.full_like(rows, 15), rows, columns), volume, anatomy)
+    assert thickness.mm == pytest.approx(thickness_mm, abs=1.2)
+    across = np.subtract(*thickness.ends_px)
+    assert abs(across @ (np.cos(turn), np.sin(turn))) > 0.8 * np.linalg.norm(across)
+
+
+@pytest.mark.parametrize(
+    ("drawn", "tilt", "stored"),
+    [
+        (Head(), 0, list),
+        (Head(0, turn_degrees=22, roll_degrees=8, noise_hu=6), 9, list),
+        (Head(3, turn_degrees=-33, roll_degrees=-7), 6, stored_transposed),
+        (Head(-5, turn_degrees=-25, noise_hu=8), -18, list),
+        (Head(8, turn_degrees=15), 0, with_tall_pixels),
+        (Head(-11, turn_degrees=-4, roll_degrees=6), 20, list),
+        (Head(15, turn_degrees=8, noise_hu=8), 0, list),
+        (Head(-15, turn_degrees=30, collection=Collection(14)), -10, list),
+    ],
+)
+def test_midline_shift(drawn, tilt, stored):
+    volume, anatomy = seen(stored(head(None, head=drawn, tilt_degrees=tilt)))
+    shift, words, _ = measure_shift(volume, anatomy)
+    assert np.degrees(np.arctan2(*anatomy.leftward)) == pytest.approx(drawn.turn_degrees, abs=4)
+    assert shift.value * (-1 if shift.toward == "right" else 1) == pytest.approx(drawn.shift_mm, abs=1)
+    assert 0 < HEIGHTS_MM[shift.key_slice] < 28  # where the ventricles are
+    assert f"{shift.value} mm" in words
+    assert not shift.validated
+
+
+@pytest.mark.parametrize(
+    ("drawn", "part", "why"),
+    [
+        (Head(), slice(17, 18), "does not span"),
+        (Head(), slice(21, None), "does not span"),
+        (Head(), slice(12), "does not span"),
+        (Head(has_ventricles=False, noise_hu=9), slice(None), "not seen"),
+    ],
+)
+def test_a_shift_that_cannot_be_measured_is_not_zero(drawn, part, why):
+    shift, words, rulers = measure_shift(*seen(head(None, head=drawn)[part]))
+    assert (shift, rulers) == (None, [])
+    assert why in words
+
+
+def without_bone(scan, where):
+    for image in scan:
+        set_pixels(image, np.where((image.pixel_array > 1124) & where, 1059, image.pixel_array).astype(np.uint16))
+    return scan
+
+
+@pytest.mark.parametrize(
+    "gap",
+    [
+        lambda rows, columns: (np.abs(rows - 128) < 40) & (columns > 128),  # a craniectomy
+        lambda rows, columns: (np.abs(rows - 128) < 68) & (columns > 128),  # of a whole side
+        lambda _, columns: np.abs(columns - 128) < 16,  # both fontanelles
+    ],
+)
+def test_the_brain_behind_a_gap_in_the_skull_is_cavity(usual, gap):
+    scan = head(None)
+    without_bone(scan[12:25], gap(*np.indices((256, 256))))
+    volume, anatomy = seen(scan[:27])
+    assert anatomy.cavity_cm2[12:25] == pytest.approx(usual[1].cavity_cm2[12:25], rel=0.2)
+    assert missing_parts(volume, anatomy) == []
+
+
+@pytest.mark.parametrize(("top_mm", "whole"), [(57.5, True), (47.5, False), (22.5, False)])
+def test_a_scan_may_stop_two_slices_short_of_the_vertex(top_mm, whole):
+    doubts = missing_parts(*seen(head(None)[: HEIGHTS_MM.index(top_mm) + 1]))
+    assert [doubt.message for doubt in doubts] == ([] if whole else ["The scan does not reach the vertex."])

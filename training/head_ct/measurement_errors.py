@@ -1,0 +1,62 @@
+"""Measure how far the reported volumes and thicknesses are from those of reference masks.
+
+python -m training.head_ct.measurement_errors LABELLED_FOLDER... MODEL_FOLDER
+
+Each LABELLED_FOLDER is as for `readroom evaluate`, or holds such folders; only its scans with masks are read. They must
+be of patients that the network did not train on. MODEL_FOLDER holds the network and its rules, and receives the errors.
+"""
+
+import argparse
+import math
+from pathlib import Path
+
+from services.classification.measurement_errors import COVERAGE, FILE, POWERS, MeasurementErrors, Spread
+from services.cli.evaluation.head_ct import Trial, try_scan
+from services.cli.evaluation.head_ct_labels import LABELS, read_labels
+from services.cli.evaluation.head_ct_sizes import Comparison
+from shared.errors import InputError
+from shared.logs import silence_image_libraries
+from shared.models.folder import Models
+
+FEWEST_PATIENTS = 4  # with fewer, even the largest error would not hold as often as stated
+
+
+def fit_spread(patients: list[list[Comparison]]) -> Spread | None:
+    """The conformal quantile: a new error ranks below it with a chance of at least COVERAGE, however few there are.
+    That is exact for one measurement a patient, and rough for lesions, of which a patient may have several."""
+    if len(patients) < FEWEST_PATIENTS:
+        return None
+    scaled = sorted(abs(one.difference) / one.reported ** POWERS[one.measure] for sizes in patients for one in sizes)
+    factor = scaled[math.ceil(round(COVERAGE * (len(scaled) + 1), 6)) - 1]
+    return Spread(factor=math.ceil(1000 * factor) / 1000, measurements=len(scaled), patients=len(patients))
+
+
+def _by_patient(trials: list[Trial], measure: str) -> list[list[Comparison]]:
+    """A single slice has a thickness. Its volume says nothing of a scan's, whose ends are the hardest to outline."""
+    usable = [trial for trial in trials if measure == "thickness" or len(trial.report.slice_scores or []) > 1]
+    return [sizes for trial in usable if (sizes := [size for size in trial.sizes if size.measure == measure])]
+
+
+def fit_errors(labelled: list[Path], model_folder: Path) -> MeasurementErrors:
+    """Writes them into `model_folder` as well."""
+    models = Models(model_folder)
+    tables = dict.fromkeys(labels.resolve() for folder in labelled for labels in sorted(folder.rglob(LABELS)))
+    scans = [scan for labels in tables for scan in read_labels(labels.parent) if scan.bleeds and scan.mask]
+    trials = [trial for scan in scans if (trial := try_scan(scan, models)).sizes]
+    if not trials:
+        raise InputError("No bleed with a mask was found in the labelled folders, so no error can be measured.")
+    errors = MeasurementErrors(
+        networks=models.networks(trials[0].report.models),
+        spreads={measure: spread for measure in POWERS if (spread := fit_spread(_by_patient(trials, measure)))},
+    )
+    (model_folder / FILE).write_text(errors.model_dump_json() + "\n")
+    return errors
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("labelled", type=Path, nargs="+")
+    parser.add_argument("models", type=Path)
+    arguments = parser.parse_args()
+    silence_image_libraries()
+    print(fit_errors(arguments.labelled, arguments.models).model_dump_json(indent=1))
