@@ -1,4 +1,4 @@
-"""What each part of the head CT read earns: `python -m benchmarks.head_ct_parts LABELLED_FOLDER`.
+"""What each part of the head CT read earns: `python -m training.head_ct.parts LABELLED_FOLDER`.
 
 LABELLED_FOLDER holds `train`, `tune` and `test`, each with a folder `ct-ich` as for `readroom evaluate`. The classical
 path learns its tree from the first two; every figure is from `test`. It also compares ID3 with the KD-Tree
