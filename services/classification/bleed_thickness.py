@@ -76,7 +76,7 @@ def _depth_mm(disc: _Disc, volume: Volume, anatomy: Anatomy) -> float:
 
     above_mm, top = heights_mm - heights_mm[disc.slab], len(heights_mm) - 1
     near = np.flatnonzero(np.abs(above_mm) < disc.width_mm)
-    planes = [(in_plane_mm(slab), above_mm[slab]) for slab in near]
+    planes = [(in_plane_mm(slab), above_mm[slab]) for slab in near.tolist()]
     if near[-1] == top > 0:  # scans often stop short of the vertex, and the skull goes on closing
         last, closing, step_mm = planes[-1][0], planes[-1][0] - in_plane_mm(top - 1), above_mm[top] - above_mm[top - 1]
         planes += [(last + steps * closing, above_mm[top] + steps * step_mm) for steps in (1, 2, 3)]

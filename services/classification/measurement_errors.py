@@ -1,5 +1,6 @@
 """How far volumes and thicknesses were from those of reference outlines, on patients whom the network never saw."""
 
+import math
 from typing import Self
 
 from shared.models.folder import Models
@@ -30,7 +31,8 @@ class MeasurementErrors(Record):
         return stored if stored.networks.items() <= versions.items() else cls(networks={}, spreads={})
 
     def error(self, name: str, value: float) -> float | None:
-        return round(self.spreads[name].factor * value ** POWERS[name], 2) if name in self.spreads else None
+        spread = self.spreads.get(name)
+        return math.ceil(100 * spread.factor * value ** POWERS[name]) / 100 if spread else None
 
     def in_words(self, findings: list[Bleed]) -> str:
         """What the errors of these findings mean."""

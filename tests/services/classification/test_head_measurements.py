@@ -10,7 +10,7 @@ from services.classification.coverage import missing_parts
 from services.classification.midline_shift import measure_shift
 from services.cli.phantoms.head_ct import Collection, Head, inside_collection_mm
 from services.segmentation.skull import find_anatomy
-from tests.support.scans import HEIGHTS_MM, head, set_pixels, volume_of
+from tests.support.scans import HEIGHTS_MM, head, real_series, set_pixels, volume_of
 
 
 def seen(scan):
@@ -143,3 +143,12 @@ def test_the_brain_behind_a_gap_in_the_skull_is_cavity(usual, gap):
 def test_a_scan_may_stop_two_slices_short_of_the_vertex(top_mm, whole):
     doubts = missing_parts(*seen(head(None)[: HEIGHTS_MM.index(top_mm) + 1]))
     assert [doubt.message for doubt in doubts] == ([] if whole else ["The scan does not reach the vertex."])
+
+
+@pytest.mark.parametrize(
+    ("scan", "low_mm", "high_mm"),
+    [("head-bleed", 2, 8), ("head-jpeg-lossless", -1.5, 1.5), ("head-tilt-uneven", -2, 2)],
+)
+def test_only_the_real_head_with_a_swollen_right_side_is_shifted_left(real_data, scan, low_mm, high_mm):
+    shift, _, _ = measure_shift(*seen(real_series(real_data / "dicom" / scan)))
+    assert low_mm <= shift.value * (-1 if shift.toward == "right" else 1) <= high_mm

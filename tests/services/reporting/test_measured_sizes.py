@@ -39,7 +39,7 @@ def test_the_report_gives_each_figure_with_its_error(outputs):
     assert finding["label"] in ("epidural", "subdural")
     for size in (finding, finding["lesions"][0]):
         assert (size["thickness_mm"], size["thickness_error_mm"]) == (pytest.approx(12, abs=2), 2)
-        assert size["volume_error_ml"] == pytest.approx(0.5 * size["volume_ml"] ** (2 / 3), abs=0.01)
+        assert size["volume_error_ml"] == pytest.approx(0.5 * size["volume_ml"] ** (2 / 3), abs=0.02)
     assert f"{finding['thickness_mm']} mm (±2.0 mm)" in finding["explanation"]
     assert f"(±{report['details']['total_volume_error_ml']:.0f} mL) in all" in report["summary"]
     assert (shift["name"], shift["toward"], shift["value"]) == ("midline_shift", "right", pytest.approx(6, abs=1))

@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from services.cli.phantoms.dental import Dentition, draw_panoramic
+from services.cli.phantoms.head_ct import Collection, Head
 from shared.cases import learnt_models, listing
 from shared.cases.marks import list_marks
 from shared.records.marks import Comparison, Lesson, Tally
@@ -236,3 +237,12 @@ def test_a_live_page_says_when_it_is_stale_and_signing_in_leads_back(page):
     page.get_by_label("Password").fill(PASSWORD)
     page.keyboard.press("Enter")
     expect(page.get_by_text("Too few to judge")).to_have_count(6)
+
+
+def test_a_case_shows_thickness_and_midline_shift(doors, page):
+    case = read(doors, head(None, head=Head(shift_mm=-6, collection=Collection(12, reach_degrees=35))))
+    open_afresh(page, f"/cases/{case}")
+    expect(page.locator(".finding .facts").first).to_contain_text(re.compile(r"mL \(±[\d.]+ mL\).*mm.* thick", re.S))
+    expect(page.locator("#findings")).to_contain_text(
+        re.compile(r"Midline shift [5-7]\.\d mm toward the patient's right")
+    )
