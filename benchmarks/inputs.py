@@ -9,6 +9,7 @@ from pydicom import Dataset
 
 from services.cli.phantoms.dental import Dentition, draw_panoramic
 from services.cli.phantoms.head_ct import Haematoma, head_series
+from shared.imaging.dicom import stored_frames
 from tests.support.scans import real_series
 
 
@@ -26,8 +27,12 @@ class Inputs:
 
     @cached_property
     def scan(self) -> list[Dataset]:
-        """One whole head CT. Copy it before changing it."""
-        return real_series(self.scan_folder) if self.scan_folder else head_series(Haematoma())
+        """One whole head CT, uncompressed, from foot to head. Copy it before changing it."""
+        scan = real_series(self.scan_folder) if self.scan_folder else head_series(Haematoma())
+        for image in scan:
+            if image.file_meta.TransferSyntaxUID.is_compressed:
+                image.set_pixel_data(next(stored_frames(image)), "MONOCHROME2", image.BitsStored)
+        return sorted(scan, key=lambda image: image.ImagePositionPatient[2])
 
     @property
     def scan_name(self) -> str:

@@ -1,6 +1,7 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import ndimage
 
 from services.segmentation.thinning import thin
@@ -51,3 +52,8 @@ def test_a_ring_stays_closed():
 def test_agrees_with_the_definition_in_any_memory_order(seed, density):
     mask = (np.random.default_rng(seed).random((11, 14)) < density**0.3).T
     assert np.array_equal(thin(mask), thin_by_definition(mask))
+
+
+def test_a_mask_from_pillow_whose_true_is_255():
+    mask = np.asarray(Image.new("1", (9, 5), 1))
+    assert np.array_equal(thin(mask), thin(np.ones((5, 9), bool)))

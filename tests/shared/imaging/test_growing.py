@@ -39,3 +39,10 @@ def test_growing_agrees_with_scikit_image(seed, diagonal):
     assert np.array_equal(grown, flood(image, (4, 5), tolerance=1, connectivity=1 + diagonal))
     everywhere = grow_everywhere(image, np.empty(0, np.intp), 0, diagonal=diagonal)
     assert np.array_equal(everywhere, label(image + 1, connectivity=1 + diagonal))
+
+
+@pytest.mark.parametrize("count", [127, 128, 300])
+def test_every_start_keeps_its_number(count):
+    image = np.tile(np.arange(count, dtype=np.uint16) * 10, (2, 1))
+    regions = grow(image, start_marks(image.shape, [(0, column) for column in range(count)]), 5)
+    assert regions[1].tolist() == list(range(1, count + 1))

@@ -1,0 +1,120 @@
+"""`readroom analyze` on small and large images, stored in the usual ways."""
+
+import copy
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydicom import Dataset, uid
+
+from benchmarks.analyze import save_nifti
+from benchmarks.figures import Cell, Figures, table
+from benchmarks.inputs import Inputs
+from benchmarks.timing import READROOM, command
+from services.cli.phantoms.dental import Panoramic
+from tests.support.scans import another_series, encoded, save
+from tests.support.storage_forms import files_of, in_syntax, zipped
+
+THINNER = 10
+MEGAPIXELS = (0.25, 1.2, 12)
+
+
+def save_zip(scan: list[Dataset], path: Path) -> None:
+    path.write_bytes(zipped(files_of(scan)))
+
+
+SCAN_FORMS = {
+    "Uncompressed": (uid.ExplicitVRLittleEndian, "scan", save),
+    "JPEG Lossless": (uid.JPEGLosslessSV1, "scan", save),
+    "JPEG-LS": (uid.JPEGLSLossless, "scan", save),
+    "JPEG 2000": (uid.JPEG2000Lossless, "scan", save),
+    "RLE": (uid.RLELossless, "scan", save),
+    "Zip": (uid.ExplicitVRLittleEndian, "scan.zip", save_zip),
+    "NIfTI, gzipped": (uid.ExplicitVRLittleEndian, "scan.nii.gz", save_nifti),
+}
+RADIOGRAPH_FORMS = {
+    "PNG": "PNG",
+    "JPEG": "JPEG",
+    "DICOM, uncompressed": uid.ExplicitVRLittleEndian,
+    "DICOM, JPEG Lossless": uid.JPEGLosslessSV1,
+    "DICOM, JPEG 2000": uid.JPEG2000Lossless,
+}
+
+
+def thin_sliced(scan: list[Dataset]) -> list[Dataset]:
+    """Each slice several times over, at a fraction of the step. `scan` is in order of height."""
+    step = np.subtract(scan[1].ImagePositionPatient, scan[0].ImagePositionPatient) / THINNER
+    slices = []
+    for part in range(THINNER):
+        for image in another_series(scan, SeriesInstanceUID=scan[0].SeriesInstanceUID):
+            image.ImagePositionPatient = list((image.ImagePositionPatient + part * step).round(3))
+            image.SliceThickness = round(float(np.linalg.norm(step)), 3)
+            slices.append(image)
+    return slices
+
+
+def save_radiograph(image: Image.Image, form: str, path: Path) -> None:
+    if isinstance(form, uid.UID):
+        grey = np.asarray(image)
+        path.write_bytes(encoded(in_syntax(Panoramic(grey, np.zeros_like(grey)).dataset(), form)))
+    else:
+        image.save(path, form, compress_level=1, quality=90)
+
+
+def analyzed(path: Path) -> tuple[float, int]:
+    """Seconds and megabytes. The input's folder is emptied."""
+    done = command(READROOM, "analyze", path, "--out", path.with_name("out"), "--json")
+    report = json.loads(done.output)["report"]
+    assert report["score"] is not None, report["summary"]
+    shutil.rmtree(path.parent)
+    path.parent.mkdir()
+    return done.seconds, round(done.megabytes)
+
+
+def scan_rows(scan: list[Dataset], folder: Path) -> list[list[Cell]]:
+    rows = []
+    for name, (syntax, file_name, write) in SCAN_FORMS.items():
+        stored, cells = [in_syntax(image, syntax) for image in copy.deepcopy(scan)], []
+        for slices in ([stored[len(stored) // 2]], stored, thin_sliced(stored)):
+            write(slices, folder / file_name)
+            cells += analyzed(folder / file_name)
+        rows.append([name, *cells])
+    return rows
+
+
+def radiograph_rows(images: list[Image.Image], folder: Path) -> list[list[Cell]]:
+    rows = []
+    for name, form in RADIOGRAPH_FORMS.items():
+        cells = []
+        for image in images:
+            save_radiograph(image, form, folder / "radiograph")
+            cells += analyzed(folder / "radiograph")
+        rows.append([name, *cells])
+    return rows
+
+
+def run(inputs: Inputs) -> Figures:
+    images = [inputs.panoramic(size) for size in MEGAPIXELS]
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, "input")
+        save(inputs.scan, folder)
+        images[0].save(folder / "radiograph.png")
+        command(READROOM, "analyze", folder, "--out", Path(temporary, "out"))  # compiles
+        shutil.rmtree(folder)
+        folder.mkdir()
+        scans, radiographs = scan_rows(inputs.scan, folder), radiograph_rows(images, folder)
+    method = f"""
+        One run of the whole `readroom analyze` command for each, with its peak memory. The head CT is
+        {inputs.scan_name}; its middle slice alone; and each of its slices {THINNER} times over, as a thin-slice
+        reconstruction of the same head. The radiograph is {inputs.panoramic_name}, resampled."""
+    counts = ("1 slice", f"{len(inputs.scan)} slices", f"{THINNER * len(inputs.scan)} slices")
+    return Figures(
+        [
+            method,
+            table(["Head CT", *(column for count in counts for column in (f"{count}, s", "MB"))], scans),
+            table(["Radiograph", *(column for size in MEGAPIXELS for column in (f"{size} MP, s", "MB"))], radiographs),
+        ]
+    )

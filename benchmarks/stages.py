@@ -1,0 +1,54 @@
+"""A whole read in a warm process, stage by stage."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from pydicom.uid import ExplicitVRLittleEndian
+
+from benchmarks.figures import Figures, Limit, table
+from benchmarks.inputs import Inputs
+from benchmarks.sizes import save_radiograph
+from services.cli.analysis.reading import read, readings_of
+from shared.models.folder import Models, usable_cores
+from shared.stages import STAGES
+from tests.support.scans import save
+
+RUNS = 5
+MEGAPIXELS = 4
+
+
+def timed(path: Path, threads: int) -> list[float]:
+    """Milliseconds in each stage, of the processor, and in all."""
+    started, processor = time.perf_counter(), time.process_time()
+    report = read(next(readings_of([str(path)])), Models(threads=threads)).report
+    assert report.score is not None, report.summary
+    totals = time.process_time() - processor, time.perf_counter() - started
+    return [1000 * seconds for seconds in (*(report.timings[stage] for stage in STAGES), *totals)]
+
+
+def typical_read(path: Path, threads: int) -> list[int]:
+    timed(path, threads)
+    return np.median([timed(path, threads) for _ in range(RUNS)], axis=0).round().astype(int).tolist()
+
+
+def run(inputs: Inputs) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        paths = {"Head CT": Path(folder, "scan"), "Dental": Path(folder, "radiograph.dcm")}
+        save(inputs.scan, paths["Head CT"])
+        save_radiograph(inputs.panoramic(MEGAPIXELS), ExplicitVRLittleEndian, paths["Dental"])
+        reads = {
+            (name, threads): typical_read(path, threads)
+            for name, path in paths.items()
+            for threads in sorted({1, usable_cores()})
+        }
+    method = f"""
+        Milliseconds from the files on disk to the results in memory, in one process that has read the same case before:
+        medians of {RUNS} reads of {inputs.scan_name}, and of {inputs.panoramic_name} at {MEGAPIXELS} megapixels, both
+        uncompressed DICOM. A worker also stores each stage's record."""
+    columns = ["Exam", "`threads`", *map(str.capitalize, STAGES), "CPU in all", "Whole read"]
+    return Figures(
+        [method, table(columns, [[*which, *times] for which, times in reads.items()])],
+        [Limit("A head CT in a warm process", reads["Head CT", usable_cores()][-1] / 1000, "s", at_most=1.5)],
+    )
