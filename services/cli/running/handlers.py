@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import get_type_hints
 
 import structlog
@@ -37,6 +38,11 @@ class Stages:
             from services.ingestion.cases import ingest
 
             return partial(ingest, self.settings, self.database, [module.select for module in stage_modules(stage)])
+        if stage == "reporting":
+            from services.reporting.formats import segmentation
+
+            import_module("services.reporting.on_demand")
+            segmentation.warm_up()
         return self._work
 
     def _work(self, job: jobs.Job) -> None:

@@ -1,5 +1,6 @@
 """What each process of a live system does. Each calls `ready` every few seconds while it is taking work."""
 
+import gc
 import signal
 import threading
 from collections.abc import Callable
@@ -25,6 +26,7 @@ def listener(settings: Settings, ready: Ready) -> None:
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     server = start_listener(settings, Database(settings.database), open_store(settings.store))
+    gc.freeze()
     _watch_stores(settings, ready)
     stopping.wait()
     server.drain()
@@ -45,13 +47,12 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
     if "reporting" in stages:
         from services.cli.exams import coding_of
         from services.reporting.delivery import couriers
-        from services.reporting.formats import segmentation
         from services.reporting.on_demand import StoredResults
 
-        segmentation.warm_up()
         its_couriers = couriers(settings, StoredResults(database, store, coding_of))
         for courier in its_couriers:
             loops.repeat(courier.send_due, courier.every_s)
+    gc.freeze()  # or each full collection would go through the libraries' tables, in the middle of a case
     try:
         Worker(settings, database, handlers, ready).consume()
     finally:
