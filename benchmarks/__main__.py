@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.inputs import Inputs, MissingInputError
-from benchmarks.page import provenance, updated
+from benchmarks.page import provenance, updated, with_section
 from benchmarks.sections import SECTIONS
 from shared.logs import silence_image_libraries
 
@@ -49,8 +49,9 @@ def main() -> None:
             print(error if isinstance(error, MissingInputError) else traceback.format_exc())
             failed.append(name)
             continue
-        before = page.read_text() if page.exists() else ""
-        page.write_text(updated(before, titles, section.title, figures, provenance(name)))
+        path = page.with_name(section.page or page.name)
+        before, new = path.read_text() if path.exists() else "", (section.title, figures, provenance(name))
+        path.write_text(with_section(before, *new) if section.page else updated(before, titles, *new))
         print(f"{time.perf_counter() - started:.0f} s")
     if failed:
         sys.exit(f"Not measured, and left as they were in {page}: {', '.join(failed)}")

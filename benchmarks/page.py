@@ -44,6 +44,14 @@ def updated(page: str, titles: Sequence[str], title: str, figures: Figures, foot
     return "\n\n".join([INTRODUCTION, summary, *sections]) + "\n"
 
 
+def with_section(page: str, title: str, figures: Figures, footer: str) -> str:
+    """A page that is otherwise written by hand, with what is under one of its headings replaced."""
+    before, _, rest = page.partition(f"## {title}\n")
+    after = re.search(r"^## .*", rest, re.MULTILINE | re.DOTALL)
+    body = "\n\n".join(map(_filled, [f"## {title}", *figures.blocks, footer]))
+    return f"{before}{body}\n" + (f"\n{after[0]}" if after else "")
+
+
 def provenance(section: str) -> str:
     model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
     return (

@@ -11,6 +11,7 @@ import typer
 
 from benchmarks.faults import kinds
 from benchmarks.faults.trial import Trial
+from benchmarks.front_doors.systems import resident_mb
 from shared.cases.database import Database
 from shared.cases.queues import queues
 from tests.support.distributed import Distributed
@@ -60,7 +61,7 @@ def memory(studies: int = 1000, seed: int = 1) -> None:
         for _ in range(10):
             trial.await_delivery([trial.send(trial.new_study()) for _ in range(studies // 10)])
             site.listener.http("GET", "/api/v1/cases").raise_for_status()
-            print(f"| {len(trial.kinds)} | {_resident_mb(site.listener.process.pid):.0f} |", flush=True)
+            print(f"| {len(trial.kinds)} | {resident_mb(site.listener):.0f} |", flush=True)
         _conclude(trial, [])
 
 
@@ -88,14 +89,6 @@ def _conclude(trial, rounds):
     print(f"\nStudies: {dict(verdicts)}\nRefused transfers: {trial.refusals}\nFailed attempts: {failed}")
     if any("WRONG" in verdict for verdict in verdicts) or any(done.resumed_s > RESUME_WITHIN_S for done in rounds):
         raise typer.Exit(1)
-
-
-def _resident_mb(pid):
-    children = [
-        int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
-    ]
-    [line] = [line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmRSS")]
-    return int(line.split()[1]) / 1024 + sum(map(_resident_mb, children))
 
 
 app()

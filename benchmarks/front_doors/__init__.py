@@ -1,0 +1,1 @@
+"""The running system, as senders and callers meet it."""

@@ -1,0 +1,94 @@
+"""The figures of the sizing guide: measured costs, and what they come to for larger sites."""
+
+import math
+
+import numpy as np
+
+from benchmarks.figures import Cell, Figures, table
+from benchmarks.front_doors.costs import STUDIES, Costs, measure
+from benchmarks.inputs import Inputs
+from services.cli.phantoms.dental import Panoramic
+from shared.stages import STAGES
+
+A_DAY = (1_000, 10_000, 100_000, 1_000_000)
+BUSIEST_HOUR, LOAD = 0.1, 0.7  # its share of the day's studies, and how busy the workers are to be in it
+MEGAPIXELS = 4
+HEAD, DENTAL = "Head CT", "Radiograph"
+STORES = ("Redis", "PostgreSQL", "MinIO")
+PER_STUDY = {
+    **{store: f"{store}, CPU s" for store in STORES},
+    "messages": "Redis messages",
+    "writes": "Database transactions that write",
+    "log_mb": "Write-ahead log, MB",
+    "rows": "Rows kept",
+    "rows_kb": "Their size without indexes, KB",
+    "written_mb": "Objects written, MB",
+    "objects_mb": "Objects kept, MB",
+}
+
+
+def worker_seconds(study: dict[str, float], stage: str) -> float:
+    """Its CPU time, or the stage's own time with its waits for the stores, whichever is longer."""
+    return max(study[stage], study[f"in {stage}"])
+
+
+def projected(costs: Costs, studies: int) -> dict[str, Cell]:
+    study, per_s = costs.studies[HEAD], studies * BUSIEST_HOUR / 3600
+    busy = {stage: per_s * worker_seconds(study, stage) for stage in STAGES}
+    workers = {stage: max(1, math.ceil(each / LOAD)) for stage, each in busy.items()}
+    count = sum(workers.values())
+
+    def rate(counter: str) -> float:
+        return per_s * study[counter] + costs.idle[counter] * count / len(STAGES)
+
+    return {
+        "Studies a second, in the busiest hour": per_s,
+        **{f"Workers for {stage}": each for stage, each in workers.items()},
+        "Their cores": math.ceil(sum(map(rate, STAGES)) / LOAD),
+        "Their memory, GB": sum(each * costs.peak_mb[stage] for stage, each in workers.items()) / 1e3,
+        "Redis, messages a second": rate("messages"),
+        "PostgreSQL, connections": math.ceil(count * costs.connections),
+        "PostgreSQL, writing transactions a second": rate("writes"),
+        **{f"{store}, busy cores": rate(store) for store in STORES},
+        "Objects written, MB a second": rate("written_mb"),
+        "Database rows kept, GB a day": studies * study["rows_kb"] / 1e6,
+        "Objects kept, GB a day": studies * study["objects_mb"] / 1e3,
+    }
+
+
+def run(inputs: Inputs) -> Figures:
+    grey = np.asarray(inputs.panoramic(MEGAPIXELS))
+    costs = measure({HEAD: inputs.scan, DENTAL: [Panoramic(grey, np.zeros_like(grey)).dataset()]})
+    exams, sites = costs.studies.values(), [projected(costs, studies) for studies in A_DAY]
+    method = f"""
+        Each service runs by itself with `threads = 1`, on Redis, PostgreSQL and MinIO, all on one machine. {STUDIES}
+        studies of each exam come one by one by C-STORE, uncompressed, and their results go to a PACS. The head CT is
+        {inputs.scan_name}; the radiograph is {inputs.panoramic_name} of {MEGAPIXELS} megapixels. The figures are for
+        one study, less what the idle system uses. Ingestion includes the listener, and reporting the deliveries.
+        "Busy" is the longer of the CPU time and the stage's own time. Memory is the sum of the peaks of a service's
+        processes."""
+    by_stage = [
+        [stage, *(s for study in exams for s in (study[stage], worker_seconds(study, stage))), round(megabytes)]
+        for stage, megabytes in costs.peak_mb.items()
+    ]
+    assumptions = f"""
+        No system of these sizes has been run. Every study is that head CT, the busiest hour has {BUSIEST_HOUR:.0%} of
+        the day's, and workers are {LOAD:.0%} busy in it. Costs are taken to grow in proportion to studies and workers,
+        on cores like these."""
+    return Figures(
+        [
+            "### Measured",
+            method,
+            table(["Service", f"{HEAD}, CPU s", "Busy, s", f"{DENTAL}, CPU s", "Busy, s", "Memory, MB"], by_stage),
+            table(
+                ["Stores", *costs.studies],
+                [[title, *(study[counter] for study in exams)] for counter, title in PER_STUDY.items()],
+            ),
+            "### Projected",
+            assumptions,
+            table(
+                ["Studies a day", *(f"{studies:,}" for studies in A_DAY)],
+                [[name, *(site[name] for site in sites)] for name in sites[0]],
+            ),
+        ]
+    )

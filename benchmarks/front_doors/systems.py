@@ -1,0 +1,68 @@
+"""Installations to measure, and what their processes use."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from shared.cases.database import Database
+from tests.support.readroom import Readroom
+from tests.support.servers import Minio, Pacs, Postgres, Redis, Server
+
+TICKS_PER_S = os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def serving(**settings: object) -> Iterator[tuple[Readroom, Database]]:
+    with Readroom("serve", **settings) as server:
+        database = Database(f"sqlite:///{server.start().folder}/readroom-data/readroom.db")
+        yield server, database
+        database.close()
+
+
+class Stores(ExitStack):
+    """Redis, PostgreSQL, MinIO and a PACS, for single-threaded services to run against."""
+
+    def __enter__(self) -> "Stores":
+        servers = [self.enter_context(kind()).launch() for kind in (Redis, Postgres, Minio, Pacs)]
+        self.redis, self.postgres, self.minio, self.pacs = (server.wait() for server in servers)
+        self.database = Database(self.postgres.url)
+        self.callback(self.database.close)
+        return self
+
+    def run(self, *services: str) -> list[Readroom]:
+        urls = {"broker_url": self.redis.url, "database_url": self.postgres.url, "store_url": self.minio.url}
+        servers = [Readroom("run", service, threads=1, send_to=self.pacs.address, **urls) for service in services]
+        for server in servers:
+            self.enter_context(server).launch()
+        self.callback(lambda: [server.process.terminate() for server in servers])  # all at once
+        return [server.wait() for server in servers]
+
+
+def cpu_seconds(server: Server) -> float:
+    """Of all its processes, with those that have ended."""
+    ticks = (stat.rpartition(")")[2].split()[11:15] for stat in _of_processes(server.process.pid, "stat"))
+    return sum(int(count) for counts in ticks for count in counts) / TICKS_PER_S
+
+
+def resident_mb(server: Server, kind: str = "VmRSS") -> float:
+    """Of all its processes. `VmHWM` is the sum of their peaks."""
+    return _total(server, "status", kind) * 1024 / 1e6
+
+
+def written_mb(server: Server) -> float:
+    return _total(server, "io", "write_bytes") / 1e6
+
+
+def _total(server: Server, file: str, key: str) -> int:
+    lines = (line for text in _of_processes(server.process.pid, file) for line in text.splitlines())
+    return sum(int(line.split()[1]) for line in lines if line.startswith(f"{key}:"))
+
+
+def _of_processes(pid: int, file: str) -> Iterator[str]:
+    with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+        yield Path(f"/proc/{pid}/{file}").read_text()
+    for children in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            for child in children.read_text().split():
+                yield from _of_processes(int(child), file)

@@ -1,0 +1,73 @@
+"""From the last image to the result in the PACS: on a quiet day, after a start, and during a bulk import."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import numpy as np
+from pydicom import Dataset
+
+from benchmarks.figures import Figures, Limit, table
+from benchmarks.front_doors.sending import await_idle, new_study, seconds_to_picture, send
+from benchmarks.front_doors.systems import serving
+from benchmarks.inputs import Inputs
+from benchmarks.sizes import thin_sliced
+from shared.cases.queues import queues
+from tests.support.servers import Pacs
+from tests.support.waiting import until
+
+STUDIES, THIN_STUDIES, URGENT_STUDIES, BACKLOG = 20, 2, 5, 5
+
+
+@contextmanager
+def importing(scan: list[Dataset], port: int) -> Iterator[None]:
+    over = threading.Event()
+
+    def keep_sending() -> None:
+        while not over.is_set():
+            send(new_study(scan, StudyDate="20200101"), port)
+
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(keep_sending)
+        try:
+            yield
+        finally:
+            over.set()
+        sending.result()
+
+
+def run(inputs: Inputs) -> Figures:
+    scan, thin = inputs.scan, thin_sliced(inputs.scan)
+    with Pacs() as pacs, serving(send_to=pacs.start().address) as (server, database):
+
+        def timed(images: list[Dataset], count: int, **tags: object) -> list[float]:
+            return [seconds_to_picture(new_study(images, **tags), server.dicom_port, pacs) for _ in range(count)]
+
+        def backlog() -> int:
+            return sum(queue.depth for queue in queues(database))
+
+        usual, large = timed(scan, STUDIES), timed(thin, THIN_STUDIES)
+        await_idle(database, STUDIES + THIN_STUDIES)
+        with importing(scan, server.dicom_port):
+            until(lambda: backlog() >= BACKLOG, "a backlog")
+            urgent, waiting = timed(scan, URGENT_STUDIES, RequestedProcedurePriority="STAT"), backlog()
+    trials = {
+        "One after another": usual,
+        "The first of them, just after the start": usual[:1],
+        f"Of {len(thin)} slices": large,
+        "Urgent, during a bulk import": urgent,
+    }
+    method = f"""
+        DCMTK's `storescu` sends {inputs.scan_name} to `readroom serve`, and its `storescp` is the PACS. The time runs
+        from the end of the transfer until the PACS has written the picture, and includes 1 s of waiting for further
+        images. Each study is sent as soon as the one before has its picture. The import is another sender of old
+        studies that never pauses; {waiting} of them were waiting at the end."""
+    rows = [[name, len(each), *np.percentile(each, [50, 95, 100]).tolist()] for name, each in trials.items()]
+    return Figures(
+        [method, table(["Studies", "How many", "Median, s", "95th percentile, s", "Longest, s"], rows)],
+        [
+            Limit("Last image to result in the PACS, 95th percentile", rows[0][3], "s", 3),
+            Limit("The same for an urgent study during a bulk import", rows[-1][3], "s", 10),
+        ],
+    )
