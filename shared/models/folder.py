@@ -2,13 +2,17 @@
 
 import hashlib
 import os
+import threading
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 SHIPPED = Path(__file__).parent
+_OPENING: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,18 @@ class Models:
 
     def network(self, name: str) -> Any:
         """An ONNX Runtime session, opened once per process."""
-        return _session(self.path(name), self.threads or usable_cores())
+        with _OPENING[name]:
+            return _session(self.path(name), self.threads or usable_cores())
+
+    def open_ahead(self, prefix: str) -> None:
+        """Start opening the networks whose names begin so. ONNX Runtime releases the GIL, so imports can go on."""
+
+        def open_each() -> None:
+            for path in sorted(SHIPPED.glob(f"{prefix}_*.onnx")):
+                with suppress(Exception):  # the stage that needs it meets the same error, and reports it
+                    self.network(path.name)
+
+        threading.Thread(target=open_each).start()
 
 
 def usable_cores() -> int:
@@ -66,6 +81,7 @@ def _session(path: Path, threads: int) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.enable_mem_pattern = False  # a second buffer for each shape of input, which gains no speed
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # other stages share the cores
     providers = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "CPU"))]
     return onnxruntime.InferenceSession(path, options, providers=providers)

@@ -10,6 +10,7 @@ import typer
 
 from services.cli.running.commands import Config
 from shared.errors import InputError
+from shared.exams import EXAMS
 from shared.printable import printable
 
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ def analyze(
             name = printable(reading.path)
             if not progress.is_terminal:
                 progress.print(Text(f"Reading {name}"), soft_wrap=True)
+            if exam := reading.case.selection.exam:
+                models.open_ahead(EXAMS[exam].module)
             result = read(reading, models, lambda stage, name=name: spinner.update(text=Text(f"{name}: {stage}")))  # type: ignore[misc]
             further, complaints = further_files(reading, result) if all_formats else ({}, [])
             unwritten += [f"{name}: {complaint}" for complaint in complaints]

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import nibabel
@@ -191,3 +193,20 @@ def test_the_summary_shows_names_as_text(tmp_path):
     result = CliRunner().invoke(app, ["analyze", archive, "--out", str(tmp_path / "out")])
     assert f"SUSPECTED  {archive}" in result.stdout
     assert "at least" in result.stdout  # the scan is partial
+
+
+def test_a_read_loads_no_library_of_the_server_or_of_further_formats(tmp_path):
+    save(head()[15:16], tmp_path / "scan")
+    command = [sys.executable, "-X", "importtime", "-m", "services.cli", "analyze", "scan", "--out", "out"]
+    imported = set(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr.split())
+    assert "onnxruntime" in imported
+    assert not {"highdicom", "sqlalchemy", "celery", "flask", "pynetdicom", "typst"} & imported
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_damaged_network_fails_the_case_that_needs_it(tmp_path, monkeypatch):
+    (tmp_path / segmentation.NETWORK).write_bytes(b"half a file")
+    monkeypatch.setenv("READROOM_MODEL_DIR", str(tmp_path))
+    save(head()[15:16], tmp_path / "scan")
+    code, [line] = analyze(tmp_path / "scan", out=tmp_path / "out")
+    assert (code, line["report"]["outcome"], line["report"]["reason"]["code"]) == (1, "not_analysed", "failed")
