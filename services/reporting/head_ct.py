@@ -1,6 +1,7 @@
 """A head CT's results: its key slices with their outlines, its mask, and its findings in codes."""
 
 import gzip
+import io
 import math
 
 import nibabel
@@ -64,11 +65,18 @@ def _thickness(bleed: Bleed) -> str:
 
 
 def _mask(volume: Volume, diagnosis: Diagnosis) -> bytes:
-    voxels = volume.geometry.as_stored(diagnosis.mask)[volume.slab_of_slice].T
-    image = nibabel.Nifti1Image(voxels, volume.geometry.nifti_affine(volume.thickness_mm[0]))
+    """Written a slice at a time: whole, a thin-slice scan's mask would take more memory than the read."""
+    slabs, packed = volume.geometry.as_stored(diagnosis.mask), io.BytesIO()
+    stand_in = np.broadcast_to(slabs[0], (len(volume.slab_of_slice), *slabs.shape[1:])).T
+    image = nibabel.Nifti1Image(stand_in, volume.geometry.nifti_affine(volume.thickness_mm[0]))
     image.set_sform(image.affine, "scanner")  # only the sform can hold a tilted gantry's shear
     image.header.set_xyzt_units("mm")
-    return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+    image.header.set_slope_inter(1, 0)
+    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=1, mtime=0) as stream:
+        image.header.write_to(stream)
+        for slab in volume.slab_of_slice:
+            stream.write(slabs[slab].tobytes())
+    return packed.getvalue()
 
 
 def _picture(volume: Volume, diagnosis: Diagnosis) -> Image.Image:
