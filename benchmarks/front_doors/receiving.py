@@ -20,10 +20,10 @@ from benchmarks.timing import seconds_of
 from shared.cases import queues, tables
 from tests.support import orthanc
 
-IMAGES, RUNS, SENDERS = 200, 3, 10
+IMAGES, RUNS, SENDERS = 150, 3, 10
+PDU_BYTES = (16_384, 131_072)  # Orthanc's default, and its largest. Each is the quicker for some senders.
 ORTHANCS_BEST = {
     "SyncStorageArea": True,
-    "MaximumPduLength": 131072,
     "StoreMD5ForAttachments": False,
     "DicomThreadsCount": SENDERS,
     "DicomAlwaysAllowStore": True,
@@ -38,16 +38,16 @@ def with_scanners_header(image: Dataset) -> Dataset:
     return scanned
 
 
-def rates(receivers: dict[str, int], image: Dataset, senders: int, no_delay: bool) -> dict[str, float]:
-    """By AE title. The receivers take turns on the same files."""
+def rates(receivers: list[tuple[int, str]], image: Dataset, senders: int, no_delay: bool) -> list[float]:
+    """Each receiver is a port and an AE title. They take turns on the same files."""
     taken = defaultdict(list)
     for _ in range(RUNS if senders == 1 else 1):
         studies = [new_study([copy.deepcopy(image) for _ in range(IMAGES)]) for _ in range(senders)]
         with as_folders(*studies) as folders:
-            for title, port in receivers.items():
+            for receiver in receivers:
                 os.sync()
-                taken[title].append(seconds_of(partial(store, folders, port, title, no_delay=no_delay)))
-    return {title: senders * IMAGES / statistics.median(seconds) for title, seconds in taken.items()}
+                taken[receiver].append(seconds_of(partial(store, folders, *receiver, no_delay=no_delay)))
+    return [senders * IMAGES / statistics.median(taken[receiver]) for receiver in receivers]
 
 
 def run(inputs: Inputs) -> Figures:
@@ -61,21 +61,24 @@ def run(inputs: Inputs) -> Figures:
     }
     with serving() as (readroom, database), ExitStack() as stack:
         queues.pause(database, "ingestion")
-        peer = orthanc.PROGRAM and stack.enter_context(orthanc.Orthanc(**ORTHANCS_BEST)).start()
-        receivers = {"READROOM": readroom.dicom_port} | ({"ORTHANC": peer.dicom_port} if peer else {})
+        peers = [
+            stack.enter_context(orthanc.Orthanc(MaximumPduLength=length, **ORTHANCS_BEST)).start()
+            for length in (PDU_BYTES if orthanc.PROGRAM else ())
+        ]
+        receivers = [(readroom.dicom_port, "READROOM"), *((peer.dicom_port, "ORTHANC") for peer in peers)]
         found = [rates(receivers, *trial) for trial in trials.values()]
         sent = IMAGES * (RUNS * (len(trials) - 1) + SENDERS)
         with database.reading() as connection:
             assert connection.scalar(select(func.count()).select_from(tables.images)) == sent
-        assert not peer or peer.rest("GET", "/statistics")["CountInstances"] == sent
-        name = f"Orthanc {peer.rest('GET', '/system')['Version']}" if peer else "Orthanc"
-    pairs = [(each["READROOM"], each.get("ORTHANC")) for each in found]
+        assert all(peer.rest("GET", "/statistics")["CountInstances"] == sent for peer in peers)
+        name = f"Orthanc {peers[0].rest('GET', '/system')['Version']}" if peers else "Orthanc"
+    pairs = [(ours, max(theirs, default=None)) for ours, *theirs in found]
     method = f"""
         DCMTK's `storescu` sends {IMAGES} uncompressed CT slices of {plain.Columns} x {plain.Rows} over one association,
         to each receiver in turn: medians of {RUNS} runs, and one run of {SENDERS} such senders at once. `readroom
-        serve` has its reading paused, since Orthanc reads nothing. Orthanc has synchronous writes, its largest PDU,
-        `TCP_NODELAY`, and no checksums. Before it answers, Orthanc syncs the file. Readroom syncs the file, its folder
-        and the database, and takes the file's SHA-256."""
+        serve` has its reading paused, since Orthanc reads nothing. Orthanc has synchronous writes, `TCP_NODELAY` and no
+        checksums; it runs with its default PDU and with its largest, and the better rate counts. Before it answers,
+        Orthanc syncs the file. Readroom syncs the file, its folder and the database, and takes the file's SHA-256."""
     rows = [[trial, ours, theirs, ratio(ours, theirs)] for trial, (ours, theirs) in zip(trials, pairs, strict=True)]
     leads = [
         Lead(f"C-STORE, {how}", ours, "images/s", name, theirs, times=2, more_is_better=True)

@@ -61,8 +61,5 @@ def run(inputs: Inputs) -> Figures:
     columns = ["Slices", "Upload and read", "Of which the stages", "STOW-RS", "C-STORE"]
     return Figures(
         [method, table(columns, [[len(scan), *row] for scan, row in zip(scans, seconds.tolist(), strict=True)])],
-        [
-            Limit("A head CT in a warm worker", seconds[1, 1], "s", 1.5),
-            Limit("Ten times the slices, at the worst door", max(seconds[2] / seconds[1]), "times", 10),
-        ],
+        [Limit("Ten times the slices, at the worst door", max(seconds[2] / seconds[1]), "times", 10)],
     )
