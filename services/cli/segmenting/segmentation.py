@@ -22,7 +22,16 @@ from shared.imaging.marks import Marks
 from shared.imaging.pictures import LOWEST_HU, Picture
 
 _HARMLESS = ("m", "alpha")  # a script may pass these to every method
-_PATHS = ("marks", "features", "against")
+_STEPS = np.repeat(np.array([[40, 42, 120, 123, 200, 204]], np.uint8), 4, axis=0)
+# The options that lead to other compiled code, each with a value that fits _STEPS.
+_PATHS = {
+    "m": 3.0,
+    "marks": Marks(_STEPS // 80 + 1, (1, 2, 3)),
+    "start": [(0, 0)],
+    "features": True,
+    "against": True,
+    "connectivity": True,
+}
 
 
 @dataclass(frozen=True)
@@ -89,19 +98,18 @@ class Segmentation:
 
 def segment(picture: Picture, request: Request) -> Segmentation:
     options = request.options
-    _warm_up(request.method, options.get("m", 2) != 2, *(bool(options.get(name)) for name in _PATHS))
+    paths = tuple(name for name in _PATHS if options.get(name) and (name, options[name]) != ("m", 2))
+    _warm_up(request.method, paths, picture.levels.dtype == np.uint16)
     started = time.perf_counter()
     result = METHODS[request.method].run(picture, **options)
     return Segmentation(request, picture, result, time.perf_counter() - started)
 
 
 @cache
-def _warm_up(method: str, other_m: bool, marked: bool, features: bool, against: bool) -> None:
+def _warm_up(method: str, paths: tuple[str, ...], is_deep: bool) -> None:
     """Load the modules and compiled code that these options lead to, on a tiny picture, so that it is not timed."""
-    steps = np.repeat(np.array([[40, 42, 120, 123, 200, 204]], np.uint8), 4, axis=0)
-    marks = Marks(steps // 80 + 1, (1, 2, 3))
-    options = {"m": other_m and 3.0, "marks": marked and marks, "features": features, "against": against}
-    METHODS[method].run(Picture(steps), **{name: value for name, value in options.items() if value})
+    picture = Picture(_STEPS * np.uint16(257), 65535) if is_deep else Picture(_STEPS.copy())
+    METHODS[method].run(picture, **{name: _PATHS[name] for name in paths})
 
 
 def _listed(numbers: Any) -> list[float | None]:

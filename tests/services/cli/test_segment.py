@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,11 +13,13 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from services.cli.main import app
+from services.cli.segmenting import segmentation
 from services.cli.segmenting.comparison import best_dice
 from services.cli.segmenting.methods import METHODS
 from services.cli.segmenting.segment_command import METHOD_HELP
 from services.cli.segmenting.segmentation import Request, segment
 from shared.errors import InputError
+from shared.imaging import growing
 from shared.imaging.pictures import Picture
 from tests.three_levels import GREYS, as_dicom, encoded, three_levels
 
@@ -254,3 +257,13 @@ def test_dice_is_that_of_the_best_run_of_labels(labels, mask):
     assert best_dice(labels, mask) == pytest.approx(
         max(2 * (run & mask).sum() / (run.sum() + mask.sum()) for run in runs)
     )
+
+
+@pytest.mark.parametrize("given", [{}, {"start": "1,1"}, {"start": "1,1", "connectivity": "8"}])
+@pytest.mark.parametrize("picture", [Picture(GREY), Picture(GREY * np.uint16(16), 4095)], ids=["8 bits", "12 bits"])
+def test_no_kernel_is_loaded_while_growing_is_timed(monkeypatch, picture, given):
+    def count_kernels():
+        return len(growing._flood.signatures)
+
+    monkeypatch.setattr(segmentation, "time", SimpleNamespace(perf_counter=count_kernels))
+    assert segment(picture, Request.parse("grow", given)).seconds == 0
