@@ -208,6 +208,7 @@ def _merge(
 ) -> None:
     """Leaves each block's region in `parents`, named after one of its blocks. `levels` and `borders` are the spans."""
     blocks = len(parents)
+    region: Any  # always widened to 64 bits, or Numba compiles each function that takes one twice
     summaries, seen, partners = np.empty((blocks, 3)), np.zeros(blocks, np.bool_), parents.copy()
     for region in range(blocks):
         _describe(_entries(histograms, levels, region), summaries[region])
@@ -216,7 +217,7 @@ def _merge(
         _enter(gaps, winners, region, gap)
 
     # Each region waits with its closest passing neighbour. A pair that has changed since is looked at again.
-    passing = [(0.0, 0)]
+    passing: list[tuple[float, Any]] = [(0.0, 0)]
     while gaps[1] < np.inf:
         region, partner = np.int64(winners[1]), np.int64(partners[winners[1]])
         if parents[partner] == partner and _gap(summaries, region, partner) == gaps[1]:
