@@ -68,8 +68,11 @@ def run(inputs: Inputs) -> Figures:
             FCM's centres are within {np.abs(fcm.centres - theirs.centres).max():.2g} grey levels of scikit-fuzzy's,
             and {np.mean(fcm.labels == theirs.labels):.2%} of its labels are the same."""
     rows = [[f"`{name}`", each.iterations, each.seconds, ratio(peer_s, each.seconds)] for name, each in ours.items()]
-    targets = [Lead(f"`{name}`", ours[name].seconds, "s", peer, peer_s, times) for name, times in TIMES_AS_FAST.items()]
+    targets = [
+        Lead(f"`{name}` on {MEGAPIXELS} megapixels", ours[name].seconds, "s", peer, peer_s, times)
+        for name, times in TIMES_AS_FAST.items()
+    ]
     return Figures(
         [about, table(["Method", "Iterations", "Seconds", "Times as fast"], [[peer, iterations, peer_s, ""], *rows])],
-        [*targets, Lead("`fcm`, the whole command", fcm.command_seconds, "s", peer, peer_s, times=30)],
+        [*targets, Lead("The whole command for `fcm`", fcm.command_seconds, "s", peer, peer_s, times=30)],
     )

@@ -24,7 +24,7 @@ python -m benchmarks --help           # the sections, and the options for real i
 ```
 
 A peer is timed in the same run as Readroom. One that is not installed is "not timed". Unless a section says otherwise,
-kernels and bytecode are already compiled.
+kernels and bytecode are already compiled. The fault runs are in [Operating](operating.md).
 
 ## Targets
 
