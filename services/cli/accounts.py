@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from services.cli.listing import FormatOption, print_rows
-from services.cli.running.commands import Config, DataDir
+from services.cli.options import Config, DataDir
 from services.cli.site import open_site
 from shared.accounts.roles import Role
 

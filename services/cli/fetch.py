@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from services.cli.running.commands import Config, DataDir
+from services.cli.options import Config, DataDir
 from services.cli.site import open_site
 from shared.errors import InputError, UnavailableError
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from services.cli.listing import print_rows
-from services.cli.running.commands import Config, DataDir
+from services.cli.options import CaseId, Config, DataDir
 from services.cli.site import Site, deed_by_command, open_site
 from shared.errors import InputError
 from shared.printable import printable
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 deleting = typer.Typer(help="Delete images, results and records for good.", no_args_is_help=True)
 
 Stage = Annotated[str, typer.Argument(metavar="STAGE", help="A service's name, or `delivery`.")]
-CaseId = Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 

@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from services.cli.running.commands import Config, DataDir, SendTo
+from services.cli.options import CaseId, Config, DataDir, SendTo
 from services.cli.site import open_site
 from shared.errors import InputError, UnavailableError
 
 
 def resend(
-    case_id: Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")],
+    case_id: CaseId,
     to: Annotated[
         str | None, typer.Option(help="A destination's name.", show_default="every archive, and no alert")
     ] = None,

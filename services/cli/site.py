@@ -4,20 +4,14 @@ import getpass
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from shared.errors import InputError
-from shared.exams import TaughtExam
 
 if TYPE_CHECKING:
     from shared.accounts.audit import Deed
     from shared.cases.database import Database
     from shared.settings import Settings
-
-By = Annotated[str, typer.Option(help="Your name, which is recorded.")]
-Exam = Annotated[TaughtExam, typer.Option(help="Whose model.")]
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from scipy import ndimage
 
 from services.reporting.coding import CodedFinding, Coding, Mark, Plane, Regions, Segment, private_code
 from services.reporting.drawing import BACKGROUND, TEXT, font
+from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from services.reporting.tooth_chart import COLOURS, CREST_COLOUR, SHORT_NAMES, draw_chart
 from shared.records.dental import UNNUMBERED, WORDING, Box, DentalRead, Mouth, Outlines, Radiograph, ToothFinding
 from shared.records.images import ImageHeader
-from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.records.report import Finding, Report
 
 MASK_FILE = "teeth.png"
@@ -26,7 +26,7 @@ SEGMENT_COLOURS = ((70, 215, 150), (90, 170, 255))  # neighbours differ
 
 
 def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead) -> Rendering:
-    findings = [ToothFinding.model_validate(finding.model_dump()) for finding in read.verdict.findings]
+    findings = [ToothFinding.of(finding) for finding in read.verdict.findings]
     picture = _annotated(radiograph, mouth, outlines, read, findings)
     charts = [draw_chart(read.verdict, findings)] if read.verdict.details["tooth_chart"] else []
     whole = Image.new("RGB", (OVERVIEW_WIDTH_PX, picture.height + sum(chart.height for chart in charts)), BACKGROUND)
@@ -124,7 +124,7 @@ def tooth_code(number: int | None) -> Code:
 
 
 def describe(finding: Finding) -> CodedFinding:
-    tooth = ToothFinding.model_validate(finding.model_dump()).tooth
+    tooth = ToothFinding.of(finding).tooth
     where = f"tooth {tooth} (FDI)" if tooth else "an unnumbered tooth" + f" on the {finding.side}" * bool(finding.side)
     return CodedFinding(
         finding, private_code(finding.label, WORDING[finding.label].capitalize()), tooth_code(tooth), where
@@ -145,7 +145,7 @@ def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regio
         for number, pixels in enumerate(picture.histogram())
         if number and pixels
     ]
-    boxes = [ToothFinding.model_validate(finding.model_dump()).box for finding in report.findings]
+    boxes = [ToothFinding.of(finding).box for finding in report.findings]
     return Regions([plane], np.asarray(picture)[None], segments, [Mark.round_box(plane, box) for box in boxes])
 
 

@@ -15,11 +15,11 @@ from skimage import measure
 
 from services.reporting.coding import CodedFinding, Coding, Mark, Plane, Quantity, Regions, Segment, private_code
 from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, outline
+from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.imaging.geometry import slice_normal
 from shared.imaging.nifti import open_nifti
 from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, MidlineShift, Ruler, Volume, plus_or_minus
 from shared.records.images import ImageHeader
-from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.records.report import Finding, Report
 
 MASK_FILE = "mask.nii.gz"
@@ -42,7 +42,7 @@ ALIKE_IN_SIZE = 0.25
 
 
 def run(volume: Volume, diagnosis: Diagnosis) -> Rendering:
-    bleeds = [Bleed.model_validate(finding.model_dump()) for finding in diagnosis.verdict.findings]
+    bleeds = [Bleed.of(finding) for finding in diagnosis.verdict.findings]
     lines = [*map(_line, bleeds), *diagnosis.verdict.measurement_notes]
     return Rendering(diagnosis.verdict, _picture(volume, diagnosis), lines, {MASK_FILE: _mask(volume, diagnosis)})
 
@@ -153,7 +153,7 @@ def _field(volume: Volume, diagnosis: Diagnosis, slab: int) -> tuple[int, int, i
 
 
 def describe(finding: Finding) -> CodedFinding:
-    bleed = Bleed.model_validate(finding.model_dump())
+    bleed = Bleed.of(finding)
     at_least = "at least " * bleed.volume_is_lower_bound
     measured = [_volume([bleed]), Quantity(codes.DCM.AttenuationCoefficient, bleed.mean_hu, HOUNSFIELD_UNIT)]
     for name, value, unit, is_lower_bound in (
@@ -195,7 +195,7 @@ def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regio
         for frame, position in reversed(list(enumerate(image.positions_mm)))
     }
     planes = [plane_at[tuple(position)] for position in report.details["slice_positions_mm"]]
-    bleeds = [Bleed.model_validate(finding.model_dump()) for finding in report.findings]
+    bleeds = [Bleed.of(finding) for finding in report.findings]
     segments = [
         Segment(
             value,

@@ -8,7 +8,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, wrap
 from services.reporting.finished import NOT_A_NEGATIVE
-from shared.records.rendering import OVERVIEW_WIDTH_PX, Rendering
+from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.records.report import Report
 
 Colour = tuple[int, int, int]

@@ -7,9 +7,9 @@ from datetime import datetime
 from services.reporting.finished import Finished
 from services.reporting.formats.secondary_capture import secondary_capture
 from services.reporting.overview import draw_overview
+from services.reporting.rendering import Rendering
 from shared.records.case import Case
 from shared.records.images import Originals
-from shared.records.rendering import Rendering
 from shared.records.report import Report, Verdict
 from shared.stages import Shelf, StageFunction
 

@@ -3,8 +3,8 @@
 from PIL import Image, ImageDraw
 
 from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font
+from services.reporting.rendering import OVERVIEW_WIDTH_PX
 from shared.records.dental import LOWER_ARCH, UPPER_ARCH, ToothFinding
-from shared.records.rendering import OVERVIEW_WIDTH_PX
 from shared.records.report import Verdict
 
 COLOURS = {

@@ -1,6 +1,6 @@
 """What `report.json` holds."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, SerializeAsAny
 
@@ -30,6 +30,11 @@ class Finding(Record):
     side: Side | None
     explanation: str
     descriptors: list[dict[str, float]] = Field(default_factory=list)  # of each region, largest first; marks keep them
+
+    @classmethod
+    def of(cls, finding: "Finding") -> Self:
+        """A stored report holds plain findings, whose exam's fields are untyped."""
+        return cls.model_validate(finding.model_dump())
 
 
 class Measurement(Record):

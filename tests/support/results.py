@@ -22,6 +22,7 @@ from services.ingestion.cases import ingest
 from services.reporting.delivery import couriers
 from services.reporting.finished import Finished
 from services.reporting.on_demand import WRITERS, StoredResults, possible_files
+from services.reporting.rendering import Rendering
 from services.reporting.result import Result, conclude
 from shared.cases import arrivals, jobs
 from shared.cases.database import Database
@@ -32,7 +33,6 @@ from shared.queue.leases import run_job
 from shared.records.case import Case
 from shared.records.dental import ToothFinding
 from shared.records.images import Originals, Selection
-from shared.records.rendering import Rendering
 from shared.records.report import Verdict
 from shared.settings import Settings
 from shared.stages import STAGES, Shelf

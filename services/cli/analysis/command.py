@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from services.cli.running.commands import Config
+from services.cli.options import Config
 from shared.errors import InputError
 from shared.exams import EXAMS
 from shared.printable import printable

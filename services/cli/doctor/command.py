@@ -2,7 +2,7 @@
 
 import typer
 
-from services.cli.running.commands import Config, DataDir, SendTo
+from services.cli.options import Config, DataDir, SendTo
 
 STYLES = {"ok": "green", "note": "bold yellow", "FAULT": "bold red"}
 

@@ -39,7 +39,7 @@ def try_image(image: LabelledImage, models: Models) -> Trial:
     """An image that was not analysed counts against the product: no teeth, no findings, a score of 0."""
     result = read(next(readings_of([str(image.path)])), models)
     trial = Trial(image, result.report)
-    findings = [ToothFinding.model_validate(finding.model_dump()) for finding in result.report.findings]
+    findings = [ToothFinding.of(finding) for finding in result.report.findings]
     for condition, labelled in image.boxes.items():
         matched = matches([finding.box for finding in findings if finding.label == condition], labelled)
         hits = int(matched.any(1).sum())

@@ -3,11 +3,11 @@
 import time
 from enum import StrEnum
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from services.cli.options import Config, DataDir, SendTo
 from shared.errors import InputError, UnavailableError
 
 if TYPE_CHECKING:
@@ -26,14 +26,9 @@ class Service(StrEnum):
     WEB = "web"
 
 
-Config = Annotated[Path | None, typer.Option(help="A settings file, in TOML.", show_default="READROOM_CONFIG")]
-DataDir = Annotated[
-    Path | None, typer.Option(help="Where the database and images are kept.", show_default="readroom-data")
-]
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 HttpPort = Annotated[int | None, typer.Option(help="The HTTP port.", show_default="8080")]
 DicomPort = Annotated[int | None, typer.Option(help="The DICOM port.", show_default="11112")]
-SendTo = Annotated[list[str] | None, typer.Option(metavar="AET@HOST:PORT", help="A PACS for the results; repeatable.")]
 
 
 def serve(

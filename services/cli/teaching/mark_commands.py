@@ -6,13 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from services.cli.listing import FormatOption, print_rows
-from services.cli.running.commands import Config, DataDir
-from services.cli.site import By, open_site
+from services.cli.options import By, CaseId, Config, DataDir
+from services.cli.site import open_site
 from shared.errors import InputError
 
 commands = typer.Typer(help="Say where Readroom was right or wrong, for `readroom learn`.", no_args_is_help=True)
 
-CaseId = Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")]
 FindingIndex = Annotated[int, typer.Argument(metavar="FINDING", help="Its place among the findings, from 0.")]
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from services.cli.listing import FormatOption, print_rows
-from services.cli.running.commands import Config, DataDir
-from services.cli.site import By, Exam, open_site
+from services.cli.options import By, Config, DataDir, Exam
+from services.cli.site import open_site
 from shared.errors import InputError, naming
 from shared.exams import TAUGHT
 
