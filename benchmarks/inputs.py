@@ -7,9 +7,9 @@ from pathlib import Path
 from PIL import Image
 from pydicom import Dataset
 
-from services.cli.phantoms.dental import Dentition, draw_panoramic
-from services.cli.phantoms.head_ct import Haematoma, head_series
 from shared.imaging.dicom import stored_frames
+from shared.phantoms.dental import Dentition, draw_panoramic
+from shared.phantoms.head_ct import Haematoma, head_series
 from tests.support.scans import real_series
 
 

@@ -14,7 +14,7 @@ from benchmarks.analyze import save_nifti
 from benchmarks.figures import Cell, Figures, table
 from benchmarks.inputs import Inputs
 from benchmarks.timing import READROOM, command
-from services.cli.phantoms.dental import Panoramic
+from shared.phantoms.dental import Panoramic
 from tests.support.scans import another_series, encoded, save
 from tests.support.storage_forms import files_of, in_syntax, zipped
 

@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from services.cli.analysis.reading import read, readings_of
-from services.cli.phantoms.dental import Dentition, draw_panoramic
 from shared.models.folder import Models
+from shared.phantoms.dental import Dentition, draw_panoramic
 
 DISEASED = {"missing": [36, 28], "caries": [46], "impacted": [48], "broken": [15]}
 

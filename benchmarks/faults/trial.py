@@ -11,11 +11,11 @@ import pydicom
 from pynetdicom import evt
 from sqlalchemy import func, select
 
-from services.cli.phantoms.head_ct import Haematoma
 from shared.cases import tables
 from shared.cases.listing import list_cases, of_studies
 from shared.dicom_network import application_entity, send_without_delay
 from shared.errors import UnavailableError
+from shared.phantoms.head_ct import Haematoma
 from tests.support.poisoned import POISON
 from tests.support.scans import another_series, head
 from tests.support.waiting import until

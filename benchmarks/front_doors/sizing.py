@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.figures import Cell, Figures, table
 from benchmarks.front_doors.costs import STUDIES, Costs, measure
 from benchmarks.inputs import Inputs
-from services.cli.phantoms.dental import Panoramic
+from shared.phantoms.dental import Panoramic
 from shared.stages import STAGES
 
 A_DAY = (1_000, 10_000, 100_000, 1_000_000)

@@ -27,10 +27,10 @@ def demo(out: Annotated[Path, typer.Option(help="Where the results go.")] = Path
     """Start Readroom and a stand-in PACS, push drawn images over DICOM, and keep what comes back."""
     from PIL import Image
 
-    from services.cli.phantoms.dental import Dentition, draw_panoramic
-    from services.cli.phantoms.head_ct import Haematoma, head_series
     from services.reporting.sending import c_store
     from shared.destinations import DicomAddress, DicomDestination
+    from shared.phantoms.dental import Dentition, draw_panoramic
+    from shared.phantoms.head_ct import Haematoma, head_series
 
     dentition = Dentition(missing=[36], caries=[46], impacted=[48], broken=[15])
     studies = {

@@ -8,11 +8,11 @@ import numpy as np
 import pydicom
 from pydicom.uid import generate_uid
 
-from services.cli.phantoms.head_ct import Haematoma, head_series
 from services.ingestion.head_ct import select
 from services.preprocessing import head_ct
 from shared.intake.headers import identify
 from shared.models.folder import Models
+from shared.phantoms.head_ct import Haematoma, head_series
 from shared.records.images import Originals
 
 BLEED = Haematoma()

@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from services.cli.main import app
-from services.cli.phantoms.head_ct import Haematoma
 from shared.errors import InputError
+from shared.phantoms.head_ct import Haematoma
 from tests.support.readroom import Readroom
 from tests.support.scans import another_series, head, save
 

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from services.cli.phantoms.dental import Dentition, draw_panoramic
 from services.preprocessing.dental_gate import INTRAORAL, OTHER, THUMBNAIL_PX
 from shared.imaging.contrast import stretched
+from shared.phantoms.dental import Dentition, draw_panoramic
 from training.dental.augmentation import as_another_machine, random_view, smooth_noise
 from training.dental.collection import HELD_OUT, pictures_of
 from training.dental.fitting import fit

@@ -5,9 +5,9 @@ from PIL import Image
 from services.classification.teaching import dental, lessons
 from services.cli.analysis.reading import readings_of
 from services.cli.exams import stage_module
-from services.cli.phantoms.dental import Dentition, draw_panoramic
 from shared.errors import InputError
 from shared.models.folder import Models
+from shared.phantoms.dental import Dentition, draw_panoramic
 from shared.records.marks import Mark, Point, ShippedExamples
 from shared.stages import STAGES, Shelf
 

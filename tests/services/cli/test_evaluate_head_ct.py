@@ -13,9 +13,9 @@ from services.cli.evaluation.head_ct_labels import read_labels
 from services.cli.evaluation.head_ct_sizes import compare_sizes
 from services.cli.evaluation.statistics import auc, calibration_error, share
 from services.cli.main import app
-from services.cli.phantoms.head_ct import Collection, Head, inside_collection_mm
 from shared.errors import InputError
 from shared.models.folder import Models
+from shared.phantoms.head_ct import Collection, Head, inside_collection_mm
 from tests.support.scans import head, save, volume_of
 from training.head_ct.measurement_errors import fit_errors
 

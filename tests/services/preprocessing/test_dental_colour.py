@@ -1,8 +1,8 @@
 import numpy as np
 from skimage import data
 
-from services.cli.phantoms.dental import Dentition, draw_panoramic
 from services.preprocessing.dental import _has_many_hues
+from shared.phantoms.dental import Dentition, draw_panoramic
 
 
 def test_a_tinted_film_has_one_hue_and_a_photograph_many():

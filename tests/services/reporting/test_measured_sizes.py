@@ -9,10 +9,10 @@ import pytest
 
 from services.classification.measurement_errors import FILE, POWERS, MeasurementErrors, Spread
 from services.cli.evaluation.head_ct_sizes import Comparison
-from services.cli.phantoms.head_ct import Collection, Head
 from services.reporting.formats.oru import oru
 from shared.destinations import Hl7Destination
 from shared.models.folder import SHIPPED, Models
+from shared.phantoms.head_ct import Collection, Head
 from shared.records.report import Report
 from tests.support.results import bleed, finish, validator_errors
 from tests.support.scans import head, save

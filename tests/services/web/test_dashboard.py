@@ -12,10 +12,10 @@ from playwright.sync_api import Error as PlaywrightError
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
-from services.cli.phantoms.dental import Dentition, draw_panoramic
-from services.cli.phantoms.head_ct import Collection, Head
 from shared.cases import learnt_models, listing
 from shared.cases.marks import list_marks
+from shared.phantoms.dental import Dentition, draw_panoramic
+from shared.phantoms.head_ct import Collection, Head
 from shared.records.marks import Comparison, Lesson, Tally
 from tests.support.browser import chromium, open_page
 from tests.support.front_doors import TOKEN, FrontDoors

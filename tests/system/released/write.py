@@ -16,10 +16,10 @@ import pydicom
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from services.cli.phantoms.dental import Dentition, draw_panoramic
-from services.cli.phantoms.head_ct import Haematoma, head_series
 from shared.accounts import tokens, users
 from shared.cases import learnt_models
+from shared.phantoms.dental import Dentition, draw_panoramic
+from shared.phantoms.head_ct import Haematoma, head_series
 from shared.records.marks import Lesson
 from shared.stages import STAGES
 from tests.support.front_doors import FrontDoors

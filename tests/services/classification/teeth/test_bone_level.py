@@ -3,7 +3,7 @@ import pytest
 
 from services.classification.teeth.bone_level import bone_level
 from services.classification.teeth.shapes import tooth_shapes
-from services.cli.phantoms.dental import Dentition, draw_panoramic
+from shared.phantoms.dental import Dentition, draw_panoramic
 from shared.records.dental import ARCHES
 from tests.dental import analyse, healthy
 
