@@ -4,15 +4,16 @@ from collections import defaultdict
 
 import numpy as np
 
-from services.classification import bleed_rules, measurement_errors, second_opinion
-from services.classification.bleed_regions import Region, find_regions
-from services.classification.bleed_rules import NOT_BLOOD, BleedRules
-from services.classification.bleed_sizes import measure_finding
-from services.classification.bleed_wording import explain, millilitres, opinion_in_words, rule_in_words
-from services.classification.coverage import cautions, missing_parts, poor_quality
+from services.classification.bleeds import measurement_errors, second_opinion
+from services.classification.bleeds import rules as bleed_rules
+from services.classification.bleeds.coverage import cautions, missing_parts, poor_quality
+from services.classification.bleeds.measurement_errors import MeasurementErrors
+from services.classification.bleeds.midline_shift import measure_shift
+from services.classification.bleeds.regions import Region, find_regions
+from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
+from services.classification.bleeds.sizes import measure_finding
+from services.classification.bleeds.wording import explain, millilitres, opinion_in_words, rule_in_words
 from services.classification.learners.rules import Rule
-from services.classification.measurement_errors import MeasurementErrors
-from services.classification.midline_shift import measure_shift
 from services.classification.regions.shapes import describe_shape
 from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Lesion, Outline, Ruler, Segmentation, Size, Volume

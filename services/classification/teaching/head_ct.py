@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from services.classification import bleed_rules
-from services.classification.bleed_regions import describe_regions
-from services.classification.bleed_rules import NOT_BLOOD, BleedRules
-from services.classification.bleed_wording import ATTRIBUTES
+from services.classification.bleeds import rules as bleed_rules
+from services.classification.bleeds.regions import describe_regions
+from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
+from services.classification.bleeds.wording import ATTRIBUTES
 from services.classification.learners.grafting import graft, leaf_of
 from services.classification.learners.id3 import ID3
 from shared.errors import InputError

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from services.classification.measurement_errors import MeasurementErrors
+from services.classification.bleeds.measurement_errors import MeasurementErrors
 from services.cli.analysis.reading import read, readings_of
 from services.cli.evaluation.head_ct_labels import LabelledScan, reference_mask
 from services.cli.evaluation.head_ct_sizes import Comparison, compare_sizes, volume_ml

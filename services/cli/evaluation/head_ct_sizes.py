@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from services.classification.bleed_regions import Voxels, pieces
-from services.classification.bleed_thickness import greatest_thickness
-from services.classification.measurement_errors import MeasurementErrors
+from services.classification.bleeds.measurement_errors import MeasurementErrors
+from services.classification.bleeds.regions import Voxels, pieces
+from services.classification.bleeds.thickness import greatest_thickness
 from services.segmentation.skull import find_anatomy
 from shared.records.head_ct import EXTRA_AXIAL, SUBTYPES, Volume
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.classification.bleed_thickness import greatest_thickness
-from services.classification.coverage import missing_parts
-from services.classification.midline_shift import measure_shift
+from services.classification.bleeds.coverage import missing_parts
+from services.classification.bleeds.midline_shift import measure_shift
+from services.classification.bleeds.thickness import greatest_thickness
 from services.segmentation.skull import find_anatomy
 from shared.phantoms.head_ct import Collection, Head, inside_collection_mm
 from tests.support.scans import HEIGHTS_MM, head, real_series, set_pixels, volume_of

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from services.classification.measurement_errors import MeasurementErrors
+from services.classification.bleeds.measurement_errors import MeasurementErrors
 from services.cli.evaluation.head_ct import try_scan
 from services.cli.evaluation.head_ct_labels import read_labels
 from services.cli.evaluation.head_ct_sizes import compare_sizes

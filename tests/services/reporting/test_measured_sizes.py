@@ -7,7 +7,7 @@ import hl7
 import pypdf
 import pytest
 
-from services.classification.measurement_errors import FILE, POWERS, MeasurementErrors, Spread
+from services.classification.bleeds.measurement_errors import FILE, POWERS, MeasurementErrors, Spread
 from services.cli.evaluation.head_ct_sizes import Comparison
 from services.reporting.formats.oru import oru
 from shared.destinations import Hl7Destination

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from services.classification.bleed_regions import Voxels
+from services.classification.bleeds.regions import Voxels
 from shared.imaging.geometry import slice_normal
 from shared.records.head_ct import Anatomy, Volume
 

@@ -1,8 +1,8 @@
 """The volume and thickness of a finding and of its lesions, each with its measured error."""
 
-from services.classification.bleed_regions import Region
-from services.classification.bleed_thickness import Thickness, greatest_thickness
-from services.classification.measurement_errors import MeasurementErrors
+from services.classification.bleeds.measurement_errors import MeasurementErrors
+from services.classification.bleeds.regions import Region
+from services.classification.bleeds.thickness import Thickness, greatest_thickness
 from shared.records.head_ct import EXTRA_AXIAL, Anatomy, Lesion, Ruler, Size, Volume
 
 

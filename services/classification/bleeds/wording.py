@@ -1,6 +1,6 @@
 """Regions and rules in a radiologist's words."""
 
-from services.classification.bleed_regions import Region
+from services.classification.bleeds.regions import Region
 from services.classification.learners.rules import Condition, Rule
 from shared.records.head_ct import SUBTYPES, SecondOpinion, Size, plus_or_minus
 
