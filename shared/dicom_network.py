@@ -1,6 +1,7 @@
 """What Readroom's DICOM listener and sender have in common."""
 
 import socket
+from typing import Any
 
 from pynetdicom import AE, evt
 
@@ -15,11 +16,11 @@ def application_entity(ae_title: str) -> AE:
 
 
 def send_without_delay(event: evt.Event) -> None:
-    """Otherwise each message can stall 40 ms on the peer's delayed acknowledgement."""
-    event.assoc.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+    """Otherwise each message can stall 40 ms on a delayed acknowledgement: the peer's, or with DCMTK's defaults ours.
 
-
-def acknowledge_without_delay(connection: socket.socket) -> None:
-    """The same stall, for a peer that has not seen to it, as DCMTK by default. Only Linux can, and it soon forgets."""
-    if hasattr(socket, "TCP_QUICKACK"):
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+    Only Linux can be told to acknowledge at once, and it forgets whenever it has sent something.
+    """
+    connection: Any = event.assoc.dul.socket.socket  # type: ignore[union-attr]
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if quick := getattr(socket, "TCP_QUICKACK", None):
+        event.assoc.bind(evt.EVT_DATA_SENT, lambda _: connection.setsockopt(socket.IPPROTO_TCP, quick, 1))

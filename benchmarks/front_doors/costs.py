@@ -14,7 +14,7 @@ from benchmarks.front_doors.systems import Stores, cpu_seconds, resident_mb, wri
 from shared.cases.listing import list_cases
 from shared.stages import STAGES
 
-STUDIES, IDLE_S = 5, 4
+STUDIES, IDLE_S = 4, 4
 KEPT = ("studies", "images", "cases", "revisions", "deliveries", "outcomes")
 DATABASE_COUNTERS = """
     SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS writes,

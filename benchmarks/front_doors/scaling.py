@@ -1,31 +1,47 @@
 """Studies an hour with two single-threaded workers, against one."""
 
-from benchmarks.figures import Figures, Lead
+import os
+
+from pydicom import Dataset
+
+from benchmarks.figures import Figures, Lead, table
 from benchmarks.front_doors.sending import await_idle, new_study, send
-from benchmarks.front_doors.systems import Stores
+from benchmarks.front_doors.systems import Stores, confine
 from benchmarks.inputs import Inputs
 from benchmarks.timing import seconds_of
 from shared.cases import queues
+from shared.cases.listing import count_cases
+from tests.support.readroom import Readroom
 
-STUDIES = 16
+FOR_ONE, FOR_TWO = 8, 20  # studies. The last one keeps only one of two workers busy.
+
+
+def studies_an_hour(stores: Stores, listener: Readroom, scan: list[Dataset], studies: int) -> float:
+    total = count_cases(stores.database) + studies
+    queues.pause(stores.database, "preprocessing")
+    for _ in range(studies):
+        send(new_study(scan), listener.dicom_port)
+    await_idle(stores.database, total, "ingestion")
+    queues.resume(stores.database, "preprocessing")
+    return 3600 * studies / seconds_of(await_idle, stores.database, total)
 
 
 def run(inputs: Inputs) -> Figures:
-    per_hour = []
+    cores = sorted(os.sched_getaffinity(0))
     with Stores() as stores:
-        [listener] = stores.run("ingestion")
-        for workers in (1, 2):
-            queues.pause(stores.database, "preprocessing")
-            for _ in range(STUDIES):
-                send(new_study(inputs.scan), listener.dicom_port)
-            stores.run("worker")
-            await_idle(stores.database, workers * STUDIES, "ingestion")
-            queues.resume(stores.database, "preprocessing")
-            per_hour.append(3600 * STUDIES / seconds_of(await_idle, stores.database, workers * STUDIES))
+        listener, first = stores.run("ingestion", "worker")
+        unconfined = studies_an_hour(stores, listener, inputs.scan, FOR_ONE)
+        confine(first, cores[0])
+        one = studies_an_hour(stores, listener, inputs.scan, FOR_ONE)
+        confine(stores.run("worker")[0], cores[-1])
+        two = studies_an_hour(stores, listener, inputs.scan, FOR_TWO)
     method = f"""
-        Each worker is `readroom run worker` with `threads = 1`. Redis, PostgreSQL, MinIO, the ingestion service and
-        the PACS share their cores. {STUDIES} copies of {inputs.scan_name} wait in a paused queue, and the time runs
-        from its resumption until the last result is delivered. One worker reads {per_hour[0]:,.0f} studies an hour,
-        and two read {per_hour[1]:,.0f}."""
-    one, two = per_hour
-    return Figures([method], [Lead("Two workers", two, "studies/h", "One", one, times=1.7, more_is_better=True)])
+        Each worker is `readroom run worker` with `threads = 1`, confined to one core. Redis, PostgreSQL, MinIO, the
+        ingestion service and the PACS share the machine. Copies of {inputs.scan_name}, {FOR_ONE} for one worker and
+        {FOR_TWO} for two, wait in a paused queue. The time runs from its resumption until the last result is delivered.
+        A worker that is not confined makes and sends its deliveries on a second core."""
+    rates = {"One": one, "Two": two, "One, not confined": unconfined}
+    return Figures(
+        [method, table(["Workers", "Studies an hour"], list(rates.items()))],
+        [Lead("Two workers, on a core each", two, "studies/h", "One", one, times=1.7, more_is_better=True)],
+    )

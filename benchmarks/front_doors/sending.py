@@ -12,9 +12,11 @@ from pathlib import Path
 import pydicom
 from pydicom import Dataset
 from pydicom.uid import generate_uid
+from sqlalchemy import exists, select
 
+from shared.cases import tables
 from shared.cases.database import Database
-from shared.cases.queues import queues
+from shared.cases.jobs import PAUSED
 from tests.support.programs import program
 from tests.support.scans import another_series, save
 from tests.support.servers import Pacs
@@ -68,11 +70,12 @@ def _study_of(path: Path) -> str:
 
 
 def await_idle(database: Database, done: int, stage: str = "reporting") -> None:
-    """Until the stage has done so many jobs in all, and no queue has any but a paused one."""
+    """Until the stage has done so many jobs in all, and only paused stages have any left."""
+    has_work = exists().where(tables.jobs.c.stage.not_in(PAUSED))
+    query = select((tables.stages.c.done >= done) & ~has_work).where(tables.stages.c.name == stage)
 
     def is_idle() -> bool:
-        now = {queue.stage: queue for queue in queues(database)}
-        is_busy = any(queue.depth or queue.running for queue in now.values() if not queue.paused)
-        return now[stage].done >= done and not is_busy
+        with database.reading() as connection:
+            return connection.scalar(query)
 
     until(is_idle, "the queues to empty", PATIENCE_S)

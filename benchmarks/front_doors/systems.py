@@ -39,9 +39,16 @@ class Stores(ExitStack):
         return [server.wait() for server in servers]
 
 
+def confine(server: Server, core: int) -> None:
+    for process in _processes(server.process.pid):
+        for thread in process.glob("task/*"):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), {core})
+
+
 def cpu_seconds(server: Server) -> float:
     """Of all its processes, with those that have ended."""
-    ticks = (stat.rpartition(")")[2].split()[11:15] for stat in _of_processes(server.process.pid, "stat"))
+    ticks = (stat.rpartition(")")[2].split()[11:15] for stat in _files(server, "stat"))
     return sum(int(count) for counts in ticks for count in counts) / TICKS_PER_S
 
 
@@ -55,14 +62,20 @@ def written_mb(server: Server) -> float:
 
 
 def _total(server: Server, file: str, key: str) -> int:
-    lines = (line for text in _of_processes(server.process.pid, file) for line in text.splitlines())
+    lines = (line for text in _files(server, file) for line in text.splitlines())
     return sum(int(line.split()[1]) for line in lines if line.startswith(f"{key}:"))
 
 
-def _of_processes(pid: int, file: str) -> Iterator[str]:
-    with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
-        yield Path(f"/proc/{pid}/{file}").read_text()
-    for children in Path(f"/proc/{pid}/task").glob("*/children"):
-        with suppress(FileNotFoundError, ProcessLookupError):
-            for child in children.read_text().split():
-                yield from _of_processes(int(child), file)
+def _files(server: Server, name: str) -> Iterator[str]:
+    for process in _processes(server.process.pid):
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            yield (process / name).read_text()
+
+
+def _processes(pid: int) -> Iterator[Path]:
+    yield Path(f"/proc/{pid}")
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                for child in (thread / "children").read_text().split():
+                    yield from _processes(int(child))

@@ -17,7 +17,7 @@ from shared.cases.queues import queues
 from tests.support.servers import Pacs
 from tests.support.waiting import until
 
-STUDIES, THIN_STUDIES, URGENT_STUDIES, BACKLOG = 20, 2, 5, 5
+STUDIES, THIN_STUDIES, URGENT_STUDIES, BACKLOG = 20, 2, 4, 5
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from pynetdicom.pdu_primitives import P_DATA
 
 from services.ingestion.encoding import file_header, success_command
 from shared.cases.transfers import Transfer
-from shared.dicom_network import LARGEST_PDU, acknowledge_without_delay
+from shared.dicom_network import LARGEST_PDU
 from shared.errors import InputError, UnavailableError
 from shared.imaging.limits import MAX_FILE_BYTES
 from shared.intake.headers import identify
@@ -66,7 +66,6 @@ class Receiver:
             )
             raise OSError
         connection, pieces = association.dul.socket.socket, []
-        acknowledge_without_delay(connection)
         while count and (piece := connection.recv(min(count, LARGEST_PDU))):
             pieces.append(piece)
             count -= len(piece)

@@ -53,7 +53,8 @@ def worklist(
     with database.reading() as connection:
         ids = list(connection.scalars(first.offset(offset).limit(PAGE + 1)))
         if len(ids) <= PAGE:
-            passed = offset if ids else connection.scalar(select(func.count()).select_from(first.subquery()))
+            count = select(func.count()).select_from(first.subquery())
+            passed = offset if ids or not offset else connection.scalar(count)
             ids += connection.scalars(rest.offset(offset - (passed or 0)).limit(PAGE + 1 - len(ids)))
     return rows_of(database, ids[:PAGE]), len(ids) > PAGE
 
