@@ -8,6 +8,7 @@ from sqlalchemy import Connection, func, select
 from services.ingestion.study import Selector, plan
 from shared.cases import arrivals, jobs, revisions, tables
 from shared.cases.database import Database
+from shared.cases.unsorted import unsorted_selection
 from shared.logs import log
 from shared.records.case import Case
 from shared.records.images import Selection
@@ -27,7 +28,7 @@ def ingest(settings: Settings, database: Database, selectors: Iterable[Selector]
         if job.exhausted:  # the cases that the study already has stay as they are
             earlier = [case.selection for case in _current_cases(connection, job.subject).values() if case]
             selections = [selection for selection in earlier if selection.exam]
-            selections.append(Selection(exam=None, images=seen.images[-1:], reason=UNSORTED))
+            selections.append(unsorted_selection(seen.images, UNSORTED))
         arrivals.record_sorted(connection, job.subject, seen, selections[0].skipped, settings.quiet_s)
         changed = _changed_cases(connection, job.subject, selections)
         for case in changed:

@@ -8,6 +8,7 @@ from services.reporting.finished import Finished
 from services.reporting.formats.secondary_capture import secondary_capture
 from services.reporting.overview import draw_overview
 from services.reporting.rendering import Rendering
+from shared.cases.unsorted import may_be_awaited
 from shared.records.case import Case
 from shared.records.images import Originals
 from shared.records.report import Report, Verdict
@@ -27,7 +28,7 @@ def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
     report = report_of(case, rendering.verdict if rendering else None)
     picture, png = draw_overview(report, rendering)
     files = {"overview.png": png, **(rendering.files if rendering else {})}
-    if case.from_dicom and (report.exam or case.is_unsorted):
+    if case.from_dicom and (report.exam or may_be_awaited(case)):
         finished = Finished(case, report, None, datetime.now().astimezone(), shelf.take(Originals), files.__getitem__)
         files["overview.dcm"] = secondary_capture(picture, finished)
     report = report.replace(timings=case.timed("reporting", started).timings)

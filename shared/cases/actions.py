@@ -7,9 +7,10 @@ from sqlalchemy import Connection, exists, select
 from shared.cases import jobs, priority, revisions, tables
 from shared.cases.database import Database
 from shared.cases.tables import cases, studies
+from shared.cases.unsorted import unsorted_selection
 from shared.errors import InputError
 from shared.records.case import Case
-from shared.records.images import ImageHeader, Selection
+from shared.records.images import ImageHeader
 from shared.records.report import Reason
 from shared.stages import STAGES
 
@@ -100,8 +101,8 @@ def _cancel_unsorted(connection: Connection, case: Any) -> None:
     job = (tables.jobs.c.stage == "ingestion") & (tables.jobs.c.subject == case.study_id)
     if not connection.execute(tables.jobs.delete().where(job)).rowcount:
         raise InputError("The case has just moved on. Cancel it again.")
-    header = connection.scalar(select(tables.images.c.header).where(tables.images.c.study_id == case.study_id).limit(1))
-    selection = Selection(exam=None, images=[ImageHeader.model_validate(header)], reason=CANCELLED)
+    headers = connection.scalars(select(tables.images.c.header).where(tables.images.c.study_id == case.study_id))
+    selection = unsorted_selection(map(ImageHeader.model_validate, headers), CANCELLED)
     connection.execute(studies.update().where(studies.c.id == case.study_id).values(unread_since=None))
     connection.execute(tables.transfers.delete().where(tables.transfers.c.study_id == case.study_id))
     revisions.start(connection, Case(id=case.id, selection=selection, reason=CANCELLED))

@@ -188,15 +188,24 @@ def test_a_refused_picture_shows_in_the_metrics_and_another_refusal_does_not(tmp
 
 
 @pytest.mark.parametrize("state", ["failed", "cancelled"])
-def test_the_pacs_is_told_of_images_that_ingestion_never_sorted(tmp_path, state):
+@pytest.mark.parametrize(
+    ("each_images_tags", "is_told"),
+    [
+        ([{"Modality": "SR"}, {}, {"Modality": "SR"}], True),
+        ([{"Modality": "MR"}], False),
+        ([{"SeriesDescription": "Abdomen"}], False),
+        ([{}, {"PatientID": "another"}], False),
+    ],
+)
+def test_the_pacs_is_told_of_unsorted_images_only_if_they_may_be_a_head_ct(tmp_path, state, each_images_tags, is_told):
     with scripted_pacs() as pacs:
         site = Site(tmp_path, pacs.settings)
-        case_id = site.read(bleed(), []).id
+        case_id = site.read([bleed(StudyInstanceUID="1.2.3", **tags)[0] for tags in each_images_tags], []).id
         if state == "cancelled":
             actions.cancel(site.database, case_id)
         else:
             with site.database.writing() as connection:
                 connection.execute(tables.jobs.update().values(attempts=jobs.MAX_ATTEMPTS))
         assert site.work(STAGES).state == state
-        assert site.send_all() == {("pacs", "overview"): "sent"}
-        assert pacs.outputs() == ["overview"]
+        assert site.send_all() == ({("pacs", "overview"): "sent"} if is_told else {})
+        assert pacs.outputs() == ["overview"] * is_told
