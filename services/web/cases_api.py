@@ -194,6 +194,6 @@ def _take_in(
     if all(image.damage for image, _ in found):
         causes = [f"{image.name}: {image.damage}" for image, _ in found[:5]]
         raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(skipped)]).strip())
-    arrivals.store_originals(store, ((image, file.read()) for image, file in found))
+    images = list(arrivals.store_originals(store, ((image, file.read()) for image, file in found)))
     lost = [entry for entry in skipped if entry.is_lost]
-    return arrivals.record_upload(database, [image for image, _ in found], lost), skipped
+    return arrivals.record_upload(database, images, lost), skipped

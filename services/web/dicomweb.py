@@ -81,8 +81,10 @@ def _store(transfer: Transfer, study_uid: str | None) -> Response:
         abort(406, f"The answer comes only as {DICOM_JSON}.")
     entries: list[Dataset] = []
     with _request_files() as files:
-        transfer.add_all(_admitted(files, study_uid, entries))
-    transfer.end()
+        try:
+            transfer.add_all(_admitted(files, study_uid, entries))
+        finally:
+            transfer.end()
     acted_on(*(case.id for case in list_cases(transfer.database, tables.cases.c.study_id.in_(transfer.study_ids))))
     stored = [entry for entry in entries if "FailureReason" not in entry]
     failed = [entry for entry in entries if "FailureReason" in entry]

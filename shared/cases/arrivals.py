@@ -7,7 +7,7 @@ import hashlib
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
@@ -78,16 +78,20 @@ def store_original(store: ObjectStore, image: ImageHeader, data: bytes) -> None:
     store.put(_key(image), data)
 
 
-def store_originals(store: ObjectStore, images: Iterable[tuple[ImageHeader, bytes]]) -> None:
-    """Several at once, since most of the time goes on waiting for the disk or the server."""
+def store_originals(store: ObjectStore, images: Iterable[tuple[ImageHeader, bytes]]) -> Iterator[ImageHeader]:
+    """Gives each image, in order, once it is durable. Several are stored at once, since that is mostly waiting."""
+
+    def stored(image: ImageHeader, data: bytes) -> ImageHeader:
+        store_original(store, image, data)
+        return image
+
     with ThreadPoolExecutor(STORED_AT_ONCE) as pool:
-        storing: deque[Future[None]] = deque()
+        storing: deque[Future[ImageHeader]] = deque()
         for image, data in images:
-            storing.append(pool.submit(store_original, store, image, data))
+            storing.append(pool.submit(stored, image, data))
             while len(storing) > (STORED_AT_ONCE if len(data) < LARGE_BYTES else 0):
-                storing.popleft().result()
-        for each in storing:
-            each.result()
+                yield storing.popleft().result()
+        yield from (each.result() for each in storing)
 
 
 def originals_in(store: ObjectStore) -> Originals:

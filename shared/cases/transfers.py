@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -34,26 +34,27 @@ class Transfer:
         kind, until = self._renewed
         is_usual = kind == _kind_of(image) and time.time() < until and not image.damage
         if not (is_usual and arrivals.record_another(self.database, image)):
-            self.study_ids.update(arrivals.record_transferred(self.database, [image], self.id))
-            self._renewed = _kind_of(image), time.time() + RENEW_S
+            self._record([image])
 
     def add_all(self, files: Iterable[tuple[ImageHeader, bytes]]) -> None:
-        """As `add`, where one answer covers them all."""
-        images = []
-
-        def noted() -> Iterator[tuple[ImageHeader, bytes]]:
-            for image, data in files:
-                if not image.own_result:
-                    images.append(image)
-                    yield image, data
-
-        arrivals.store_originals(self.store, noted())
-        self.study_ids.update(arrivals.record_transferred(self.database, images, self.id))
+        """As `add`, where one answer covers them all. They are recorded as seldom as will keep their studies unread."""
+        unrecorded = []
+        for image in arrivals.store_originals(self.store, (file for file in files if not file[0].own_result)):
+            unrecorded.append(image)
+            if arrivals.study_id_of(image) not in self.study_ids or time.time() >= self._renewed[1]:
+                self._record(unrecorded)
+                unrecorded = []
+        if unrecorded:
+            self._record(unrecorded)
 
     def end(self) -> None:
         with suppress(UnavailableError):  # the transfer then expires by itself
             for study_id in list(self.study_ids):
                 arrivals.end_transfer(self.database, study_id, self.id, self.quiet_s)
+
+    def _record(self, images: list[ImageHeader]) -> None:
+        self.study_ids.update(arrivals.record_transferred(self.database, images, self.id))
+        self._renewed = _kind_of(images[0]), time.time() + RENEW_S
 
 
 def _kind_of(image: ImageHeader) -> object:

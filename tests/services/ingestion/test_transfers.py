@@ -11,6 +11,7 @@ from shared.accounts.audit import Deed
 from shared.cases import actions, arrivals, deletion, jobs, tables, transfers
 from shared.cases.listing import list_cases
 from shared.cases.transfers import Transfer
+from shared.errors import UnavailableError
 from shared.intake.headers import identify
 from tests.support.front_doors import FrontDoors
 from tests.support.scans import another_series, encoded, head
@@ -139,3 +140,31 @@ def test_an_urgent_image_in_mid_transfer_hastens_its_study(doors):
     send(doors, [STUDY[1], (STUDY[2][0].replace(urgency="urgent"), STUDY[2][1])], end=False)
     with doors.database.reading() as connection:
         assert connection.execute(tables.jobs.select()).one().priority == 0
+
+
+def test_a_study_is_not_read_while_a_long_request_is_still_storing_it(doors, later):
+    def slowly():
+        for at, file in enumerate(STUDY[1:]):
+            if at > arrivals.STORED_AT_ONCE:
+                send(doors, STUDY[:1])  # another request, which ends first
+                later((at - arrivals.STORED_AT_ONCE) * arrivals.IDLE_TRANSFER_S / 2)
+                assert doors.chosen() == []
+            yield file
+
+    transfer = Transfer(doors.database, doors.store, 0)
+    transfer.add_all(slowly())
+    transfer.end()
+    later(4 * arrivals.IDLE_TRANSFER_S)
+    assert [(case.revision, len(digests(case))) for case in doors.chosen()] == [(1, 6)]
+
+
+def test_the_images_of_a_request_that_broke_off_go_with_their_patient(doors, tmp_path):
+    def breaking_off():
+        yield from STUDY
+        raise UnavailableError("The disk is full")
+
+    with pytest.raises(UnavailableError):
+        Transfer(doors.database, doors.store, 0).add_all(breaking_off())
+    deed = Deed(who="a", via="command", action="Delete")
+    deletion.delete_patient(doors.database, doors.store, STUDY[0][0].patient_id, deed)
+    assert list((tmp_path / "objects/images").iterdir()) == []
