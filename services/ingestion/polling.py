@@ -16,6 +16,8 @@ from pynetdicom import evt
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.service_class import StorageServiceClass
 
+from shared.logs import fault, log
+
 SHORTEST_WAIT_S, LONGEST_WAIT_S = 0.0005, 0.1
 CLOSING, INVALID_PDU = "Sta13", "Evt19"  # a state and an event of the standard's state machine
 
@@ -52,8 +54,9 @@ class _Waits:
             return self._hand_over(message)
         try:
             StorageServiceClass(association).SCP(request, context)
-        except Exception:  # `abort` would wait for this very thread
-            self._link.event_queue.put(INVALID_PDU)
+        except Exception as error:
+            log.error("association aborted", **fault(error))
+            self._link.event_queue.put(INVALID_PDU)  # `abort` would wait for this very thread
 
     def _telling(self, put: Callable[[object], None]) -> Callable[[object], None]:
         def put_and_tell(item: object) -> None:

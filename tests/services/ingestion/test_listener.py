@@ -198,3 +198,12 @@ def test_an_association_takes_echoes_and_images_and_is_ended_when_idle(tmp_path,
         assert (association.send_c_echo().Status, association.send_c_store(one_slice()).Status) == (0, 0)
         until(lambda: association.is_aborted, "the listener to end the association")
         assert len(until(doors.chosen, "the study to fall quiet")) == 1
+
+
+def test_an_answer_that_cannot_be_made_aborts_the_association_and_is_logged(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(storing, "success_command", None)
+    with FrontDoors(tmp_path) as doors:
+        assert "Status" not in doors.associate(CT).send_c_store(one_slice())
+        until(lambda: not doors.listener.active_associations, "the association's threads to end")
+        assert len(until(doors.chosen, "the study to fall quiet")) == 1
+    assert "association aborted" in "".join(capsys.readouterr())
