@@ -99,8 +99,8 @@ def seal(config: Config = None, data_dir: DataDir = None) -> None:
 
     site = open_site(data_dir, config)
     token, sealed = seal(site.settings)
-    site.record("Seal a token", "site token")
     print(f"Set api_token (READROOM_API_TOKEN) to {sealed}" if site.settings.given_token else token)
+    site.record("Seal a token", "site token")  # last: the token must be shown even if this fails
 
 
 @tokens.command("list")

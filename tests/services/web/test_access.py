@@ -205,3 +205,11 @@ def test_a_sealed_site_token_works_on_and_its_hash_opens_nothing(tmp_path, monke
             command(doors, "tokens", "seal")
         (tmp_path / "api-token").unlink()
         assert status(token, None) == 401
+
+
+def test_a_sealed_token_is_shown_though_the_audit_trail_takes_no_entry(tmp_path, monkeypatch):
+    monkeypatch.delenv("READROOM_API_TOKEN", raising=False)
+    (tmp_path / "api-token").write_text(TOKEN)
+    (tmp_path / "readroom.db").touch()  # with no tables
+    result = CliRunner().invoke(readroom, ["tokens", "seal", "--data-dir", str(tmp_path)])
+    assert (result.exit_code, result.stdout.strip()) == (1, TOKEN)
