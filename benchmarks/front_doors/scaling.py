@@ -13,7 +13,7 @@ from shared.cases import queues
 from shared.cases.listing import count_cases
 from tests.support.readroom import Readroom
 
-FOR_ONE, FOR_TWO = 8, 20  # studies. The last one keeps only one of two workers busy.
+EACH = 10  # studies a worker, so that a run's start and end weigh the same with one and with two
 
 
 def studies_an_hour(stores: Stores, listener: Readroom, scan: list[Dataset], studies: int) -> float:
@@ -30,15 +30,15 @@ def run(inputs: Inputs) -> Figures:
     cores = sorted(os.sched_getaffinity(0))
     with Stores() as stores:
         listener, first = stores.run("ingestion", "worker")
-        unconfined = studies_an_hour(stores, listener, inputs.scan, FOR_ONE)
+        unconfined = studies_an_hour(stores, listener, inputs.scan, EACH)
         confine(first, cores[0])
-        one = studies_an_hour(stores, listener, inputs.scan, FOR_ONE)
+        one = studies_an_hour(stores, listener, inputs.scan, EACH)
         confine(stores.run("worker")[0], cores[-1])
-        two = studies_an_hour(stores, listener, inputs.scan, FOR_TWO)
+        two = studies_an_hour(stores, listener, inputs.scan, 2 * EACH)
     method = f"""
         Each worker is `readroom run worker` with `threads = 1`, confined to one core. Redis, PostgreSQL, MinIO, the
-        ingestion service and the PACS share the machine. Copies of {inputs.scan_name}, {FOR_ONE} for one worker and
-        {FOR_TWO} for two, wait in a paused queue. The time runs from its resumption until the last result is delivered.
+        ingestion service and the PACS share the machine. Copies of {inputs.scan_name}, {EACH} for each worker,
+        wait in a paused queue. The time runs from its resumption until the last result is delivered.
         A worker that is not confined makes and sends its deliveries on a second core."""
     rates = {"One": one, "Two": two, "One, not confined": unconfined}
     return Figures(

@@ -14,6 +14,7 @@ from benchmarks.front_doors.systems import serving
 from benchmarks.inputs import Inputs
 from benchmarks.sizes import thin_sliced
 from shared.cases.queues import queues
+from shared.stages import STAGES
 from tests.support.servers import Pacs
 from tests.support.waiting import until
 
@@ -45,7 +46,7 @@ def run(inputs: Inputs) -> Figures:
             return [seconds_to_picture(new_study(images, **tags), server.dicom_port, pacs) for _ in range(count)]
 
         def backlog() -> int:
-            return sum(queue.depth for queue in queues(database))
+            return sum(queue.depth for queue in queues(database) if queue.stage in STAGES)
 
         usual, large = timed(scan, STUDIES), timed(thin, THIN_STUDIES)
         await_idle(database, STUDIES + THIN_STUDIES)
@@ -62,7 +63,7 @@ def run(inputs: Inputs) -> Figures:
         DCMTK's `storescu` sends {inputs.scan_name} to `readroom serve`, and its `storescp` is the PACS. The time runs
         from the end of the transfer until the PACS has written the picture, and includes 1 s of waiting for further
         images. Each study is sent as soon as the one before has its picture. The import is another sender of old
-        studies that never pauses; {waiting} of them were waiting at the end."""
+        studies, which pauses only to write the next one's files; {waiting} of them were waiting at the end."""
     rows = [[name, len(each), *np.percentile(each, [50, 95, 100]).tolist()] for name, each in trials.items()]
     return Figures(
         [method, table(["Studies", "How many", "Median, s", "95th percentile, s", "Longest, s"], rows)],
