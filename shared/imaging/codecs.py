@@ -1,6 +1,7 @@
 """A pydicom decoding plugin on imagecodecs, which is permissively licensed and reads 12-bit and lossless JPEG."""
 
 import struct
+import threading
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +15,7 @@ from shared.models.folder import usable_cores
 PLUGIN = "imagecodecs"
 JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
 THREADED_FROM_PIXELS = 2_000_000  # a radiograph; CT slices are decoded several at a time instead
+RLE_PADDING = 1024  # bytes past twice a segment's size, more than any writer adds
 DECODERS: dict[str, Any] = {
     uid.RLELossless: imagecodecs.packbits_decode,
     **dict.fromkeys(uid.JPEGTransferSyntaxes, imagecodecs.jpeg8_decode),
@@ -23,6 +25,7 @@ DECODERS: dict[str, Any] = {
         imagecodecs.jpeg2k_decode,
     ),
 }
+_REGISTERING = threading.Lock()  # slices are decoded on threads, and pydicom refuses a plugin that it has
 
 
 def is_available(syntax: str) -> bool:
@@ -52,8 +55,9 @@ def _decode_run_lengths(source: bytes, runner: DecodeRunner) -> bytearray:
     """DICOM PS3.5 G: a PackBits segment for each byte of each sample, the highest first. Writers pad some."""
     count, *starts = struct.unpack_from("<16I", source)
     pixels = runner.rows * runner.columns
+    room = 2 * pixels + RLE_PADDING
     segments = [
-        np.frombuffer(imagecodecs.packbits_decode(source[start:end]), np.uint8, pixels)
+        np.frombuffer(imagecodecs.packbits_decode(source[start:end], out=room), np.uint8, pixels)
         for start, end in pairwise([*starts[:count], len(source)])
     ]
     planes = np.reshape(segments, (runner.samples_per_pixel, runner.bits_allocated // 8, pixels))
@@ -62,7 +66,7 @@ def _decode_run_lengths(source: bytes, runner: DecodeRunner) -> bytearray:
 
 
 def register() -> None:
-    for syntax in DECODERS:
-        decoder = get_decoder(syntax)
-        if PLUGIN not in decoder.available_plugins:
-            decoder.add_plugin(PLUGIN, (__name__, decode_frame.__name__))
+    with _REGISTERING:
+        for decoder in map(get_decoder, DECODERS):
+            if PLUGIN not in decoder.available_plugins:
+                decoder.add_plugin(PLUGIN, (__name__, decode_frame.__name__))

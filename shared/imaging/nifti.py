@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from shared.errors import DamagedImageError, InputError, TooLargeError
 from shared.imaging.limits import GB, MAX_FILE_BYTES, MAX_VOXELS
 
+CUT_SHORT = "damaged NIfTI: its voxel data is corrupt or cut short"
+
 
 def is_nifti(data: bytes) -> bool:
     """Gzip is taken as NIfTI: nothing else that Readroom reads comes in it."""
@@ -26,7 +28,7 @@ def open_nifti(data: bytes) -> Any:
     except Exception:
         complete = False
     if not complete:
-        raise DamagedImageError("damaged NIfTI: its voxel data is corrupt or cut short")
+        raise DamagedImageError(CUT_SHORT)
     return image
 
 
@@ -56,7 +58,8 @@ def stored_voxels(image: Any) -> NDArray[Any]:
     voxels, stream = np.empty((*image.shape, 1, 1)[2::-1], image.get_data_dtype()), image.dataobj.file_like
     stream.seek(image.dataobj.offset)
     for plane in voxels:
-        stream.readinto(plane)
+        if stream.readinto(plane) < plane.nbytes:  # the file has changed since it was checked
+            raise DamagedImageError(CUT_SHORT)
     return voxels.T
 
 
