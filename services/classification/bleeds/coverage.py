@@ -7,9 +7,11 @@ from shared.imaging.sections import BONE_HU
 from shared.records.head_ct import Anatomy, Volume
 from shared.records.report import Reason
 
-# Real scans often stop a slice or two short of the top. In a dome, 40% of the widest section lies about 14 mm below it.
-VERTEX_CM2, VERTEX_SHARE = 40, 0.4
-BASE_SHARE = 0.4  # of the widest section: the posterior and middle fossae are smaller than that
+# Real scans often stop a few slices short. Of 98 routine ones, one began at 32% of the cavity's widest section, and one
+# ended at 33%. In a dome, 36% lies about 13 mm below the top.
+END_SHARE, VERTEX_CM2 = 0.36, 40
+CEREBELLUM_SHARE = 0.15  # a section this large lies above the floor of the posterior fossa
+NECK_SHARE = 0.5  # below the skull base, the floor of the mouth lies inside bone too, and reached 27%
 SHORTEST_CAVITY_MM = 75
 SMALLEST_WIDEST_CM2 = 50
 CAVITY_CM2 = 3  # less is a speck
@@ -38,12 +40,17 @@ def _shown(volume: Volume, area_cm2: NDArray[np.float64]) -> NDArray[np.float64]
     return area_cm2[slabs[0] : slabs[-1] + 1] if len(slabs) else area_cm2
 
 
+def _base_cm2(shown_cm2: NDArray[np.float64]) -> float:
+    """The narrowest section below the widest, unless that can only be one in which the cavity was not found."""
+    starts_in_brain = shown_cm2[0] > NECK_SHARE * shown_cm2.max()
+    return float(shown_cm2[0] if starts_in_brain else shown_cm2[: shown_cm2.argmax() + 1].min())
+
+
 def _part_not_shown(volume: Volume, area_cm2: NDArray[np.float64]) -> str | None:
     shown, lacking = _shown(volume, area_cm2), []
-    # Not the lowest slice alone: further down, the floor of the mouth lies inside bone too.
-    if shown[: shown.argmax() + 1].min() > BASE_SHARE * shown.max():
+    if _base_cm2(shown) > END_SHARE * shown.max():
         lacking.append("the skull base")
-    near_vertex_cm2 = max(VERTEX_CM2, VERTEX_SHARE * shown.max())
+    near_vertex_cm2 = max(VERTEX_CM2, END_SHARE * shown.max())
     if shown[-1] > CAVITY_CM2 and not (len(shown) > 1 and shown[-1] < min(near_vertex_cm2, shown[-2])):
         lacking.append("the vertex")
     length_mm = np.sum(volume.thickness_mm, where=area_cm2 > CAVITY_CM2)
@@ -80,8 +87,12 @@ def poor_quality(volume: Volume, anatomy: Anatomy) -> list[Reason]:
 
 def cautions(volume: Volume, anatomy: Anatomy) -> list[str]:
     warnings = []
-    if _shown(volume, np.array(anatomy.cavity_cm2))[-1] > CAVITY_CM2 and not missing_parts(volume, anatomy):
-        warnings.append("The scan stops just short of the vertex; it is counted as whole.")
+    if not missing_parts(volume, anatomy):
+        shown = _shown(volume, np.array(anatomy.cavity_cm2))
+        if _base_cm2(shown) > CEREBELLUM_SHARE * shown.max():
+            warnings.append("The scan leaves out the lowest part of the posterior fossa; it is counted as whole.")
+        if shown[-1] > CAVITY_CM2:
+            warnings.append("The scan stops just short of the vertex; it is counted as whole.")
     if volume.sparse:
         warnings.append(
             "By their stated thickness the slices cover under half of the head; a thin bleed may lie between."

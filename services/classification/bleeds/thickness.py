@@ -57,10 +57,11 @@ def _widest_disc(voxels: Voxels, slab: int, spacing_mm: tuple[float, float]) -> 
     section[tuple((pixels - corner).T)] = True
     gaps, _ = ndimage.label(~section)
     section |= (np.bincount(gaps.ravel()) * np.prod(spacing_mm) < HOLE_MM2)[gaps] & (gaps != gaps[0, 0])
-    inside_mm = ndimage.distance_transform_edt(section, sampling=spacing_mm)
+    inside_mm, nearest = ndimage.distance_transform_edt(section, sampling=spacing_mm, return_indices=True)
     centre = np.unravel_index(inside_mm.argmax(), section.shape)
     # Distances run to the middle of a pixel outside: no or one pixel too wide, as the width is even or odd.
-    width_mm = float(2 * inside_mm[centre] - np.mean(spacing_mm) / 2)
+    outward = (nearest[:, *centre] - centre) * spacing_mm / inside_mm[centre]
+    width_mm = float(2 * inside_mm[centre] - np.linalg.norm(outward * spacing_mm) / 2)
     return _Disc(slab, (corner + centre) * spacing_mm, width_mm, (np.argwhere(section) + corner) * spacing_mm)
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.classification.bleeds.coverage import missing_parts
+from services.classification.bleeds.coverage import cautions, missing_parts
 from services.classification.bleeds.midline_shift import measure_shift
 from services.classification.bleeds.thickness import greatest_thickness
 from services.segmentation.skull import find_anatomy
@@ -79,6 +79,16 @@ def test_a_layer_away_from_the_skull_is_measured_across(usual, thickness_mm, tur
     assert abs(across @ (np.cos(turn), np.sin(turn))) > 0.8 * np.linalg.norm(across)
 
 
+@pytest.mark.parametrize("pixels", [4, 5])
+@pytest.mark.parametrize("spacing_mm", [(0.3, 3.0), (3.0, 0.3), (0.3, 0.3)])
+def test_a_thin_layer_is_measured_in_the_pixels_that_cross_it(usual, spacing_mm, pixels):
+    volume, anatomy = usual
+    volume = volume.replace(geometry=volume.geometry.replace(spacing_mm=spacing_mm))
+    layer = np.zeros(volume.hu.shape, bool)
+    (layer if spacing_mm[0] == 0.3 else layer.swapaxes(1, 2))[15, 120 : 120 + pixels, 110:140] = True
+    assert greatest_thickness(np.nonzero(layer), volume, anatomy).mm == pytest.approx(0.3 * pixels, abs=0.16)
+
+
 @pytest.mark.parametrize(
     ("drawn", "tilt", "stored"),
     [
@@ -143,6 +153,27 @@ def test_the_brain_behind_a_gap_in_the_skull_is_cavity(usual, gap):
 def test_a_scan_may_stop_two_slices_short_of_the_vertex(top_mm, whole):
     doubts = missing_parts(*seen(head(None)[: HEIGHTS_MM.index(top_mm) + 1]))
     assert [doubt.message for doubt in doubts] == ([] if whole else ["The scan does not reach the vertex."])
+
+
+@pytest.mark.parametrize(
+    ("lowest", "highest", "lacking", "warned_of"),
+    [
+        ([0, 0.1], [0.1, 0], None, None),
+        ([0.27, 0.1], [0.1, 0], None, None),  # from the floor of the mouth
+        ([0.32, 0.33], [0.1, 0], None, "posterior fossa"),
+        ([0, 0.1], [0.45, 0.33], None, "vertex"),
+        ([0.38, 0.42], [0.1, 0], "the skull base", None),
+        ([0.7, 0], [0.1, 0], "the skull base", None),  # no cavity was found in one slab of the brain
+        ([0, 0.1], [0.5, 0.38], "the vertex", None),
+    ],
+)
+def test_the_ends_of_a_whole_scan_by_their_shares_of_the_widest_section(usual, lowest, highest, lacking, warned_of):
+    volume, anatomy = usual
+    anatomy = anatomy.replace(cavity_cm2=[160.0 * share for share in (*lowest, *[1] * 25, *highest)])
+    volume = volume.replace(hu=volume.hu[[14] * 29], blank_slices=[])
+    doubts = [doubt.message for doubt in missing_parts(volume, anatomy)]
+    assert doubts == ([f"The scan does not reach {lacking}."] if lacking else [])
+    assert [warned_of in warning for warning in cautions(volume, anatomy)] == [True] * bool(warned_of)
 
 
 @pytest.mark.parametrize(
