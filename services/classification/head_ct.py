@@ -1,8 +1,11 @@
 """Outlined regions to findings, and the verdict on a head CT."""
 
 from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from services.classification.bleeds import measurement_errors, second_opinion
 from services.classification.bleeds import rules as bleed_rules
@@ -17,72 +20,62 @@ from services.classification.learners.rules import Rule
 from services.classification.regions.shapes import describe_shape
 from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Lesion, Outline, Ruler, Segmentation, Size, Volume
-from shared.records.report import Outcome, Reason, Verdict
+from shared.records.report import Measurement, Reason, Verdict
 
 KEY_SLABS = 6
 
 Judged = list[tuple[Region, Rule]]
 
 
+@dataclass(frozen=True)
+class _Measured:
+    findings: list[Bleed]
+    total: Size
+    shifts: list[Measurement]  # none, if it cannot be measured
+    notes: list[str]
+    rulers: list[Ruler]
+
+
 def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Models) -> Diagnosis:
     rules = BleedRules.from_bytes(models.read(bleed_rules.FILE))
     score = rules.score(segmentation.slab_scores[:, 0])
-    regions = find_regions(outline.blood, volume, segmentation) if score >= rules.threshold else []
-    regions.sort(key=lambda region: -region.volume_ml)
-    judged = [(region, rules.rule_for(region.descriptors)) for region in regions]
+    judged = _judge(outline, volume, segmentation, rules) if score >= rules.threshold else []
     kept = [(region, rule) for region, rule in judged if rule.label != NOT_BLOOD]
 
     missing = missing_parts(volume, segmentation.anatomy)
-    doubts = missing + poor_quality(volume, segmentation.anatomy)
+    partial, doubts = bool(missing), missing + poor_quality(volume, segmentation.anatomy)
     if not kept and score >= rules.strong:
         doubts.append(_rejected_candidate(volume, segmentation, judged))
-    groups = _by_kind_and_side(kept)
-    errors = MeasurementErrors.of(segmentation.models, models)
-    findings, rulers = [], []
-    for group in groups:
-        label, parts = str(group[0][1].label), [region for region, _ in group]
-        size, lesions, across = measure_finding(parts, label, volume, segmentation.anatomy, errors)
-        findings.append(_finding(group, size, lesions, volume, models, partial=bool(missing)))
-        rulers += across
-    shift, shift_in_words, shift_rulers = measure_shift(volume, segmentation.anatomy)
-    rulers = shift_rulers + rulers
-    outcome: Outcome = "suspected" if kept else "inconclusive" if doubts else "nothing_detected"
-    reason = doubts.pop(0) if outcome == "inconclusive" else None
-    total_ml = sum(region.volume_ml for region, _ in kept)
-    total_error_ml = errors.error("total_volume", total_ml) if kept else None
+    reason = doubts.pop(0) if doubts and not kept else None  # every other doubt is a warning
 
-    mask = np.zeros(volume.hu.shape, np.uint8)
-    for region, rule in kept:
-        mask[region.voxels] = 1 + SUBTYPES.index(str(rule.label))
+    groups = _by_kind_and_side(kept)
+    measured = _measure(groups, volume, segmentation, models, partial=partial)
     verdict = Verdict(
-        outcome=outcome,
-        summary=_summary(findings, total_ml, total_error_ml, reason, partial=bool(missing)),
+        outcome="suspected" if kept else "inconclusive" if reason else "nothing_detected",
+        summary=_summary(measured, reason, partial=partial),
         reason=reason,
         score=round(score, 6),
-        slice_scores=segmentation.slab_scores[volume.slab_of_slice, 0].astype(float).round(6).tolist(),
-        findings=list(findings),
-        condition_scores=dict(
-            zip(SUBTYPES, segmentation.slab_scores[:, 1:].max(0).astype(float).round(6), strict=True)
-        ),
-        partial=bool(missing),
-        measurements=[shift] if shift else [],
-        details={
-            "total_volume_ml": round(total_ml, 2),
-            "total_volume_error_ml": total_error_ml,
-            "measurement_notes": [shift_in_words, *([errors.in_words(findings)] if findings else [])],
-            "slice_positions_mm": volume.geometry.positions_mm,
-        },
+        slice_scores=_rounded(segmentation.slab_scores[volume.slab_of_slice, 0]),
+        findings=list(measured.findings),
+        condition_scores=dict(zip(SUBTYPES, _rounded(segmentation.slab_scores[:, 1:].max(0)), strict=True)),
+        partial=partial,
+        measurements=measured.shifts,
+        details=_details(measured, volume),
         warnings=[doubt.message for doubt in doubts] + cautions(volume, segmentation.anatomy),
-        models=segmentation.models
-        | models.version(bleed_rules.FILE)
-        | models.version(second_opinion.FILE)
-        | models.version(measurement_errors.FILE),
+        models=segmentation.models | _versions(models),
     )
-    return Diagnosis(verdict=verdict, mask=mask, key_slabs=_key_slabs(groups, rulers, segmentation), rulers=rulers)
+    key_slabs = _key_slabs(groups, measured.rulers, segmentation)
+    return Diagnosis(verdict=verdict, mask=_mask(kept, volume), key_slabs=key_slabs, rulers=measured.rulers)
 
 
 def warm_up(_: Models) -> None:
     describe_shape(np.ones((3, 3), bool))
+
+
+def _judge(outline: Outline, volume: Volume, segmentation: Segmentation, rules: BleedRules) -> Judged:
+    """Each region, largest first, with the rule that names or rejects it."""
+    regions = sorted(find_regions(outline.blood, volume, segmentation), key=lambda region: -region.volume_ml)
+    return [(region, rules.rule_for(region.descriptors)) for region in regions]
 
 
 def _by_kind_and_side(kept: Judged) -> list[Judged]:
@@ -91,6 +84,23 @@ def _by_kind_and_side(kept: Judged) -> list[Judged]:
     for region, rule in kept:
         groups[rule.label, region.side].append((region, rule))
     return sorted(groups.values(), key=lambda group: -sum(region.volume_ml for region, _ in group))
+
+
+def _measure(
+    groups: list[Judged], volume: Volume, segmentation: Segmentation, models: Models, *, partial: bool
+) -> _Measured:
+    errors = MeasurementErrors.of(segmentation.models, models)
+    shift, shift_in_words, rulers = measure_shift(volume, segmentation.anatomy)
+    findings = []
+    for group in groups:
+        regions, label = [region for region, _ in group], str(group[0][1].label)
+        size, lesions, across = measure_finding(regions, label, volume, segmentation.anatomy, errors)
+        findings.append(_finding(group, size, lesions, volume, models, partial=partial))
+        rulers += across
+    total_ml = sum(region.volume_ml for group in groups for region, _ in group)
+    total = Size(volume_ml=total_ml, volume_error_ml=errors.error("total_volume", total_ml) if findings else None)
+    notes = [shift_in_words, errors.in_words(findings)] if findings else [shift_in_words]
+    return _Measured(findings, total, [shift] if shift else [], notes, rulers)
 
 
 def _finding(
@@ -125,14 +135,37 @@ def _rejected_candidate(volume: Volume, segmentation: Segmentation, judged: Judg
     return Reason(code="rejected_candidate", message=message)
 
 
-def _summary(
-    findings: list[Bleed], total_ml: float, error_ml: float | None, reason: Reason | None, *, partial: bool
-) -> str:
-    if findings:
-        kinds = ", ".join(dict.fromkeys(finding.label for finding in findings))
+def _summary(measured: _Measured, reason: Reason | None, *, partial: bool) -> str:
+    if measured.findings:
+        kinds = ", ".join(dict.fromkeys(finding.label for finding in measured.findings))
         scan = " on a partial scan" if partial else ""
-        return f"Haemorrhage suspected{scan}: {kinds}; {millilitres(total_ml, error_ml, at_least=partial)} in all."
+        return f"Haemorrhage suspected{scan}: {kinds}; {millilitres(measured.total, at_least=partial)} in all."
     return f"Haemorrhage cannot be ruled out. {reason.message}" if reason else "No haemorrhage detected."
+
+
+def _rounded(scores: NDArray[np.float32]) -> list[float]:
+    return [round(float(score), 6) for score in scores]
+
+
+def _details(measured: _Measured, volume: Volume) -> dict[str, Any]:
+    return {
+        "total_volume_ml": round(measured.total.volume_ml, 2),
+        "total_volume_error_ml": measured.total.volume_error_ml,
+        "measurement_notes": measured.notes,
+        "slice_positions_mm": volume.geometry.positions_mm,
+    }
+
+
+def _versions(models: Models) -> dict[str, str]:
+    rules, forest, errors = map(models.version, (bleed_rules.FILE, second_opinion.FILE, measurement_errors.FILE))
+    return rules | forest | errors
+
+
+def _mask(kept: Judged, volume: Volume) -> NDArray[np.uint8]:
+    mask = np.zeros(volume.hu.shape, np.uint8)
+    for region, rule in kept:
+        mask[region.voxels] = 1 + SUBTYPES.index(str(rule.label))
+    return mask
 
 
 def _key_slabs(groups: list[Judged], rulers: list[Ruler], segmentation: Segmentation) -> list[int]:

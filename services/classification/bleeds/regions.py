@@ -70,7 +70,7 @@ def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmenta
     keys = [int(np.bincount(slabs).argmax()) for slabs, _, _ in parts]
     shapes = [_shape(_take(part, part[0] == key), volume) for part, key in zip(parts, keys, strict=True)]
     regions = []
-    for voxels, key, shape, radial in zip(parts, keys, shapes, radial_distances(shapes) if shapes else [], strict=True):
+    for voxels, key, shape, radial in zip(parts, keys, shapes, radial_distances(shapes), strict=True):
         left_mm = _leftward_mm(voxels, volume, segmentation)
         volume_ml = float(_voxel_ml(voxels, volume).sum())
         attributes = {

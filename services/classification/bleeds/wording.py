@@ -24,11 +24,11 @@ ATTRIBUTES = {
 TOUCHING_MM = 2.5  # depth is known to about 2 mm
 
 
-def millilitres(volume_ml: float, error_ml: float | None, *, at_least: bool) -> str:
-    if volume_ml < 0.1:
+def millilitres(size: Size, *, at_least: bool) -> str:
+    if size.volume_ml < 0.1:
         return "under 0.1 mL in the slices received" if at_least else "under 0.1 mL"
-    digits = int(volume_ml < 10)
-    return f"{'at least ' * at_least}{volume_ml:.{digits}f} mL{plus_or_minus(error_ml, 'mL', digits)}"
+    digits = int(size.volume_ml < 10)
+    return f"{'at least ' * at_least}{size.volume_ml:.{digits}f} mL{plus_or_minus(size.volume_error_ml, 'mL', digits)}"
 
 
 def _thickness(size: Size, *, at_least: bool) -> str:
@@ -61,7 +61,7 @@ def opinion_in_words(opinion: SecondOpinion, label: str) -> str:
 def explain(regions: list[Region], size: Size, rule: Rule, slice_number: int, slices: int, *, partial: bool) -> str:
     """`regions` are one finding's, largest first; `rule` decided the largest."""
     region, values = regions[0], regions[0].descriptors
-    volume = millilitres(size.volume_ml, size.volume_error_ml, at_least=partial)
+    volume = millilitres(size, at_least=partial)
     parts, subject = (f" in {len(regions)} parts", "The largest") if regions[1:] else ("", "It")
     where = "in the midline" if region.side == "midline" else f"on the {region.side}"
     depth_mm = values["least_depth_mm"]
