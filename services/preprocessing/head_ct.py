@@ -46,10 +46,6 @@ def run(selection: Selection, originals: Originals, models: Models = ON_EVERY_CO
     return volume
 
 
-def warm_up(_: Models) -> None:
-    why_not_a_head(np.zeros((1, 8, 8), np.int16), (1.0, 1.0), SLAB_MM, None)
-
-
 def _assemble(slices: Slices, first: ImageHeader, threads: int | None) -> Volume:
     geometry, heights = slices.geometry, slices.geometry.heights_mm
     if (pixels := slices.shape[0] * slices.shape[1]) > MAX_SLICE_PIXELS:

@@ -31,3 +31,8 @@ def wrap(text: str, size: int, width_px: int) -> list[str]:
         lines[-1] += word + " "
         used += length
     return lines
+
+
+def windowed(hu: NDArray[np.int16], window_hu: tuple[int, int]) -> NDArray[np.uint8]:
+    low, high = window_hu
+    return np.asarray((np.clip(hu, low, high) - low) * (255 / (high - low)), np.uint8)

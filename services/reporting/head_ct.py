@@ -14,7 +14,7 @@ from scipy import ndimage
 from skimage import measure
 
 from services.reporting.coding import CodedFinding, Coding, Mark, Plane, Quantity, Regions, Segment, private_code
-from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, outline
+from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, outline, windowed
 from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.imaging.geometry import slice_normal
 from shared.imaging.nifti import open_nifti
@@ -100,8 +100,7 @@ def _picture(volume: Volume, diagnosis: Diagnosis) -> Image.Image:
 
 
 def _tile(volume: Volume, diagnosis: Diagnosis, slab: int, size_px: int) -> Image.Image:
-    box, (low, high) = _field(volume, diagnosis, slab), WINDOW_HU
-    grey = ((np.clip(volume.hu[slab], low, high) - low) * (255 / (high - low))).astype(np.uint8)
+    box, grey = _field(volume, diagnosis, slab), windowed(volume.hu[slab], WINDOW_HU)
     pixels = np.array(
         Image.fromarray(grey).crop(box).resize((size_px, size_px), Image.Resampling.BICUBIC).convert("RGB")
     )

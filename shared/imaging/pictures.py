@@ -39,13 +39,6 @@ class Picture:
         """Levels per unit that a user thinks in: one HU, or one grey level of 0 to 255."""
         return 1 if self.is_ct else self.white / 255
 
-    @property
-    def hu(self) -> NDArray[np.float32]:
-        """Hounsfield units. Only a CT slice has them."""
-        if not self.is_ct:
-            raise InputError("it is not a CT slice, so it has no Hounsfield units")
-        return np.asarray(np.add(self.levels, LOWEST_HU, dtype=np.float32))
-
 
 def read_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Picture:
     """Decode any supported file, whatever it is called. Raises InputError with the cause."""

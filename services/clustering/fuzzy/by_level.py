@@ -120,10 +120,6 @@ def esfcm_otsu(
     return Partition(labels, centres, solution.iterations, lambda: _ifv(levels, solution), details)
 
 
-def brightness_ranks(centres: Floats) -> NDArray[np.uint8]:
-    return np.argsort(np.argsort(centres, kind="stable")).astype(np.uint8)
-
-
 def _has_background(picture: Picture, limit: int) -> bool:
     """Two peaks or more, the darkest at or below `limit`."""
     from shared.imaging.peaks import histogram_peaks  # loads SciPy, which FCM does without
@@ -160,5 +156,6 @@ class _Groups:
 
     def painted(self, winners: NDArray[Any], centres: Floats) -> tuple[NDArray[np.uint8], Floats]:
         table = np.zeros(self.occupied[-1] + 1, np.uint8)
-        table[self.occupied] = brightness_ranks(centres)[winners]
-        return table[self.keys], np.sort(centres)
+        darkest_first = np.argsort(centres, kind="stable")
+        table[self.occupied] = np.argsort(darkest_first)[winners]
+        return table[self.keys], centres[darkest_first]

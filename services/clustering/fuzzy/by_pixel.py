@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from services.clustering.fuzzy import levels as solve
 from services.clustering.fuzzy.alternation import Floats
-from services.clustering.fuzzy.by_level import ALPHA, Opening, Partition, brightness_ranks
+from services.clustering.fuzzy.by_level import ALPHA, Opening, Partition
 from services.clustering.fuzzy.indices import ifv, membership_sums
 from services.clustering.fuzzy.kernels import Singles, Weights
 from services.clustering.fuzzy.neighbourhood import GAMMA, MAX_RADIUS, disagreement, window_radii
@@ -168,7 +168,7 @@ class _Scene:
         return ifv(np.add.reduce(sums), self.opening.levels.values, self.opening.levels.counts, centres)
 
     def partition(self, problem: Problem, weights: Weights, centres: Floats, iterations: int) -> Partition:
-        order = np.argsort(brightness_ranks(centres))
+        order = np.argsort(centres, kind="stable")
 
         def labelled(_: int, memberships: Floats) -> NDArray[np.uint8]:
             """np.argmax is slow across rows."""

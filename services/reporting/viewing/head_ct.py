@@ -5,7 +5,8 @@ import gzip
 import nibabel
 import numpy as np
 
-from services.reporting.viewing.frames import Opened, Pixels, label_paths, to_upright
+from services.reporting.drawing import windowed
+from services.reporting.viewing.frames import Opened, label_paths, to_upright
 from shared.records.head_ct import SUBTYPES, Volume
 from shared.records.viewing import Contour, Frame, View, Window
 
@@ -20,10 +21,6 @@ def open_view(volume: Volume, nifti: bytes) -> Opened:
         contours = [Contour(label=SUBTYPES[label - 1], path=path) for label, path in label_paths(mask[first]).items()]
         frames.append(Frame(first_slice=first, slices=count, contours=contours))
 
-    def grey(slab: int, window: Window) -> Pixels:
-        low, high = WINDOWS_HU[window]
-        return np.asarray((np.clip(volume.hu[slab], low, high) - low) * (255 / (high - low)), np.uint8)
-
     rows, columns = volume.hu.shape[1:]
     view = View(
         columns=columns,
@@ -33,4 +30,4 @@ def open_view(volume: Volume, nifti: bytes) -> Opened:
         shows_sides=True,
         frames=frames,
     )
-    return Opened(view, grey)
+    return Opened(view, lambda slab, window: windowed(volume.hu[slab], WINDOWS_HU[window]))

@@ -7,7 +7,7 @@ from pydicom import examples
 
 from shared.errors import InputError
 from shared.imaging.marks import read_marks
-from shared.imaging.pictures import read_picture
+from shared.imaging.pictures import LOWEST_HU, read_picture
 from tests.three_levels import as_dicom, encoded
 
 GREY = (np.arange(320).reshape(16, 20) % 256).astype(np.uint8)
@@ -66,7 +66,7 @@ def test_ct_keeps_its_hounsfield_units_whatever_the_window():
     stored = np.array([[-2000, 24, 1059, 5024]], np.int16)
     tags = {"Modality": "CT", "RescaleIntercept": -1024, "RescaleSlope": 1, "WindowCenter": 40, "WindowWidth": 80}
     picture = read_picture(as_dicom(stored, **tags))
-    assert picture.hu.tolist() == [[-1000, -1000, 35, 4000]]
+    assert (picture.levels.astype(int) + LOWEST_HU).tolist() == [[-1000, -1000, 35, 4000]]
     assert picture.grey.max() == pytest.approx(255)
 
 
