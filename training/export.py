@@ -10,12 +10,16 @@ from onnx import helper, numpy_helper
 SMALLEST_HALVED = 1024  # biases and scales keep their precision
 
 
-def export_onnx(network: torch.nn.Module, example: torch.Tensor, path: Path, outputs: list[str]) -> None:
+def write_onnx(network: torch.nn.Module, example: torch.Tensor, path: Path, outputs: list[str]) -> None:
     """The input is named `image`; its batch, height and width are free."""
     axes = {"image": {0: "batch", 2: "height", 3: "width"}}
     torch.onnx.export(
         network.eval(), (example,), path, input_names=["image"], output_names=outputs, dynamic_axes=axes, dynamo=False
     )
+
+
+def export_onnx(network: torch.nn.Module, example: torch.Tensor, path: Path, outputs: list[str]) -> None:
+    write_onnx(network, example, path, outputs)
     model = onnx.load(path)
     _store_weights_as_float16(model.graph)
     onnx.checker.check_model(model)

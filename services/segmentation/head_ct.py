@@ -1,53 +1,70 @@
-"""The anatomy of a head CT, and the network's probability of blood."""
+"""The anatomy of a head CT, and the networks' probability of blood."""
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy import ndimage
 from scipy.special import expit, softmax
 
 from services.segmentation.skull import find_anatomy
 from services.segmentation.thinning import thin
+from shared.blocks import map_blocks
 from shared.imaging.sections import sections_of
-from shared.models.folder import Models
+from shared.models.folder import SHIPPED, Models
 from shared.records.head_ct import Anatomy, CoarseMap, Segmentation, Volume
 
-NETWORK = "head_ct_blood.onnx"
-PIXEL_MM, SIZE_PX = 0.8, 256  # the grid that the network was trained on
+FIRST_LOOK, SECOND_LOOK = "head_ct_blood.onnx", "head_ct_second_look.onnx"
+PIXEL_MM, SIZE_PX = 0.7, (288, 256)  # the grid that the networks were trained on
 AIR_HU, BONE_HU = -20, 100  # clipped to before resampling, so that bone does not bleed into the brain
-BATCH = 4
-SECOND_LOOK_FROM = 0.3
+SECOND_LOOK_FROM = 0.1
+NEIGHBOUR_PULL = 3.0  # in logits
 LEAST_LOGIT = -5.5  # rounds to a probability of 1/255
-PEAK_CELLS = 8  # of 2 x 2 pixels: 0.2 square centimetres
+PEAK_CELLS = 8  # of 2 x 2 pixels: 0.16 square centimetres
+
+Logits = list[NDArray[np.float32]]  # of blood, of its subtype, and of the whole slab's evidence
 
 
 def run(volume: Volume, models: Models) -> Segmentation:
     anatomy = find_anatomy(volume)
     box, size = _field_of_view(volume, anatomy)
-    images = np.array([_resampled(hu, box, size) for hu in volume.hu])
-    blood, subtypes, evidence = _logits(images, models)
-    # A second look, in the mirror, where there may be blood: a false alarm is less often seen twice.
-    if len(doubtful := np.flatnonzero(_slab_scores(blood[:, 0], evidence)[:, 0] > SECOND_LOOK_FROM)):
-        mirrored = _logits(images[doubtful, ..., ::-1].copy(), models)
-        for first, second in zip((blood, subtypes, evidence), mirrored, strict=True):
-            first[doubtful] = (first[doubtful] + (second[..., ::-1] if second.ndim == 4 else second)) / 2
+    looks = map_blocks(
+        lambda slab, _: _look(_resampled(volume.hu[slab], box, size), models), len(volume.hu), 1, models.threads
+    )
+    blood, subtypes, evidence = (np.concatenate(outputs) for outputs in zip(*looks, strict=True))
     return Segmentation(
         anatomy=anatomy,
-        blood=_at_full_resolution(blood[:, 0], box, volume.hu.shape),
+        blood=_at_full_resolution(_with_neighbours(blood[:, 0]), box, volume.hu.shape),
         subtypes=CoarseMap(values=softmax(subtypes, axis=1), box=box),
         slab_scores=_slab_scores(blood[:, 0], evidence),
-        models=models.version(NETWORK),
+        models=models.version(FIRST_LOOK) | models.version(_second_look(models)),
     )
 
 
 def warm_up(models: Models) -> None:
     thin(sections_of(np.zeros((1, 8, 8), np.int16), (1.0, 1.0), 1).bone[0])
-    models.network(NETWORK).run(None, {"image": np.zeros((BATCH, 1, SIZE_PX, SIZE_PX), np.float32)})
+    for name in (FIRST_LOOK, _second_look(models)):
+        _logits(name, np.zeros(SIZE_PX, np.float32), models)
 
 
-def _logits(images: NDArray[np.float32], models: Models) -> list[NDArray[np.float32]]:
-    network = models.network(NETWORK)
-    batches = [network.run(None, {"image": images[at : at + BATCH]}) for at in range(0, len(images), BATCH)]
-    return [np.concatenate(outputs) for outputs in zip(*batches, strict=True)]
+def _second_look(models: Models) -> str:
+    """A site that brings one network has set its threshold for that alone, so it takes both looks."""
+    alone = models.path(FIRST_LOOK).parent != SHIPPED and models.path(SECOND_LOOK).parent == SHIPPED
+    return FIRST_LOOK if alone else SECOND_LOOK
+
+
+def _logits(network: str, image: NDArray[np.float32], models: Models) -> Logits:
+    """One slab at a time: 8-bit scales are set for a whole batch, so its other slabs would change the result."""
+    return list(models.network(network).run(None, {"image": np.ascontiguousarray(image[None, None])}))
+
+
+def _look(image: NDArray[np.float32], models: Models) -> Logits:
+    """Unless a slab is plainly clear, another kind of network looks at it in the mirror. They seldom err alike."""
+    first = _logits(FIRST_LOOK, image, models)
+    if _slab_scores(first[0][:, 0], first[2])[0, 0] < SECOND_LOOK_FROM:
+        return first
+    blood, subtypes, evidence = _logits(_second_look(models), image[:, ::-1], models)
+    second = blood[..., ::-1], subtypes[..., ::-1], evidence
+    return [(one + other) / 2 for one, other in zip(first, second, strict=True)]
 
 
 def _field_of_view(volume: Volume, anatomy: Anatomy) -> tuple[tuple[int, int, int, int], tuple[int, int]]:
@@ -58,7 +75,7 @@ def _field_of_view(volume: Volume, anatomy: Anatomy) -> tuple[tuple[int, int, in
     for axis, spacing_mm in enumerate(volume.spacing_mm):
         occupied = np.flatnonzero(inside.any(1 - axis)) * depth.box[3 - axis] / inside.shape[axis]
         low, high = occupied[[0, -1]] if len(occupied) else [anatomy.midline_px[0][axis]] * 2
-        size = max(SIZE_PX, 32 * int(np.ceil(((high - low) * spacing_mm + 8) / PIXEL_MM / 32)))
+        size = max(SIZE_PX[axis], 32 * int(np.ceil(((high - low) * spacing_mm + 8) / PIXEL_MM / 32)))
         span = round(size * PIXEL_MM / spacing_mm)
         starts.append(round((low + high - span) / 2))
         ends.append(starts[-1] + span)
@@ -68,7 +85,17 @@ def _field_of_view(volume: Volume, anatomy: Anatomy) -> tuple[tuple[int, int, in
 
 def _resampled(hu: NDArray[np.int16], box: tuple[int, int, int, int], size: tuple[int, int]) -> NDArray[np.float32]:
     above_air = Image.fromarray((np.clip(hu, AIR_HU, BONE_HU) - AIR_HU).astype(np.float32))  # `crop` pads with 0
-    return np.array([above_air.crop(box).resize(size, Image.Resampling.BILINEAR)], np.float32) + np.float32(AIR_HU)
+    return np.array(above_air.crop(box).resize(size, Image.Resampling.BILINEAR), np.float32) + np.float32(AIR_HU)
+
+
+def _with_neighbours(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Blood in the next slab makes it likelier in the same place in this one, where a bleed's end is faint."""
+    support = np.zeros_like(logits)
+    for slab in np.flatnonzero(logits.max((1, 2)) > 0):
+        blood = ndimage.gaussian_filter(expit(logits[slab]), 2.0)
+        for neighbour in {slab - 1, slab + 1} - {-1, len(logits)}:
+            np.maximum(support[neighbour], blood, out=support[neighbour])
+    return logits + np.float32(NEIGHBOUR_PULL) * support
 
 
 def _at_full_resolution(

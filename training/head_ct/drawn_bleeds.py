@@ -5,15 +5,12 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
-from training.head_ct.network import PIXEL_MM, SIZE_PX
-from training.head_ct.slices import Picture, View, smooth_noise
-from training.head_ct.splits import SUBTYPES
+from shared.records.head_ct import SUBTYPES
+from training.head_ct.slices import COLUMNS, PIXEL_MM, ROWS, SIZE_PX, Picture, View, blur, smooth_noise
 
-ROWS, COLUMNS = np.mgrid[:SIZE_PX, :SIZE_PX].astype(np.float32)
-SMALLEST_CAVITY_PX = 5000 / PIXEL_MM**2
-SMALLEST_BLEED_PX = 20
+SMALLEST_CAVITY_PX = 2800 / PIXEL_MM**2
+SMALLEST_BLEED_PX = 22
 
 
 @dataclass
@@ -25,24 +22,22 @@ class Head:
     brain_hu: float
 
 
-def _blur(picture: NDArray[np.generic], sigma: float) -> Picture:
-    return np.asarray(cv2.GaussianBlur(picture.astype(np.float32), (0, 0), sigma), np.float32)
-
-
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def find_head(hu: Picture) -> Head | None:
     """None unless a closed ring of bone holds a large piece of brain."""
-    bone = hu >= 80
-    parts, count = ndimage.label(ndimage.binary_fill_holes(bone) & ~bone)
-    if count == 0:
+    _, parts, sizes, _ = cv2.connectedComponentsWithStats(
+        np.pad(hu < 80, 1, constant_values=1).astype(np.uint8), connectivity=4
+    )
+    areas = sizes[:, cv2.CC_STAT_AREA]
+    areas[[0, parts[0, 0]]] = 0  # bone, and all that lies outside it
+    cavity = parts[1:-1, 1:-1] == areas.argmax()
+    if areas.max() < SMALLEST_CAVITY_PX or np.mean(hu[cavity] < -10) > 0.02:
         return None
-    cavity = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
-    if cavity.sum() < SMALLEST_CAVITY_PX or np.mean(hu[cavity] < -10) > 0.02:
-        return None
-    filled = ndimage.binary_fill_holes(cavity).astype(np.uint8)
+    edges, _ = cv2.findContours(cavity.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    filled = cv2.fillPoly(np.zeros(hu.shape, np.uint8), edges, 1)
     depth_mm = np.asarray(cv2.distanceTransform(filled, cv2.DIST_L2, 5) * PIXEL_MM, np.float32)
     centre = float(ROWS[cavity].mean()), float(COLUMNS[cavity].mean())
     return Head(hu, cavity, depth_mm, centre, float(np.median(hu[cavity])))
@@ -52,7 +47,7 @@ def _along_skull(head: Head, rng: np.random.Generator, *, lens: bool) -> Picture
     """A lens or a crescent, which pushes the brain inward."""
     rows, columns = ROWS - head.centre[0], COLUMNS - head.centre[1]
     span = rng.uniform(0.15, 0.55) if lens else rng.uniform(0.4, 1.4)
-    greatest_mm = max(3.0, span * _log_uniform(rng, 10, 45)) if lens else _log_uniform(rng, 2.2, 16)
+    greatest_mm = max(3.0, span * log_uniform(rng, 10, 45)) if lens else log_uniform(rng, 2.2, 16)
     along = ((np.arctan2(rows, columns) + rng.uniform(0, 2 * np.pi)) % (2 * np.pi) - np.pi) / span
     profile = np.clip(1 - along**2, 0, 1) ** (0.9 if lens else 0.6)
     thickness_mm = greatest_mm * profile * (1 + (0.06 if lens else 0.18) * smooth_noise(rng, 14))
@@ -69,7 +64,7 @@ def _along_skull(head: Head, rng: np.random.Generator, *, lens: bool) -> Picture
 
 def _along_falx(head: Head, rng: np.random.Generator) -> Picture:
     """A band beside the brightest straight line near the head's long axis."""
-    ridge = _blur(head.hu, 0.8) - _blur(head.hu, 2.5)
+    ridge = blur(head.hu, 0.8) - blur(head.hu, 2.5)
     ridge[head.depth_mm < 6] = 0
     steps = np.arange(-90, 90, 2)
     angles, offsets = np.meshgrid(np.linspace(-0.45, 0.45, 61), np.arange(-7, 8), indexing="ij")
@@ -82,13 +77,13 @@ def _along_falx(head: Head, rng: np.random.Generator) -> Picture:
     rows, columns = ROWS - head.centre[0], COLUMNS - head.centre[1] - offset
     across_mm = (columns * np.cos(angle) - rows * np.sin(angle)) * PIXEL_MM
     profile = np.clip(1 - ((rows - rng.choice((-1, 1)) * rng.uniform(40, 80)) / rng.uniform(25, 70)) ** 2, 0, 1)
-    half_mm = _log_uniform(rng, 1.5, 3.5) * np.sqrt(profile) * (1 + 0.25 * smooth_noise(rng, 24))
+    half_mm = log_uniform(rng, 1.5, 3.5) * np.sqrt(profile) * (1 + 0.25 * smooth_noise(rng, 24))
     return np.asarray(
         np.clip(half_mm - np.abs(across_mm - rng.uniform(-0.8, 0.8) * half_mm) + 0.5, 0, 1) * (profile > 0)
     )
 
 
-def _blob(rng: np.random.Generator, where: NDArray[np.bool_], radius_mm: float, roughness: float) -> Picture:
+def blob(rng: np.random.Generator, where: NDArray[np.bool_], radius_mm: float, roughness: float) -> Picture:
     """Signed distance in mm from the edge of an irregular shape, centred somewhere in `where`."""
     if not where.any():
         return np.full(where.shape, -100, np.float32)
@@ -104,7 +99,7 @@ def _in_brain(head: Head, rng: np.random.Generator) -> Picture:
     """A haematoma or a patchy contusion, ringed by oedema."""
     contusion = rng.random() < 0.5
     where = (head.depth_mm > 4) & (head.depth_mm < (16 if contusion else 100)) & (head.hu > head.brain_hu - 6)
-    inside_mm = _blob(rng, where, _log_uniform(rng, 3, 10 if contusion else 20), 0.45 if contusion else 0.18)
+    inside_mm = blob(rng, where, log_uniform(rng, 3, 10 if contusion else 20), 0.45 if contusion else 0.18)
     oedema = np.clip(1 + inside_mm / rng.uniform(3, 10), 0, 1) * (head.depth_mm > 2)
     head.hu = head.hu - oedema * rng.uniform(2, 14)
     return np.asarray(np.clip(inside_mm / rng.uniform(1.2, 3.5) + 0.5, 0, 1))
@@ -112,7 +107,7 @@ def _in_brain(head: Head, rng: np.random.Generator) -> Picture:
 
 def _in_fluid(head: Head, rng: np.random.Generator, *, ventricles: bool) -> Picture:
     """Blood where the slice shows cerebrospinal fluid: wide deep spaces, or else sulci and fissures."""
-    smooth = _blur(head.hu, 0.8)
+    smooth = blur(head.hu, 0.8)
     wide = cv2.morphologyEx((smooth < head.brain_hu - 12).astype(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8))
     deep = cv2.dilate(wide * (head.depth_mm > 27), np.ones((5, 5), np.uint8)) > 0
     if ventricles:
@@ -120,22 +115,22 @@ def _in_fluid(head: Head, rng: np.random.Generator, *, ventricles: bool) -> Pict
         if rng.random() < 0.4 and deep.any():  # it settles in the occipital horns
             return np.asarray(fluid * np.clip((ROWS - ROWS[deep].max() + rng.uniform(7, 16)) / 2, 0, 1))
     else:
-        groove = _blur(np.where(head.cavity, np.minimum(head.hu, head.brain_hu + 8), head.brain_hu), 3) - smooth
+        groove = blur(np.where(head.cavity, np.minimum(head.hu, head.brain_hu + 8), head.brain_hu), 3) - smooth
         fluid = np.clip((groove - 1.8) / 4, 0, 1) * np.clip((head.brain_hu - smooth) / 5, 0, 1) * ~deep
-        fluid = np.clip(1.6 * _blur(fluid * (head.depth_mm > 2), 0.7), 0, 1)
-    radius_mm = _log_uniform(rng, 7, 30) if ventricles else _log_uniform(rng, 14, 50)
-    return np.asarray(fluid * np.clip(_blob(rng, (fluid > 0.8) & head.cavity, radius_mm, 0.25) / 4, 0, 1))
+        fluid = np.clip(1.6 * blur(fluid * (head.depth_mm > 2), 0.7), 0, 1)
+    radius_mm = log_uniform(rng, 7, 30) if ventricles else log_uniform(rng, 14, 50)
+    return np.asarray(fluid * np.clip(blob(rng, (fluid > 0.8) & head.cavity, radius_mm, 0.25) / 4, 0, 1))
 
 
 def _draw(head: Head, rng: np.random.Generator) -> tuple[str, Picture, float]:
     """A subtype, its opacity per pixel, and its density above the brain's."""
-    kind = rng.choice(6, p=(0.17, 0.28, 0.11, 0.22, 0.12, 0.10))
+    kind = rng.choice(6, p=(0.10, 0.30, 0.12, 0.28, 0.10, 0.10))
     if kind == 0:
         return "epidural", _along_skull(head, rng, lens=True), rng.uniform(18, 42)
     if kind == 1:
         opacity = _along_skull(head, rng, lens=False)
-        chronic = (opacity * head.depth_mm).max() > 6 and rng.random() < 0.35
-        return "subdural", opacity, rng.uniform(-12, 8) if chronic else rng.uniform(14, 42)
+        chronic = (opacity * head.depth_mm).max() > 5 and rng.random() < 0.45
+        return "subdural", opacity, rng.uniform(-10, 12) if chronic else rng.uniform(14, 42)
     if kind == 2:
         return "subdural", _along_falx(head, rng), rng.uniform(24, 42)
     if kind == 3:
@@ -158,7 +153,7 @@ def draw_bleed(view: View, rng: np.random.Generator) -> None:
     else:
         return
     # The slice's own grain, from a little way off, so that the bleed is no smoother than its surroundings.
-    grain = np.roll(np.clip(view.hu - _blur(view.hu, 1.0), -4, 4) * (head.depth_mm > 4), 9, axis=0)
+    grain = np.roll(np.clip(view.hu - blur(view.hu, 1.0), -4, 4) * (head.depth_mm > 4), 9, axis=0)
     clots = rng.uniform(0.5, 6) * smooth_noise(rng, int(rng.integers(12, 50)))
     blood_hu = head.brain_hu + contrast_hu + clots + grain + rng.uniform(0, 2) * smooth_noise(rng, 170)
     bone_edge = np.clip((head.hu - head.brain_hu - 5) / (95 - head.brain_hu), 0, 1) * (head.depth_mm < 2.5)

@@ -1,39 +1,63 @@
-"""Ship the mean of some of a run's weights: `python -m training.head_ct.export OUT.onnx RUN/weights-2000.pt ...`."""
+"""A trained blood network as the product's ONNX file, in 8-bit integers, and as weights to train on from."""
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
-from onnx import numpy_helper
+from numpy.typing import NDArray
+from onnxruntime import quantization
+from safetensors.torch import load_file, save_file
 
-from training.export import export_onnx
-from training.head_ct.network import SIZE_PX, BloodNetwork
+from training.export import write_onnx
+from training.head_ct.batches import Sampler
+from training.head_ct.network import NETWORKS, BloodNetwork, FirstLook
+from training.head_ct.slices import Slice
 
-
-def exported(weights: Path) -> onnx.ModelProto:
-    network = BloodNetwork()
-    network.load_state_dict(torch.load(weights, map_location="cpu"))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "network.onnx")
-        export_onnx(network, torch.zeros(2, 1, SIZE_PX, SIZE_PX), path, ["blood", "subtype", "evidence"])
-        return onnx.load(path)
-
-
-def mean_of(models: list[onnx.ModelProto]) -> onnx.ModelProto:
-    """Taken after export has folded batch normalisation into the weights, so no statistics need measuring again."""
-    for tensors in zip(*(model.graph.initializer for model in models), strict=True):
-        values = [numpy_helper.to_array(tensor) for tensor in tensors]
-        mean = np.mean(values, axis=0, dtype=np.float32).astype(values[0].dtype)
-        tensors[0].CopyFrom(numpy_helper.from_array(mean, tensors[0].name))
-    return models[0]
+SHIPPED_WEIGHTS = Path(__file__).parent / "weights"
+CALIBRATION_VIEWS = 96
+# Weights keep 7 bits: with 8, processors without VNNI overflow, and would give other results.
+INTEGERS = {"per_channel": True, "reduce_range": True}
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("onnx", type=Path)
-    parser.add_argument("weights", type=Path, nargs="+")
-    arguments = parser.parse_args()
-    onnx.save(mean_of([exported(path) for path in arguments.weights]), arguments.onnx)
+class Views(quantization.CalibrationDataReader):
+    def __init__(self, slices: list[Slice]) -> None:
+        self.views = iter(Sampler(slices, np.random.default_rng(0)).batch(CALIBRATION_VIEWS)[1])
+
+    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+        return {"image": view.hu[None, None]} if (view := next(self.views, None)) else None
+
+
+def export(network: BloodNetwork, slices: list[Slice], folder: Path) -> None:
+    """`slices` show the range of values that the convolutions meet."""
+    folder.mkdir(parents=True, exist_ok=True)
+    target = folder / network.file
+    with tempfile.TemporaryDirectory() as scratch:
+        exact = Path(scratch, network.file)
+        write_onnx(network, torch.zeros(1, 1, 64, 64), exact, ["blood", "subtype", "evidence"])
+        if isinstance(network, FirstLook):
+            # The first layer tells HU apart and the last ones give the scores, so they stay exact.
+            inner = [
+                node.name for node in onnx.load(exact).graph.node if node.name.startswith(("/encoder/layer", "/up"))
+            ]
+            quantization.quantize_static(
+                exact,
+                target,
+                Views(slices),
+                activation_type=quantization.QuantType.QUInt8,
+                nodes_to_quantize=inner,
+                extra_options={"CalibMovingAverage": True},
+                **INTEGERS,
+            )
+        else:
+            quantization.quantize_dynamic(exact, target, op_types_to_quantize=["MatMul"], **INTEGERS)
+    weights = {name: values.contiguous() for name, values in network.state_dict().items()}
+    halved = {name: values.half() if values.ndim > 1 else values for name, values in weights.items()}
+    save_file(halved, target.with_suffix(".safetensors"))
+
+
+def shipped(look: str) -> BloodNetwork:
+    network = NETWORKS[look]()
+    network.load_state_dict(load_file((SHIPPED_WEIGHTS / network.file).with_suffix(".safetensors")))
+    return network

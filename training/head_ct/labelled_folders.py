@@ -15,7 +15,8 @@ import nibabel
 import numpy as np
 from PIL import Image
 
-from training.head_ct.splits import SUBTYPES, Scan, split_scans
+from shared.records.head_ct import SUBTYPES
+from training.head_ct.splits import Scan, split_scans
 
 
 def _write_mask(scan: Scan, path: Path) -> bool:

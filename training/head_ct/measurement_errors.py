@@ -10,7 +10,7 @@ import argparse
 import math
 from pathlib import Path
 
-from services.classification.measurement_errors import COVERAGE, FILE, POWERS, MeasurementErrors, Spread
+from services.classification.bleeds.measurement_errors import COVERAGE, FILE, POWERS, MeasurementErrors, Spread
 from services.cli.evaluation.head_ct import Trial, try_scan
 from services.cli.evaluation.head_ct_labels import LABELS, read_labels
 from services.cli.evaluation.head_ct_sizes import Comparison
@@ -38,15 +38,17 @@ def _by_patient(trials: list[Trial], measure: str) -> list[list[Comparison]]:
 
 
 def fit_errors(labelled: list[Path], model_folder: Path) -> MeasurementErrors:
-    """Writes them into `model_folder` as well."""
-    models = Models(model_folder)
     tables = dict.fromkeys(labels.resolve() for folder in labelled for labels in sorted(folder.rglob(LABELS)))
     scans = [scan for labels in tables for scan in read_labels(labels.parent) if scan.bleeds and scan.mask]
-    trials = [trial for scan in scans if (trial := try_scan(scan, models)).sizes]
+    trials = [trial for scan in scans if (trial := try_scan(scan, Models(model_folder))).sizes]
     if not trials:
         raise InputError("No bleed with a mask was found in the labelled folders, so no error can be measured.")
+    return write_errors(trials, model_folder)
+
+
+def write_errors(trials: list[Trial], model_folder: Path) -> MeasurementErrors:
     errors = MeasurementErrors(
-        networks=models.networks(trials[0].report.models),
+        networks=Models(model_folder).networks({name for trial in trials for name in trial.report.models}),
         spreads={measure: spread for measure in POWERS if (spread := fit_spread(_by_patient(trials, measure)))},
     )
     (model_folder / FILE).write_text(errors.model_dump_json() + "\n")

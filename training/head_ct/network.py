@@ -1,42 +1,82 @@
-"""The blood network: one slice in; blood, subtype and slice-level evidence out."""
+"""The blood networks: one slice in; blood, subtype and slice-level evidence out."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from services.segmentation.head_ct import FIRST_LOOK, SECOND_LOOK
+from shared.records.head_ct import SUBTYPES
+from training.convnext import WIDTHS, ChannelNorm, ConvNeXt
 from training.encoder import Encoder, Up
 
-WINDOW_HU = (0.0, 90.0)  # no training source holds much more
-SIZE_PX = 256
-PIXEL_MM = 0.8
-SUBTYPES = 5
+Logits = tuple[Tensor, Tensor, Tensor]
+
+
+def windowed(hu: Tensor, low: float, high: float) -> Tensor:
+    return (hu.clamp(low, high) - low) * (5 / (high - low)) - 1.7
 
 
 class BloodNetwork(nn.Module):
-    """Takes HU as (slice, 1, 256, 256) and returns logits.
+    """Takes HU as (slice, 1, rows, columns), and sees 0 to 90 of it: no training source holds much more.
 
-    They are blood (slice, 1, 256, 256); subtype, given blood (slice, 5, 32, 32); and, for the
-    whole slice, any blood and each subtype (slice, 6).
+    It returns logits: blood, at the same size; subtype given blood, at an eighth of it; and, for the whole slice, any
+    blood and each subtype.
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.encoder = Encoder()
-        self.up16, self.up8 = Up(512, 256, 128), Up(128, 128, 64)
-        self.up4, self.up2 = Up(64, 64, 32), Up(32, 64, 16)
-        self.blood = nn.Conv2d(16, 4, 3, padding=1)  # the 2 x 2 pixels under each feature
-        self.subtype = nn.Conv2d(64, SUBTYPES, 1)
-        self.evidence = nn.Conv2d(128, 1 + SUBTYPES, 1)
-        for head, rarity in ((self.blood, -5.0), (self.evidence, -2.0)):
-            assert head.bias is not None
-            nn.init.constant_(head.bias, rarity)
+    file: str
+    encoder: Encoder | ConvNeXt
+    encoder_rate: float  # its learning rate, as a share of the decoder's
 
-    def forward(self, hu: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        low, high = WINDOW_HU
-        f2, f4, f8, f16, f32 = self.encoder((hu.clamp(low, high) - low) * (5 / (high - low)) - 1.7)
-        d16 = self.up16(f32, f16)
-        d8 = self.up8(d16, f8)
-        blood = functional.pixel_shuffle(self.blood(self.up2(self.up4(d8, f4), f2)).float(), 2)
+    def __init__(self, finest_width: int, finest_stride: int) -> None:
+        super().__init__()
+        self.finest_stride = finest_stride
+        self.up16, self.up8 = Up(512, 256, 128), Up(128, 128, 64)
+        self.blood = nn.Conv2d(finest_width, finest_stride**2, 3, padding=1)  # the pixels under each feature
+        self.subtype = nn.Conv2d(64, len(SUBTYPES), 1)
+        self.evidence = nn.Conv2d(128, 1 + len(SUBTYPES), 1)
+        nn.init.constant_(self.blood.bias, -5.0)
+        nn.init.constant_(self.evidence.bias, -2.0)
+
+    def logits(self, d16: Tensor, d8: Tensor, finest: Tensor) -> Logits:
+        blood = functional.pixel_shuffle(self.blood(finest).float(), self.finest_stride)
         # A soft maximum over places: a small bleed counts as much as a large one.
         evidence = self.evidence(d16).float().flatten(2)
         return blood, self.subtype(d8).float(), (evidence * torch.softmax(evidence, 2)).sum(2)
+
+
+class FirstLook(BloodNetwork):
+    """A ResNet-18 U-Net."""
+
+    file, encoder_rate = FIRST_LOOK, 1.0
+
+    def __init__(self) -> None:
+        super().__init__(finest_width=16, finest_stride=2)
+        self.encoder = Encoder()
+        self.up4, self.up2 = Up(64, 64, 32), Up(32, 64, 16)
+
+    def forward(self, hu: Tensor) -> Logits:
+        f2, f4, f8, f16, f32 = self.encoder(windowed(hu, 0, 90))
+        d8 = self.up8(d16 := self.up16(f32, f16), f8)
+        return self.logits(d16, d8, self.up2(self.up4(d8, f4), f2))
+
+
+class SecondLook(BloodNetwork):
+    """A ConvNeXt U-Net, whose three colours are windows for brain, sulci and blood."""
+
+    file, encoder_rate = SECOND_LOOK, 0.35
+
+    def __init__(self) -> None:
+        super().__init__(finest_width=48, finest_stride=4)
+        self.encoder = ConvNeXt()
+        self.norms = nn.ModuleList(map(ChannelNorm, WIDTHS))
+        self.up4 = Up(64, 64, 48)
+
+    def forward(self, hu: Tensor) -> Logits:
+        colours = torch.cat([windowed(hu, 20, 90), windowed(hu, 0, 90), windowed(hu, 5, 65)], 1)
+        features = self.encoder(colours.contiguous(memory_format=torch.channels_last))
+        f4, f8, f16, f32 = (norm(feature) for norm, feature in zip(self.norms, features, strict=True))
+        d8 = self.up8(d16 := self.up16(f32, f16), f8)
+        return self.logits(d16, d8, self.up4(d8, f4))
+
+
+NETWORKS = {"first": FirstLook, "second": SecondLook}

@@ -11,23 +11,24 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from services.classification import bleed_rules, second_opinion
 from services.classification import head_ct as classification
-from services.classification.bleed_regions import describe_regions
-from services.classification.bleed_rules import NOT_BLOOD, BleedRules
-from services.classification.bleed_wording import ATTRIBUTES
-from services.cli.analysis.reading import readings_of
+from services.classification.bleeds import rules as bleed_rules
+from services.classification.bleeds import second_opinion
+from services.classification.bleeds.regions import describe_regions
+from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
+from services.classification.bleeds.wording import ATTRIBUTES
 from services.cli.evaluation.head_ct_labels import read_labels
 from services.cli.evaluation.statistics import mean
 from services.clustering import head_ct as clustering
-from services.preprocessing import head_ct as preprocessing
+from services.segmentation import head_ct as segmentation
 from services.segmentation.skull import find_anatomy
 from shared.imaging.growing import grow
 from shared.logs import silence_image_libraries
 from shared.models.folder import Models
 from shared.records.head_ct import CoarseMap, Segmentation
 from shared.records.marks import ShippedExamples
-from training.head_ct.rules import examples_of, fit_tree, segmented, true_mask
+from training.head_ct.labelled_scans import read_scan, true_mask
+from training.head_ct.rules import examples_of, fit_tree
 
 CLASSICAL = [name for name in ATTRIBUTES if not name.endswith("_score")]
 SMALLEST_MM2 = 25
@@ -59,16 +60,16 @@ def classical_regions(volume):
 def classical_tree(labelled):
     examples = []
     for scan in read_labels(labelled / "train/ct-ich") + read_labels(labelled / "tune/ct-ich"):
-        reading = next(readings_of([str(scan.path)]))
-        volume = preprocessing.run(reading.case.selection, reading.originals)
+        _, volume = read_scan(scan)
         examples += examples_of(scan, classical_regions(volume), true_mask(scan, volume))
     return fit_tree(examples, CLASSICAL, CLASSICAL)
 
 
-def masks_of(volume, maps, tree, models):
+def masks_of(volume, tree, models):
     classical = np.zeros(volume.hu.shape, bool)
     for region in classical_regions(volume):
         classical[region.voxels] = tree.predict([[region.descriptors[name] for name in CLASSICAL]])[0] != NOT_BLOOD
+    maps = segmentation.run(volume, models)
     outline = clustering.run(volume, maps)
     return {
         "Classical path alone": classical,
@@ -81,8 +82,8 @@ def masks_of(volume, maps, tree, models):
 def parts_table(labelled, models):
     tree, dice, alarms = classical_tree(labelled), {}, {}
     for scan in read_labels(labelled / "test/ct-ich"):
-        volume, maps = segmented(scan, models)
-        for name, found in masks_of(volume, maps, tree, models).items():
+        _, volume = read_scan(scan)
+        for name, found in masks_of(volume, tree, models).items():
             if scan.bleeds:
                 true = true_mask(scan, volume) > 0
                 dice.setdefault(name, []).append(2 * (found & true).sum() / (found.sum() + true.sum()))

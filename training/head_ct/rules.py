@@ -1,69 +1,57 @@
-"""Learn the region rules and the operating point for a trained network.
+"""Learn the region rules and the operating point for trained networks.
 
 python -m training.head_ct.rules LABELLED_FOLDER MODEL_FOLDER
 
 LABELLED_FOLDER holds `train`, `tune` and `test`, each with folders as for `readroom evaluate`. MODEL_FOLDER holds the
-exported network, and receives the rules, the forest and their examples. `test` only supplies the examples on which
+exported networks, and receives the rules, the forest and their examples. `test` only supplies the examples on which
 `readroom learn` compares models.
 """
 
 import argparse
 import hashlib
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import nibabel
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from services.classification import bleed_rules, second_opinion
-from services.classification.bleed_regions import Region, find_regions
-from services.classification.bleed_rules import NOT_BLOOD, BleedRules, scan_evidence
+from services.classification.bleeds import rules as bleed_rules
+from services.classification.bleeds import second_opinion
+from services.classification.bleeds.regions import Region, find_regions
+from services.classification.bleeds.rules import NOT_BLOOD, BleedRules, scan_evidence, share_of_chances
 from services.classification.learners.grafting import graft, leaf_of
 from services.classification.learners.id3 import ID3
-from services.cli.analysis.reading import readings_of
-from services.cli.evaluation.head_ct_labels import LabelledScan, read_labels, reference_mask
+from services.cli.evaluation.head_ct_labels import LABELS, LabelledScan, read_labels
 from services.clustering import head_ct as clustering
-from services.preprocessing import head_ct as preprocessing
 from services.segmentation import head_ct as segmentation
-from shared.errors import DeclinedError
+from shared.errors import DeclinedError, InputError
 from shared.logs import silence_image_libraries
 from shared.models.folder import Models
-from shared.records.head_ct import SUBTYPES, Segmentation, Volume
+from shared.records.head_ct import SUBTYPES
 from shared.records.marks import Example, ShippedExamples
+from training.head_ct.labelled_scans import read_scan, true_mask
 
-KEEPING = ["blood_score", "area_mm2", "contrast_hu"]
+KEEPING = ["relative_score"]
 NAMING = [*(f"{name}_score" for name in SUBTYPES), "mean_depth_mm", "axis_ratio"]
+SUBTYPE_STEP = 0.8  # so that a rule asks whether a subtype's score is above 0.4
 NOT_BLOOD_WEIGHT = 0.8  # a miss costs more than a false alarm
-FALSE_ALARM_SHARE = 0.04  # of the tuning patients' normal scans and slices, at the threshold
-STRONG_MARGIN = 0.5  # in logits above the threshold
+FALSE_ALARM_SHARES = {False: 0.05, True: 0.2}  # of the tuning patients' normal single slices, and whole scans
+STRONG_MARGIN = 1.0  # in evidence above the threshold
 
 
 @dataclass(frozen=True)
 class Seen:
     bleeds: bool
     evidence: float
+    chances: float
     examples: list[Example]
 
-
-def segmented(scan: LabelledScan, models: Models) -> tuple[Volume, Segmentation]:
-    reading = next(readings_of([str(scan.path)]))
-    volume = preprocessing.run(reading.case.selection, reading.originals)
-    return volume, segmentation.run(volume, models)
-
-
-def true_mask(scan: LabelledScan, volume: Volume) -> NDArray[np.uint8] | None:
-    """On the volume's grid: each slab's middle slice."""
-    if scan.mask is None:
-        return None
-    stored = volume.geometry.as_stored(volume.hu)
-    shape = (stored.shape[2], stored.shape[1], len(volume.slab_of_slice))
-    like = nibabel.Nifti1Image(np.empty(shape, np.uint8), volume.geometry.nifti_affine(volume.thickness_mm[0]))
-    middles = [volume.slice_of_slab(slab) for slab in range(len(stored))]
-    return volume.geometry.upright(reference_mask(scan.mask, like).T[middles])
+    def net_evidence(self, allowance: float) -> float:
+        return self.evidence - allowance * self.chances
 
 
 def examples_of(scan: LabelledScan, regions: list[Region], mask: NDArray[np.uint8] | None) -> list[Example]:
@@ -91,18 +79,30 @@ def examples_of(scan: LabelledScan, regions: list[Region], mask: NDArray[np.uint
     ]
 
 
-def look_at(folder: Path, models: Models) -> list[Seen]:
+def scans_under(folder: Path) -> list[LabelledScan]:
+    return [scan for labels in sorted(folder.glob(f"*/{LABELS}")) for scan in read_labels(labels.parent)]
+
+
+def look_at(scans: list[LabelledScan], models: Models) -> list[Seen]:
     seen = []
-    for scan in (scan for labels in sorted(folder.glob("*/labels.csv")) for scan in read_labels(labels.parent)):
+    for scan in scans:
         try:
-            volume, maps = segmented(scan, models)
+            _, volume = read_scan(scan)
         except DeclinedError as error:
             print(f"{scan.path.name}: {error}")
             continue
+        maps = segmentation.run(volume, models)
         regions = find_regions(clustering.run(volume, maps).blood, volume, maps)
         examples = examples_of(scan, regions, true_mask(scan, volume))
-        seen.append(Seen(scan.bleeds, scan_evidence(maps.slab_scores[:, 0]), examples))
+        seen.append(
+            Seen(scan.bleeds, scan_evidence(maps.slab_scores[:, 0]), share_of_chances(len(volume.hu)), examples)
+        )
     return seen
+
+
+def _coarse(name: str, value: float) -> float:
+    """The networks are sure of the subtypes that they trained on, so a fine threshold would lie anywhere between."""
+    return round(value / SUBTYPE_STEP) * SUBTYPE_STEP if name.removesuffix("_score") in SUBTYPES else value
 
 
 def fit_tree(examples: list[Example], keeping: list[str] = KEEPING, naming: list[str] = NAMING) -> ID3:
@@ -110,7 +110,7 @@ def fit_tree(examples: list[Example], keeping: list[str] = KEEPING, naming: list
     then throws out unmistakable blood on quirks of the few examples that are left."""
 
     def fit(part: list[Example], names: list[str], labels: list[str], weight: float, **options: int) -> ID3:
-        rows = [[example.descriptors[name] for name in names] for example in part]
+        rows = [[_coarse(name, example.descriptors[name]) for name in names] for example in part]
         return ID3(names, class_weights={NOT_BLOOD: weight}, **options).fit(rows, labels)
 
     is_blood = ["blood" if example.label else NOT_BLOOD for example in examples]
@@ -128,20 +128,37 @@ def fit_tree(examples: list[Example], keeping: list[str] = KEEPING, naming: list
     return tree
 
 
-def fit_rules(train: list[Seen], tune: list[Seen]) -> BleedRules:
-    """The score and its threshold come from the tuning patients alone: the network is too sure of the others."""
-    calibration = LogisticRegression(class_weight="balanced")
-    calibration.fit([[seen.evidence] for seen in tune], [seen.bleeds for seen in tune])
-    slope, intercept = round(calibration.coef_.item(), 4), round(calibration.intercept_.item(), 4)
-    normal = [seen.evidence for seen in tune if not seen.bleeds]
-    least = slope * np.quantile(normal, 1 - FALSE_ALARM_SHARE) + intercept
-    tree = fit_tree([example for seen in train + tune for example in seen.examples])
-    return BleedRules(tree, slope, intercept, *(round(float(expit(at)), 4) for at in (least, least + STRONG_MARGIN)))
+def operating_point(tune: list[Seen]) -> tuple[float, float]:
+    """The least evidence for a finding on a single slice, and the allowance for a whole head."""
+    least = [
+        float(np.quantile(normal, 1 - share))
+        for whole, share in FALSE_ALARM_SHARES.items()
+        if (normal := [seen.evidence for seen in tune if not seen.bleeds and (seen.chances > 0.5) == whole])
+    ]
+    return min(least), max(0.0, round(least[-1] - least[0], 4))
 
 
-def save(folder: Path, train: list[Seen], tune: list[Seen], test: list[Seen]) -> None:
-    rules = fit_rules(train, tune)
-    learning, held_out = ([example for seen in part for example in seen.examples] for part in (train + tune, test))
+def calibration(tune: list[Seen], allowance: float) -> tuple[float, float]:
+    """Platt's scaling: the slope and intercept that make the score a chance, at the tuning scans' share of bleeds."""
+    regression = LogisticRegression()
+    regression.fit([[seen.net_evidence(allowance)] for seen in tune], [seen.bleeds for seen in tune])
+    if regression.coef_.item() <= 0:
+        raise InputError("The bleeding scans score no higher than the normal ones. Check the labels.")
+    return round(regression.coef_.item(), 4), round(regression.intercept_.item(), 4)
+
+
+def save(folder: Path, train: list[Seen], tune: list[Seen], test: list[Seen], earlier: Sequence[Example] = ()) -> None:
+    """The score and its threshold come from the tuning patients alone: the networks are too sure of the others.
+    The tree learns from the regions that it will meet, which are those of scans above the threshold."""
+    least, allowance = operating_point(tune)
+    slope, intercept = calibration(tune, allowance)
+    threshold, strong = (round(float(expit(slope * at + intercept)), 4) for at in (least, least + STRONG_MARGIN))
+    learning, held_out = (
+        [example for seen in part if seen.net_evidence(allowance) >= least for example in seen.examples]
+        for part in (train + tune, test)
+    )
+    learning += earlier
+    rules = BleedRules(fit_tree(learning), slope, intercept, threshold, strong, allowance)
     (folder / bleed_rules.FILE).write_bytes(rules.to_bytes())
     (folder / second_opinion.FILE).write_bytes(second_opinion.fit_forest(learning).to_bytes())
     examples = ShippedExamples(learning=learning, held_out=held_out)
@@ -155,5 +172,8 @@ if __name__ == "__main__":
     parser.add_argument("models", type=Path)
     arguments = parser.parse_args()
     silence_image_libraries()
-    splits = [look_at(arguments.labelled / split, Models(arguments.models)) for split in ("train", "tune", "test")]
+    splits = [
+        look_at(scans_under(arguments.labelled / split), Models(arguments.models))
+        for split in ("train", "tune", "test")
+    ]
     save(arguments.models, *splits)

@@ -6,10 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-SUBTYPES = ("epidural", "subdural", "subarachnoid", "intraparenchymal", "intraventricular")
 MISLABELLED = {"bhsd-164019"}
 # Shares of (test, tune); the rest trains.
 HELD_OUT = {"ct-ich": (0.27, 0.16), "phe-sich": (0.2, 0.15), "rsna": (0.2, 0.12), "bhsd": (0.3, 0.0)}
+FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,28 @@ def read_scans(root: Path) -> list[Scan]:
     ]
 
 
+def _digest(patient: str) -> bytes:
+    return hashlib.sha256(patient.encode()).digest()
+
+
+def fold_of(patient: str) -> int:
+    return _digest(patient)[-1] % FOLDS
+
+
+def deal(patients: set[str], test_share: float, tune_share: float) -> dict[str, str]:
+    """Each patient's split, by a hash of their name."""
+    test, tune = round(test_share * len(patients)), round(tune_share * len(patients))
+    ranked = enumerate(sorted(patients, key=_digest))
+    return {patient: "test" if rank < test else "tune" if rank < test + tune else "train" for rank, patient in ranked}
+
+
 def split_scans(root: Path) -> dict[str, list[Scan]]:
-    """Deal patients out by a hash of their name, within each source and diagnosis."""
+    """Patients are dealt out within each source and diagnosis."""
     scans = read_scans(root)
     strata = defaultdict(set)
     for scan in scans:
         strata[scan.source, scan.bleeds].add(scan.patient)
     split_of = {}
     for (source, _), patients in strata.items():
-        test, tune = (round(share * len(patients)) for share in HELD_OUT[source])
-        for rank, patient in enumerate(sorted(patients, key=lambda name: hashlib.sha256(name.encode()).digest())):
-            split_of[patient] = "test" if rank < test else "tune" if rank < test + tune else "train"
+        split_of |= deal(patients, *HELD_OUT[source])
     return {split: [scan for scan in scans if split_of[scan.patient] == split] for split in ("train", "tune", "test")}

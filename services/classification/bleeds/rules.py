@@ -1,6 +1,7 @@
 """The learnt part of a head CT's verdict: how slices add up to a score, and the tree that judges regions."""
 
 import json
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -14,6 +15,7 @@ from services.classification.learners.rules import Rule
 FILE = "head_ct_rules.json"
 EXAMPLES_FILE = "head_ct_examples.json"
 NOT_BLOOD = "not_blood"
+WHOLE_HEAD_SLABS = 30
 
 
 def scan_evidence(slab_scores: NDArray[np.float32]) -> float:
@@ -22,7 +24,12 @@ def scan_evidence(slab_scores: NDArray[np.float32]) -> float:
     if len(logits) == 1:
         return float(logits[0])
     higher, lower = np.maximum(logits[1:], logits[:-1]), np.minimum(logits[1:], logits[:-1])
-    return float(np.max(0.6 * higher + 0.4 * lower))
+    return float(np.max(0.8 * higher + 0.2 * lower))
+
+
+def share_of_chances(slabs: int) -> float:
+    """Each slab is another chance of a false alarm. From 0 for one slab to 1 for a whole head."""
+    return min(1.0, math.log(slabs, WHOLE_HEAD_SLABS))
 
 
 @dataclass(frozen=True)
@@ -32,9 +39,11 @@ class BleedRules:
     intercept: float
     threshold: float  # below this score a scan has no findings
     strong: float  # from this score on, a scan without findings is inconclusive
+    allowance: float = 0.0  # the further evidence that a whole head needs, beyond a single slice
 
     def score(self, slab_scores: NDArray[np.float32]) -> float:
-        return float(expit(self.slope * scan_evidence(slab_scores) + self.intercept))
+        evidence = scan_evidence(slab_scores) - self.allowance * share_of_chances(len(slab_scores))
+        return float(expit(self.slope * evidence + self.intercept))
 
     def rule_for(self, descriptors: dict[str, float]) -> Rule:
         return self.tree.rule_for([descriptors[name] for name in self.tree.attributes])

@@ -19,7 +19,6 @@ from shared.records.head_ct import SUBTYPES, Outline, Segmentation, Volume
 from shared.records.marks import Example, Point
 
 FILE, EXAMPLES_FILE, LABELS = bleed_rules.FILE, bleed_rules.EXAMPLES_FILE, SUBTYPES
-NAMES = list(ATTRIBUTES)
 FEWEST_PATIENTS = 3  # whose marks disagree with a rule, before it is refined
 REACH_MM = 40  # of a grown region
 BONE_HU = 110
@@ -68,8 +67,9 @@ def induce(basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
             objectors[leaf_of(tree, example.descriptors)].add(example.patient)
     rules_before = len(tree.nodes_)
     for leaf in sorted(leaf for leaf, patients in objectors.items() if len(patients) >= FEWEST_PATIENTS):
-        branch = ID3(NAMES, min_cases=FEWEST_PATIENTS, max_depth=4, class_weights=tree.class_weights)
-        rows = [[example.descriptors[name] for name in NAMES] for example in covered[leaf]]
+        names = [name for name in ATTRIBUTES if all(name in example.descriptors for example in covered[leaf])]
+        branch = ID3(names, min_cases=FEWEST_PATIENTS, max_depth=4, class_weights=tree.class_weights)
+        rows = [[example.descriptors[name] for name in names] for example in covered[leaf]]
         graft(tree, leaf, branch.fit(rows, [example.label or NOT_BLOOD for example in covered[leaf]]))
     for example, answer in zip(shipped, judge(basis, shipped), strict=True):  # yet they still count as errors
         if answer != example.label and (leaf := leaf_of(tree, example.descriptors)) >= rules_before:

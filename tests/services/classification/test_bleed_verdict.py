@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from services.classification import head_ct
+from services.classification.bleeds.rules import FILE, BleedRules
 from services.cli.analysis.reading import readings_of
 from services.cli.exams import stage_module
 from shared.models.folder import Models
@@ -51,6 +52,18 @@ def test_the_forest_gives_a_second_opinion_with_similar_cases(read):
 
 
 def test_a_strong_candidate_that_a_rule_rejects_is_no_negative(read):
-    verdict = read(lambda maps: maps.replace(blood=maps.blood // 3))
+    def outshone(maps):
+        blood = maps.blood // 3
+        blood[maps.slab_scores[:, 0].argmax(), 0, 0] = 255
+        return maps.replace(blood=blood)
+
+    verdict = read(outshone)
     assert (verdict.outcome, verdict.findings, verdict.reason.code) == ("inconclusive", [], "rejected_candidate")
-    assert "rejected because the network's score for blood is at most" in verdict.reason.message
+    assert "rejected because its score as a share of the scan's highest is at most" in verdict.reason.message
+
+
+def test_a_whole_head_needs_more_evidence_than_a_single_slice():
+    rules = BleedRules.from_bytes(Models().read(FILE))
+    single, few, whole, longer = (rules.score(np.full(slabs, 0.8, np.float32)) for slabs in (1, 5, 30, 90))
+    assert single > few > whole == longer
+    assert single > rules.threshold > whole

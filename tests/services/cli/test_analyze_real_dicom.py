@@ -36,7 +36,7 @@ def test_single_slices_are_scored_and_never_negative(real_data, tmp_path):
     code, lines = analyze(*files, out=tmp_path)
     assert (code, len(lines)) == (0, 28)
     assert {line["report"]["outcome"] for line in lines} == {"suspected", "inconclusive"}
-    assert auc([labels(real_data)[path.name] for path in files], [line["report"]["score"] for line in lines]) > 0.85
+    assert auc([labels(real_data)[path.name] for path in files], [line["report"]["score"] for line in lines]) > 0.97
 
 
 def test_compressed_tilted_and_uneven_scans_are_read_in_full(real_data, tmp_path):

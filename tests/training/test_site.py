@@ -1,0 +1,64 @@
+import nibabel
+import numpy as np
+import pytest
+
+pytest.importorskip("torch", reason="needs the `training` extra")
+
+from services.cli.evaluation.head_ct import try_scan
+from services.cli.evaluation.head_ct_labels import read_labels
+from shared.errors import InputError
+from shared.models.folder import Models
+from shared.phantoms.head_ct import Haematoma
+from tests.support.scans import another_series, head, save
+from training.head_ct import site
+from training.head_ct.labelled_scans import slices_of
+
+INTRAPARENCHYMAL = 4
+
+
+def labelled_folder(folder, patients):
+    """Every patient has two scans."""
+    rows = ["file,any,intraparenchymal"]
+    for number in range(patients):
+        bleeds = number % 2
+        for height in (5.0, 10.0):
+            scan = head(Haematoma((30.0, number - 10.0, 8.0)) if bleeds else None, (height + number / 10,))
+            save(another_series(scan, PatientID=f"P{number}"), folder / f"{number}-{height}")
+            rows.append(f"{number}-{height},{bleeds},{bleeds}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return folder
+
+
+def test_one_command_gives_models_that_the_product_uses(tmp_path):
+    labelled = labelled_folder(tmp_path / "labelled", 20)
+    splits = site.split_patients(labelled)
+    patients = [{scan.path.name.split("-")[0] for scan in scans} for scans in splits.values()]
+    assert sorted(map(len, patients)) == [4, 4, 12]
+    assert len(set.union(*patients)) == 20
+
+    site.adapt(labelled, tmp_path / "out", steps=2)
+    assert "| Scan AUC | 1.000" in (tmp_path / "out/comparison.md").read_text()
+    scan = next(scan for scan in splits["test"] if scan.bleeds)
+    shipped, adapted = (try_scan(scan, models).report for models in (Models(), Models(tmp_path / "out/models")))
+    assert [finding.label for finding in adapted.findings] == ["intraparenchymal"]
+    assert not shipped.models.items() & adapted.models.items()
+
+
+def test_too_few_patients_are_refused(tmp_path):
+    with pytest.raises(InputError, match="has 2 and 2"):
+        site.adapt(labelled_folder(tmp_path, 4), tmp_path / "out", steps=2)
+
+
+@pytest.mark.parametrize("outlined", [True, False])
+def test_a_scans_blood_is_placed_on_its_own_slices(tmp_path, outlined):
+    scan = head(heights_mm=(-20.0, -15.0, 5.0, 10.0))
+    save(scan, tmp_path / "scan")
+    truth = np.zeros((256, 256, 4), np.uint8)
+    truth[150:170, 110:130, 2:] = 1  # as editors save it: 1 for any blood
+    nibabel.save(nibabel.Nifti1Image(truth, np.diag([-0.9375, -0.9375, 5, 1])), tmp_path / "truth.nii")
+    (tmp_path / "labels.csv").write_text(f"file,any,intraparenchymal,mask\nscan,1,1,{'truth.nii' * outlined}\n")
+
+    slices = slices_of(read_labels(tmp_path)[0], Models())
+    assert [item.bleeds for item in slices] == [False, False, True, True]
+    assert slices[2].mask[120, 160] == (INTRAPARENCHYMAL if outlined else 255)
+    assert slices[2].mask[120, 100] == 0
