@@ -12,8 +12,7 @@ from shared.records.head_ct import Outline, Segmentation, Volume
 CANDIDATE = 0.4  # the probability that a patch must reach somewhere
 MARGIN_MM = 2.5  # how far an outline may move outward
 BONE_HU = 110
-GAMMA = 3.0
-ODDS = 2.0  # the network draws unfamiliar bleeds too small, so its odds are raised
+GAMMA = 2.0
 
 
 def run(volume: Volume, segmentation: Segmentation) -> Outline:
@@ -33,8 +32,7 @@ def outline_patch(
     """Two clusters, brain and blood. Bone and air fit neither, and are never blood."""
     soft = near & (hu < BONE_HU) & (hu > -20)
     smooth = ndimage.gaussian_filter(np.clip(hu, 0, BONE_HU).astype(np.float32), 1.0)
-    prior = ODDS * probability / (1 + (ODDS - 1) * probability)
-    memberships = refine(smooth, np.stack([1 - prior, prior]), soft, gamma=GAMMA)
+    memberships = refine(smooth, np.stack([1 - probability, probability]), soft, gamma=GAMMA)
     return np.asarray(soft & (memberships[1] > 0.5))
 
 

@@ -37,12 +37,12 @@ def test_the_anatomy_matches_the_phantom(read):
 
 
 def test_a_rule_names_the_subtype(read):
-    def as_subdural(maps):
-        return maps.replace(subtypes=maps.subtypes.replace(values=maps.subtypes.values[:, [0, 3, 2, 1, 4]]))
+    def as_epidural(maps):
+        return maps.replace(subtypes=maps.subtypes.replace(values=maps.subtypes.values[:, [3, 1, 2, 0, 4]]))
 
-    [finding] = read(as_subdural).findings
-    assert finding.label == "subdural"
-    assert "subdural_score >" in finding.rule
+    [finding] = read(as_epidural).findings
+    assert finding.label == "epidural"
+    assert "epidural_score >" in finding.rule
 
 
 def test_the_forest_gives_a_second_opinion_with_similar_cases(read):
