@@ -73,9 +73,9 @@ def masks_of(volume, tree, models):
     outline = clustering.run(volume, maps)
     return {
         "Classical path alone": classical,
-        "Network alone": maps.blood > 127,
-        "Network and clustering": outline.blood,
-        "Network, clustering and rules": classification.run(volume, maps, outline, models).mask > 0,
+        "Networks alone": maps.blood > 127,
+        "Networks and clustering": outline.blood,
+        "Networks, clustering and rules": classification.run(volume, maps, outline, models).mask > 0,
     }
 
 
