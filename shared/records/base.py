@@ -1,6 +1,7 @@
 """A record is frozen data that may hold arrays. It is stored as JSON and `.npy` members of one zip, never pickled."""
 
 import io
+import zipfile
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json, to_json
 
 FORMAT_VERSION = 1
+SPARSE_SHARE = 0.1  # of values that are not 0
 
 
 class Record(BaseModel):
@@ -26,7 +28,13 @@ class Record(BaseModel):
 
         fields = to_json({"version": FORMAT_VERSION, "fields": self.model_dump()}, fallback=set_aside)
         buffer = io.BytesIO()
-        np.savez(buffer, record=np.frombuffer(fields, np.uint8), **arrays)
+        with zipfile.ZipFile(buffer, "w", compresslevel=1) as archive:
+            for name, array in {"record": np.frombuffer(fields, np.uint8), **arrays}.items():
+                # A mask shrinks a hundredfold, in less time than storing it would take. An image does neither.
+                is_sparse = np.count_nonzero(array) < SPARSE_SHARE * np.size(array)
+                archive.compression = zipfile.ZIP_DEFLATED if is_sparse else zipfile.ZIP_STORED
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
         return buffer.getvalue()
 
     @classmethod
