@@ -43,6 +43,9 @@ def test_one_command_gives_models_that_the_product_uses(tmp_path):
     assert [finding.label for finding in adapted.findings] == ["intraparenchymal"]
     assert not shipped.models.items() & adapted.models.items()
 
+    with pytest.raises(InputError, match="holds a run on other scans"):
+        site.adapt(labelled_folder(tmp_path / "more", 22), tmp_path / "out", steps=2)
+
 
 def test_too_few_patients_are_refused(tmp_path):
     with pytest.raises(InputError, match="has 2 and 2"):

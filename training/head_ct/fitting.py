@@ -1,5 +1,6 @@
 """The training loop, on a GPU where there is one. It resumes if interrupted."""
 
+import hashlib
 import math
 import time
 from collections import defaultdict
@@ -13,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from shared.errors import InputError
 from training.head_ct.batches import Sampler
 from training.head_ct.losses import loss_of, peak
 from training.head_ct.network import BloodNetwork
@@ -72,6 +74,13 @@ def _optimiser(network: BloodNetwork) -> torch.optim.AdamW:
     )
 
 
+def _purpose(network: BloodNetwork, train: list[Slice], plan: Plan) -> str:
+    """Resuming with another split would let test patients into training."""
+    return hashlib.sha256(
+        repr((network.file, plan, [(item.patient, item.bleeds) for item in train])).encode()
+    ).hexdigest()
+
+
 def fit(network: BloodNetwork, train: list[Slice], tune: list[Slice], run: Path, plan: Plan) -> BloodNetwork:
     """Returns a moving average of the weights."""
     steps = plan.steps
@@ -81,9 +90,11 @@ def fit(network: BloodNetwork, train: list[Slice], tune: list[Slice], run: Path,
     ).eval()
     optimiser = _optimiser(network)
     parts = {"network": network, "average": average, "optimiser": optimiser}
-    first, checkpoint = 0, run / "checkpoint.pt"
+    first, checkpoint, purpose = 0, run / "checkpoint.pt", _purpose(network, train, plan)
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=DEVICE)
+        if saved["purpose"] != purpose:
+            raise InputError(f"{run} holds a run on other scans, or with other options. Choose a new folder.")
         first = saved["step"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
@@ -108,7 +119,8 @@ def fit(network: BloodNetwork, train: list[Slice], tune: list[Slice], run: Path,
         sampler.note(indices, views, torch.maximum(peak(outputs[0]), outputs[2][:, 0]).sigmoid().tolist())
         losses.append(loss.item())
         if step % SAVE_EVERY == 0 or step == steps:
-            torch.save({"step": step} | {name: part.state_dict() for name, part in parts.items()}, run / "next.pt")
+            states = {name: part.state_dict() for name, part in parts.items()}
+            torch.save({"step": step, "purpose": purpose, **states}, run / "next.pt")
             (run / "next.pt").replace(checkpoint)
             figures = validate(average, tune) if step % VALIDATE_EVERY == 0 or step == steps else ""
             seconds, mean_loss = time.monotonic() - started, np.mean(losses[-SAVE_EVERY:])

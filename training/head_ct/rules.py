@@ -39,7 +39,7 @@ KEEPING = ["relative_score"]
 NAMING = [*(f"{name}_score" for name in SUBTYPES), "mean_depth_mm", "axis_ratio"]
 SUBTYPE_STEP = 0.8  # so that a rule asks whether a subtype's score is above 0.4
 NOT_BLOOD_WEIGHT = 0.8  # a miss costs more than a false alarm
-FALSE_ALARM_SHARES = {False: 0.05, True: 0.2}  # of the tuning patients' normal single slices, and whole scans
+FALSE_ALARM_SHARE = 0.05  # of the tuning patients' normal scans, but at least one: it may be mislabelled
 STRONG_MARGIN = 1.0  # in evidence above the threshold
 
 
@@ -131,8 +131,8 @@ def fit_tree(examples: list[Example], keeping: list[str] = KEEPING, naming: list
 def operating_point(tune: list[Seen]) -> tuple[float, float]:
     """The least evidence for a finding on a single slice, and the allowance for a whole head."""
     least = [
-        float(np.quantile(normal, 1 - share))
-        for whole, share in FALSE_ALARM_SHARES.items()
+        float(np.quantile(normal, 1 - max(FALSE_ALARM_SHARE, 1 / len(normal))))
+        for whole in (False, True)
         if (normal := [seen.evidence for seen in tune if not seen.bleeds and (seen.chances > 0.5) == whole])
     ]
     return min(least), max(0.0, round(least[-1] - least[0], 4))
