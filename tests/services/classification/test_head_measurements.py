@@ -74,7 +74,7 @@ def test_a_layer_away_from_the_skull_is_measured_across(usual, thickness_mm, tur
     layer[127, 127] = False  # a speck of unclotted blood
     rows, columns = np.nonzero(layer)
     thickness = greatest_thickness((np.full_like(rows, 15), rows, columns), volume, anatomy)
-    assert thickness.mm == pytest.approx(thickness_mm, abs=1.2)
+    assert thickness.mm == pytest.approx(thickness_mm, abs=1.5 * volume.spacing_mm[0])  # one pixel is the drawing's
     across = np.subtract(*thickness.ends_px)
     assert abs(across @ (np.cos(turn), np.sin(turn))) > 0.8 * np.linalg.norm(across)
 

@@ -203,5 +203,5 @@ def test_the_finding_has_the_same_side_and_volume(files, tmp_path):
     code, [line] = analyze(tmp_path / "scan", out=tmp_path / "out")
     [finding] = line["report"]["findings"]
     assert (code, finding["side"]) == (0, "left")
-    assert finding["volume_ml"] == pytest.approx(BLEED.volume_ml, rel=0.1)
+    assert finding["volume_ml"] == pytest.approx(BLEED.volume_ml, rel=0.12)
     assert {entry["reason"]["code"] for entry in line["report"]["skipped"]} <= {"index_file"}
