@@ -2,7 +2,7 @@
 
 import gc
 import signal
-import threading
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -23,12 +23,13 @@ EXPIRY_CHECK_S = 3600.0
 def listener(settings: Settings, ready: Ready) -> None:
     from services.ingestion.listener import start_listener
 
-    stopping = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
     server = start_listener(settings, Database(settings.database), open_store(settings.store))
     gc.freeze()
     _watch_stores(settings, ready)
-    stopping.wait()
+    while not signals:  # one that reaches another thread would not end a wait on a lock
+        time.sleep(0.1)
     server.drain()
     server.shutdown()
 
