@@ -212,6 +212,8 @@ def _add_images(
     if not known or known.patient_id == (first.patient_id[:LONGEST_KEY] or None):  # never another patient's name
         name = first.patient_name if first.format == "dicom" else PurePosixPath(first.name).name
         values["patient_name"] = name[:LONGEST_KEY] or (known and known.patient_name)
+        for detail in ("issuer", "birth_date", "sex", "studied_at"):
+            values[detail] = getattr(first, detail) or (known and getattr(known, detail))
     if not known:
         identity = {"id": study_id, "uid": first.study_uid, "patient_id": first.patient_id[:LONGEST_KEY] or None}
         connection.execute(studies.insert(), identity | values)

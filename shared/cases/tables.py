@@ -40,6 +40,10 @@ studies = Table(
     Column("unread_since", Double),  # when the first image came that ingestion has not seen
     Column("unplaced", JSON(none_as_null=True)),  # damaged files that came with it, and may be its slices
     Column("patient_name", String),  # or the name of a file that is not DICOM
+    Column("issuer", String),  # this and the next three are as in ImageHeader, or null
+    Column("birth_date", String),
+    Column("sex", String),
+    Column("studied_at", String),
 )
 
 images = Table(

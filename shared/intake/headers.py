@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, TypeVar
 
@@ -108,11 +108,37 @@ def _damage(dataset: Dataset, sop_class: str) -> str | None:
     return f"it is cut short: {present:,} of {expected:,} bytes of pixel data" if present < expected else None
 
 
+def studied_at(dataset: Dataset) -> str:
+    """Return the study's date in ISO 8601, with its time and zone if it has valid ones. Empty without a date."""
+    day = _iso_date(dataset, "StudyDate")
+    time = _optional(lambda: TM(_text(dataset, "StudyTime").replace(":", "")))  # old scanners write colons
+    if not day or time is None:
+        return day
+    offset = _text(dataset, "TimezoneOffsetFromUTC")
+    zone = _optional(lambda: datetime.strptime(offset, "%z").tzinfo)
+    return datetime.combine(date.fromisoformat(day), time, zone).isoformat(timespec="seconds")
+
+
+def _iso_date(dataset: Dataset, keyword: str) -> str:
+    day = _optional(lambda: DA(_text(dataset, keyword)))
+    return day.isoformat() if day else ""
+
+
+def _issuer(dataset: Dataset) -> str:
+    universal = _optional(lambda: _text(dataset.IssuerOfPatientIDQualifiersSequence[0], "UniversalEntityID"))
+    return _text(dataset, "IssuerOfPatientID") or universal or ""
+
+
 def _identity(dataset: Dataset) -> dict[str, Any]:
+    sex = _text(dataset, "PatientSex").upper()
     return {
         "patient_id": _text(dataset, "PatientID"),
         "patient_name": _text(dataset, "PatientName"),
+        "issuer": _issuer(dataset),
+        "birth_date": _iso_date(dataset, "PatientBirthDate"),
+        "sex": sex if sex in ("M", "F", "O") else "",
         "accession_number": _text(dataset, "AccessionNumber"),
+        "studied_at": studied_at(dataset),
         "age_years": _optional(lambda: _age_years(dataset)),
         "study_uid": _text(dataset, "StudyInstanceUID"),
         "series_uid": _text(dataset, "SeriesInstanceUID") or None,

@@ -22,7 +22,11 @@ class ImageHeader(Record):
     damage: str | None = None  # why the pixels cannot be read, though the header can
     patient_id: str = ""
     patient_name: str = ""
+    issuer: str = ""  # of the Patient ID
+    birth_date: str = ""  # YYYY-MM-DD
+    sex: str = ""  # M, F or O
     accession_number: str = ""
+    studied_at: str = ""  # ISO 8601, as far as the file tells: a date, then a time, then the time's zone
     encoding: str | None = None  # of its text, where the site says that this sender names the wrong one
     age_years: float | None = None
     study_uid: str | None = None
