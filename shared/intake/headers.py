@@ -178,22 +178,34 @@ def _protocol(dataset: Dataset) -> dict[str, Any]:
     agent = _text(dataset, "ContrastBolusAgent").upper()
     denied = agent in {"NONE", "NO", "N", "N/A", "0"}
     given = bool(agent or _optional(lambda: dataset.get("ContrastBolusAgentSequence")))
-    kernel, converted_kernel, intercept = (
+    kernel, converted_kernel, intercept, rescale_type, frame_type, energy_kev = (
         _optional(partial(frame_value, dataset, 0, group, keyword))
         for group, keyword in (
             ("CTReconstructionSequence", "ConvolutionKernel"),
             ("UnassignedSharedConvertedAttributesSequence", "ConvolutionKernel"),
             ("PixelValueTransformationSequence", "RescaleIntercept"),
+            ("PixelValueTransformationSequence", "RescaleType"),
+            ("CTImageFrameTypeSequence", "FrameType"),
+            ("MultienergyCTCharacteristicsSequence", "MonoenergeticEnergyEquivalent"),
         )
     )
+    energy_kev = energy_kev or _optional(
+        lambda: dataset.MultienergyCTCharacteristicsSequence[0].MonoenergeticEnergyEquivalent
+    )
+    image_type = _text(dataset, "ImageType").upper().split("\\")
+    if frame_type:  # an enhanced image may say no more than MIXED of itself
+        image_type += [term for term in _as_text(frame_type).upper().split("\\") if term not in image_type]
     return {
         "modality": _text(dataset, "Modality").upper(),
-        "image_type": _text(dataset, "ImageType").upper().split("\\"),
+        "image_type": image_type,
         "body_part": _text(dataset, "BodyPartExamined").upper(),
         "description": _text(dataset, "SeriesDescription"),
         "study_description": _text(dataset, "StudyDescription"),
         "kernel": _as_text(kernel or converted_kernel),
         "has_rescale": intercept is not None,
+        "rescale_type": _as_text(rescale_type).upper(),
+        "energy_kev": _optional(lambda: float(energy_kev)),  # type: ignore[arg-type]
+        "series_number": _optional(lambda: int(dataset.SeriesNumber)),
         "contrast": False if denied else given or None,
         "instance_number": _optional(lambda: int(dataset.InstanceNumber)),
         "acquisition_number": _optional(lambda: int(dataset.AcquisitionNumber)),

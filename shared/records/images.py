@@ -48,6 +48,9 @@ class ImageHeader(Record):
     acquisition_number: int | None = None
     acquired_at_s: float | None = None  # on the scanner's clock; only differences mean anything
     has_rescale: bool = False
+    rescale_type: str = ""  # the unit of its values
+    energy_kev: float | None = None  # of a virtual monoenergetic image
+    series_number: int | None = None
     frames: int = 1
     shape: tuple[int, int] | None = None  # rows, columns
     spacing_mm: tuple[float, float] | None = None  # between rows, between columns
