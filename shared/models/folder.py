@@ -78,7 +78,6 @@ def _file_version(path: Path) -> str:
 def _session(path: Path, threads: int) -> Any:
     import onnxruntime
 
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # a second buffer for each shape of input, which gains no speed
