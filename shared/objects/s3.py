@@ -13,6 +13,18 @@ from minio.error import MinioException, S3Error
 from shared.errors import UnavailableError
 
 PART_BYTES = 64 * 1024**2
+# S3 servers answer 500 or 503 now and then in normal use, and expect the request again. Five more tries take 6 s.
+RETRIES = urllib3.Retry(
+    total=5,
+    connect=1,
+    read=1,
+    other=0,
+    backoff_factor=0.2,
+    status_forcelist=(429, 500, 502, 503, 504),
+    allowed_methods=None,  # POST too, with which a large object is begun and completed
+    respect_retry_after_header=False,  # a DICOM sender is waiting
+    raise_on_status=False,  # so that the server's own error code is reported
+)
 
 
 class S3Store:
@@ -22,9 +34,7 @@ class S3Store:
         parts = urlsplit(url)
         self._bucket = parts.path.strip("/")
         # The client's own pool waits minutes, long after a DICOM sender has given up.
-        pool = urllib3.PoolManager(
-            timeout=urllib3.Timeout(connect=3, read=12), retries=urllib3.Retry(1, backoff_factor=0.1), maxsize=32
-        )
+        pool = urllib3.PoolManager(timeout=urllib3.Timeout(connect=3, read=12), retries=RETRIES, maxsize=32)
         self._client = Minio(
             endpoint=parts.netloc.rpartition("@")[2],
             access_key=unquote(parts.username or ""),
