@@ -7,7 +7,7 @@ from typing import Any
 
 from pydicom import Dataset
 from pydicom.datadict import dictionary_VR
-from pydicom.uid import UID
+from pydicom.uid import UID, SecondaryCaptureImageStorage
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from services.reporting.finished import Finished
@@ -64,13 +64,31 @@ def new_series(finished: Finished, output: str) -> dict[str, Any]:
 def encode(result: Dataset, finished: Finished) -> bytes:
     """The file, in the source's study. It is dated like the report, so that it is the same whenever it is made."""
     _stamp(result, finished.source())
-    result.InstanceCreationDate = result.ContentDate = result.SeriesDate = f"{finished.made_at:%Y%m%d}"
-    result.InstanceCreationTime = result.ContentTime = result.SeriesTime = f"{finished.made_at:%H%M%S}"
-    result.pop("ContributingEquipmentSequence", None)  # highdicom's note of itself, dated now
+    _date(result, finished)
     result.ManufacturerModelName, result.SoftwareVersions = MANUFACTURER, VERSION
     buffer = io.BytesIO()
     result.save_as(buffer, enforce_file_format=True)
     return buffer.getvalue()
+
+
+def _date(result: Dataset, finished: Finished) -> None:
+    """Timezone Offset From UTC holds for every date and time in a file (PS3.3 C.12.1.1.8), the study's included. So a
+    result is dated in its source's zone, and states none for the whole file if the source does not. Contribution
+    DateTime has a zone of its own, so it always says when the result was made."""
+    zone = finished.patient.study_zone
+    made_at = finished.made_at.astimezone(zone) if zone else finished.made_at
+    if zone:
+        result.TimezoneOffsetFromUTC = f"{made_at:%z}"
+    day, time = f"{made_at:%Y%m%d}", f"{made_at:%H%M%S}"
+    result.InstanceCreationDate = result.ContentDate = result.SeriesDate = day
+    result.InstanceCreationTime = result.ContentTime = result.SeriesTime = time
+    if result.SOPClassUID == SecondaryCaptureImageStorage:
+        result.DateOfSecondaryCapture, result.TimeOfSecondaryCapture = day, time
+    purpose, equipment = Dataset(), Dataset()
+    purpose.CodeValue, purpose.CodingSchemeDesignator, purpose.CodeMeaning = "109102", "DCM", "Processing Equipment"
+    equipment.PurposeOfReferenceCodeSequence = [purpose]
+    equipment.Manufacturer, equipment.ContributionDateTime = MANUFACTURER, f"{made_at:%Y%m%d%H%M%S%z}"
+    result.ContributingEquipmentSequence = [equipment]  # in place of highdicom's note of itself, dated now
 
 
 def _stamp(result: Dataset, source: Dataset) -> None:

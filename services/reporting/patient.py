@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime, tzinfo
 from typing import NamedTuple, Self
 
 from pydicom import Dataset
@@ -35,6 +35,7 @@ class Patient:
     study_uid: str
     study_date: date | None
     study_time: str  # HHMM
+    study_zone: tzinfo | None  # of the date and time, if the source states one
     study_description: str
     referrer: str
 
@@ -51,6 +52,7 @@ class Patient:
             study_uid=_text(source, "StudyInstanceUID"),
             study_date=_date(_text(source, "StudyDate")),
             study_time=time[1] + time[2] if time else "",
+            study_zone=_zone(_text(source, "TimezoneOffsetFromUTC")),
             study_description=_text(source, "StudyDescription"),
             referrer=" / ".join(map(str, _names(_text(source, "ReferringPhysicianName")).values())),
         )
@@ -76,4 +78,10 @@ def _names(text: str) -> dict[str, Name]:
 def _date(text: str) -> date | None:
     with suppress(ValueError):
         return date.fromisoformat(text.replace(".", ""))
+    return None
+
+
+def _zone(text: str) -> tzinfo | None:
+    with suppress(ValueError):
+        return datetime.strptime(text, "%z").tzinfo
     return None

@@ -1,12 +1,13 @@
 """The alert as an HL7 v2.5.1 ORU^R01 message."""
 
-from datetime import date
+from datetime import date, time
 
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from services.reporting.coding import OUTCOME, OUTCOMES, Quantity
 from services.reporting.finished import Finished
+from services.reporting.patient import Patient
 from shared.destinations import Hl7Destination
 
 Field = str | tuple[str, ...] | list[tuple[str, ...]]  # text, components, or repeats
@@ -19,13 +20,15 @@ ESCAPES = str.maketrans(
 def oru(to: Hl7Destination, control_id: str, finished: Finished) -> bytes:
     assert finished.coding is not None
     patient, made_at = finished.patient, f"{finished.made_at:%Y%m%d%H%M%S%z}"
-    studied_at = patient.study_date and _date(patient.study_date) + patient.study_time
+    # A zone in MSH-7 holds for every time that has none (HL7 v2.5.1, chapter 2), and Readroom's need not be the
+    # scanner's. So it is stated only if the study's is known; otherwise OBR-7 stays the hospital's local time.
+    sent_at = made_at if patient.study_zone else f"{finished.made_at:%Y%m%d%H%M%S}"
     header: dict[int, Field] = {
         3: "READROOM",
         4: to.sending_facility,
         5: to.receiving_application,
         6: to.receiving_facility,
-        7: made_at,
+        7: sent_at,
         9: ("ORU", "R01", "ORU_R01"),
         10: control_id,
         11: "P",
@@ -47,7 +50,7 @@ def oru(to: Hl7Destination, control_id: str, finished: Finished) -> bytes:
         1: "1",
         3: patient.accession,
         4: _coded(finished.coding.procedure),
-        7: studied_at or "",
+        7: _studied_at(patient),
         18: patient.accession,
         22: made_at,
         24: "RAD",
@@ -99,6 +102,12 @@ def _field(field: Field) -> str:
 
 def _coded(code: Code) -> tuple[str, ...]:
     return code.value, code.meaning, code.scheme_designator
+
+
+def _studied_at(patient: Patient) -> str:
+    if not (patient.study_date and patient.study_time):
+        return _date(patient.study_date)
+    return f"{_date(patient.study_date)}{patient.study_time}{time(tzinfo=patient.study_zone):%z}"
 
 
 def _date(day: date | None) -> str:

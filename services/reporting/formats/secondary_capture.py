@@ -20,8 +20,6 @@ def secondary_capture(picture: Image.Image, finished: Finished) -> bytes:
     image.SeriesDescription, image.InstanceNumber = series["series_description"], series["instance_number"]
     image.Manufacturer, image.Modality, image.ConversionType = series["manufacturer"], "OT", "DI"
     image.ImageType = ["DERIVED", "SECONDARY", "OTHER"]
-    image.DateOfSecondaryCapture = f"{finished.made_at:%Y%m%d}"
-    image.TimeOfSecondaryCapture = f"{finished.made_at:%H%M%S}"
     image.PatientOrientation = []  # a page of several slices and text has none
     image.Laterality = ""  # unknown: the findings name their own sides
     image.BurnedInAnnotation = "NO"  # the tag asks about text that identifies the patient
