@@ -6,13 +6,12 @@ from fnmatch import fnmatchcase
 
 from shared.intake.files import explain
 from shared.records.images import Choice, ImageHeader, Selection
-from shared.records.report import OWN_RESULT, Reason, Skipped
+from shared.records.report import DUPLICATE, OWN_RESULT, Reason, Skipped
 from shared.settings import SeriesRules
 
 Selector = Callable[[list[ImageHeader]], Choice]
 
 NOT_AN_IMAGE = Reason(code="not_an_image", message="a DICOM object without pixels, such as a dose report")
-DUPLICATE = Reason(code="duplicate", message="another file has the same SOP Instance UID")
 NEVER_READ = Reason(code="site_rule", message="its description is listed under `never_read` in the settings")
 TWO_PATIENTS = Reason(
     code="identity_conflict",

@@ -11,17 +11,16 @@ from sqlalchemy import ColumnElement, select
 
 from services.web.access import acted_on
 from services.web.multipart import request_parts
-from services.web.openapi import BYTES, documented, read_query
-from shared.cases import arrivals, tables
+from services.web.openapi import BYTES, documented, read_query, refuse_unknown_fields
+from services.web.uploads import in_order_of_files, take_in
+from shared.cases import tables
 from shared.cases.database import Database
 from shared.cases.listing import CaseView, await_cases, count_cases, in_state, list_cases, of_studies
 from shared.cases.revisions import files_of, result_key
-from shared.errors import InputError
 from shared.exams import ExamName
-from shared.intake.files import File, Intake, explain
 from shared.objects import ObjectStore
 from shared.records.images import Urgency
-from shared.records.report import OWN_RESULT, Outcome, Report, Skipped
+from shared.records.report import Outcome, Report, Skipped
 from shared.stages import STAGES
 
 LONGEST_WAIT_S = 600
@@ -31,6 +30,7 @@ UPLOAD = {
     "type": "object",
     "required": ["file"],
     "properties": {"file": {"type": "array", "items": BYTES, "minItems": 1}},
+    "additionalProperties": False,
 }
 
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
@@ -43,7 +43,7 @@ class Case(CaseView):
 
 
 class Uploaded(BaseModel):
-    cases: list[Case]
+    cases: list[Case] = Field(description="In the order of the files, and named after them.")
     skipped: list[Skipped] = Field(description="The files that were not taken in.")
 
 
@@ -64,6 +64,8 @@ class Waiting(BaseModel):
 
 
 class Uploading(Waiting):
+    model_config = ConfigDict(extra="forbid")
+
     urgency: Urgency | None = Field(None, description="Overrules what the images' tags and dates say.")
 
 
@@ -129,13 +131,14 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         if request.mimetype != "multipart/form-data":
             abort(415 if request.mimetype else 400, how)
         with request_parts() as parts:
-            files = [part.file for part in parts if part.field == "file"] or abort(400, how)
-            study_ids, skipped = _take_in(database, store, files, query.urgency)
-        cases = await_cases(database, tables.cases.c.study_id.in_(study_ids), query.seconds)
+            refuse_unknown_fields((part.field for part in parts), {"file"}, f"{how} Options go in the URL's query.")
+            files = [part.file for part in parts] or abort(400, how)
+            taken = take_in(database, store, files, query.urgency)
+        cases = await_cases(database, tables.cases.c.study_id.in_(taken.study_ids), query.seconds)
         acted_on(*(case.id for case in cases))
         return {
-            "cases": [case.model_dump(mode="json") for case in cases],
-            "skipped": [entry.model_dump() for entry in skipped],
+            "cases": [case.model_dump(mode="json") for case in in_order_of_files(database, taken, cases)],
+            "skipped": [entry.model_dump() for entry in taken.skipped],
         }
 
     @api.get("")
@@ -176,24 +179,3 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         return Response(data, mimetype=known or "application/octet-stream")
 
     return api
-
-
-def _take_in(
-    database: Database, store: ObjectStore, files: list[File], urgency: Urgency | None
-) -> tuple[list[str], list[Skipped]]:
-    """Nothing is stored until every file has been looked at. Returns the studies' ids, and what was left out."""
-    intake = Intake()
-    found = [(image.replace(urgency=urgency or image.urgency), file) for image, file, _ in intake.images(files)]
-    if too_large := [entry for entry in intake.skipped if entry.reason.code == "too_large"]:
-        abort(413, explain(too_large))
-    skipped = [
-        *intake.skipped,
-        *(Skipped(files=[image.name], reason=OWN_RESULT) for image, _ in found if image.own_result),
-    ]
-    found = [(image, file) for image, file in found if not image.own_result]
-    if all(image.damage for image, _ in found):
-        causes = [f"{image.name}: {image.damage}" for image, _ in found[:5]]
-        raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(skipped)]).strip())
-    images = list(arrivals.store_originals(store, ((image, file.read()) for image, file in found)))
-    lost = [entry for entry in skipped if entry.is_lost]
-    return arrivals.record_upload(database, images, lost), skipped

@@ -9,7 +9,7 @@ def add_note(case_id: str) -> tuple[dict[str, Any], int]:
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from importlib.metadata import version
@@ -81,6 +81,14 @@ def read_body(model: type[Model]) -> Model:
     if not request.is_json:
         abort(415, "Send JSON, with `Content-Type: application/json`.")
     return _valid(lambda: model.model_validate_json(request.get_data(), strict=True))
+
+
+def refuse_unknown_fields(given: Iterable[str | None], known: Collection[str], advice: str = "") -> None:
+    """Answers 400 to a form with a field that its route does not read: ignored, it would seem to have been obeyed."""
+    for name in given:
+        if name not in known:
+            fault = f"The form has an unknown field, `{name[:100]}`." if name else "A field of the form has no name."
+            abort(400, f"{fault} {advice}".strip())
 
 
 def _valid(validate: Callable[[], Model]) -> Model:

@@ -2,15 +2,16 @@
 
 import time
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Self
 
 from sqlalchemy import ColumnElement, case, exists, func, select
 
 from shared.cases.arrivals import study_id_for
 from shared.cases.database import Database
 from shared.cases.deliveries import ALERT
-from shared.cases.tables import cases, deliveries, jobs, revisions, studies
+from shared.cases.tables import cases, deliveries, images, jobs, revisions, studies
 from shared.records.base import Record
+from shared.records.images import ImageHeader
 from shared.records.report import Skipped
 
 FINISHED = ("done", "failed", "cancelled")
@@ -20,6 +21,19 @@ POLL_S = 0.05
 _CURRENT = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c.revision)
 _IS_ARRIVING = exists().where(jobs.c.stage == "ingestion", jobs.c.subject == cases.c.study_id)
 _ARRIVING_STUDIES = select(jobs.c.subject).where(jobs.c.stage == "ingestion")
+_FIRST_IMAGE_NAME = (
+    select(images.c.header["name"].as_string())
+    .where(images.c.study_id == cases.c.study_id)
+    .order_by(images.c.id)
+    .limit(1)
+    .scalar_subquery()
+)
+# A revision's record is large, so it is opened only while there is no report to take the name from.
+_NAME = case(
+    (revisions.c.id.is_(None), _FIRST_IMAGE_NAME),
+    (revisions.c.report.is_(None), revisions.c.record["selection", "name"].as_string()),
+    else_=revisions.c.report["source", "name"].as_string(),
+)
 
 
 class Delivery(Record):
@@ -31,6 +45,7 @@ class Delivery(Record):
 
 class CaseView(Record):
     id: str
+    name: str | None  # as the report's `source.name`, but known from the first image on
     state: str  # `receiving` while images may still change what is read; otherwise the revision's
     report: dict[str, Any] | None
     received_at: datetime
@@ -43,6 +58,12 @@ class CaseView(Record):
     @property
     def is_finished(self) -> bool:
         return self.state in FINISHED
+
+    def named(self, name: str | None) -> Self:
+        """Returns the case under another name: the same bytes may come again as another file."""
+        if self.report is None:
+            return self.replace(name=name)
+        return self.replace(name=name, report=self.report | {"source": self.report["source"] | {"name": name}})
 
 
 def of_studies(study_uids: list[str]) -> ColumnElement[bool]:
@@ -70,6 +91,18 @@ def await_cases(database: Database, where: ColumnElement[bool], wait_s: float) -
         time.sleep(POLL_S)
 
 
+def images_of(database: Database, case_ids: list[str]) -> dict[str, list[ImageHeader]]:
+    """Returns the images that each case reads. Until ingestion has chosen among them, they are all of its study's."""
+    wanted = cases.c.id.in_(case_ids)
+    chosen = select(cases.c.id, revisions.c.record["selection", "images"]).join(revisions, _CURRENT).where(wanted)
+    unsorted = select(cases.c.id, images.c.header).join(images, images.c.study_id == cases.c.study_id).where(wanted)
+    with database.reading() as connection:
+        headers: dict[str, list[Any]] = dict(connection.execute(chosen).all())
+        for case_id, header in connection.execute(unsorted.where(cases.c.id.not_in(list(headers)))):
+            headers.setdefault(case_id, []).append(header)
+    return {case_id: [ImageHeader.model_validate(header) for header in its] for case_id, its in headers.items()}
+
+
 def list_cases(
     database: Database, *where: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[CaseView]:
@@ -78,7 +111,7 @@ def list_cases(
     page = select(cases.c.id).where(~cases.c.retired, *where).order_by(*newest_first).limit(limit).offset(offset)
     state = case((_IS_ARRIVING, "receiving"), else_=revisions.c.state).label("state")
     query = (
-        select(*cases.c["id", "created_at"], *revisions.c["report", "files"], state)
+        select(*cases.c["id", "created_at"], *revisions.c["report", "files"], state, _NAME.label("name"))
         .add_columns(*studies.c["uid", "accession_number", "skipped"])
         .select_from(cases.join(studies).outerjoin(revisions, _CURRENT))
         .where(cases.c.id.in_(page.correlate(None)))
@@ -97,6 +130,7 @@ def list_cases(
     return [
         CaseView(
             id=row.id,
+            name=row.name,
             state=row.state,
             report=row.report,
             received_at=datetime.fromtimestamp(row.created_at, UTC),

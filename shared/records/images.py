@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, computed_field
 
 from shared.records.base import Record
 from shared.records.report import Reason, Skipped, Source
@@ -17,6 +17,7 @@ class ImageHeader(Record):
     """One file as received. The fields after `damage` come from DICOM tags, and are empty for other formats."""
 
     name: str  # as the user knows it; may hold patient data
+    folder: str | None = None  # the folder or zip in `name`, if that holds no other series; empty for the input's top
     digest: str  # SHA-256 of the bytes
     format: Literal["dicom", "nifti", "picture"]
     damage: str | None = None  # why the pixels cannot be read, though the header can
@@ -78,6 +79,19 @@ class Selection(Record):
     skipped: list[Skipped] = Field(default_factory=list)
     reason: Reason | None = None  # why there is nothing to read
     warnings: list[str] = Field(default_factory=list)
+    given_name: str | None = None  # where the caller knows more than the images' own names say
+
+    @property
+    def folder(self) -> str | None:
+        """Returns the folder or zip that holds these images and no other series. A single file stands for itself."""
+        folders = {image.folder for image in self.images}
+        return folders.pop() if len(folders) == 1 and len(self.images) > 1 else None
+
+    @computed_field  # type: ignore[prop-decorator]  # stored, so that a case can be listed by name before its report
+    @property
+    def name(self) -> str | None:
+        """Returns what the user knows the case by: its series' folder, or else its first file."""
+        return self.given_name or self.folder or min((image.name for image in self.images), default=None)
 
     @property
     def lost_slices(self) -> list[Skipped]:
@@ -90,9 +104,10 @@ class Selection(Record):
     @property
     def source(self) -> Source:
         if not self.images:
-            return Source()
+            return Source(name=self.name)
         first = self.images[0]
         return Source(
+            name=self.name,
             study_uid=first.study_uid,
             series_uid=first.series_uid if self.exam else None,
             description=first.description,

@@ -18,6 +18,7 @@ class Reason(Record):
 
 
 OWN_RESULT = Reason(code="own_result", message="a result made by Readroom")
+DUPLICATE = Reason(code="duplicate", message="another file has the same SOP Instance UID")
 
 
 class Finding(Record):
@@ -71,6 +72,7 @@ class Verdict(Record):
 
 
 class Source(Record):
+    name: str | None = None  # the file, or a series' folder or zip; may hold patient data
     study_uid: str | None = None
     series_uid: str | None = None
     description: str = ""

@@ -16,9 +16,12 @@ from shared.printable import printable
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from services.cli.analysis.reading import Reading
     from shared.records.report import Report
 
 UNREADABLE = {"unreadable", "failed", "no_geometry", "no_hu", "too_large", "identity_conflict"}
+EXTENSION = re.compile(r"\.(nii\.gz|[A-Za-z]{3,4})$")
+LONGEST_FOLDER_NAME = 60  # characters, of up to 4 bytes each
 STYLES = {
     "suspected": "bold red",
     "nothing_detected": "bold",
@@ -56,11 +59,12 @@ def analyze(
     settings = load_settings(config=config)
     models, progress, reports = settings.models, Console(stderr=True), []
     unwritten: list[str] = []
+    named: dict[str, str] = {}
     _make_folder(out)
     spinner = Spinner("dots", "Looking at the files")
     with Live(spinner, console=progress, transient=True, redirect_stdout=False):
         for reading in readings_of(paths, settings.series):
-            name = printable(reading.path)
+            name = str(reading.case.selection.name)
             if not progress.is_terminal:
                 progress.print(Text(f"Reading {name}"), soft_wrap=True)
             if exam := reading.case.selection.exam:
@@ -68,7 +72,7 @@ def analyze(
             result = read(reading, models, lambda stage, name=name: spinner.update(text=Text(f"{name}: {stage}")))  # type: ignore[misc]
             further, complaints = further_files(reading, result) if all_formats else ({}, [])
             unwritten += [f"{name}: {complaint}" for complaint in complaints]
-            folder = _write_case(out, reading.path, result.files | further)
+            folder = _write_case(out / _folder_name(reading, named), result.files | further)
             reports.append((name, folder, result.report))
             if as_json:
                 line = {"input": reading.path, "output": str(folder), "report": result.report.model_dump(mode="json")}
@@ -97,14 +101,28 @@ def _make_folder(out: Path) -> None:
         raise InputError(f"{out} cannot be made: {error.strerror}") from None
 
 
-def _write_case(out: Path, path: str, files: dict[str, bytes]) -> Path:
-    """Into a new folder named after the input. An earlier result is never overwritten."""
-    stem = re.sub(r"[^\w.-]+", "_", re.sub(r"\.(nii\.gz|[A-Za-z]{3,4})$", "", Path(os.path.realpath(path)).name))
-    stem = stem.strip(".")[:60] or "case"
-    folder, number = out / stem, 1
+def _folder_name(reading: "Reading", named: dict[str, str]) -> str:
+    """Returns the input's name and the case's place in it, or its whole path if another case of this run has those.
+
+    `named` holds the source of each name that has been given.
+    """
+    source = str(reading.case.selection.name)
+    parts = [Path(os.path.abspath(reading.path)).name, *reading.inside.split("/")]  # noqa: PTH100 - a link keeps its name
+    short = _plain("/".join(EXTENSION.sub("", part) for part in parts if part))
+    return short if named.setdefault(short, source) == source else _plain(source)
+
+
+def _plain(name: str) -> str:
+    """The end of a long name is kept, since that is where files differ."""
+    return re.sub(r"[^\w.-]+", "_", name)[-LONGEST_FOLDER_NAME:].strip("._") or "case"
+
+
+def _write_case(wanted: Path, files: dict[str, bytes]) -> Path:
+    """Writes into a new folder, and returns it. An earlier result is never overwritten."""
+    folder, number = wanted, 1
     while folder.exists():
         number += 1
-        folder = out / f"{stem}-{number}"
+        folder = wanted.with_name(f"{wanted.name}-{number}")
     try:
         folder.mkdir()
         for name, data in files.items():

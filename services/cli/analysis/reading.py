@@ -1,26 +1,27 @@
 """Paths to cases, and a case to its result."""
 
 import hashlib
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from services.cli.exams import stage_module, stage_modules
 from services.ingestion.study import plan
 from services.reporting.result import Result, conclude
 from shared.intake.files import File, Intake, explain, files_at
+from shared.intake.folders import with_folders
 from shared.logs import fault
 from shared.models.folder import Models
 from shared.printable import printable
 from shared.records.case import Case
 from shared.records.images import ImageHeader, Originals, Selection
-from shared.records.report import Reason, Skipped
+from shared.records.report import DUPLICATE, Reason, Skipped
 from shared.settings import SeriesRules
 from shared.stages import STAGES, Shelf, advance
 
-Found = list[tuple[ImageHeader, File]]
 NO_RULES = SeriesRules()
 
 
@@ -31,11 +32,19 @@ class Reading:
     path: str  # as the user gave it
     case: Case
     originals: Originals
+    inside: str = ""  # where in that folder or zip the case lies; empty if the input is nothing but this case
+
+
+@dataclass(frozen=True)
+class _Found:
+    path: str  # of the input that it came from, as the user gave it
+    image: ImageHeader
+    file: File
 
 
 def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Reading]:
-    """Each folder or zip is read on its own. Loose DICOM files are read together, under the first one's path."""
-    loose: list[tuple[str, Found]] = []
+    """Yields every case of these inputs. Each folder or zip is read on its own, and loose DICOM files together."""
+    loose: list[_Found] = []
     strays: list[Skipped] = []
     for path in paths:
         started, intake = time.perf_counter(), Intake()
@@ -43,44 +52,80 @@ def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Rea
             files, is_file = files_at(Path(path)), Path(path).is_file()
         except OSError as error:
             lost = Skipped(files=[printable(path)], reason=Reason(code="unreadable", message=str(error.strerror)))
-            yield from _readings(path, [], [lost], rules, started)
+            yield _unreadable(path, "", [lost], started)
             continue
-        found = [(image, file) for image, file, _ in intake.images(files)]
+        taken = [(image, file) for image, file, _ in intake.images(files)]
+        images = with_folders([image for image, _ in taken])
+        found = [_Found(path, image, file) for image, (_, file) in zip(images, taken, strict=True)]
         is_loose = is_file and not files[0].is_zip
         strays += [entry for entry in intake.skipped if is_loose and entry.is_lost]
-        if is_loose and found and found[0][0].format == "dicom":
-            loose.append((path, found))
+        if is_loose and found and found[0].image.format == "dicom":
+            loose.append(replace(found[0], image=found[0].image.replace(folder=None)))
         else:
-            yield from _readings(path, found, intake.skipped, rules, started)
-    if loose:
-        together = [entry for _, found in loose for entry in found]
-        yield from _readings(loose[0][0], together, strays, rules, time.perf_counter())
+            yield from _readings_of_input(path, found, intake.skipped, rules, started)
+    yield from _readings(loose, strays, rules, time.perf_counter())
 
 
-def _readings(path: str, found: Found, skipped: list[Skipped], rules: SeriesRules, started: float) -> list[Reading]:
-    studies, files = defaultdict(list), {image.digest: file for image, file in found}
-    for image, _ in found:
-        studies[image.study_key].append(image)
-    selectors = [module.select for module in stage_modules("ingestion")]
+def _readings_of_input(
+    path: str, found: list[_Found], skipped: list[Skipped], rules: SeriesRules, started: float
+) -> list[Reading]:
     # A damaged picture or volume is a case by itself, and no note on its neighbours.
     broken = [entry for entry in skipped if entry.reason.code == "damaged_image"]
     skipped = [entry for entry in skipped if entry not in broken]
-    selections = [selection for images in studies.values() for selection in plan(images, selectors, rules, skipped)]
-    selections += [
-        Selection(exam=None, images=[], reason=Reason(code="unreadable", message=explain([entry]))) for entry in broken
-    ]
-    if not selections:
-        message = explain(skipped) or f"{path}: it holds no files"
-        selections = [
-            Selection(exam=None, images=[], skipped=skipped, reason=Reason(code="unreadable", message=message))
-        ]
+    readings = _readings(found, skipped, rules, started)
+    readings += [_unreadable(path, entry.files[0], [entry], started) for entry in broken]
+    if len(readings) == 1 and len(found) > 1:
+        return [replace(readings[0], inside="")]
+    return readings or [_unreadable(path, "", skipped, started)]
+
+
+def _readings(found: list[_Found], skipped: list[Skipped], rules: SeriesRules, started: float) -> list[Reading]:
+    studies = defaultdict(list)
+    for entry in found:
+        studies[entry.image.study_key].append(entry)
+    selectors = [module.select for module in stage_modules("ingestion")]
+    files = {entry.image.digest: entry.file for entry in found}
+    originals = Originals(lambda image: files[image.digest].read())
     readings = []
-    for selection in selections:
-        # The same images get the same id, and so their results the same UIDs, however often they are read.
-        case_id = hashlib.sha256("".join(sorted(image.digest for image in selection.images)).encode()).hexdigest()[:32]
-        case = Case(id=case_id, selection=selection, reason=selection.reason).timed("ingestion", started)
-        readings.append(Reading(path, case, Originals(lambda image: files[image.digest].read())))
+    for study in studies.values():
+        for selection in plan([entry.image for entry in study], selectors, rules, skipped):
+            digests = {image.digest for image in selection.images}
+            own = [entry for entry in study if entry.image.digest in digests]
+            if len(digests) > 1:
+                name = own[0].image.name if selection.folder is None else selection.folder
+                readings.append(_reading(own[0].path, name, selection, originals, started))
+            else:  # each copy of such a file gets its result
+                alone = _without_notes_on(selection, {entry.image.name for entry in own})
+                for entry in own:
+                    copy = alone.replace(images=[selection.images[0].replace(name=entry.image.name)])
+                    readings.append(_reading(entry.path, entry.image.name, copy, originals, started))
     return readings
+
+
+def _without_notes_on(selection: Selection, copies: set[str]) -> Selection:
+    """Returns the selection without calling these files duplicates."""
+    skipped = []
+    for entry in selection.skipped:
+        if files := [name for name in entry.files if entry.reason != DUPLICATE or name not in copies]:
+            skipped.append(entry.replace(files=files))
+    return selection.replace(skipped=skipped)
+
+
+def _unreadable(path: str, name: str, skipped: list[Skipped], started: float) -> Reading:
+    reason = Reason(code="unreadable", message=explain(skipped) or f"{printable(path)}: it holds no files")
+    selection = Selection(exam=None, images=[], skipped=[] if name else skipped, reason=reason)
+    return _reading(path, name, selection, Originals(lambda _: b""), started)
+
+
+def _reading(path: str, name: str, selection: Selection, originals: Originals, started: float) -> Reading:
+    """`name` is a file's or a folder's as intake gives it: relative to a folder, but beginning with a zip's own."""
+    inside = name if os.path.isdir(path) else name.partition("/")[2]  # noqa: PTH112 - it takes any text
+    shown = printable(path)
+    selection = selection.replace(given_name=f"{shown.rstrip('/')}/{inside}" if inside else shown)
+    # The same images get the same id, and so their results the same UIDs, however often they are read.
+    case_id = hashlib.sha256("".join(sorted(image.digest for image in selection.images)).encode()).hexdigest()[:32]
+    case = Case(id=case_id, selection=selection, reason=selection.reason).timed("ingestion", started)
+    return Reading(path, case, originals, inside)
 
 
 def read(reading: Reading, models: Models, on_stage: Callable[[str], None] = lambda _: None) -> Result:

@@ -6,11 +6,16 @@ from flask import Blueprint, Response, abort, make_response, redirect, render_te
 
 from services.web.access import Guard, client_address
 from services.web.dashboard.frame import page
+from services.web.openapi import refuse_unknown_fields
 from shared.accounts import tokens, users
 from shared.accounts.audit import Deed
 from shared.errors import InputError
 
 OWN_PATH = re.compile(r"(/[a-z0-9]+)+")  # so that a link to the form cannot lead on to another site
+
+
+def _expect_fields(*names: str) -> None:
+    refuse_unknown_fields([*request.form, *request.files], {"csrf", *names})
 
 
 def sign_in_pages(guard: Guard) -> Blueprint:
@@ -48,6 +53,7 @@ def sign_in_pages(guard: Guard) -> Blueprint:
     @page(public=True)
     def sign_in() -> Response:
         """Sign in."""
+        _expect_fields("name", "password")
         typed = request.form.get("name", "")
         users.count_attempt(database, typed, client_address())
         name, is_right = users.check_password(database, typed, request.form.get("password", ""))
@@ -60,6 +66,7 @@ def sign_in_pages(guard: Guard) -> Blueprint:
     @page(public=True)
     def set_up() -> Response:
         """Make the first admin, for whoever holds the site's token."""
+        _expect_fields("token", "name", "password")
         if users.list_users(database):
             abort(409, "Readroom already has users. `readroom users add` makes more.")
         name = request.form.get("name", "")
@@ -78,6 +85,7 @@ def sign_in_pages(guard: Guard) -> Blueprint:
     @page(role="viewer")
     def sign_out() -> Response:
         """Sign out."""
+        _expect_fields()
         tokens.close_session(database, guard.secret)
         return make_response(redirect(url_for("sign_in.form"), 303))
 

@@ -44,8 +44,8 @@ function upload(files) {
     if (request.status !== 200) return fail(request.response?.detail ?? `The server answered ${request.status}.`);
     const { cases, skipped } = request.response;
     say(counted(cases.length, "case"));
-    for (const { id, accession_number: accession } of cases) {
-      const textContent = `Open case ${id.slice(0, 8)}${accession ? `, accession ${accession}` : ""}`;
+    for (const { id, name: source, accession_number: accession } of cases) {
+      const textContent = `Open case ${id.slice(0, 8)}: ${source}${accession ? `, accession ${accession}` : ""}`;
       line(Object.assign(document.createElement("a"), { href: `/cases/${id}`, textContent }));
     }
     for (const { files, reason } of skipped.slice(0, MOST_LISTED)) line(`Skipped ${files[0]}: ${reason.message}`, "faint");

@@ -1,0 +1,77 @@
+"""Taking in an upload's files, and matching them with the cases that they became."""
+
+from dataclasses import dataclass
+
+from flask import abort
+
+from shared.cases import arrivals
+from shared.cases.database import Database
+from shared.cases.listing import CaseView, images_of
+from shared.errors import InputError
+from shared.intake.files import File, Intake, explain
+from shared.intake.folders import with_folders
+from shared.objects import ObjectStore
+from shared.records.images import ImageHeader, Selection, Urgency
+from shared.records.report import DUPLICATE, OWN_RESULT, Skipped
+
+
+@dataclass(frozen=True)
+class Upload:
+    study_ids: list[str]
+    images: list[ImageHeader]  # in the order of the files
+    skipped: list[Skipped]
+
+
+def take_in(database: Database, store: ObjectStore, files: list[File], urgency: Urgency | None) -> Upload:
+    """Stores and records the images. Nothing is stored until every file has been looked at."""
+    intake = Intake()
+    found = [(image.replace(urgency=urgency or image.urgency), file) for image, file, _ in intake.images(files)]
+    if too_large := [entry for entry in intake.skipped if entry.reason.code == "too_large"]:
+        abort(413, explain(too_large))
+    skipped = [
+        *intake.skipped,
+        *(Skipped(files=[image.name], reason=OWN_RESULT) for image, _ in found if image.own_result),
+    ]
+    found = [(image, file) for image, file in found if not image.own_result]
+    if all(image.damage for image, _ in found):
+        causes = [f"{image.name}: {image.damage}" for image, _ in found[:5]]
+        raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(skipped)]).strip())
+    images = with_folders(list(arrivals.store_originals(store, ((image, file.read()) for image, file in found))))
+    lost = [entry for entry in skipped if entry.is_lost]
+    return Upload(arrivals.record_upload(database, images, lost), images, skipped + _replaced(images))
+
+
+def _replaced(images: list[ImageHeader]) -> list[Skipped]:
+    """The files whose UID another file has too, with other bytes. A study keeps the last sound one."""
+    sound_last = sorted(images, key=lambda image: not image.damage)
+    kept = {(image.study_key, image.identity): image.digest for image in sound_last}
+    names = [image.name for image in images if kept[image.study_key, image.identity] != image.digest]
+    return [Skipped(files=names, reason=DUPLICATE)] if names else []
+
+
+def in_order_of_files(database: Database, upload: Upload, cases: list[CaseView]) -> list[CaseView]:
+    """Returns the cases in the order of the upload's files, under the names that this upload gave them.
+
+    A file that is a case by itself gets an entry even if another has the same bytes. Other cases come last.
+    """
+    images_of_case = images_of(database, [case.id for case in cases])
+    placed: list[tuple[int, CaseView]] = []
+    places = _places_by_digest(upload.images)
+    for case in cases:
+        digests = [image.digest for image in images_of_case.get(case.id, [])]
+        own = sorted(at for digest in digests for at in places.get(digest, []))
+        if not own:
+            placed.append((len(upload.images), case))
+        elif len(digests) == 1:
+            placed += [(at, case.named(upload.images[at].name)) for at in own]
+        else:
+            series = Selection(exam=None, images=[upload.images[at] for at in own])
+            placed.append((own[0], case.named(series.name)))
+    return [case for _, case in sorted(placed, key=lambda entry: entry[0])]
+
+
+def _places_by_digest(images: list[ImageHeader]) -> dict[str, list[int]]:
+    places: dict[str, list[int]] = {}
+    for at, image in enumerate(images):
+        places.setdefault(image.digest, []).append(at)
+    return places
