@@ -40,6 +40,8 @@ LOOKS_MIXED = 0.3
 INCISORS, WISDOM = 2, 8  # places from the midline
 UNERUPTED = "in a child's mixed dentition an unerupted tooth is neither missing nor impacted"
 ONLY_CARIES = "an intraoral image is assessed for caries only"
+NEVER_ASSESSED = ["periapical lesions", "fine root fractures", "fillings and implants", "cysts and tumours"]
+BESIDE_THE_TEETH = ["jaw fractures", "sinuses", "jaw joints"]  # which only a panoramic shows
 BROKEN_MEANS = " The model learnt this from broken crowns and root remnants; it cannot see a fine root fracture."
 
 
@@ -235,6 +237,12 @@ def _unseen(notes: Notes) -> list[int]:
     return sorted(number for number, state in notes.chart.items() if state == "out_of_view" and number % 10 != WISDOM)
 
 
+def _not_assessed(notes: Notes) -> list[str]:
+    unscored = [words for label, words in WORDING.items() if label not in notes.scores]
+    beside = BESIDE_THE_TEETH if notes.radiograph.kind == "panoramic" else []
+    return [*unscored, *NEVER_ASSESSED, *beside]
+
+
 def _verdict(notes: Notes, versions: dict[str, str]) -> Verdict:
     radiograph, warnings = notes.radiograph, [_orientation(notes.radiograph), *notes.warnings]
     if radiograph.inverted:
@@ -259,6 +267,7 @@ def _verdict(notes: Notes, versions: dict[str, str]) -> Verdict:
         score=max(notes.scores.values(), default=0),
         findings=[finding for finding, _ in notes.found],
         condition_scores=notes.scores,
+        not_assessed=_not_assessed(notes),
         measurements=notes.measurements,
         details=details,
         warnings=warnings,

@@ -23,6 +23,16 @@ from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Lesion, Outline, 
 from shared.records.report import Measurement, Reason, Verdict
 
 KEY_SLABS = 6
+NOT_ASSESSED = (
+    "infarct",
+    "fracture",
+    "mass or tumour",
+    "hydrocephalus",
+    "oedema",
+    "herniation",
+    "aneurysm or thrombosis",
+    "anything but haemorrhage",
+)
 
 Judged = list[tuple[Region, Rule]]
 
@@ -58,6 +68,7 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
         slice_scores=_rounded(segmentation.slab_scores[volume.slab_of_slice, 0]),
         findings=list(measured.findings),
         condition_scores=dict(zip(SUBTYPES, _rounded(segmentation.slab_scores[:, 1:].max(0)), strict=True)),
+        not_assessed=list(NOT_ASSESSED),
         partial=partial,
         measurements=measured.shifts,
         details=_details(measured, volume),

@@ -27,6 +27,7 @@ def fetch(
     from shared.objects import open_store
     from shared.printable import printable
     from shared.records.fetching import ByAccessionNumber, ByStudyUid
+    from shared.records.report import Report
 
     if (accession_number is None) == (study_uid is None):
         raise InputError("Give either an accession number or --study-uid.")
@@ -58,6 +59,8 @@ def fetch(
         if as_json:
             print(json.dumps(case.model_dump(mode="json")))
         elif case.report and case.is_finished:
-            print(f"{case.report['outcome'].replace('_', ' ').upper()}  case {case.id}\n  {case.report['summary']}")
+            report = Report.model_validate(case.report)
+            print(f"{report.outcome.replace('_', ' ').upper()}  case {case.id}")
+            print(f"  {report.summary} {report.not_assessed_in_words}".rstrip())
         else:
             print(f"WAITING  case {case.id}\n  The running system has not finished it yet ({case.state}).")

@@ -37,8 +37,11 @@ def draw_overview(report: Report, rendering: Rendering | None) -> tuple[Image.Im
         below.append((NOT_A_NEGATIVE[report.outcome], 24, TEXT))
     below += [(f"Warning: {warning}", 16, WARNING) for warning in report.warnings]
     below += [(provenance(report), 15, FAINT), (report.notice, 16, TEXT)]
+    above: list[Paragraph] = [(headline, 32, TEXT), (report.summary, 21, TEXT)]
+    if report.not_assessed:
+        above.append((report.not_assessed_in_words, 18, TEXT))
     parts = [
-        _text_block([(headline, 32, TEXT), (report.summary, 21, TEXT)], BANNERS[report.outcome]),
+        _text_block(above, BANNERS[report.outcome]),
         *([rendering.picture] if rendering else []),
         _text_block(below, BACKGROUND),
     ]

@@ -38,7 +38,9 @@ def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
 def report_of(case: Case, verdict: Verdict | None = None) -> Report:
     if verdict is None:
         assert case.reason is not None
-        verdict = Verdict(outcome="not_analysed", summary=case.reason.message, reason=case.reason)
+        verdict = Verdict(
+            outcome="not_analysed", summary=case.reason.message, reason=case.reason, not_assessed=["everything"]
+        )
     else:
         verdict = verdict.replace(warnings=[*verdict.warnings, *case.selection.warnings])
     return Report(

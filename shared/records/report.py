@@ -60,10 +60,16 @@ class Verdict(Record):
     findings: list[SerializeAsAny[Finding]] = Field(default_factory=list)
     condition_scores: dict[str, float] = Field(default_factory=dict)
     measurements: list[SerializeAsAny[Measurement]] = Field(default_factory=list)
+    not_assessed: list[str] = Field(default_factory=list)  # what the read did not look for, in plain phrases
     partial: bool = False  # part of the exam is missing, so better images may follow
     details: dict[str, Any] = Field(default_factory=dict)  # particular to the exam
     warnings: list[str] = Field(default_factory=list)
     models: dict[str, str] = Field(default_factory=dict)
+
+    @property
+    def not_assessed_in_words(self) -> str:
+        """The sentence that stands beside the summary, so that "nothing detected" is not taken for "normal"."""
+        return f"Not assessed: {', '.join(self.not_assessed)}." if self.not_assessed else ""
 
     @property
     def measurement_notes(self) -> list[str]:

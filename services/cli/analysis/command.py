@@ -143,7 +143,7 @@ def _summarise(console: "Console", name: str, folder: Path, report: "Report") ->
     console.print(Text(f"  {printable(report.summary)}"), soft_wrap=True)
     for finding in report.findings:
         console.print(Padding(Text(finding.explanation), (0, 0, 0, 4), expand=False))
-    for note in report.measurement_notes:
+    for note in filter(None, [report.not_assessed_in_words, *report.measurement_notes]):
         console.print(Text(f"  {note}"), soft_wrap=True)
     notes = [f"Warning: {warning}" for warning in report.warnings]
     for entry in report.skipped:

@@ -68,7 +68,7 @@ def diagnostic_report(finished: Finished) -> bytes:
         "code": _concept(codes.LN.DiagnosticImagingReport) | {"text": finished.exam_title},
         "result": [{"reference": f"#{entry['id']}"} for entry in observations],
         "imagingStudy": [patient.study_uid and {"type": "ImagingStudy", "identifier": study}],
-        "conclusion": f"{finished.conclusion} {report.notice}",
+        "conclusion": " ".join(filter(None, [finished.conclusion, report.not_assessed_in_words, report.notice])),
         "conclusionCode": [_concept(OUTCOMES[report.outcome])],
     }
     if report.partial:
@@ -100,10 +100,11 @@ def _patient(patient: Patient) -> Json | None:
 def _outcome(finished: Finished) -> Json:
     report = finished.report
     score = [] if report.score is None else [Quantity(SCORE, report.score, NO_UNITS)]
+    notes = (finished.conclusion, report.not_assessed_in_words, *report.warnings, *report.measurement_notes)
     observation = {
         "id": "outcome",
         "code": _concept(OUTCOME),
-        "note": [{"text": text} for text in (finished.conclusion, *report.warnings, *report.measurement_notes)],
+        "note": [{"text": text} for text in notes],
         "component": [_component(quantity) for quantity in (*score, *finished.overall)],
     }
     if report.outcome == "not_analysed":
@@ -147,6 +148,7 @@ def _narrative(finished: Finished) -> str:
     paragraphs = [
         finished.patient.name,
         finished.conclusion,
+        report.not_assessed_in_words,
         *(f"{coded.title}. {coded.finding.explanation}" for coded in finished.findings),
         *report.measurement_notes,
         *(f"Warning: {warning}" for warning in report.warnings),

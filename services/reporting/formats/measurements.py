@@ -77,7 +77,7 @@ def _outcome_group(finished: Finished) -> sr.MeasurementsAndQualitativeEvaluatio
             ),
         ],
     )
-    _add_text(group, codes.DCM.Conclusion, finished.conclusion)
+    _add_text(group, codes.DCM.Conclusion, f"{finished.conclusion} {report.not_assessed_in_words}".rstrip())
     warnings = [f"Warning: {warning}" for warning in report.warnings]
     for comment in (*warnings, *report.measurement_notes, provenance(report), report.notice):
         _add_text(group, codes.DCM.Comment, comment)

@@ -59,6 +59,7 @@ def _content(finished: Finished) -> dict[str, Any]:
         "outcome": report.outcome.replace("_", " "),
         "colour": BANNERS[report.outcome],
         "summary": report.summary,
+        "not_assessed": report.not_assessed_in_words,
         "caution": NOT_A_NEGATIVE.get(report.outcome, ""),
         "findings": [
             {

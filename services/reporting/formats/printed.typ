@@ -47,6 +47,7 @@
   block(text(14pt, accent, tracking: 0.4pt, strong(upper(report.outcome))), below: 7pt)
   text(12pt, report.summary)
   if report.caution != "" { block(text(12pt, strong(report.caution)), above: 7pt) }
+  if report.not_assessed != "" { block(report.not_assessed, above: 7pt) }
 })
 
 #if report.findings.len() > 0 {

@@ -46,6 +46,7 @@ def test_a_healthy_mouth_has_no_findings_and_unvalidated_bone_levels(tmp_path):
 
     assert (report.outcome, report.findings) == ("nothing_detected", [])
     assert "bone_loss" in report.details["not_assessed"]
+    assert report.not_assessed[:2] == ["bone loss", "periapical lesions"]
     assert len(report.measurements) > 24
     assert not any(measurement.validated for measurement in report.measurements)
     assert np.median([measurement.value for measurement in report.measurements]) == pytest.approx(0.6, abs=0.05)
@@ -133,6 +134,8 @@ def test_an_intraoral_image_gets_caries_only_and_no_numbers(tmp_path):
     assert report.details["kind"] == "intraoral"
     assert list(report.condition_scores) == ["caries"]
     assert set(report.details["not_assessed"]) == {"impacted_tooth", "missing_tooth", "root_fracture", "bone_loss"}
+    assert {"impacted tooth", "missing tooth", "bone loss", "periapical lesions"} <= set(report.not_assessed)
+    assert "caries" not in report.not_assessed
     assert {(finding.label, finding.tooth, finding.side) for finding in report.findings} == {("caries", None, None)}
     assert set(np.unique(teeth)) == {0, UNNUMBERED}
 
