@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import requests
 
@@ -11,6 +12,7 @@ from tests.support.servers import Server
 from tests.support.waiting import free_port, is_listening
 
 PROGRAM = shutil.which("Orthanc", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
 # Forwards image by image, and Readroom's results with the rest, as a site's first routing rule would.
 ROUTING = """
 function OnStoredInstance(id, tags, metadata)

@@ -7,7 +7,7 @@ from pydicom import Dataset, uid
 from pynetdicom import evt
 from pynetdicom.association import Association
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
-from pynetdicom.status import code_to_category
+from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError, connect, unreachable
 from shared.destinations import DicomDestination
@@ -19,6 +19,8 @@ SOP_CLASSES = {
     "measurements": uid.ComprehensiveSRStorage,
     "pdf": uid.EncapsulatedPDFStorage,
 }
+DUPLICATE = 0x0111  # it holds the object already, as after a lost confirmation or a resend
+CLASS_NOT_SUPPORTED = (0x0122, 0xA800)
 
 
 def send(to: DicomDestination, calling_title: str, datasets: list[Dataset]) -> None:
@@ -37,13 +39,16 @@ def _store(association: Association, dataset: Dataset) -> None:
         status = None
     if status is None:
         raise NotTakenError("the association was aborted, or timed out")
-    if code_to_category(status) not in ("Success", "Warning"):
+    if status != DUPLICATE and code_to_category(status) not in ("Success", "Warning"):
         raise failure(status)
 
 
 def failure(status: int) -> NotTakenError:
     """Only "class not supported" is final: archives give almost any other status while their storage is down."""
-    return (RefusedError if status in (0x0122, 0xA800) else NotTakenError)(f"it answered with status 0x{status:04X}")
+    if status in CLASS_NOT_SUPPORTED:
+        return RefusedError(f"it does not accept this class of object (status 0x{status:04X})")
+    _, meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, ("", "a failure"))
+    return NotTakenError(f"it answered with status 0x{status:04X} ({meaning})")
 
 
 def probe(to: DicomDestination, calling_title: str) -> list[str]:

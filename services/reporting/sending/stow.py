@@ -1,24 +1,29 @@
 """DICOMweb STOW-RS."""
 
-import json
 import uuid
 from base64 import b64encode
-from contextlib import suppress
 
-from services.reporting.sending.c_store import failure
+from services.reporting.sending.c_store import DUPLICATE, failure
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError, check_status, post
+from services.reporting.sending.stow_answer import failure_reasons
 from shared.destinations import DicomWebDestination
 
-FAILED_SOPS, FAILURE_REASON = "00081198", "00081197"
+ALREADY_STORED = (DUPLICATE, 45070)  # the latter is Azure's
+SYNTAX_NOT_SUPPORTED = 0xC122
 
 
 def send(to: DicomWebDestination, data: bytes) -> None:
+    """Return once the archive holds the object. Its answer outranks the HTTP status, since 202 may hide a failure."""
     status, answer = _post(to, [data])
-    with suppress(ValueError, LookupError, TypeError):  # the answer may be empty, XML, or name no failure
-        raise failure(int(json.loads(answer)[FAILED_SOPS]["Value"][0][FAILURE_REASON]["Value"][0]))
+    reasons = failure_reasons(answer)
     if status == 415:
         raise RefusedError("it does not accept this object (HTTP 415)")
-    if status not in (200, 202, 204):
+    for reason in reasons:
+        if reason == SYNTAX_NOT_SUPPORTED:
+            raise RefusedError(f"it does not accept this transfer syntax (status 0x{reason:04X})")
+        if reason not in ALREADY_STORED:
+            raise failure(reason)
+    if not reasons and not 200 <= status < 300:
         raise NotTakenError(f"it answered HTTP {status}")
 
 

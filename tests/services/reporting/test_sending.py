@@ -5,6 +5,7 @@ import io
 import json
 import socket
 from email import message_from_bytes
+from functools import partial
 
 import pydicom
 import pytest
@@ -116,8 +117,45 @@ def test_stow_posts_the_object_with_its_credentials(outputs):
     assert pydicom.dcmread(io.BytesIO(part.get_payload(decode=True))) == outputs.dicom("pdf")
 
 
-def failed_for(reason):
-    return json.dumps({"00081198": {"vr": "SQ", "Value": [{"00081197": {"vr": "US", "Value": [reason]}}]}}).encode()
+def failed_for(reason, sequence="00081198"):
+    item = {"00081197": {"vr": "US", "Value": [reason]}} if reason else {}
+    return json.dumps({sequence: {"vr": "SQ", "Value": [item]}}).encode()
+
+
+def failed_in_xml(reason, sequence="00081198", namespace="http://dicom.nema.org/PS3.19/models/NativeDICOM"):
+    value = f'<DicomAttribute tag="00081197" vr="US"><Value number="1">{reason}</Value></DicomAttribute>'
+    item = (
+        f'<DicomAttribute tag="{sequence}" vr="SQ"><Item number="1">{value if reason else ""}</Item></DicomAttribute>'
+    )
+    return f'<?xml version="1.0"?>\n<NativeDicomModel xmlns="{namespace}">{item}</NativeDicomModel>'.encode()
+
+
+@pytest.mark.parametrize("written", [failed_for, failed_in_xml, partial(failed_in_xml, namespace="")])
+@pytest.mark.parametrize("sequence", ["00081198", "0008119A", "0008119a"])
+def test_stow_reads_the_reason_wherever_it_is_given(written, sequence):
+    failures = {0xA700: NotTakenError, None: NotTakenError, 45071: NotTakenError, 0xC122: RefusedError}
+    already_stored = [(409, written(45070, sequence)), (409, written(0x0111, sequence)), (202, written(273, sequence))]
+    with http_receiver(*((202, written(reason, sequence)) for reason in failures), *already_stored) as web:
+        archive = to({"kind": "dicomweb", "url": web.url})
+        assert [failure_of(stow.send, archive, b"object") for _ in failures] == list(failures.values())
+        for _ in already_stored:
+            stow.send(archive, b"object")
+
+
+def test_stow_takes_a_warning_or_an_empty_list_of_failures_for_success():
+    warned = {"00081199": {"vr": "SQ", "Value": [{"00081196": {"vr": "US", "Value": [0xB000]}}]}}
+    answers = [(202, json.dumps(warned).encode()), (200, b'{"00081198": {"vr": "SQ"}}'), (201, b"")]
+    with http_receiver(*answers) as web:
+        for _ in answers:
+            stow.send(to({"kind": "dicomweb", "url": web.url}), b"object")
+    assert len(web.received) == len(answers)
+
+
+def test_an_object_that_the_pacs_holds_already_counts_as_stored(outputs):
+    with scripted_pacs(script={"pdf": [0xA700, 0x0111]}) as pacs:
+        with pytest.raises(NotTakenError, match="Out of Resources"):
+            c_store.send(to(pacs.settings), "READROOM", [outputs.dicom("pdf")])
+        c_store.send(to(pacs.settings), "READROOM", [outputs.dicom("pdf")])
 
 
 @pytest.mark.parametrize(
@@ -125,6 +163,7 @@ def failed_for(reason):
     [
         (409, failed_for(0x0122), RefusedError),
         (202, failed_for(0xA700), NotTakenError),
+        (200, b"[" + failed_for(0xA700) + b"]", NotTakenError),
         (409, b"<xml/>", NotTakenError),
         (415, b"", RefusedError),
         (500, b"[]", NotTakenError),
