@@ -7,10 +7,12 @@ from pydicom import Dataset, uid
 from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
+from sqlalchemy import func, select
 
 from services.ingestion.security import fetch_tls
 from services.ingestion.storing import Receiver
 from shared.cases.database import Database
+from shared.cases.tables import images, studies
 from shared.cases.transfers import Transfer
 from shared.dicom_network import application_entity, send_without_delay
 from shared.errors import InputError, UnavailableError
@@ -19,11 +21,15 @@ from shared.objects import ObjectStore
 from shared.records.fetching import ByAccessionNumber, FetchedStudy, StudyQuery
 from shared.settings import Settings
 
+Reply = tuple[Dataset, Dataset | None]  # its status, and its identifier
+
 # The Study Root models.
 FIND, MOVE, GET = (uid.UID(f"1.2.840.10008.5.1.4.1.2.2.{last}") for last in (1, 2, 3))
 PENDING = (0xFF00, 0xFF01)
-COMPLETE = (0x0000, 0xB000)  # the latter with some failures
-UNKNOWN_DESTINATION = 0xA801
+FAILURES_OR_WARNINGS = 0xB000
+COMPLETE = (0x0000, FAILURES_OR_WARNINGS)
+NONE_SENT, UNKNOWN_DESTINATION = 0xA702, 0xA801
+COULD_SEND_NONE = "The PACS could send none of the study's images"
 MOST_STUDIES = 10
 PATIENCE_S = 120  # an archive may have to recall a study before it sends the first image
 # An association has 128 contexts: one per syntax for the classes that may be read, and one for each of their company.
@@ -57,7 +63,7 @@ def fetch(settings: Settings, database: Database, store: ObjectStore, query: Stu
     """Every study that matches; there may be none. Raises UnavailableError if the PACS fails."""
     receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
     with _association(settings, receiver) as association:
-        return [_retrieve(association, settings, study_uid) for study_uid in _find(association, query)]
+        return [_retrieve(association, settings, database, study_uid) for study_uid in _find(association, query)]
 
 
 @contextmanager
@@ -139,23 +145,43 @@ def _find(association: Association, query: StudyQuery) -> list[str]:
     return list(patients)
 
 
-def _retrieve(association: Association, settings: Settings, study_uid: str) -> FetchedStudy:
-    keys, status = _study_keys(StudyInstanceUID=study_uid), Dataset()
-    if association.is_established:
-        *_, (status, _) = (
-            association.send_c_get(keys, GET)
-            if settings.fetch_by == "get"
-            else association.send_c_move(keys, settings.ae_title, MOVE)
-        )
-    if status.get("Status") == UNKNOWN_DESTINATION:
+def _retrieve(association: Association, settings: Settings, database: Database, study_uid: str) -> FetchedStudy:
+    keys = _study_keys(StudyInstanceUID=study_uid)
+    replies: list[Reply] = [(Dataset(), None)]  # all that a PACS that has hung up says
+    if association.is_established and settings.fetch_by == "get":
+        replies += association.send_c_get(keys, GET)
+    elif association.is_established:
+        replies += association.send_c_move(keys, settings.ae_title, MOVE)
+    final, _ = replies[-1]
+    if final.get("Status") == UNKNOWN_DESTINATION:
         raise UnavailableError(f"The PACS has no destination {settings.ae_title}; add it there, with its host and port")
-    _check(status, "retrieval")
-    completed, warned, failed = (
-        status.get(f"NumberOf{kind}Suboperations") or 0 for kind in ("Completed", "Warning", "Failed")
-    )
-    if failed and not completed + warned:
-        raise UnavailableError("The PACS could send none of the study's images")
-    return FetchedStudy(study_uid=study_uid, received=completed + warned, failed=failed)
+    if final.get("Status") == NONE_SENT:
+        raise UnavailableError(COULD_SEND_NONE)
+    _check(final, "retrieval")
+    # The final reply need not hold any count (PS3.4, C.4.2 and C.4.3), nor need others come before it.
+    if final.get("NumberOfCompletedSuboperations") is None:
+        received = _count_stored(database, study_uid)
+    else:
+        received = final.NumberOfCompletedSuboperations + (final.get("NumberOfWarningSuboperations") or 0)
+    failed = _count_failed(replies)
+    if failed and not received:
+        raise UnavailableError(COULD_SEND_NONE)
+    return FetchedStudy(study_uid=study_uid, received=received, failed=failed)
+
+
+def _count_stored(database: Database, study_uid: str) -> int:
+    of_study = select(func.count()).select_from(images.join(studies)).where(studies.c.uid == study_uid)
+    with database.reading() as connection:
+        return connection.execute(of_study).scalar_one()
+
+
+def _count_failed(replies: list[Reply]) -> int:
+    """Return the most failures that the PACS admits to: by a count, by their list, or by its final status alone."""
+    final, identifier = replies[-1]
+    counted = max(status.get("NumberOfFailedSuboperations") or 0 for status, _ in replies)
+    listed = identifier["FailedSOPInstanceUIDList"].VM if identifier and "FailedSOPInstanceUIDList" in identifier else 0
+    warned = any(status.get("NumberOfWarningSuboperations") for status, _ in replies)
+    return max(counted, listed, int(final.Status == FAILURES_OR_WARNINGS and not warned))
 
 
 def _check(status: Dataset, what: str) -> None:

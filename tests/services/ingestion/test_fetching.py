@@ -8,6 +8,7 @@ import pytest
 import trustme
 from pydicom import Dataset, uid
 from pynetdicom import AE, evt
+from pynetdicom.dimse import DIMSEServiceProvider
 from typer.testing import CliRunner
 
 from services.cli.main import app
@@ -89,6 +90,29 @@ def test_exactly_the_studies_asked_for_are_fetched_and_what_failed_is_counted(co
         "A 10"
     ]
     assert ask(doors, accession_number="A").status_code == 404
+
+
+@pytest.mark.parametrize("also_omitted", ["nothing", "pending replies", "pending replies and the list of failures"])
+def test_a_pacs_that_leaves_out_the_optional_counts_is_counted_all_the_same(connect, monkeypatch, also_omitted):
+    send = DIMSEServiceProvider.send_msg
+
+    def send_tersely(dimse, reply, context_id):
+        if hasattr(reply, "NumberOfFailedSuboperations") and reply.Status is not None:
+            if reply.Status in fetching.PENDING:
+                return send(dimse, reply, context_id) if also_omitted == "nothing" else None
+            for kind in ("Remaining", "Completed", "Warning", "Failed"):
+                setattr(reply, f"NumberOf{kind}Suboperations", None)
+            if "list" in also_omitted:
+                reply.Identifier = None
+        return send(dimse, reply, context_id)
+
+    monkeypatch.setattr(DIMSEServiceProvider, "send_msg", send_tersely)
+    whole, half, lost = study(), study(), study(AccessionNumber="LOST")
+    for image in (half[1], *lost):
+        image.SOPClassUID = "1.3.12.2.1107.5.9.1"
+    doors = connect([whole, half, lost])
+    assert [(entry["received"], entry["failed"]) for entry in ask(doors).json["studies"]] == [(2, 0), (1, 1)]
+    assert "could send none" in ask(doors, accession_number="LOST").json["detail"]
 
 
 @pytest.mark.parametrize(
