@@ -2,11 +2,8 @@
 name: readroom
 
 x-readroom: &readroom
-  image: readroom:0.1.0
-  build:
-    context: .
-    dockerfile: deploy/Dockerfile
-  pull_policy: build
+  image: &image readroom:0.1.0
+  pull_policy: never  # the `image` service builds it
   restart: unless-stopped
   init: true
   stop_grace_period: 30s
@@ -19,6 +16,7 @@ x-readroom: &readroom
     READROOM_CONFIG: /etc/readroom/readroom.toml
     READROOM_HOST: 0.0.0.0
     READROOM_PROBE_PORT: "8081"
+    TZ: ${TZ:-UTC}  # the scanners' zone, in which results are dated where the images state none
     # These overrule the settings file, unless they are empty.
     READROOM_ALLOWED_CALLERS: ${READROOM_ALLOWED_CALLERS:-}
     READROOM_SEND_TO: ${READROOM_SEND_TO:-}
@@ -31,6 +29,7 @@ x-readroom: &readroom
     interval: 10s
     start_period: 3m
   depends_on:
+    image: {condition: service_completed_successfully}
     secrets: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
     postgres: {condition: service_healthy}
@@ -64,6 +63,15 @@ services:
     command: [readroom, run, web]
     ports: ["${READROOM_PUBLISH_ON:-127.0.0.1}:8080:8080"]
     volumes: [*secrets, *settings, "web:/home/readroom/readroom-data"]  # the last keeps its certificate
+
+  image:  # the only one that builds, since Docker rejects several builds of one tag at once
+    image: *image
+    build:
+      context: .
+      dockerfile: deploy/Dockerfile
+    pull_policy: build
+    command: ["true"]
+    network_mode: none
 
   secrets:
     image: postgres:17.6

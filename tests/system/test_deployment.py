@@ -29,7 +29,11 @@ def test_compose_runs_every_service_with_one_settings_file_and_publishes_two():
         assert "/etc/readroom" in [volume["target"] for volume in services[name]["volumes"]]
     published = {name: service["ports"][0]["host_ip"] for name, service in services.items() if "ports" in service}
     assert published == {"dicom": "127.0.0.1", "web": "127.0.0.1"}
-    assert {name for name, service in services.items() if "healthcheck" not in service} == {"secrets"}
+    assert {name for name, service in services.items() if "healthcheck" not in service} == {"image", "secrets"}
+    assert [name for name, service in services.items() if "build" in service] == ["image"]
+    for name in (*STAGES, "dicom", "web"):
+        assert (services[name]["image"], services[name]["pull_policy"]) == (services["image"]["image"], "never")
+        assert "image" in services[name]["depends_on"]
     assert all(re.search(r":.*\d", service["image"]) for service in services.values())
     [caller] = Settings(config=ROOT / "deploy/settings/readroom.toml").allowed_callers
     assert caller.host == compose["networks"]["default"]["ipam"]["config"][0]["gateway"]
