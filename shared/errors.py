@@ -37,6 +37,10 @@ class UnavailableError(Exception):
     """A store or a destination is down. Trying again later costs no attempt."""
 
 
+class MisconfiguredError(UnavailableError):
+    """A server answers, but will not work with Readroom until a person changes a setting. The message says which."""
+
+
 @contextmanager
 def naming(path: PathLike[str]) -> Iterator[None]:
     """A file of the user's that cannot be read, written or used in this block is named in the complaint."""

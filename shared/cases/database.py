@@ -9,19 +9,30 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Table, create_engine, event, exc, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 
-from shared.errors import InputError, UnavailableError
+from shared.cases.database_faults import NEEDS_OWNER, explain, refuse_network_folder
+from shared.errors import InputError, MisconfiguredError
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 MIGRATION_LOCK = 0x52454144
+SQLITE_OPTIONS = {"timeout": 20, "isolation_level": None}
+POSTGRESQL_OPTIONS = {"connect_timeout": 5, "client_encoding": "utf8"}  # an SQL_ASCII database would give bytes
+MAY_MIGRATE = text("""
+    SELECT has_schema_privilege(current_schema(), 'CREATE') AND NOT EXISTS (
+        SELECT FROM pg_tables
+        WHERE schemaname = current_schema() AND tablename = ANY(:tables) AND NOT pg_has_role(tableowner, 'USAGE')
+    )
+""")
 
 
 class Database:
     def __init__(self, url: str) -> None:
         address = make_url(url)
         self._is_sqlite = address.get_backend_name() == "sqlite"
+        if self._is_sqlite and address.database:
+            refuse_network_folder(Path(address.database))
         self._engine = create_engine(
             address if self._is_sqlite else address.set(drivername="postgresql+psycopg"),
-            connect_args={"timeout": 20, "isolation_level": None} if self._is_sqlite else {"connect_timeout": 5},
+            connect_args=SQLITE_OPTIONS if self._is_sqlite else POSTGRESQL_OPTIONS,
             pool_pre_ping=not self._is_sqlite,
             hide_parameters=True,
         )
@@ -42,8 +53,19 @@ class Database:
                 if self._is_sqlite:
                     connection.exec_driver_sql(sqlite_begin)
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-            raise UnavailableError("The database cannot be reached, or is full") from error
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            if explained := explain(error):
+                raise explained from error
+            raise
+
+    def check_rights(self, tables: list[str]) -> None:
+        """Raise UnavailableError unless this user could make or upgrade these tables. Nothing is changed."""
+        with self.writing() as connection:
+            if self._is_sqlite:
+                return
+            connection.execute(text("SELECT txid_current()"))  # which a standby refuses
+            if not connection.scalar(MAY_MIGRATE, {"tables": tables}):
+                raise MisconfiguredError(NEEDS_OWNER)
 
     def migrate(self) -> None:
         """Bring the schema up to date. Services that start together take turns."""

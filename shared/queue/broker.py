@@ -1,26 +1,41 @@
 """Celery: one queue per service. A message says that there is a job to take, and holds nothing else."""
 
+import os
+import ssl
 import time
 from contextlib import suppress
 
+import redis
 from celery import Celery
 from kombu.exceptions import ChannelError
 
 from shared.cases import jobs
 from shared.cases.database import Database
+from shared.errors import MisconfiguredError, UnavailableError
 from shared.settings import Settings
 
 LOST_AFTER_S = 3.0  # when the queue is empty
 OVERDUE_AFTER_S = 600.0  # when it is not
 WAKE, PING = "readroom.wake", "readroom.ping"
+REDIS_OPTIONS = {
+    "socket_connect_timeout": 3,
+    "socket_timeout": 10,
+    "socket_keepalive": True,
+    "health_check_interval": 5,
+}
+CELERYS_OWN_URLS = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL")
 
 
 def celery_app(settings: Settings) -> Celery:
     url = "memory://localhost/" if settings.embedded else settings.broker_url.get_secret_value()
+    for name in CELERYS_OWN_URLS:  # set for another program, they would overrule the setting
+        os.environ.pop(name, None)
     app = Celery("readroom", broker=url, set_as_current=False)
-    redis = {"socket_connect_timeout": 3, "socket_timeout": 10, "socket_keepalive": True, "health_check_interval": 5}
     app.conf.update(
-        broker_transport_options={"polling_interval": 0.005} if settings.embedded else redis,
+        broker_transport_options={"polling_interval": 0.005} if settings.embedded else REDIS_OPTIONS,
+        # kombu checks no certificate unless told to. Any `ssl_` option in the URL takes the place of this, and then
+        # the Redis client's defaults hold, which check both the certificate and the host's name.
+        broker_use_ssl={"ssl_cert_reqs": ssl.CERT_REQUIRED} if url.startswith("rediss://") else False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         task_publish_retry=False,
@@ -32,6 +47,24 @@ def celery_app(settings: Settings) -> Celery:
         worker_redirect_stdouts=False,
     )
     return app
+
+
+def reach_broker(settings: Settings) -> None:
+    """Connect to Redis as a worker does, and raise UnavailableError with the cause if that fails."""
+    try:
+        with celery_app(settings).connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
+    except redis.AuthenticationError as error:
+        raise MisconfiguredError("Redis refused the user or the password in `broker_url`") from error
+    except (redis.RedisError, OSError) as error:
+        if isinstance(untrusted := error.__context__, ssl.SSLCertVerificationError):
+            raise MisconfiguredError(
+                f"Redis's TLS certificate is not trusted ({untrusted.verify_message}). In `broker_url`, use the host "
+                "name that it has, and name its issuer's certificate with ?ssl_ca_certs=FILE"
+            ) from error
+        raise UnavailableError(f"Redis cannot be reached: {error}") from error
+    except (KeyError, TypeError, ValueError) as error:  # its message could quote the password
+        raise MisconfiguredError("`broker_url` has a port, database number or option that is not valid") from error
 
 
 class Dispatcher:

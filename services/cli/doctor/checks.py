@@ -9,18 +9,19 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import redis
 from sqlalchemy import func, inspect, select
 
 from services.cli.doctor.check import Check
 from services.cli.doctor.destinations import check_destination, check_source
 from services.cli.exams import warm_up
 from shared.cases.database import Database
-from shared.cases.tables import deliveries
-from shared.errors import InputError, UnavailableError
+from shared.cases.database_faults import drivers_words
+from shared.cases.tables import deliveries, metadata
+from shared.errors import InputError, MisconfiguredError, UnavailableError
 from shared.exams import EXAMS
 from shared.models.folder import SHIPPED, Models
 from shared.objects import open_store
+from shared.queue.broker import reach_broker
 from shared.records.base import Record
 from shared.settings import Settings, load_settings
 from shared.stages import STAGES
@@ -65,25 +66,32 @@ def _settings(settings: Settings) -> Iterator[Check]:
 
 
 def _database(settings: Settings) -> Iterator[Check]:
+    try:
+        database = Database(settings.database)
+    except InputError as error:
+        yield Check("FAULT", "Database", str(error))
+        return
     if not settings.database_url:
         folder = _folder("Database", settings.data_dir)
         if folder.level == "FAULT" or not (settings.data_dir / "readroom.db").exists():
             yield folder
             return
-    database = Database(settings.database)
     unsent = (
         select(deliveries.c.destination, deliveries.c.state, func.count(), func.max(deliveries.c.last_error))
         .where(deliveries.c.state.in_(("waiting", "failed")))
         .group_by(deliveries.c.destination, deliveries.c.state)
     )
     try:
-        with database.writing() as connection:
+        database.check_rights(list(metadata.tables))
+        with database.reading() as connection:
             backlog = connection.execute(unsent).all() if inspect(connection).has_table(deliveries.name) else []
+    except MisconfiguredError as error:
+        yield Check("FAULT", "Database", str(error))
+        return
     except Exception as error:  # a damaged SQLite file raises other kinds than an absent server
-        cause = str(getattr(error.__cause__ or error, "orig", error)).splitlines()[0]
         remedy = "Check that the server runs, and the host, user, password and name in `database_url`."
         local = f"Check the rights to {settings.data_dir / 'readroom.db'}, or restore it from a backup."
-        yield Check("FAULT", "Database", cause, remedy if settings.database_url else local)
+        yield Check("FAULT", "Database", drivers_words(error), remedy if settings.database_url else local)
         return
     finally:
         database.close()
@@ -136,11 +144,10 @@ def _broker(settings: Settings) -> Iterator[Check]:
         yield Check("ok", "Broker", "built in")
         return
     try:
-        with redis.Redis.from_url(
-            settings.broker_url.get_secret_value(), socket_connect_timeout=3, socket_timeout=3
-        ) as client:
-            client.ping()
-    except (redis.RedisError, ValueError) as error:
+        reach_broker(settings)
+    except MisconfiguredError as error:
+        yield Check("FAULT", "Broker", str(error))
+    except UnavailableError as error:
         remedy = "Check that Redis runs, and the host, port and password in `broker_url`."
         yield Check("FAULT", "Broker", str(error), remedy)
     else:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from services.cli.options import Config, DataDir, SendTo
-from shared.errors import InputError, UnavailableError
+from shared.errors import InputError, MisconfiguredError, UnavailableError
 
 if TYPE_CHECKING:
     from services.cli.running.supervisor import Role
@@ -88,6 +88,8 @@ def _start(waves: "list[dict[str, Role]]", settings: "Settings") -> None:
     configure_logging()
     names = {name for wave in waves for name in wave}
     _prepare_database(settings)
+    if "worker" in names and not settings.embedded:
+        _check_broker(settings)
 
     def announce() -> None:
         lines = ["Readroom is ready."]
@@ -110,20 +112,36 @@ def _start(waves: "list[dict[str, Role]]", settings: "Settings") -> None:
 
 def _prepare_database(settings: "Settings") -> None:
     from shared.cases.database import Database
+    from shared.cases.database_faults import drivers_words
     from shared.logs import log
 
+    database = Database(settings.database)
     if not settings.database_url:
         try:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"The data folder {settings.data_dir} cannot be made: {error.strerror}") from None
-    database = Database(settings.database)
     while True:
         try:
             database.migrate()
             return database.close()
+        except MisconfiguredError:
+            raise
         except UnavailableError as error:
             if not settings.database_url:
                 raise InputError(f"The database in {settings.data_dir} cannot be opened or written.") from error
-            log.warning("waiting for the database at READROOM_DATABASE_URL")
+            log.warning("waiting for the database at READROOM_DATABASE_URL", cause=drivers_words(error))
             time.sleep(1)
+
+
+def _check_broker(settings: "Settings") -> None:
+    """A worker waits for a Redis that is down, but Celery would wait as long, without a word, for one that refuses."""
+    from shared.logs import log
+    from shared.queue.broker import reach_broker
+
+    try:
+        reach_broker(settings)
+    except MisconfiguredError:
+        raise
+    except UnavailableError as error:
+        log.warning("waiting for the broker at READROOM_BROKER_URL", cause=str(error))
