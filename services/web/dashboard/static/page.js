@@ -1,8 +1,17 @@
 // What every page does: calling the API, keeping itself up to date, and keys.
 
 const REFRESH_MS = 3000;
-export const csrf = document.querySelector("meta[name=csrf]").content;
+const DOUBLE_CLICK_MS = 500;
 export const byId = (id) => document.getElementById(id);
+
+// A sign-in in another tab changes the session of this one too, and with it the token that its requests need.
+export let csrf = document.querySelector("meta[name=csrf]").content;
+const user = document.querySelector("meta[name=user]")?.content;
+if (user) {
+  const otherTabs = new BroadcastChannel("session");
+  otherTabs.onmessage = ({ data }) => (data.user === user ? (csrf = data.csrf) : location.reload());
+  otherTabs.postMessage({ user, csrf });
+}
 
 let toastTimer;
 export function toast(text, isError = false) {
@@ -35,9 +44,28 @@ export async function act(method, url, body, done) {
   }
 }
 
+/** For a moment no button takes a click: the second of a double click would hit whatever the first has put there. */
+let settleTimer;
+function settle() {
+  document.body.classList.add("settling");
+  clearTimeout(settleTimer);
+  settleTimer = setTimeout(() => document.body.classList.remove("settling"), DOUBLE_CLICK_MS);
+}
+
+// Some people have set their double click to be slower than that, and a held key repeats.
+function ignoreRepeat(event) {
+  const isRepeat = event.type === "click" ? event.detail > 1 : event.repeat && event.key === "Enter";
+  if (!isRepeat || !event.target.closest("[data-request], dialog button, #add")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+for (const type of ["click", "keydown"]) document.addEventListener(type, ignoreRepeat, { capture: true });
+document.addEventListener("submit", settle);
+
 /** The value of the button that closed the dialog; empty for Escape. */
 export function ask(dialog) {
   dialog.returnValue = "";
+  settle();
   dialog.showModal();
   return new Promise((answer) => dialog.addEventListener("close", () => answer(dialog.returnValue), { once: true }));
 }
@@ -53,6 +81,7 @@ document.addEventListener("click", async (event) => {
   if (!button || button.ariaBusy) return;
   const { request, body, done, confirm, then } = button.dataset;
   if (confirm && !(await isConfirmed(button))) return;
+  settle();
   button.ariaBusy = "true";
   const wasDone = await act(...request.split(" "), body, done);
   if (wasDone && then) return location.assign(then);
@@ -100,7 +129,7 @@ function showLocalTimes(within) {
 
 /** A key that is not being typed into a field, nor meant for the browser. */
 export function isShortcut(event) {
-  const isTaken = event.target.closest("input:not([type=range]), select, dialog");
+  const isTaken = event.target.closest("input:not([type=range]), select:not(#window), dialog");
   return !(isTaken || event.ctrlKey || event.metaKey || event.altKey);
 }
 

@@ -5,6 +5,10 @@ import { byId, csrf, toast } from "./page.js";
 const MOST_LISTED = 10;
 const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
+// Leaving the page would end what is still being listed or sent, so the browser asks first.
+let unfinished = 0;
+addEventListener("beforeunload", (event) => unfinished && event.preventDefault());
+
 /** Each file under an entry, with its path. */
 async function filesUnder(entry) {
   if (entry.isFile) return [[await new Promise((ok, fail) => entry.file(ok, fail)), entry.fullPath.slice(1)]];
@@ -38,7 +42,10 @@ function upload(files) {
     progress.value = loaded / total;
     say(loaded < total ? `${Math.floor((100 * loaded) / total)}% sent` : "being stored");
   };
-  request.onloadend = () => progress.remove();
+  request.onloadend = () => {
+    unfinished -= 1;
+    progress.remove();
+  };
   request.onerror = () => fail("The connection broke, or a file could not be read. It is safe to try again.");
   request.onload = () => {
     if (request.status !== 200) return fail(request.response?.detail ?? `The server answered ${request.status}.`);
@@ -53,6 +60,7 @@ function upload(files) {
   };
   say("sending");
   byId("uploads").prepend(card);
+  unfinished += 1;
   request.send(form);
 }
 
@@ -79,8 +87,9 @@ document.addEventListener("drop", (event) => {
     const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
     return entry?.isDirectory ? filesUnder(entry) : [[file, file.name]];
   });
-  Promise.all(found).then(
-    (lists) => upload(lists.flat()),
-    (error) => toast(`A file could not be read: ${error.message}`, true),
-  );
+  unfinished += 1;
+  Promise.all(found)
+    .then((lists) => upload(lists.flat()))
+    .catch((error) => toast(`A file could not be read: ${error.message}`, true))
+    .finally(() => (unfinished -= 1));
 });
