@@ -6,12 +6,14 @@ from typing import Any
 from flask import Blueprint, abort
 from pydantic import BaseModel
 
-from services.web.access import actor
+from services.web.access import acted_on, actor
 from services.web.cases_api import find_case
 from services.web.openapi import documented, read_body
+from shared.accounts import users
+from shared.accounts.roles import Actor
 from shared.cases import tables
 from shared.cases.database import Database
-from shared.cases.marks import list_marks, withdraw_mark
+from shared.cases.marks import find_mark, list_marks, withdraw_mark
 from shared.records.marks import Mark, MarkRequest
 
 
@@ -19,22 +21,39 @@ class Marks(BaseModel):
     marks: list[Mark]
 
 
-def marks_api(database: Database, make_mark: Callable[[str, MarkRequest], Mark]) -> Blueprint:
+def may_withdraw(caller: Actor, mark: Mark) -> bool:
+    """Whether the caller is an admin, the user who made the mark, or the token that sent it."""
+    if caller.may("admin"):
+        return True
+    if caller.via == "token":
+        return mark.token == caller.name
+    return caller.may("operator") and mark.token is None and users.key_of(mark.by) == users.key_of(caller.name)
+
+
+def marks_api(database: Database, make_mark: Callable[[str, MarkRequest, str | None], Mark]) -> Blueprint:
     api = Blueprint("marks", __name__, url_prefix="/api/v1")
 
     @api.post("/cases/<case_id>/marks")
-    @documented(body=MarkRequest, replies={201: Mark}, errors={422: "The mark does not fit the case."})
+    @documented(
+        body=MarkRequest,
+        replies={201: Mark},
+        errors={403: "It needs the operator role, or `by` is a user's name.", 422: "The mark does not fit the case."},
+    )
     def add(case_id: str) -> tuple[dict[str, Any], int]:
         """Mark a case.
 
-        Confirm, reject or relabel a finding, or mark a missed lesion by a point. For someone who is signed in, `by`
-        is replaced with their name.
+        Confirm, reject or relabel a finding, or mark a missed lesion by a point. It replaces its author's earlier
+        mark on the same thing. For someone who is signed in, `by` is replaced with their name.
 
         A missed lesion takes a few seconds, since the case is read again to grow and describe its region.
         """
         case, mark = find_case(database, case_id), read_body(MarkRequest)
-        signed = mark.replace(by=actor().name) if actor().via == "dashboard" else mark
-        return make_mark(case.id, signed).model_dump(), 201
+        if actor().via == "dashboard":
+            return make_mark(case.id, mark.replace(by=actor().name), None).model_dump(), 201
+        by = mark.by or actor().name
+        if any(user.id == users.key_of(by) for user in users.list_users(database)):
+            abort(403, "A token cannot sign a mark with a user's name. Give another name in `by`, or sign in.")
+        return make_mark(case.id, mark.replace(by=by), actor().name).model_dump(), 201
 
     @api.get("/cases/<case_id>/marks")
     @documented(replies={200: Marks})
@@ -44,11 +63,17 @@ def marks_api(database: Database, make_mark: Callable[[str, MarkRequest], Mark])
         return Marks(marks=list_marks(database, tables.marks.c.case_id == case.id)).model_dump()
 
     @api.delete("/marks/<mark_id>")
-    @documented(replies={204: None})
+    @documented(replies={204: None}, errors={403: "It needs the operator role, and for another's mark the admin role."})
     def withdraw(mark_id: str) -> tuple[str, int]:
-        """Withdraw a mark, so that nothing is learnt from it."""
-        if not (mark_id.isalnum() and withdraw_mark(database, mark_id)):
-            abort(404, "There is no such mark.")
+        """Withdraw a mark.
+
+        Nothing is then learnt from it. Only its author or an admin may.
+        """
+        mark = find_mark(database, mark_id) or abort(404, "There is no such mark.")
+        acted_on(mark.case_id or mark.id)
+        if not may_withdraw(actor(), mark):
+            abort(403, "Only its author or an admin may withdraw a mark.")
+        withdraw_mark(database, mark)
         return "", 204
 
     return api

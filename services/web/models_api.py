@@ -13,7 +13,7 @@ from shared.cases import learnt_models
 from shared.cases.database import Database
 from shared.exams import TAUGHT, TaughtExam
 from shared.models.folder import Models
-from shared.records.marks import Lesson
+from shared.records.marks import Lesson, Opinion
 
 
 class Teacher(Protocol):
@@ -24,6 +24,12 @@ class Teacher(Protocol):
     def rules(self, exam: str, models: Models) -> list[str]: ...
 
     def learn(self, exam: str) -> tuple[str, Lesson]: ...
+
+    def contradictions(self, exam: str) -> list[list[Opinion]]: ...
+
+    def learnt(self, exam: str) -> list[learnt_models.LearntModel]: ...
+
+    def promote(self, version: str, by: str) -> None: ...
 
 
 class OfExam(BaseModel):
@@ -54,11 +60,14 @@ def models_api(database: Database, installed: Models, teacher: Teacher) -> Bluep
     @api.post("/models/<version>/promote")
     @documented(replies={204: None}, errors={409: "It loses lesions, is out of date, or is in use."}, role="admin")
     def promote(version: str) -> tuple[str, int]:
-        """Put a learnt model to use."""
+        """Put a learnt model to use.
+
+        It is first compared again with the one in use, on the marks as they are now.
+        """
         if all(model.version != version for model in learnt_models.list_learnt(database)):
             abort(404, "There is no such model.")
         with as_conflict():
-            learnt_models.promote(database, installed, version, actor().name)
+            teacher.promote(version, actor().name)
         return "", 204
 
     @api.post("/rollback")

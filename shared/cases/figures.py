@@ -8,6 +8,7 @@ from scipy import stats
 from sqlalchemy import func, select
 
 from shared.cases.database import Database
+from shared.cases.marks import STANDS
 from shared.cases.tables import marks, outcomes
 
 WEEK_S, WEEKS = 7 * 86400, 13
@@ -51,8 +52,8 @@ class Figure:
 def site_figures(database: Database, exam: str) -> list[Figure]:
     now = time.time()
     seen: defaultdict[int, Counter[str]] = defaultdict(Counter)  # by weeks ago
-    opinions = select(marks.c.made_at, marks.c.case_id, *(marks.c.record[key] for key in ("by", "finding", "action")))
-    opinions = opinions.where(marks.c.exam == exam, marks.c.withdrawn_at.is_(None)).order_by(marks.c.made_at)
+    opinions = select(marks.c.made_at, marks.c.record["action"].as_string())
+    opinions = opinions.where(marks.c.exam == exam, STANDS, marks.c.made_at > now - WEEKS * WEEK_S)
     with database.reading() as connection:
         for ago in range(WEEKS):
             end = now - ago * WEEK_S
@@ -60,15 +61,8 @@ def site_figures(database: Database, exam: str) -> list[Figure]:
             counts = select(outcomes.c.outcome, func.count()).where(*week).group_by(outcomes.c.outcome)
             for outcome, count in connection.execute(counts):
                 seen[ago].update({outcome: count, "cases": count, "read": count * (outcome != "not_analysed")})
-        # A person's later mark on a finding replaces their earlier one.
-        latest = {
-            (case_id or made_at, by, made_at if finding is None else finding): (made_at, action)
-            for made_at, case_id, by, finding, action in connection.execute(
-                opinions.where(marks.c.made_at > now - WEEKS * WEEK_S)
-            )
-        }
-    for made_at, action in latest.values():
-        seen[max(0, int((now - made_at) // WEEK_S))].update([action, "marks"])
+        for made_at, action in connection.execute(opinions):
+            seen[max(0, int((now - made_at) // WEEK_S))].update([action, "marks"])
 
     def weekly(count: str, of: str) -> list[Share]:
         return [Share(seen[ago][count], seen[ago][of]) for ago in reversed(range(WEEKS))]

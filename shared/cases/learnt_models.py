@@ -45,20 +45,25 @@ def in_use(database: Database, installed: Models) -> Models:
         return replace(installed, promoted={row.file: row.content for row in _standing(connection, installed)})
 
 
-def promote(database: Database, installed: Models, version: str, by: str) -> None:
-    model = next((model for model in list_learnt(database) if model.version == version), None)
-    if model is None:
-        raise InputError(f"There is no model {version}; `readroom models list` shows them.")
-    if model.lesson.loses_sensitivity:
-        raise InputError(
-            f"Model {version} misses lesions that {model.lesson.replaces} finds, so it cannot be promoted."
-        )
+def promote(database: Database, installed: Models, model: LearntModel, by: str) -> None:
+    """Put the model to use, and keep the lesson that was decided on. That must be of the marks as they are now."""
+    version, lesson = model.version, model.lesson
     current = in_use(database, installed).version_of(model.file)
     if current == version:
         raise InputError(f"Model {version} is already in use.")
-    if (model.lesson.replaces, model.basis) != (current, installed.version_of(model.file)):
+    if (lesson.replaces, model.basis) != (current, installed.version_of(model.file)):
         raise InputError(f"Model {version} was not compared with the one now in use; run `readroom learn` again.")
+    if lesson.loses_sensitivity:
+        raise InputError(f"Model {version} misses lesions that {lesson.replaces} finds, so it cannot be promoted.")
+    if lesson.retracted:
+        raise InputError(
+            f"Of the marks that model {version} was learnt from, {lesson.retracted} no longer stand or are "
+            "contradicted; run `readroom learn` again."
+        )
     with database.writing() as connection:
+        connection.execute(
+            learnt_models.update().where(learnt_models.c.version == version), {"lesson": lesson.model_dump()}
+        )
         connection.execute(promotions.insert(), {"version": version, "promoted_by": by, "promoted_at": time.time()})
 
 

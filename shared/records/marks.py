@@ -1,13 +1,15 @@
 """What an expert says of a finding, and what is learnt from it."""
 
 import hashlib
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
 from shared.records.base import Record
+from shared.records.report import Side
 
 HELD_OUT_SHARE = 0.3
+Name = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]+$")]
 
 
 def is_held_out(patient: str) -> bool:
@@ -26,10 +28,12 @@ class Point(Record):
 
 
 class MarkRequest(Record):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(
+        extra="forbid", str_strip_whitespace=True, json_schema_extra={"examples": [{"action": "confirm", "finding": 0}]}
+    )
 
     action: Literal["confirm", "reject", "relabel", "missed"]
-    by: str = Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]+$", description="Who says so")
+    by: Name | None = Field(None, description="Who says so, if not the caller. It may not be a user's name")
     finding: int | None = Field(None, ge=0, description="Index into the report's findings; not for `missed`")
     label: str | None = Field(None, description="The right label; for `relabel` and `missed`")
     point: Point | None = Field(None, description="Inside the lesion; for `missed`")
@@ -58,13 +62,72 @@ class ShippedExamples(Record):
     held_out: list[Example]
 
 
+class Subject(Record):
+    """The finding or lesion that a mark is about, as it was in the revision that was marked."""
+
+    label: str = ""
+    side: Side | None = None
+    tooth: int | None = None
+    key_slice: int | None = None
+    volume_ml: float | None = None
+    box: tuple[int, int, int, int] | None = None  # x0, y0, x1, y1 in source pixels
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What tells a finding from the others of its case, in any revision."""
+        return self.label, self.side, self.tooth or self.box
+
+    def __str__(self) -> str:
+        parts = [self.label, f"tooth {self.tooth}" if self.tooth else self.side]
+        if self.volume_ml is not None:
+            parts.append(f"{self.volume_ml:.1f} mL")
+        if self.key_slice is not None:
+            parts.append(f"slice {self.key_slice + 1}")
+        return ", ".join(filter(None, parts))
+
+
 class Mark(MarkRequest):
+    model_config = ConfigDict(json_schema_extra=None)
+
+    by: str = Field(description="Who says so")
+    token: str | None = Field(None, description="The name of the API token that sent it, which alone vouches for `by`")
+    about: Subject | None = None
+    replaced_by: str | None = Field(None, description="The id of the same author's later mark on the same thing")
     id: str
     case_id: str
     at: str  # ISO 8601, in UTC
     exam: str
     models: dict[str, str]  # that computed the descriptors
     examples: list[Example]
+
+    @property
+    def author(self) -> tuple[str | None, str]:
+        """A token that gives someone's name is not that person."""
+        return self.token, self.by.casefold()
+
+    def replaces(self, earlier: "Mark") -> bool:
+        """Whether the two marks, of one case, are one author's on the same finding or the same added lesion."""
+        if self.author != earlier.author:
+            return False
+        if self.point and earlier.point:
+            is_same_lesion = self._outlines(earlier.point) and earlier._outlines(self.point)
+            if self.about and earlier.about and self.about.tooth and earlier.about.tooth:
+                is_same_lesion = self.about.tooth == earlier.about.tooth
+            # A tooth can have several conditions, where a bleed has one subtype.
+            is_same_question = self.label == earlier.label or self.exam == "head_ct"
+            return is_same_lesion and is_same_question
+        if self.point or earlier.point:
+            return False
+        if self.revision == earlier.revision:
+            return self.finding == earlier.finding
+        return bool(self.about and earlier.about and self.about.identity == earlier.about.identity)
+
+    def _outlines(self, point: Point) -> bool:
+        if not (self.point and self.about and self.about.box):
+            return point == self.point
+        left, top, right, bottom = self.about.box
+        is_inside = left <= point.column <= right and top <= point.row <= bottom
+        return point == self.point or (is_inside and point.slice == self.point.slice)
 
 
 class Tally(Record):
@@ -85,6 +148,15 @@ class Comparison(Record):
     lost: int  # lesions that the old model finds and the new one does not
 
 
+class Opinion(Record):
+    """One side of a contradiction."""
+
+    mark_id: str
+    case_id: str  # empty once the case is deleted
+    by: str
+    label: str | None  # None: it is not disease
+
+
 class Lesson(Record):
     """The outcome of `readroom learn`."""
 
@@ -93,6 +165,9 @@ class Lesson(Record):
     removed: list[str]
     added: list[str]
     comparisons: list[Comparison]
+    learnt_from: list[str] = Field(default_factory=list, description="The ids of the marks that shaped the model")
+    retracted: int = Field(default=0, description="How many of those have since been withdrawn, replaced or contradicted")
+    contradictions: list[list[Opinion]] = Field(default_factory=list, description="Marks that were left out")
 
     @property
     def loses_sensitivity(self) -> bool:

@@ -91,14 +91,13 @@ def test_marks_remove_a_recurring_false_alarm_and_lose_no_bleed(site):
             assert site.mark(case, action="reject", finding=finding).status_code == 201
 
     dissent = site.mark(alarms[0], action="confirm", finding=0, by="second reader").json()["id"]
-    with pytest.raises(InputError, match=f"contradict each other: .*{dissent}"):
-        site.command("learn")
-    site.command("mark", "withdraw", dissent)
     shutil.rmtree(site.server.folder / "readroom-data/objects/images")  # the marks outlive the images
 
     lesson = site.command("learn")
     assert re.search(r"^\+ if .* then not_blood", lesson, re.MULTILINE)
     assert "cannot be promoted" not in lesson, lesson
+    assert re.search(f"^Case {alarms[0]['id']}: .* against mark {dissent}", lesson, re.MULTILINE)
+    assert f'href="/cases/{alarms[0]["id"]}"' in site.server.http("GET", "/rules").text
     [version] = re.findall(r"promote (\w+)", lesson)
     shipped = alarms[0]["report"]["models"]["head_ct_rules"]
     assert site.read(nodule, 1)[0]["report"]["models"]["head_ct_rules"] == shipped  # until a person promotes it
@@ -107,6 +106,8 @@ def test_marks_remove_a_recurring_false_alarm_and_lose_no_bleed(site):
     alarms, bleeds = site.read(nodule, 10), site.read(bleed, 10)
     assert suspected(alarms) <= 2
     assert suspected(bleeds) == 10
+    large, behind = Haematoma((0, -50, 30), (22, 22, 22), 78), Haematoma((0, 63, 30), (8, 8, 8), 78)
+    assert suspected(site.read(lambda _: large, 1) + site.read(lambda _: behind, 1)) == 2
     assert bleeds[0]["report"]["models"]["head_ct_rules"] == version
     assert [model["state"] for model in json.loads(site.command("models", "list", "--format", "json"))] == ["in use"]
 

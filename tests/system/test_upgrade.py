@@ -70,7 +70,12 @@ def test_work_that_waited_is_finished_and_delivered(upgraded, pacs, waited_for):
 
 def test_marks_and_the_audit_trail_are_kept(upgraded):
     for mark in upgraded.known["marks"]:
-        assert get(upgraded, f"/api/v1/cases/{mark['case_id']}/marks").json() == {"marks": [mark]}
+        [kept] = get(upgraded, f"/api/v1/cases/{mark['case_id']}/marks").json()["marks"]
+        assert {name: kept[name] for name in mark} == mark
+        assert (
+            kept["about"]["label"]
+            == get(upgraded, f"/api/v1/cases/{mark['case_id']}").json()["report"]["findings"][0]["label"]
+        )
     assert "Mark a case" in get(upgraded, "/api/v1/audit").text
 
 

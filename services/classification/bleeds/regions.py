@@ -71,7 +71,7 @@ def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmenta
     shapes = [_shape(_take(part, part[0] == key), volume) for part, key in zip(parts, keys, strict=True)]
     regions, highest = [], _highest_score(segmentation) if parts else 1.0
     for voxels, key, shape, radial in zip(parts, keys, shapes, radial_distances(shapes), strict=True):
-        left_mm = _leftward_mm(voxels, volume, segmentation)
+        left_mm, forward_mm = _from_centre_mm(voxels, volume, segmentation)
         volume_ml = float(_voxel_ml(voxels, volume).sum())
         attributes = {
             **_network_attributes(voxels, segmentation, highest),
@@ -79,6 +79,8 @@ def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmenta
             **_shape_attributes(shape, volume),
             "radial_distance": radial.normalised,
             "midline_mm": float(np.abs(left_mm).mean()),
+            "leftward_mm": float(left_mm.mean()),
+            "forward_mm": float(forward_mm.mean()),
             "volume_ml": volume_ml,
         }
         descriptors = {name: round(value, 3) for name, value in attributes.items()}
@@ -92,10 +94,12 @@ def _shape(section: Voxels, volume: Volume) -> Shape:
     return describe_shape(mask)
 
 
-def _leftward_mm(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> NDArray[np.float64]:
+def _from_centre_mm(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> NDArray[np.float64]:
+    """(2, voxels): how far each lies to the left of the middle of its slab's cavity, and in front of it."""
     anatomy = segmentation.anatomy
     offsets = np.column_stack(voxels[1:]) - np.asarray(anatomy.midline_px)[voxels[0]]
-    return np.asarray(offsets * volume.spacing_mm @ anatomy.leftward)
+    forward = -anatomy.leftward[1], anatomy.leftward[0]
+    return np.asarray(np.array([anatomy.leftward, forward]) @ (offsets * volume.spacing_mm).T)
 
 
 def _side(left_mm: NDArray[np.float64]) -> Side:

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 from scipy.special import expit, logit
 
 from services.classification.learners.id3 import ID3
@@ -16,6 +17,7 @@ FILE = "head_ct_rules.json"
 EXAMPLES_FILE = "head_ct_examples.json"
 NOT_BLOOD = "not_blood"
 WHOLE_HEAD_SLABS = 30
+_RULES = TypeAdapter(tuple[Rule, ...])
 
 
 def scan_evidence(slab_scores: NDArray[np.float32]) -> float:
@@ -40,18 +42,25 @@ class BleedRules:
     threshold: float  # below this score a scan has no findings
     strong: float  # from this score on, a scan without findings is inconclusive
     allowance: float = 0.0  # the further evidence that a whole head needs, beyond a single slice
+    taught: tuple[Rule, ...] = ()  # a site's exceptions to the tree
 
     def score(self, slab_scores: NDArray[np.float32]) -> float:
         evidence = scan_evidence(slab_scores) - self.allowance * share_of_chances(len(slab_scores))
         return float(expit(self.slope * evidence + self.intercept))
 
     def rule_for(self, descriptors: dict[str, float]) -> Rule:
+        """The rule that names or rejects a region: one that the site taught, or else the tree's."""
+        for rule in self.taught:
+            if rule.covers(descriptors):
+                return rule
         return self.tree.rule_for([descriptors[name] for name in self.tree.attributes])
 
     def to_bytes(self) -> bytes:
-        return json.dumps(vars(self) | {"tree": json.loads(self.tree.to_json())}).encode() + b"\n"
+        parts = {"tree": json.loads(self.tree.to_json()), "taught": _RULES.dump_python(self.taught, mode="json")}
+        return json.dumps(vars(self) | parts).encode() + b"\n"
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         stored = json.loads(data)
-        return cls(**stored | {"tree": ID3.from_json(json.dumps(stored["tree"]))})
+        tree, taught = ID3.from_json(json.dumps(stored["tree"])), _RULES.validate_python(stored.get("taught", ()))
+        return cls(**stored | {"tree": tree, "taught": taught})

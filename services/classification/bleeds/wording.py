@@ -22,6 +22,10 @@ ATTRIBUTES = {
     "midline_mm": ("the distance from the midline", " mm"),
     "volume_ml": ("volume", " mL"),
 }
+PLACES = {  # only a site's own rules test these
+    "leftward_mm": ("the distance to the left of the midline", " mm"),
+    "forward_mm": ("the distance in front of the middle of the head", " mm"),
+}
 TOUCHING_MM = 2.5  # depth is known to about 2 mm
 
 
@@ -40,7 +44,7 @@ def _thickness(size: Size, *, at_least: bool) -> str:
 
 
 def _condition(condition: Condition) -> str:
-    name, unit = ATTRIBUTES[condition.attribute]
+    name, unit = (ATTRIBUTES | PLACES)[condition.attribute]
     digits = 1 if unit else 2
     if isinstance(condition.value, tuple):
         low, high = condition.value

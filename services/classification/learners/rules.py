@@ -1,10 +1,13 @@
 """A decision tree's root-to-leaf paths, as rules that a person can read."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 Label = str | int | float | bool
+Range = tuple[float, float]  # above the first, up to the second
+UNBOUNDED = (-math.inf, math.inf)
 
 
 @dataclass(frozen=True)
@@ -13,6 +16,18 @@ class Condition:
     operator: Literal["<=", ">", "between", "=", "not in"]
     value: float | str | tuple[float, float] | tuple[str, ...]
     """For `between`, (low, high), meaning low < attribute <= high. For `not in`, the categories seen in training."""
+
+    @property
+    def range(self) -> Range:
+        """The values that meet a condition on a continuous attribute."""
+        match self.operator, self.value:
+            case "between", (low, high):
+                return float(low), float(high)
+            case ">", float(low):
+                return low, math.inf
+            case "<=", float(high):
+                return -math.inf, high
+        raise ValueError(f"{self.attribute} is not continuous")
 
     def __str__(self) -> str:
         match self.operator, self.value:
@@ -40,9 +55,34 @@ class Rule:
     def errors(self) -> int:
         return self.cases - self.class_counts.get(self.label, 0)
 
+    def covers(self, values: Mapping[str, float]) -> bool:
+        """Whether the values meet every condition, of which each is on a continuous attribute.
+
+        An attribute that was not measured is not tested.
+        """
+        ranges = {condition.attribute: condition.range for condition in self.conditions}
+        return all(low < values[name] <= high for name, (low, high) in ranges.items() if name in values)
+
     def __str__(self) -> str:
         premise = f"if {' and '.join(map(str, self.conditions))} then" if self.conditions else "always"
         return f"{premise} {self.label} (cases: {self.cases}, errors: {self.errors})"
+
+
+def intersection(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+    """One condition for each continuous attribute, which holds where all of those on it do."""
+    ranges: dict[str, Range] = {}
+    for condition in conditions:
+        low, high = ranges.get(condition.attribute, UNBOUNDED)
+        ranges[condition.attribute] = max(low, condition.range[0]), min(high, condition.range[1])
+    return tuple(_condition_for(attribute, *bounds) for attribute, bounds in ranges.items())
+
+
+def _condition_for(attribute: str, low: float, high: float) -> Condition:
+    if math.isinf(low):
+        return Condition(attribute, "<=", high)
+    if math.isinf(high):
+        return Condition(attribute, ">", low)
+    return Condition(attribute, "between", (low, high))
 
 
 def merge_ranges(path: Iterable[Condition]) -> tuple[Condition, ...]:

@@ -5,11 +5,15 @@ from typing import cast
 import numpy as np
 
 from services.classification.dental import THRESHOLD
-from services.classification.learners.patterns import Patterns, exemplars
+from services.classification.learners.patterns import exemplars
+from services.classification.learners.rules import Range
+from services.classification.teaching.scope import marked_ranges
 from services.classification.teeth.conditions import (
     FALSE_ALARM,
+    LOOKS,
     MISSED,
     RULES_FILE,
+    SitePatterns,
     Table,
     Weighing,
     describe_teeth,
@@ -20,15 +24,19 @@ from services.classification.teeth.conditions import (
 )
 from services.classification.teeth.shapes import tooth_shapes
 from shared.errors import InputError
-from shared.records.dental import CONDITIONS, Condition, Kind, Mouth, Outlines, Radiograph
-from shared.records.marks import Example, Point
+from shared.records.dental import CONDITIONS, UNNUMBERED, Condition, DentalRead, Kind, Mouth, Outlines, Radiograph
+from shared.records.marks import Example, Point, Subject
 
 FILE, EXAMPLES_FILE, LABELS = RULES_FILE, "dental_examples.json", CONDITIONS
 FEWEST_PATIENTS = 3  # whose marks dispute a condition, before they make a pattern
 PATTERN_WEIGHT = 8.0  # in logits: a close match overrules the networks
+# A pattern holds this far beyond the teeth that were marked: in logits, and in the chance of a kind of tooth.
+LOOK_MARGIN, PLACE_MARGIN = 1.0, 0.3
 
 
-def describe_point(point: Point, radiograph: Radiograph, mouth: Mouth, outlines: Outlines) -> Example:
+def describe_point(
+    point: Point, radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead
+) -> tuple[Subject, Example]:
     """The tooth whose territory holds the point: a cavity may lie just outside its outline."""
     rows, columns = radiograph.source_shape
     if point.row >= rows or point.column >= columns or point.slice:
@@ -41,8 +49,13 @@ def describe_point(point: Point, radiograph: Radiograph, mouth: Mouth, outlines:
     label = mouth.territories[int((y - y0) / (y1 - y0) * height), int((x - x0) / (x1 - x0) * width)] if inside else 0
     if not label:
         raise InputError("No tooth was found at the point. Columns and rows count from 0.")
-    teeth = describe_teeth(mouth, outlines, tooth_shapes(outlines.teeth))
-    return Example(patient="", label=None, descriptors=descriptors_of(teeth, int(label) - 1, radiograph.kind))
+    tooth, shapes = int(label) - 1, tooth_shapes(outlines.teeth)
+    subject = Subject(
+        tooth=None if read.numbers[tooth] == UNNUMBERED else read.numbers[tooth],
+        box=radiograph.source_box(mouth.radiograph_box(shapes[tooth].box)),
+    )
+    descriptors = descriptors_of(describe_teeth(mouth, outlines, shapes), tooth, radiograph.kind)
+    return subject, Example(patient="", label=None, descriptors=descriptors)
 
 
 def _table(examples: list[Example]) -> Table:
@@ -94,7 +107,7 @@ def _heeding_site(weighing: Weighing) -> Weighing:
     return weighing.replace(weights=weighing.weights | {"site_pattern": PATTERN_WEIGHT})
 
 
-def _patterns(condition: Condition, usual: list[Example], groups: dict[str, list[Example]]) -> Patterns:
+def _patterns(condition: Condition, usual: list[Example], groups: dict[str, list[Example]]) -> SitePatterns:
     """The usual examples are all kept, so that each one shields its neighbourhood from the new patterns."""
     known = taught_space(_table(usual), condition)
     mean, deviation = known.mean(0), np.where(known.std(0) > 0, known.std(0), 1)
@@ -103,13 +116,21 @@ def _patterns(condition: Condition, usual: list[Example], groups: dict[str, list
         "usual": (known - mean) / deviation
     }
     rounded = {name: points.round(3).tolist() for name, points in chosen.items()}
-    return Patterns(mean=mean.tolist(), deviation=deviation.tolist(), exemplars=rounded)
+    ranges = {name: _scope(condition, group) for name, group in groups.items()}
+    return SitePatterns(mean=mean.tolist(), deviation=deviation.tolist(), exemplars=rounded, ranges=ranges)
+
+
+def _scope(condition: Condition, marked: list[Example]) -> dict[str, Range]:
+    """How marked the disease looked, and in which kinds of tooth."""
+    looks = marked_ranges(marked, [f"{condition}_{look}" for look in LOOKS], margin=LOOK_MARGIN)
+    return looks | marked_ranges(marked, ("molar", "wisdom"), margin=PLACE_MARGIN)
 
 
 def in_lines(model: bytes) -> list[str]:
     return [
         f"{condition}, {name.replace('_', ' ')}: five features and two looks near "
         + ", ".join(f"{value:.3g}" for value in np.multiply(point, patterns.deviation) + patterns.mean)
+        + "".join(f"; {low:g} < {what} <= {high:g}" for what, (low, high) in patterns.ranges.get(name, {}).items())
         for condition, patterns in load_rules(model).taught.items()
         for name in (FALSE_ALARM, MISSED)
         for point in patterns.exemplars.get(name, [])

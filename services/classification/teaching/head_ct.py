@@ -1,6 +1,7 @@
 """Teaching the rules that judge regions of blood."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,23 +11,30 @@ from services.classification.bleeds import rules as bleed_rules
 from services.classification.bleeds.regions import describe_regions
 from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
 from services.classification.bleeds.wording import ATTRIBUTES
-from services.classification.learners.grafting import graft, leaf_of
+from services.classification.learners.grafting import leaf_of
 from services.classification.learners.id3 import ID3
+from services.classification.learners.rules import Condition, Label, Rule, intersection
+from services.classification.teaching.scope import marked_ranges
 from shared.errors import InputError
 from shared.imaging.growing import grow_region
 from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES, Outline, Segmentation, Volume
-from shared.records.marks import Example, Point
+from shared.records.marks import Example, Point, Subject
 
 FILE, EXAMPLES_FILE, LABELS = bleed_rules.FILE, bleed_rules.EXAMPLES_FILE, SUBTYPES
 FEWEST_PATIENTS = 3  # whose marks disagree with a rule, before it is refined
 REACH_MM = 40  # of a grown region
 BONE_HU = 110
+# A site's rule holds this far beyond the regions that were marked, since no two outlines of one thing are alike.
+SIZE_MARGIN, PLACE_MARGIN_MM = 0.2, 4.0
+PLACE = ("mean_depth_mm", "midline_mm", "leftward_mm", "forward_mm")
+# No rule may turn on what else the scan holds.
+OWN_ATTRIBUTES = [name for name in ATTRIBUTES if name not in ("relative_score", "radial_distance")]
 
 
 def describe_point(
     point: Point, volume: Volume, segmentation: Segmentation, outline: Outline, models: Models
-) -> Example:
+) -> tuple[Subject, Example]:
     """Grow a region in the point's slab, over pixels nearer to its density than to the brain's."""
     stored = np.zeros_like(volume.geometry.as_stored(volume.hu[0]), bool)
     if point.slice >= len(volume.slab_of_slice) or point.row >= stored.shape[0] or point.column >= stored.shape[1]:
@@ -41,40 +49,65 @@ def describe_point(
     rows, columns = np.ogrid[: hu.shape[0], : hu.shape[1]]
     near = np.hypot((rows - row) * volume.spacing_mm[0], (columns - column) * volume.spacing_mm[1]) < REACH_MM
     tolerance = max(3.0, abs(float(smooth[row, column]) - segmentation.anatomy.brain_hu) / 2)
-    rows, columns = np.nonzero(grow_region(smooth, (row, column), tolerance, near & (hu < BONE_HU), from_start=True))
+    grown = grow_region(smooth, (row, column), tolerance, near & (hu < BONE_HU), from_start=True)
+    rows, columns = np.nonzero(grown)
 
     voxels = np.full_like(rows, slab), rows, columns
     rules = BleedRules.from_bytes(models.read(FILE))
     offered = outline.blood[voxels].any() and rules.score(segmentation.slab_scores[:, 0]) >= rules.threshold
     [region] = describe_regions([voxels], volume, segmentation)
-    return Example(patient="", label=None, descriptors=region.descriptors, offered=bool(offered))
+    [(down, across)] = ndimage.find_objects(volume.geometry.as_stored(grown).astype(np.uint8))
+    subject = Subject(side=region.side, key_slice=point.slice, box=(across.start, down.start, across.stop, down.stop))
+    return subject, Example(patient="", label=None, descriptors=region.descriptors, offered=bool(offered))
 
 
 def induce(basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
-    """Each rule that the marks dispute is refined by ID3, on the examples that it covers. The others stay as they
-    are: a tree induced afresh would change everywhere, and nobody could review that."""
+    """The installed rules, with exceptions to each that the marks dispute.
+
+    ID3 finds them among the examples that the rule covers. The tree stays as it is: one induced afresh would change
+    everywhere, and nobody could review that.
+    """
     rules = BleedRules.from_bytes(basis)
-    tree, offered = rules.tree, [example for example in site if example.offered]
-    covered, objectors = defaultdict(list), defaultdict(set)
+    marked = [example for example in site if example.offered]
+    by_leaf = defaultdict(list)
+    for example in marked:
+        by_leaf[leaf_of(rules.tree, example.descriptors)].append(example)
     # Shipped examples that a rule gets wrong are left out, or it would also be refined in ways that nobody asked for.
-    upheld = [
-        example for example, answer in zip(shipped, judge(basis, shipped), strict=True) if answer == example.label
-    ]
-    for example in upheld + offered:
-        covered[leaf_of(tree, example.descriptors)].append(example)
-    for example, answer in zip(offered, judge(basis, offered), strict=True):
-        if answer != example.label:
-            objectors[leaf_of(tree, example.descriptors)].add(example.patient)
-    rules_before = len(tree.nodes_)
-    for leaf in sorted(leaf for leaf, patients in objectors.items() if len(patients) >= FEWEST_PATIENTS):
-        names = [name for name in ATTRIBUTES if all(name in example.descriptors for example in covered[leaf])]
-        branch = ID3(names, min_cases=FEWEST_PATIENTS, max_depth=4, class_weights=tree.class_weights)
-        rows = [[example.descriptors[name] for name in names] for example in covered[leaf]]
-        graft(tree, leaf, branch.fit(rows, [example.label or NOT_BLOOD for example in covered[leaf]]))
-    for example, answer in zip(shipped, judge(basis, shipped), strict=True):  # yet they still count as errors
-        if answer != example.label and (leaf := leaf_of(tree, example.descriptors)) >= rules_before:
-            tree.nodes_[leaf].counts[tree.classes_.tolist().index(example.label or NOT_BLOOD)] += 1
-    return replace(rules, tree=tree).to_bytes()
+    upheld = [example for example in shipped if rules.rule_for(example.descriptors).label == _class_of(example)]
+    taught = list(rules.taught)
+    for _, its_marked in sorted(by_leaf.items()):
+        for conditions, label in _exceptions(rules, its_marked, upheld):
+            rule = Rule(conditions, label, {})
+            covered = [example for example in shipped + marked if rule.covers(example.descriptors)]
+            taught.append(replace(rule, class_counts=dict(Counter(map(_class_of, covered)))))
+    return replace(rules, taught=tuple(taught)).to_bytes()
+
+
+def _class_of(example: Example) -> Label:
+    return example.label or NOT_BLOOD
+
+
+def _exceptions(
+    rules: BleedRules, marked: list[Example], upheld: list[Example]
+) -> Iterator[tuple[tuple[Condition, ...], Label]]:
+    """Where enough patients' marks overrule the one rule of the tree that covers them all, and with which label."""
+    disputed = rules.tree.rule_for([marked[0].descriptors[name] for name in rules.tree.attributes])
+    covered = marked + [example for example in upheld if disputed.covers(example.descriptors)]
+    names = [name for name in OWN_ATTRIBUTES if all(name in example.descriptors for example in covered)]
+    rows = [[example.descriptors[name] for name in names] for example in covered]
+    branch = ID3(names, min_cases=FEWEST_PATIENTS, max_depth=4, class_weights=rules.tree.class_weights)
+    for rule in branch.fit(rows, [_class_of(example) for example in covered]).rules():
+        objections = [one for one in marked if _class_of(one) == rule.label and rule.covers(one.descriptors)]
+        if rule.label != disputed.label and len({one.patient for one in objections}) >= FEWEST_PATIENTS:
+            scope = _scope(objections, were_missed=disputed.label == NOT_BLOOD)
+            yield intersection([*disputed.conditions, *rule.conditions, *scope]), rule.label
+
+
+def _scope(marked: list[Example], *, were_missed: bool) -> list[Condition]:
+    """The sizes and places that were marked. A missed lesion is grown in one slab, so its volume is not known."""
+    sizes = ("area_mm2",) if were_missed else ("area_mm2", "volume_ml")
+    ranges = marked_ranges(marked, sizes, share=SIZE_MARGIN) | marked_ranges(marked, PLACE, margin=PLACE_MARGIN_MM)
+    return [Condition(name, "between", bounds) for name, bounds in ranges.items()]
 
 
 def judge(model: bytes, examples: list[Example]) -> list[str | None]:
@@ -84,4 +117,5 @@ def judge(model: bytes, examples: list[Example]) -> list[str | None]:
 
 
 def in_lines(model: bytes) -> list[str]:
-    return [str(rule) for rule in BleedRules.from_bytes(model).tree.rules()]
+    rules = BleedRules.from_bytes(model)
+    return [str(rule) for rule in (*rules.taught, *rules.tree.rules())]

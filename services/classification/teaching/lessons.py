@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from shared.errors import InputError
 from shared.models.folder import Models
-from shared.records.marks import Comparison, Example, Lesson, Mark, ShippedExamples, Tally, is_held_out
+from shared.records.marks import Comparison, Example, Lesson, Mark, Opinion, ShippedExamples, Tally, is_held_out
 
 FEWEST_MARKS = 12
 FEWEST_PATIENTS = 6  # to learn from
@@ -17,7 +17,9 @@ class Pupil(Protocol):
     FILE: str  # the model that is taught
     EXAMPLES_FILE: str
     LABELS: Sequence[str]
-    describe_point: Callable[..., Any]  # a stage: from a Point and earlier records, the Example of a missed lesion
+    describe_point: Callable[
+        ..., Any
+    ]  # a stage: from a Point and earlier records, a missed lesion's Subject and Example
 
     def induce(self, basis: bytes, shipped: list[Example], site: list[Example]) -> bytes: ...
 
@@ -28,26 +30,52 @@ class Pupil(Protocol):
 
 def learn(pupil: Pupil, marks: list[Mark], installed: Models, current: Models) -> tuple[bytes, Lesson]:
     """Every candidate grows from the installed model and all marks, so a withdrawn mark leaves no trace."""
-    usable = _usable(marks, installed)
-    site = _agreed_examples(usable)
-    learning, held_out = ([one for one in site if is_held_out(one.patient) == held] for held in (False, True))
-    _require_enough(usable, len(marks), learning, held_out)
+    usable = _agreed(_usable(marks, installed))
+    learning = [mark for mark in usable if not _is_held_out(mark)]
+    _require_enough(usable, len(marks))
 
     shipped = ShippedExamples.model_validate_json(installed.read(pupil.EXAMPLES_FILE))
-    old, new = current.read(pupil.FILE), pupil.induce(installed.read(pupil.FILE), shipped.learning, learning)
-    before, after = pupil.in_lines(old), pupil.in_lines(new)
+    new = pupil.induce(installed.read(pupil.FILE), shipped.learning, _examples(learning))
+    before, after = pupil.in_lines(current.read(pupil.FILE)), pupil.in_lines(new)
     if before == after:
         raise InputError("The marks change nothing: the model in use agrees with them, or they show no pattern.")
-    return new, Lesson(
+    lesson = Lesson(
         marks=len(usable),
         replaces=current.version_of(pupil.FILE),
         removed=[line for line in before if line not in after],
         added=[line for line in after if line not in before],
-        comparisons=[
-            _compare(pupil, old, new, "this site", held_out),
-            _compare(pupil, old, new, "shipped", shipped.held_out),
-        ],
+        comparisons=[],
+        learnt_from=[mark.id for mark in learning],
     )
+    return new, review(pupil, new, lesson, marks, installed, current)
+
+
+def review(pupil: Pupil, new: bytes, lesson: Lesson, marks: list[Mark], installed: Models, current: Models) -> Lesson:
+    """A candidate's lesson, with its comparison made on the marks as they are now."""
+    usable = _usable(marks, installed)
+    agreed, learnt_from = _agreed(usable), set(lesson.learnt_from)
+    unseen = [mark for mark in agreed if mark.id not in learnt_from]
+    examples = {
+        "this site": _examples([mark for mark in unseen if _is_held_out(mark)]),
+        "marked since": _examples([mark for mark in unseen if not _is_held_out(mark)]),
+        "shipped": ShippedExamples.model_validate_json(installed.read(pupil.EXAMPLES_FILE)).held_out,
+    }
+    old = current.read(pupil.FILE)
+    return lesson.replace(
+        comparisons=[_compare(pupil, old, new, source, its) for source, its in examples.items() if its],
+        retracted=len(learnt_from - {mark.id for mark in agreed}),
+        contradictions=contradictions(usable),
+    )
+
+
+def contradictions(marks: list[Mark]) -> list[list[Opinion]]:
+    """For each region on which the marks disagree, what each of them says."""
+    by_region = defaultdict(list)
+    for mark in marks:
+        for example in mark.examples:
+            opinion = Opinion(mark_id=mark.id, case_id=mark.case_id, by=mark.by, label=example.label)
+            by_region[_region(example)].append(opinion)
+    return [opinions for opinions in by_region.values() if len({opinion.label for opinion in opinions}) > 1]
 
 
 def _usable(marks: list[Mark], installed: Models) -> list[Mark]:
@@ -55,33 +83,35 @@ def _usable(marks: list[Mark], installed: Models) -> list[Mark]:
     return [mark for mark in marks if mark.examples and installed.networks(mark.models).items() <= mark.models.items()]
 
 
-def _agreed_examples(marks: list[Mark]) -> list[Example]:
-    """One example per region. A person's later mark replaces their earlier one; two people must agree."""
-    opinions: dict[object, dict[str, tuple[Mark, Example]]] = defaultdict(dict)
-    for mark in marks:
-        for example in mark.examples:
-            region = example.patient, example.claimed, *sorted(example.descriptors.items())
-            opinions[region][mark.by.casefold()] = mark, example
-    disputes = {
-        " against ".join(f"{mark.id} ({mark.by}: {example.label or 'not disease'})" for mark, example in held.values())
-        for held in opinions.values()
-        if len({example.label for _, example in held.values()}) > 1
-    }
-    if disputes:
-        raise InputError(
-            f"Marks on the same region contradict each other: {'; '.join(sorted(disputes))}. "
-            "Withdraw the wrong ones with `readroom mark withdraw ID`."
-        )
-    return [next(iter(held.values()))[1] for held in opinions.values()]
+def _agreed(marks: list[Mark]) -> list[Mark]:
+    contradicted = {opinion.mark_id for opinions in contradictions(marks) for opinion in opinions}
+    return [mark for mark in marks if mark.id not in contradicted]
 
 
-def _require_enough(usable: list[Mark], marks: int, learning: list[Example], held_out: list[Example]) -> None:
-    patients, held = (len({example.patient for example in part}) for part in (learning, held_out))
-    if len(usable) < FEWEST_MARKS or patients < FEWEST_PATIENTS or held < FEWEST_HELD_OUT:
-        unusable = f" ({marks - len(usable)} more have no descriptors, or an older network's)" * (marks > len(usable))
+def _is_held_out(mark: Mark) -> bool:
+    return is_held_out(mark.examples[0].patient)
+
+
+def _region(example: Example) -> tuple[object, ...]:
+    return example.patient, example.claimed, *sorted(example.descriptors.items())
+
+
+def _examples(marks: list[Mark]) -> list[Example]:
+    """One for each region, however many people marked it."""
+    return list({_region(example): example for mark in marks for example in mark.examples}.values())
+
+
+def _require_enough(usable: list[Mark], marks: int) -> None:
+    patients = {mark.examples[0].patient for mark in usable}
+    held = sum(map(is_held_out, patients))
+    if len(usable) < FEWEST_MARKS or len(patients) - held < FEWEST_PATIENTS or held < FEWEST_HELD_OUT:
+        unusable = ""
+        if marks > len(usable):
+            unusable = f" ({marks - len(usable)} more contradict each other, or lack this network's descriptors)"
         raise InputError(
-            f"Too few marks: there are {len(usable)}{unusable}, on {patients} patients to learn from and {held} held "
-            f"out to compare on. Learning needs {FEWEST_MARKS} marks, {FEWEST_PATIENTS} and {FEWEST_HELD_OUT} patients."
+            f"Too few marks: there are {len(usable)}{unusable}, on {len(patients) - held} patients to learn from and "
+            f"{held} held out to compare on. Learning needs {FEWEST_MARKS} marks, {FEWEST_PATIENTS} and "
+            f"{FEWEST_HELD_OUT} patients."
         )
 
 

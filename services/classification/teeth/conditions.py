@@ -9,6 +9,7 @@ from pydantic import Field
 from scipy.special import expit, logit
 
 from services.classification.learners.patterns import Patterns
+from services.classification.learners.rules import Range
 from services.classification.teeth.shapes import ToothShape
 from shared.imaging.features import NAMES as FEATURES
 from shared.records.base import Record
@@ -30,13 +31,26 @@ class Weighing(Record):
     bias: float
 
 
+class SitePatterns(Patterns):
+    """What a site has taught of one condition."""
+
+    ranges: dict[str, dict[str, Range]] = Field(default_factory=dict)  # per pattern, of the teeth that were marked
+
+    def pull(self, pattern: str, teeth: Table, condition: Condition) -> NDArray[np.float64]:
+        """From 0 to 1 for each tooth: 0 unless it is within the pattern's ranges, and that outweighs the rest."""
+        degree = self.degrees(taught_space(teeth, condition)).get(pattern, np.zeros_like(teeth["tilt"]))
+        for name, (low, high) in self.ranges.get(pattern, {}).items():
+            degree = np.where((low < teeth[name]) & (teeth[name] <= high), degree, 0)
+        return np.maximum(2 * degree - 1, 0)
+
+
 class DentalRules(Record):
     """What was fitted after the networks, and is replaced with them."""
 
     weighings: dict[Kind, dict[Condition, Weighing]]
     patterns: Patterns
     usual_boxes: dict[int, tuple[float, float, float, float]]  # per FDI number: centre x and y, width, height
-    taught: dict[Condition, Patterns] = Field(default_factory=dict)
+    taught: dict[Condition, SitePatterns] = Field(default_factory=dict)
 
 
 @cache
@@ -92,14 +106,13 @@ def taught_space(teeth: Table, condition: Condition) -> NDArray[np.float64]:
     return np.column_stack([teeth[name] for name in (*FEATURES, *(f"{condition}_{look}" for look in LOOKS))])
 
 
-def evidence_on(teeth: Table, patterns: Patterns, taught: dict[Condition, Patterns]) -> Evidence:
+def evidence_on(teeth: Table, patterns: Patterns, taught: dict[Condition, SitePatterns]) -> Evidence:
     degrees = patterns.degrees(np.column_stack([teeth[name] for name in FEATURES]))
 
     def site_pattern(condition: Condition) -> NDArray[np.float64]:
-        """From -1 to 1, and 0 unless a marked pattern outweighs all the others together."""
-        nearness = taught[condition].degrees(taught_space(teeth, condition)) if condition in taught else {}
-        missed, false = (np.maximum(2 * nearness.get(name, 0 * teeth["tilt"]) - 1, 0) for name in (MISSED, FALSE_ALARM))
-        return np.asarray(missed - false)
+        if condition not in taught:
+            return np.zeros_like(teeth["tilt"])
+        return taught[condition].pull(MISSED, teeth, condition) - taught[condition].pull(FALSE_ALARM, teeth, condition)
 
     return Evidence(
         {

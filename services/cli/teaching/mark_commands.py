@@ -80,14 +80,15 @@ def missed(
 
 @commands.command("list")
 def list_(config: Config = None, data_dir: DataDir = None, output: FormatOption = "table") -> None:
-    """List the marks that stand."""
+    """List the marks that have not been withdrawn."""
     from shared.cases.marks import list_marks
 
-    columns = ["id", "at", "by", "case_id", "action", "finding", "label"]
-    marks = [mark.model_dump() for mark in list_marks(open_site(data_dir, config).database)]
-    print_rows(
-        columns, [{name: "" if mark[name] is None else str(mark[name]) for name in columns} for mark in marks], output
-    )
+    columns = ["id", "at", "by", "case_id", "action", "finding", "label", "revision", "about", "token", "replaced_by"]
+    rows = []
+    for mark in list_marks(open_site(data_dir, config).database):
+        fields = mark.model_dump() | {"about": mark.about}
+        rows.append({name: "" if fields[name] is None else str(fields[name]) for name in columns})
+    print_rows(columns, rows, output)
 
 
 @commands.command()
@@ -95,12 +96,13 @@ def withdraw(
     mark_id: Annotated[str, typer.Argument(metavar="ID")], config: Config = None, data_dir: DataDir = None
 ) -> None:
     """Take a mark back."""
-    from shared.cases.marks import withdraw_mark
+    from shared.cases.marks import find_mark, withdraw_mark
 
     site = open_site(data_dir, config)
-    if not withdraw_mark(site.database, mark_id):
+    if not (mark := find_mark(site.database, mark_id)):
         raise InputError(f"There is no mark {mark_id}.")
-    site.record("Withdraw a mark", mark_id)
+    withdraw_mark(site.database, mark)
+    site.record("Withdraw a mark", mark.case_id or mark.id)
     print(f"Withdrew mark {mark_id}.")
 
 

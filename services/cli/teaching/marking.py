@@ -16,7 +16,7 @@ from shared.exams import TAUGHT
 from shared.models.folder import Models
 from shared.objects import ObjectStore
 from shared.records.case import Case
-from shared.records.marks import Example, Mark, MarkRequest, Point
+from shared.records.marks import Example, Mark, MarkRequest, Point, Subject
 from shared.records.report import Finding, Report
 from shared.stages import STAGES, Shelf
 
@@ -26,21 +26,29 @@ def pupil_of(exam: str) -> Pupil:
     return pupil
 
 
-def make_mark(database: Database, store: ObjectStore, models: Models, case_id: str, request: MarkRequest) -> Mark:
+def make_mark(
+    database: Database, store: ObjectStore, models: Models, case_id: str, request: MarkRequest, token: str | None = None
+) -> Mark:
+    """Store and return the mark. `token` is the name of the API token that sent it, if one did."""
     report = _report_to_mark(database, case_id, request)
     exam, versions = str(report.exam), report.models
     case, _ = revisions.load(database, f"{case_id}-{report.revision}")
     if request.label is not None:
         _check_label(exam, request.label)
     if request.point:
-        examples = [_missed(case, request.point, store, models).replace(label=request.label, claimed=request.label)]
+        place, example = _missed(case, request.point, store, models)
+        about = place.replace(label=request.label)
+        examples = [example.replace(label=request.label, claimed=request.label)]
         versions = models.networks(versions)
     else:
-        examples = _of_finding(report.findings[request.finding or 0], request)
+        finding = report.findings[request.finding or 0]
+        about, examples = Subject.model_validate(finding.model_dump()), _of_finding(finding, request)
     first = case.selection.images[0]
     patient = hashlib.sha256((first.patient_id or first.study_key).encode(errors="replace")).hexdigest()[:16]
     mark = Mark(
         **dict(request.replace(revision=report.revision)),
+        token=token,
+        about=about,
         id=uuid.uuid4().hex[:12],
         case_id=case_id,
         at=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -85,13 +93,13 @@ def _of_finding(finding: Finding, request: MarkRequest) -> list[Example]:
     ]
 
 
-def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> Example:
+def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> tuple[Subject, Example]:
     """The stages' records are not kept, so the case is read again."""
     exam, shelf = str(case.selection.exam), Shelf(case.selection, originals_in(store), models, point)
     try:
-        for stage in STAGES[1 : STAGES.index("classification")]:
+        for stage in STAGES[1 : STAGES.index("reporting")]:
             shelf.put(shelf.call(stage_module(stage, exam).run))
     except KeyError:
         raise InputError("The case's images have been deleted, so no region can be grown in them.") from None
-    example: Example = shelf.call(pupil_of(exam).describe_point)
-    return example
+    described: tuple[Subject, Example] = shelf.call(pupil_of(exam).describe_point)
+    return described

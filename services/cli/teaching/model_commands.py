@@ -48,39 +48,48 @@ def _show(lesson: "Lesson") -> None:
         for each in lesson.comparisons
     ]
     print_rows(list(rows[0]), rows, "table")
+    if lesson.contradictions:
+        print("\nLeft out, since they contradict each other; `readroom mark withdraw ID` takes one back:\n")
+    for opinions in lesson.contradictions:
+        sides = (f"mark {one.mark_id} ({one.by}: {one.label or 'not disease'})" for one in opinions)
+        print(f"Case {opinions[0].case_id or '(deleted)'}: {' against '.join(sides)}")
 
 
 @commands.command("list")
 def list_(config: Config = None, data_dir: DataDir = None, output: FormatOption = "table") -> None:
     """List the learnt models."""
-    from shared.cases.learnt_models import in_use, list_learnt
+    from services.cli.teaching.teacher import SiteTeacher
+    from shared.cases.learnt_models import in_use
 
     site = open_site(data_dir, config)
-    current = in_use(site.database, site.settings.models)
+    current, teacher = in_use(site.database, site.settings.models), SiteTeacher(site.database, site.settings.models)
     rows = [
         {
             "version": model.version,
             "model": Path(model.file).stem,
             "made": datetime.fromtimestamp(model.made_at, UTC).isoformat(timespec="seconds"),
             "marks": model.lesson.marks,
-            "state": "in use"
-            if current.version_of(model.file) == model.version
-            else "loses sensitivity"
-            if model.lesson.loses_sensitivity
-            else "not in use",
+            "state": "in use" if current.version_of(model.file) == model.version else _why_unused(model.lesson),
         }
-        for model in list_learnt(site.database)
+        for exam in TAUGHT
+        for model in teacher.learnt(exam)
     ]
     print_rows(["version", "model", "made", "marks", "state"], rows, output)
+
+
+def _why_unused(lesson: "Lesson") -> str:
+    if lesson.loses_sensitivity:
+        return "loses sensitivity"
+    return "out of date" if lesson.retracted else "not in use"
 
 
 @commands.command()
 def promote(version: str, by: By, config: Config = None, data_dir: DataDir = None) -> None:
     """Put a learnt model to use, from the next case on."""
-    from shared.cases import learnt_models
+    from services.cli.teaching.teacher import SiteTeacher
 
     site = open_site(data_dir, config)
-    learnt_models.promote(site.database, site.settings.models, version, _person(by))
+    SiteTeacher(site.database, site.settings.models).promote(version, _person(by))
     site.record("Put a learnt model to use", version, _person(by))
     print(f"Model {version} is in use.")
 

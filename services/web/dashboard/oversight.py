@@ -48,7 +48,8 @@ def oversight_pages(settings: Settings, database: Database, teacher: Teacher) ->
             is_promoted=file in current.promoted,
             rules=teacher.rules(exam, current),
             marks=count_marks(database, exam),
-            learnt=[model for model in learnt_models.list_learnt(database)[::-1] if model.file == file],
+            learnt=teacher.learnt(exam)[::-1],
+            contradictions=teacher.contradictions(exam),
         )
 
     @pages.get("/figures")

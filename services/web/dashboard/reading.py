@@ -1,17 +1,19 @@
 """The pages of those who read: the worklist, a case, and uploading."""
 
+from functools import partial
 from typing import Literal
 
 from flask import Blueprint, abort, render_template
 from pydantic import BaseModel, Field
 
+from services.web.access import actor
 from services.web.cases_api import Count, Text
+from services.web.dashboard.case_marks import marks_of
 from services.web.dashboard.frame import page
+from services.web.marks_api import may_withdraw
 from services.web.models_api import Teacher
 from services.web.openapi import read_query
-from shared.cases import tables
 from shared.cases.database import Database
-from shared.cases.marks import list_marks
 from shared.cases.worklist import PAGE, PINNED_DAYS, rows_of, worklist
 from shared.exams import EXAMS, ExamName
 from shared.records.dental import LOWER_ARCH, UPPER_ARCH
@@ -60,7 +62,8 @@ def reading_pages(settings: Settings, database: Database, teacher: Teacher) -> B
             case=row.case,
             report=report,
             has_viewer=exam and exam.viewed,
-            marks=list_marks(database, tables.marks.c.case_id == case_id),
+            marks=marks_of(database, row.case),
+            may_withdraw=partial(may_withdraw, actor()),
             labels=teacher.labels(report["exam"]) if report and exam and exam.taught else (),
             arches=(UPPER_ARCH, LOWER_ARCH),
             stages=STAGES,

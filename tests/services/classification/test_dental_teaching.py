@@ -23,7 +23,8 @@ def test_a_point_on_a_finding_gives_that_tooth_in_any_orientation(tmp_path):
 
     x0, y0, x1, y1 = finding.box
     shelf.put(Point(column=(x0 + x1) // 2, row=(y0 + y1) // 2))
-    assert [shelf.call(dental.describe_point).descriptors] == finding.descriptors
+    subject, example = shelf.call(dental.describe_point)
+    assert (subject.tooth, [example.descriptors]) == (finding.tooth, finding.descriptors)
     shelf.put(Point(column=0, row=0))
     with pytest.raises(InputError, match="No tooth"):
         shelf.call(dental.describe_point)
@@ -47,4 +48,7 @@ def test_rejections_of_one_look_become_a_pattern_that_spares_real_caries():
     assert (site.old.false_alarms, site.new.false_alarms) == (site.other_regions, 0)
     assert not lesson.loses_sensitivity
     assert lesson.added[0].startswith("caries, false alarm")
-    assert dental.judge(model, [radiolucent_filling("new")]) == [None]
+    filling = radiolucent_filling("new")
+    assert dental.judge(model, [filling]) == [None]
+    for unmarked in ({"caries_close_look": 8}, {"molar": float(filling.descriptors["molar"] < 0.5)}):
+        assert dental.judge(model, [filling.replace(descriptors=filling.descriptors | unmarked)]) == ["caries"]

@@ -163,7 +163,7 @@ def test_a_radiograph_has_its_tooth_chart_and_zooms_to_a_tooth(doors, page):
     doors.upload({"folder/drawn.png": radiograph.png()})
     doors.work()
     page.goto("/?text=drawn")
-    page.get_by_role("link", name="drawn.png", exact=True).click()
+    page.get_by_role("link", name="folder/drawn.png", exact=True).click()
     expect(page.locator(".tooth")).to_have_count(32)
     expect(page.locator("[data-tooth='36']")).to_contain_text("Missing")
     tooth = page.locator("#source [data-label='11']")
@@ -217,7 +217,8 @@ def test_a_learnt_model_is_compared_promoted_and_rolled_back(doors, page):
     lesson = Lesson(marks=30, replaces=models.version_of(file), removed=["a"], added=["b"], comparisons=[comparison])
     version = learnt_models.add_candidate(doors.database, file, models, models.read(file) + b"\n", lesson)
     page.reload()
-    expect(page.locator("tbody")).to_contain_text("7 → 1 of 8")
+    expect(page.locator("tbody")).not_to_contain_text("7 → 1 of 8")  # it is compared anew
+    expect(page.locator("tbody tr").last).to_contain_text(re.compile(r"Shipped.*?(\d+) → \1 of", re.S))
     confirm(page, "Promote")
     expect(page.locator("h2").first).to_contain_text(version)
     confirm(page, "Roll back")

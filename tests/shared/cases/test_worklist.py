@@ -87,12 +87,12 @@ def test_drift_is_flagged_only_on_enough_evidence(database, positives, cases, dr
     now = time.time() - 1
     rows = [(now - 2 * WEEK_S, "suspected" if at < 20 else "nothing_detected") for at in range(200)]
     rows += [(now, "suspected" if at < positives else "inconclusive") for at in range(cases)] + [(now, "not_analysed")]
-    marks = [("reject", 0), ("confirm", 0), ("relabel", 1), ("missed", None), ("missed", None)]
+    marks = [("reject", "1"), ("confirm", None), ("relabel", None), ("missed", None), ("missed", None)]
     with database.writing() as connection:
         for number, (at, outcome) in enumerate(rows):
             connection.execute(tables.outcomes.insert().values((str(number), at, "head_ct", outcome)))
-        for number, (action, finding) in enumerate(marks):
-            record = {"by": "someone", "action": action, "finding": finding}
+        for number, (action, replaced_by) in enumerate(marks):
+            record = {"action": action, "replaced_by": replaced_by}
             connection.execute(tables.marks.insert().values((str(number), "0", "head_ct", record, now - 9 + number)))
     positive, not_analysed, agreement = site_figures(database, "head_ct")
     assert (positive.before.percent, positive.recent.percent, positive.drifts) == (10, 100 * positives / cases, drifts)

@@ -4,7 +4,7 @@ import { act, ask, byId, call, isShortcut, refresh, toast } from "./page.js";
 
 const MOST_ZOOM = 16;
 const WHEEL_PER_SLICE = 50;
-const { api, revision, by } = byId("viewer").dataset;
+const { api, revision } = byId("viewer").dataset;
 const [svg, slider, notice] = [byId("picture"), byId("frame"), byId("notice")];
 const image = svg.querySelector("image");
 const pictures = new Map();
@@ -120,7 +120,7 @@ async function mark(fields, done) {
   const label = await ask(byId("labelling"));
   if (!label) return;
   toast("Storing the mark…");
-  await act("POST", `${api}/marks`, JSON.stringify({ ...fields, label, by, revision: Number(revision) }), done);
+  await act("POST", `${api}/marks`, JSON.stringify({ ...fields, label, revision: Number(revision) }), done);
   await refresh();
 }
 
@@ -157,6 +157,7 @@ function onKey(event) {
   else if (arrow && slider) respond = () => show(frame + arrow[0] - arrow[1]);
   if (respond) {
     event.preventDefault();
+    if (event.target === byId("window")) svg.focus({ preventScroll: true });
     respond();
   }
 }
@@ -186,16 +187,37 @@ function onPointerMove(event) {
   else if (event.buttons === 1) look(zoom, centre.x - event.movementX / a, centre.y - event.movementY / d);
 }
 
-function onClick(event) {
-  const { slice, box, tooth, relabel } = event.target.closest("button")?.dataset ?? {};
-  if (slice) show(frameOf(Number(slice)));
-  if (box) lookAt(JSON.parse(box));
-  if (relabel) mark({ action: "relabel", finding: Number(relabel) }, "The finding is relabelled.");
-  if (tooth) {
-    const outline = byId("source").querySelector(`[data-label="${tooth}"]`)?.getBBox();
-    if (outline) lookAt([outline.x, outline.y, outline.x + outline.width, outline.y + outline.height]);
-    else document.querySelector(`[data-of-tooth="${tooth}"]`)?.click();
+/** The box in source pixels that a button for a finding, a mark or a tooth stands for, if it has one. */
+function boxOf({ box, extent, point, tooth }) {
+  if (box || extent) return JSON.parse(box ?? extent);
+  if (point) {
+    const [{ column, row }, reach] = [JSON.parse(point), view.rows / 10];
+    return [column - reach, row - reach, column + reach, row + reach];
   }
+  const outline = byId("source").querySelector(`[data-label="${tooth}"]`)?.getBBox();
+  if (outline) return [outline.x, outline.y, outline.x + outline.width, outline.y + outline.height];
+  const missing = document.querySelector(`[data-of-tooth="${tooth}"]`);
+  return missing && boxOf(missing.dataset);
+}
+
+/** A scan's slice is shown whole, so that no earlier zoom hides the finding. A radiograph is zoomed to it. */
+function goTo(dataset) {
+  if (slider) {
+    look(1);
+    show(frameOf(dataset.point ? JSON.parse(dataset.point).slice : Number(dataset.slice)));
+  } else {
+    const box = boxOf(dataset);
+    if (!box) return;
+    lookAt(box);
+  }
+  if (byId("drawn").classList.contains("off")) toggleOutlines();
+  svg.scrollIntoView({ block: "nearest" });
+}
+
+function onClick(event) {
+  const dataset = event.target.closest("button")?.dataset ?? {};
+  if (dataset.slice || dataset.box || dataset.point || dataset.tooth) goTo(dataset);
+  if (dataset.relabel) mark({ action: "relabel", finding: Number(dataset.relabel) }, "The finding is relabelled.");
 }
 
 function start() {

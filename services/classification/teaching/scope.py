@@ -1,0 +1,18 @@
+"""How far what a site teaches holds: over the sizes and places that it marked, and no further."""
+
+from collections.abc import Iterable
+
+from services.classification.learners.rules import Range
+from shared.records.marks import Example
+
+
+def marked_ranges(
+    marked: list[Example], names: Iterable[str], *, margin: float = 0.0, share: float = 0.0
+) -> dict[str, Range]:
+    """The range of each descriptor that every example has, widened at each end by `margin` and a `share` of itself."""
+    ranges = {}
+    for name in names:
+        if all(name in example.descriptors for example in marked):
+            values = [example.descriptors[name] for example in marked]
+            ranges[name] = round(min(values) * (1 - share) - margin, 3), round(max(values) * (1 + share) + margin, 3)
+    return ranges
