@@ -21,6 +21,10 @@ def stage_modules(stage: str) -> list[Any]:
 
 def warm_up(stage: str, exam: str, models: "Models") -> None:
     """Import the stage, and have it load its kernels and networks if it has any."""
+    if stage == "preprocessing":  # of any exam: it decodes the images
+        from shared.imaging.integrity import jpeg
+
+        jpeg.warm_up()
     if hasattr(module := stage_module(stage, exam), "warm_up"):
         module.warm_up(models)
 

@@ -10,10 +10,12 @@ import numpy as np
 from pydicom import uid
 from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 
+from shared.imaging.integrity import jpeg2000, packbits
 from shared.models.folder import usable_cores
 
 PLUGIN = "imagecodecs"
-JPEG_2000_SIZE = b"\xff\x4f\xff\x51"
+JPEG_LS_SCAN, JPEG_LS_END = b"\xff\xda", b"\xff\xd9"
+JPEG_LS_ZEROED = bytes(12)  # no code is longer than 64 bits, and each has a 1 (ITU-T T.87, A.5.3)
 THREADED_FROM_PIXELS = 2_000_000  # a radiograph; CT slices are decoded several at a time instead
 RLE_PADDING = 1024  # bytes past twice a segment's size, more than any writer adds
 DECODERS: dict[str, Any] = {
@@ -39,11 +41,15 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytearray:
         return _decode_run_lengths(source, runner)
     options = {}
     if decode is imagecodecs.jpeg2k_decode:  # it decodes first, and looks at `out` afterwards
-        right, bottom, left, top, samples = struct.unpack_from(">4I16xH", source, source.index(JPEG_2000_SIZE) + 8)
+        right, bottom, left, top, samples = struct.unpack_from(">4I16xH", source, source.index(jpeg2000.START) + 8)
         if (right - left) * (bottom - top) * samples > values:
             raise ValueError("the codestream is larger than its image")
         options["numthreads"] = usable_cores() if values >= THREADED_FROM_PIXELS else 1
+    if decode is imagecodecs.jpegls_decode and not _is_whole_jpeg_ls(source):
+        raise ValueError("the codestream is not whole")
     pixels = decode(source, out=bytearray(values * max(2, runner.bits_allocated // 8)), **options)
+    if pixels.size != values or not _was_whole(source, runner.transfer_syntax):
+        raise ValueError("the codestream is not whole")
     if pixels.ndim == 3:
         runner.set_option("planar_configuration", 0)
         if runner.transfer_syntax in uid.JPEGTransferSyntaxes:
@@ -51,15 +57,33 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytearray:
     return bytearray(np.ascontiguousarray(pixels, f"<{pixels.dtype.kind}{runner.bits_allocated // 8}"))
 
 
+def _is_whole_jpeg_ls(source: bytes) -> bool:
+    """CharLS itself refuses a scan that has too few samples or too many."""
+    end = source.rfind(JPEG_LS_END)
+    return end > 0 and JPEG_LS_ZEROED not in source[source.index(JPEG_LS_SCAN, 0, end) : end].rstrip(b"\0")
+
+
+def _was_whole(source: bytes, syntax: uid.UID) -> bool:
+    """Asked after decoding, which has checked the stream's headers and its size."""
+    if syntax in uid.JPEGTransferSyntaxes:
+        from shared.imaging.integrity import jpeg  # Numba is slow to import, and the listener never needs it
+
+        return jpeg.is_whole(source)
+    return syntax in uid.JPEGLSTransferSyntaxes or jpeg2000.is_whole(source)
+
+
 def _decode_run_lengths(source: bytes, runner: DecodeRunner) -> bytearray:
     """DICOM PS3.5 G: a PackBits segment for each byte of each sample, the highest first. Writers pad some."""
     count, *starts = struct.unpack_from("<16I", source)
     pixels = runner.rows * runner.columns
     room = 2 * pixels + RLE_PADDING
-    segments = [
-        np.frombuffer(imagecodecs.packbits_decode(source[start:end], out=room), np.uint8, pixels)
-        for start, end in pairwise([*starts[:count], len(source)])
-    ]
+    segments = []
+    for start, end in pairwise([*starts[:count], len(source)]):
+        packed = source[start:end]
+        unpacked = imagecodecs.packbits_decode(packed, out=room)
+        if not packbits.is_whole(packed, len(unpacked), pixels, packs_runs=len(source) < count * pixels):
+            raise ValueError("a segment is not whole")
+        segments.append(np.frombuffer(unpacked, np.uint8, pixels))
     planes = np.reshape(segments, (runner.samples_per_pixel, runner.bits_allocated // 8, pixels))
     runner.set_option("planar_configuration", 1)
     return bytearray(np.stack(list(planes.swapaxes(0, 1)[::-1]), axis=-1))

@@ -3,11 +3,13 @@
 import io
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from numpy.typing import NDArray
 from pydicom import Dataset, FileDataset, FileMetaDataset, dcmread, filereader, uid
 from pydicom.pixels.utils import iter_pixels
+from pydicom.valuerep import STANDARD_VR
 
 from shared.errors import DamagedDicomError, InputError, TooLargeError
 from shared.imaging import codecs
@@ -68,21 +70,33 @@ def _parse(data: bytes, header_only: bool) -> FileDataset:
     meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
         return dcmread(_Tags(data), force=True, stop_before_pixels=header_only)
-    body = _inflated(stream)  # pydicom would inflate it without a limit
+    body, has_end = _inflated(stream)  # pydicom would inflate it without a limit
+    header_only = header_only or not has_end  # what was inflated last may be made up
     tags = filereader.read_dataset(body, False, True, stop_when=lambda tag, *_: header_only and tag >= FIRST_PIXEL_TAG)
+    if "PixelData" in tags and _has_surplus(body, tags.get_item("PixelData")):
+        del tags.PixelData
     dataset = FileDataset(io.BytesIO(), tags, preamble, FileMetaDataset(meta), False, True)
     dataset.set_original_encoding(False, True, tags.original_character_set)
     return dataset
 
 
-def _inflated(stream: io.BytesIO) -> _Tags:
+def _inflated(stream: io.BytesIO) -> tuple[_Tags, bool]:
+    """Return as much as can be inflated, and whether that reached the stream's end."""
     inflater, body = zlib.decompressobj(-zlib.MAX_WBITS), _Tags()
-    while not inflater.eof and (piece := stream.read(INFLATE_STEP)):
-        body.write(inflater.decompress(piece))
-        if body.tell() > MAX_INFLATED_BYTES:
-            raise TooLargeError(f"it inflates to more than {MAX_INFLATED_BYTES // 1024**2} MB")
+    with suppress(zlib.error):
+        while not inflater.eof and (piece := stream.read(INFLATE_STEP)):
+            body.write(inflater.decompress(piece))
+            if body.tell() > MAX_INFLATED_BYTES:
+                raise TooLargeError(f"it inflates to more than {MAX_INFLATED_BYTES // 1024**2} MB")
     body.seek(0)
-    return body
+    return body, inflater.eof
+
+
+def _has_surplus(body: io.BytesIO, pixels: Any) -> bool:
+    """Deflated DICOM has no checksum. Damage shows as too few pixels, or as bytes after them that are no tag."""
+    body.seek(pixels.value_tell + pixels.length)
+    following = body.read(6)
+    return bool(following) and following[4:].decode("latin-1") not in STANDARD_VR
 
 
 def frame_value(dataset: Dataset, frame: int, group: str, keyword: str) -> Any:

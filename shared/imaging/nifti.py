@@ -12,6 +12,7 @@ from shared.errors import DamagedImageError, InputError, TooLargeError
 from shared.imaging.limits import GB, MAX_FILE_BYTES, MAX_VOXELS
 
 CUT_SHORT = "damaged NIfTI: its voxel data is corrupt or cut short"
+PADDING = bytes(64)  # more zeros than a gzip file itself ends in
 
 
 def is_nifti(data: bytes) -> bool:
@@ -22,9 +23,12 @@ def is_nifti(data: bytes) -> bool:
 def open_nifti(data: bytes) -> Any:
     """A nibabel image whose voxels are not read yet, but are known to be all there."""
     image = nifti_header(data)
+    stream = image.dataobj.file_like
     try:
-        image.dataobj.file_like.seek(_end(image) - 1)
-        complete = bool(image.dataobj.file_like.read(2))  # one byte past the end, so that gzip checks its sum
+        stream.seek(_end(image) - 1)
+        complete = bool(stream.read(1))
+        stream.seek(MAX_FILE_BYTES)  # gzip checks its sum at its own end, which damage can put far past the voxels
+        complete = complete and not stream.read(1)
     except Exception:
         complete = False
     if not complete:
@@ -36,7 +40,7 @@ def nifti_header(data: bytes) -> Any:
     """A nibabel image within the limits. Nothing past its header is unpacked."""
     import nibabel
 
-    stream: Any = gzip.GzipFile(fileobj=io.BytesIO(data)) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
+    stream: Any = _unzipped(data) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
     try:
         kind: Any = nibabel.Nifti2Image if stream.read(8)[4:] == b"n+2\0" else nibabel.Nifti1Image
         stream.seek(0)
@@ -51,6 +55,12 @@ def nifti_header(data: bytes) -> Any:
             f"it has more than {MAX_VOXELS:,} voxels, or unpacks to more than {MAX_FILE_BYTES // GB} GB"
         )
     return image
+
+
+def _unzipped(data: bytes) -> gzip.GzipFile:
+    if data.endswith(PADDING):  # which gzip would skip a byte at a time
+        data = data.rstrip(b"\0") + PADDING
+    return gzip.GzipFile(fileobj=io.BytesIO(data))
 
 
 def stored_voxels(image: Any) -> NDArray[Any]:

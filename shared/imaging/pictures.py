@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from shared.errors import InputError
+from shared.errors import DamagedImageError, InputError, TooLargeError
+from shared.imaging.integrity.blank_rows import has_lost_rows
+from shared.imaging.limits import MAX_FRAME_PIXELS
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-MAX_PIXELS = 100_000_000
+MAX_PIXELS = MAX_FRAME_PIXELS
+DAMAGED = "the picture is damaged or cut short"
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF")
 LOWEST_HU = -1024  # level 0 of a CT slice
 AIR_HU = -1000
@@ -59,8 +62,23 @@ def read_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Picture:
     return dicom_picture(dataset, max_pixels)
 
 
+def picture_shape(data: bytes) -> tuple[int, int] | None:
+    """Return a picture file's rows and columns without decoding it, or None if Pillow finds them far too many."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as image:
+            if image.height * image.width <= MAX_PIXELS:  # a larger one is refused when it is read, whole or not
+                image.verify()
+            return image.height, image.width
+    except Image.DecompressionBombError:
+        return None
+    except Exception as error:  # each of Pillow's formats has its own kinds
+        raise DamagedImageError(DAMAGED) from error
+
+
 def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image | None:
     """Decoded and turned as its EXIF orientation says, in the file's own mode. None if it is none of FORMATS."""
+    from shared.imaging.integrity import picture_files  # imagecodecs is slow to import
+
     try:
         with warnings.catch_warnings(action="ignore"):  # about metadata, and about sizes, which are checked here
             image = Image.open(io.BytesIO(data), formats=FORMATS)
@@ -68,15 +86,18 @@ def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image | None:
             if image.format == "TIFF" and _is_stack(image):
                 raise InputError("it is a TIFF stack of several pages; give one page")
             image.load()
+            if not picture_files.is_whole(image, data):
+                raise DamagedImageError(DAMAGED)
+            _check_rows(np.asarray(image), is_uncompressed=image.info.get("compression") == "raw")
             ImageOps.exif_transpose(image, in_place=True)
     except UnidentifiedImageError:
         return None
     except InputError:
         raise
     except Image.DecompressionBombError:
-        raise InputError(f"it has more than {max_pixels:,} pixels") from None
+        raise TooLargeError(f"it has more than {max_pixels:,} pixels") from None
     except Exception as error:  # each of Pillow's decoders has its own kinds
-        raise InputError("the image is damaged or cut short") from error
+        raise DamagedImageError(DAMAGED) from error
     return image
 
 
@@ -93,6 +114,8 @@ def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_PIXELS) -> Picture:
             raise InputError(f"it holds {dataset.NumberOfFrames} frames; give a single image")
         _check_size(dataset.get("Rows") or 0, dataset.get("Columns") or 0, max_pixels)
         stored = next(stored_frames(dataset))
+        if dataset.get("Modality") != "CT":  # whose padding may have any outline
+            _check_rows(stored, is_uncompressed=not dataset.file_meta.TransferSyntaxUID.is_compressed)
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             stored = apply_color_lut(stored, dataset)[..., :3]
         if stored.ndim == 3:
@@ -107,7 +130,12 @@ def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_PIXELS) -> Picture:
 
 def _check_size(rows: int, columns: int, max_pixels: int) -> None:
     if rows * columns > max_pixels:
-        raise InputError(f"it has more than {max_pixels:,} pixels ({columns} x {rows})")
+        raise TooLargeError(f"it has more than {max_pixels:,} pixels ({columns} x {rows})")
+
+
+def _check_rows(pixels: NDArray[Any], is_uncompressed: bool) -> None:
+    if has_lost_rows(pixels, is_uncompressed):
+        raise DamagedImageError(f"{DAMAGED}: it breaks off, and the rows that follow are blank")
 
 
 def _is_stack(image: Image.Image) -> bool:

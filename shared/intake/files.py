@@ -11,6 +11,7 @@ from typing import IO
 
 from shared.errors import DamagedDicomError, DamagedImageError, InputError, TooLargeError
 from shared.imaging.limits import GB, MAX_FILE_BYTES
+from shared.intake.formats import START_BYTES, check_start
 from shared.intake.headers import IndexFileError, identify
 from shared.printable import printable
 from shared.records.images import ImageHeader
@@ -38,12 +39,13 @@ class File:
     size: int
     open: Callable[[], IO[bytes]]
 
-    def read(self) -> bytes:
+    def read(self, most: int = MAX_FILE_BYTES) -> bytes:
+        """Return the file's bytes, or only the first `most` of them."""
         if self.size > MAX_FILE_BYTES:
             raise TooLargeError(f"it is larger than {MAX_FILE_BYTES // GB} GB")
         try:
             with self.open() as stream:
-                return stream.read(self.size)
+                return stream.read(min(self.size, most))
         except OSError as error:
             raise DamagedDicomError(f"it cannot be read: {error.strerror or 'the archive is damaged'}") from error
         except Exception as error:  # zipfile and its decompressors raise many kinds
@@ -91,6 +93,8 @@ class Intake:
                 if file.is_zip:
                     yield from self.images(self._members_of(file, depth), depth + 1)
                 else:
+                    if file.size > START_BYTES:
+                        check_start(file.name, file.read(START_BYTES))
                     data = file.read()
                     yield identify(file.name, data), file, data
             except InputError as error:

@@ -1,7 +1,6 @@
 """Bytes to an `ImageHeader`, judged by content and without decoding pixels."""
 
 import hashlib
-import io
 import math
 import re
 from collections.abc import Callable
@@ -10,20 +9,20 @@ from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, TypeVar
 
-from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.multival import MultiValue
 from pydicom.pixels.utils import get_expected_length
 from pydicom.valuerep import DA, DT, TM
 
-from shared.errors import DamagedDicomError, DamagedImageError, InputError, TooLargeError
+from shared.errors import DamagedDicomError, InputError, TooLargeError
 from shared.imaging.dicom import frame_value, read_dataset
 from shared.imaging.limits import MAX_FRAMES
-from shared.imaging.nifti import is_nifti, open_nifti
+from shared.imaging.nifti import open_nifti
+from shared.imaging.pictures import picture_shape
+from shared.intake.formats import format_of
 from shared.records.images import MANUFACTURER, ImageHeader, Urgency
 
 Value = TypeVar("Value")
-PICTURE_SIGNATURE = re.compile(rb"\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|RIFF....WEBP", re.DOTALL)
 PRIORITY_TAGS = ("RequestedProcedurePriority", "ReportingPriority", "StudyPriorityID")
 RECENT_DAYS = 2
 
@@ -34,15 +33,12 @@ class IndexFileError(InputError):
 
 def identify(name: str, data: bytes, encoding: str | None = None) -> ImageHeader:
     """Raises InputError with the cause if the bytes are no image that could be filed under a study."""
-    if not data:
-        raise (DamagedDicomError if name.lower().endswith(".dcm") else InputError)("the file is empty")
-    digest = hashlib.sha256(data).hexdigest()
-    if data[128:132] != b"DICM":  # a DICOM preamble may itself be a TIFF header
-        if is_nifti(data):
-            open_nifti(data)
-            return ImageHeader(name=name, digest=digest, format="nifti")
-        if PICTURE_SIGNATURE.match(data):
-            return ImageHeader(name=name, digest=digest, format="picture", shape=_picture_shape(data))
+    kind, digest = format_of(name, data), hashlib.sha256(data).hexdigest()
+    if kind == "nifti":
+        open_nifti(data)
+        return ImageHeader(name=name, digest=digest, format="nifti")
+    if kind == "picture":
+        return ImageHeader(name=name, digest=digest, format="picture", shape=picture_shape(data))
     dataset = read_dataset(data, encoding=encoding)
     if "PixelData" not in dataset:  # pydicom drops every element when compressed pixels end early
         dataset = read_dataset(data, header_only=True, encoding=encoding)
@@ -62,17 +58,6 @@ def identify(name: str, data: bytes, encoding: str | None = None) -> ImageHeader
         **_protocol(dataset),
         **_geometry(dataset),
     )
-
-
-def _picture_shape(data: bytes) -> tuple[int, int]:
-    try:
-        with Image.open(io.BytesIO(data)) as picture:
-            picture.verify()
-            return picture.height, picture.width
-    except Image.DecompressionBombError:
-        raise TooLargeError("the picture has too many pixels") from None
-    except Exception as error:  # each of Pillow's formats has its own kinds
-        raise DamagedImageError("the picture is damaged or cut short") from error
 
 
 def _optional(read: Callable[[], Value]) -> Value | None:

@@ -23,7 +23,8 @@ import json, resource, sys
 from pathlib import Path
 from services.ingestion.head_ct import select
 from services.preprocessing.head_ct import run
-from shared.errors import DeclinedError
+from shared.errors import DeclinedError, TooLargeError
+from shared.imaging.pictures import read_picture
 from shared.intake.files import Intake, explain, files_at
 from shared.records.images import Originals
 
@@ -34,7 +35,11 @@ for path in sorted(Path(sys.argv[1]).iterdir()):
     intake = Intake()
     for image, _, data in intake.images(files_at(path)):
         try:
+            if image.format == "picture":
+                read_picture(data)
             run(select([image]).selections[0], Originals(lambda _: data))
+        except TooLargeError as error:
+            answers[path.name] = f"{image.name}: {error}"
         except DeclinedError as error:
             answers[path.name] = str(error)
     answers.setdefault(path.name, explain(intake.skipped))
@@ -66,6 +71,12 @@ def zip_stating(size, members=1, method=zipfile.ZIP_DEFLATED, packed=b"\3\0"):
     entry = struct.pack("<5H3I2H", 20, 0, method, 0, 33, 0, len(packed), size, 1, 0)
     local, listed = b"PK\3\4" + entry + b"a" + packed, (b"PK\1\2\x14\0" + entry + bytes(14) + b"a") * members
     return local + listed + b"PK\5\6" + struct.pack("<4H2IH", 0, 0, members, members, len(listed), len(local), 0)
+
+
+def zip_of_zeros_after(start):
+    packer = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+    packed = packer.compress(start) + packer.flush(zlib.Z_FULL_FLUSH) + deflated_zeros(2000)
+    return zip_stating(len(start) + 2000 * MB, packed=packed)
 
 
 def nested(depth):
@@ -104,7 +115,14 @@ BOMBS = {
     "tags": (lambda: file_meta(uid.ExplicitVRLittleEndian) + b"\t\0\1\0LO\2\0no" * 1_100_000, "too many DICOM tags"),
     "frames": (lambda: encoded(one_slice(NumberOfFrames=2**31 - 1)), "the limit is 10,000"),
     "pixels": (lambda: encoded(one_slice(Rows=65535, Columns=65535)), "more than 4,194,304 pixels"),
-    "png": (lambda: png(60_000), "too many pixels"),
+    "png": (lambda: png(60_000), "more than 100,000,000 pixels"),
+    "png just too large": (lambda: png(10_500), "more than 100,000,000 pixels"),
+    "zip of zeros": (lambda: zip_of_zeros_after(b""), "starts with zeros"),
+    "zip of text": (lambda: zip_of_zeros_after(b"a log file"), "not a DICOM"),
+    "zip of unwritten DICOM": (lambda: zip_of_zeros_after(file_meta(uid.ExplicitVRLittleEndian)), "tags break off"),
+    "zip of unwritten JPEG": (lambda: zip_of_zeros_after(b"\xff\xd8\xff\xe0"), "picture is damaged"),
+    "zip of unwritten TIFF": (lambda: zip_of_zeros_after(b"II*\0\x08"), "picture is damaged"),
+    "zip of other gzip": (lambda: zip_of_zeros_after(gzip.compress(b"text")), "not NIfTI"),
     "nifti of too many voxels": (lambda: nifti((2000, 2000, 500)), "voxels, or unpacks to more than 2 GB"),
     "nifti of too many bytes": (lambda: nifti((1000, 1000, 1000), np.float64), "unpacks to more than 2 GB"),
     "nifti that starts late": (lambda: nifti((2, 2, 2), offset=2**40), "unpacks to more than 2 GB"),

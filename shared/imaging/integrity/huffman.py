@@ -1,0 +1,150 @@
+"""Stepping through JPEG's Huffman-coded data (ITU-T T.81, annexes F, G and H) without working out any pixel.
+
+Each walk returns the number of bits that it used. `data` has its stuffed zeros removed and three spare bytes added.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shared.compiled import kernel
+
+Bytes = NDArray[np.uint8]
+Table = NDArray[np.uint16]  # for any 16 bits, the code that they start with: its length * 256 + its symbol, or 0
+NO_SUCH_CODE = 2**40  # added to a position, so that it lies past the end of any data
+SIXTEEN_ZEROS = 0xF0  # the symbol for that many coefficients of 0
+WINDOW_BITS = 12
+
+
+def lookup_table(counts: bytes, symbols: bytes) -> Table:
+    """Return the table for a DHT segment's `counts` of codes of each length, and their `symbols`."""
+    lengths = np.repeat(np.arange(1, 17, dtype=np.uint16), list(counts))
+    entries = np.repeat(lengths * 256 + np.frombuffer(symbols, np.uint8), 1 << (16 - lengths))
+    table = np.zeros(2**16, np.uint16)
+    table[: len(entries)] = entries
+    return table
+
+
+@kernel
+def _next_16_bits(data: Bytes, at: int) -> int:
+    byte = np.uint64(min(at >> 3, len(data) - 3))
+    one = np.uint64(1)
+    three_bytes = np.int64(data[byte]) << 16 | np.int64(data[byte + one]) << 8 | np.int64(data[byte + one + one])
+    return int(three_bytes >> (8 - (at & 7)) & 0xFFFF)
+
+
+@kernel
+def _read_code(data: Bytes, at: int, table: Table) -> tuple[int, int]:
+    """Return the position after the code at `at`, and its symbol."""
+    entry = int(np.int64(table[_next_16_bits(data, at)]))
+    return at + (entry >> 8 if entry else NO_SUCH_CODE), entry & 0xFF
+
+
+@kernel
+def _skip_difference(data: Bytes, at: int, table: Table) -> int:
+    at, size = _read_code(data, at, table)
+    return at + size % 16  # the difference of size 16 has no further bits
+
+
+@kernel
+def _read_empty_blocks(data: Bytes, at: int, size: int) -> tuple[int, int]:
+    """Return the position after an end-of-band run, and its number of blocks."""
+    return at + size, (1 << size) + (_next_16_bits(data, at) >> (16 - size))
+
+
+@kernel
+def _window_steps(table: Table) -> Bytes:
+    """Return, for any WINDOW_BITS bits of a lossless scan, the bits and the number of the samples that they hold."""
+    steps = np.zeros((2**WINDOW_BITS, 2), np.uint8)
+    for window in range(2**WINDOW_BITS):
+        used = 0
+        while used < WINDOW_BITS:
+            entry = np.int64(table[window << (16 - WINDOW_BITS + used) & 0xFFFF])
+            if entry == 0 or used + (entry >> 8) > WINDOW_BITS:
+                break
+            used += int((entry >> 8) + entry % 16)
+            steps[window, 0] = used
+            steps[window, 1] += 1
+    return steps
+
+
+@kernel
+def walk_grey_samples(data: Bytes, samples: int, table: Table) -> int:
+    """Walk a lossless scan of one component, such as a CT slice, several samples at a step."""
+    at, steps = 0, _window_steps(table)
+    while samples and at < NO_SUCH_CODE:
+        window = np.uint64(_next_16_bits(data, at) >> (16 - WINDOW_BITS))
+        if 0 < steps[window, 1] <= samples:
+            at += steps[window, 0]
+            samples -= steps[window, 1]
+        else:
+            at = _skip_difference(data, at, table)
+            samples -= 1
+    return at
+
+
+@kernel
+def walk_samples(data: Bytes, units: int, components: Bytes, tables: Table) -> int:
+    """Walk `units` of a lossless scan, each with a sample of each of `components`, which index `tables`."""
+    at = 0
+    for _ in range(units):
+        for component in components:
+            at = _skip_difference(data, at, tables[component])
+        if at >= NO_SUCH_CODE:
+            break
+    return at
+
+
+@kernel
+def walk_blocks(
+    data: Bytes, coded: NDArray[np.int64], components: Bytes, dc: Table, ac: Table, first: int, last: int
+) -> int:
+    """Walk a first pass over the coefficients `first` to `last`. A unit has a block of each of `components`.
+
+    `coded` has an element for each unit, and gets a bit for each coefficient that is not 0.
+    """
+    at = empty_blocks = 0
+    for unit in range(len(coded)):
+        for component in components:
+            if first == 0:
+                at = _skip_difference(data, at, dc[component])
+            table, index = ac[component], max(first, 1)
+            while index <= last and not empty_blocks:
+                at, symbol = _read_code(data, at, table)
+                zeros, size = symbol >> 4, symbol & 15
+                if size == 0 and symbol != SIXTEEN_ZEROS:
+                    at, empty_blocks = _read_empty_blocks(data, at, zeros)
+                elif size and index + zeros > last:
+                    return NO_SUCH_CODE
+                elif size:
+                    coded[unit] |= 1 << (index + zeros)
+                at, index = at + size, index + zeros + 1
+            empty_blocks = max(empty_blocks - 1, 0)
+        if at >= NO_SUCH_CODE:
+            break
+    return at + NO_SUCH_CODE * empty_blocks
+
+
+@kernel
+def walk_refinement(data: Bytes, coded: NDArray[np.int64], table: Table, first: int, last: int) -> int:
+    """Walk a later pass of a progressive scan, in which each coefficient that is already `coded` gets a bit."""
+    at = empty_blocks = 0
+    for block in range(len(coded)):
+        index = first
+        while index <= last:
+            zeros, size = 64, 0  # in an empty block, no run of zeros ends
+            if not empty_blocks:
+                at, symbol = _read_code(data, at, table)
+                if symbol & 15 or symbol == SIXTEEN_ZEROS:
+                    zeros, size = symbol >> 4, symbol & 15
+                else:
+                    at, empty_blocks = _read_empty_blocks(data, at, symbol >> 4)
+            while index <= last and (zeros or coded[block] >> index & 1):
+                is_coded = coded[block] >> index & 1
+                at, zeros, index = at + is_coded, zeros - 1 + is_coded, index + 1
+            if size > 1 or (size and index > last) or at >= NO_SUCH_CODE:
+                return NO_SUCH_CODE
+            if size:
+                coded[block] |= 1 << index
+            at, index = at + size, index + 1
+        empty_blocks = max(empty_blocks - 1, 0)
+    return at + NO_SUCH_CODE * empty_blocks
