@@ -21,6 +21,8 @@ MAX_UNPACKED_BYTES = 8 * GB
 MAX_ZIP_MEMBERS = 50_000
 MAX_ZIP_DEPTH = 3
 DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini"}
+# A zip with one of these at its top is an Office, OpenDocument, EPUB or iWork document, or a Java program.
+DOCUMENT_PARTS = {"[Content_Types].xml", "mimetype", "Index/Document.iwa", "META-INF/MANIFEST.MF"}
 REASON_CODES = {
     IndexFileError: "index_file",
     DamagedDicomError: "damaged",
@@ -108,6 +110,8 @@ class Intake:
             archive = zipfile.ZipFile(_spooled(file) if depth else file.open())
         except Exception as error:
             raise DamagedDicomError("the zip is damaged or cut short") from error
+        if DOCUMENT_PARTS.intersection(archive.namelist()):
+            raise InputError("a document or a program, not an image or a zip of images")
         members = [member for member in archive.infolist() if not member.is_dir()]
         self._members += len(members)
         self._unpacked_bytes += sum(member.file_size for member in members)
