@@ -113,7 +113,10 @@ def list_tokens(config: Config = None, data_dir: DataDir = None, output: FormatO
 
 def audit(
     who: Annotated[str | None, typer.Option(help="A user's or a token's name.")] = None,
-    subject: Annotated[str | None, typer.Option(help="A case's id, say.")] = None,
+    subject: Annotated[str | None, typer.Option(help="A case's id, say, or the start of it.")] = None,
+    action: Annotated[str | None, typer.Option(help="Any part of it, such as download.")] = None,
+    since: Annotated[datetime | None, typer.Option(help="From this local time on.")] = None,
+    until: Annotated[datetime | None, typer.Option(help="Before this local time.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=2**31, help="How many entries.")] = 100,
     config: Config = None,
     data_dir: DataDir = None,
@@ -122,7 +125,8 @@ def audit(
     """Show who viewed or changed what, newest first."""
     from shared.accounts.audit import list_entries
 
-    entries = list_entries(open_site(data_dir, config).database, who=who, subject=subject, limit=limit)
+    database = open_site(data_dir, config).database
+    entries = list_entries(database, who=who, subject=subject, action=action, since=since, until=until, limit=limit)
     rows = [entry.model_dump() | {"at": entry.at.isoformat(timespec="seconds")} for entry in entries]
     print_rows(["at", "who", "via", "action", "subject", "result", "address"], rows, output)
 

@@ -33,8 +33,14 @@ def acted_on(*subjects: str) -> None:
     g.subjects = subjects
 
 
+def served_file(name: str) -> None:
+    """For the audit trail: a picture that a page shows is viewed, and any other file of a case is downloaded."""
+    g.is_download = not (name.endswith(".png") and request.headers.get("Sec-Fetch-Dest") == "image")
+    g.action = f"{'Download' if g.is_download else 'View'} {name}"
+
+
 def current_deed() -> audit.Deed:
-    action = summary_of(current_app.view_functions[str(request.endpoint)])
+    action = g.get("action") or summary_of(current_app.view_functions[str(request.endpoint)])
     return audit.Deed(who=actor().name, via=actor().via, action=action, address=client_address())
 
 
@@ -74,7 +80,21 @@ class Guard:
 
     @property
     def csrf_token(self) -> str:
+        """What a page's script sends with a change. It ends with the session."""
         return tokens.digest_of(f"csrf {self.secret}")
+
+    @property
+    def form_token(self) -> str:
+        """What the forms for signing in and out send. It outlasts a session, since another tab may begin or end one."""
+        return tokens.digest_of(f"form {self._browser_id}")
+
+    def new_secret(self) -> str:
+        """The cookie for a new session in this browser."""
+        return f"{self._browser_id}.{tokens.new_secret()}"
+
+    @property
+    def _browser_id(self) -> str:
+        return self.secret.partition(".")[0]
 
     def set_cookie(self, response: Response, secret: str) -> Response:
         response.set_cookie(self._cookie, secret, secure=self.is_secure, httponly=True, samesite="Lax")
@@ -87,8 +107,7 @@ class Guard:
             return self._check_csrf(is_form) if is_form else None
         g.actor = self._identify()
         if g.actor is None:
-            how = "Send the API token as `Authorization: Bearer TOKEN`, or sign in."
-            raise Unauthorized(how, www_authenticate=WWWAuthenticate("Bearer"))
+            raise _needs_token()
         if request.routing_exception:
             return None
         needed = operation.role_for(request.method) if operation else "admin"
@@ -103,10 +122,16 @@ class Guard:
         return tokens.holder_of_session(self.database, self.secret) if self._cookie in request.cookies else None
 
     def _check_csrf(self, is_form: bool) -> None:
-        if request.method not in SAFE_METHODS:
-            offered = request.form.get("csrf", "") if is_form else request.headers.get("X-CSRF-Token", "")
-            if not hmac.compare_digest(offered.encode(errors="replace"), self.csrf_token.encode()):
-                abort(403, "The page is out of date, or the browser keeps no cookies. Load the page again.")
+        if request.method in SAFE_METHODS:
+            return
+        if is_form:
+            offered, accepted = request.form.get("csrf", ""), [self.form_token, self.csrf_token]
+        elif "X-CSRF-Token" in request.headers:
+            offered, accepted = request.headers["X-CSRF-Token"], [self.csrf_token]
+        else:  # no page of the dashboard sent it, though the browser has added its cookie
+            raise _needs_token()
+        if not any(hmac.compare_digest(offered.encode(errors="replace"), token.encode()) for token in accepted):
+            abort(403, "The page is out of date, or the browser keeps no cookies. Load the page again.")
 
     def _record(self, response: Response) -> Response:
         operation, status, arguments = current_operation(self.app), response.status_code, request.view_args or {}
@@ -123,7 +148,9 @@ class Guard:
         deed = current_deed().replace(result="done" if status < 400 else "denied" if status == 403 else "failed")
         subjects = g.get("subjects") or [text[:64] for text in named[:1] if text.isalnum()] or [""]
         deeds = [deed.replace(subject=subject) for subject in subjects]
-        self.write(*(deed for deed in deeds if not (is_view and self._is_repeated(deed))))
+        if is_view and not g.get("is_download"):
+            deeds = [deed for deed in deeds if not self._is_repeated(deed)]
+        self.write(*deeds)
         return response
 
     def write(self, *deeds: audit.Deed) -> None:
@@ -141,6 +168,11 @@ class Guard:
             while self._viewed and self._viewed[oldest := next(iter(self._viewed))] < now - REPEATED_VIEW_S:
                 del self._viewed[oldest]
             return self._viewed.setdefault(deed, now) is not now
+
+
+def _needs_token() -> Unauthorized:
+    how = "Send the API token as `Authorization: Bearer TOKEN`. On the API's page, give it under Authorize."
+    return Unauthorized(how, www_authenticate=WWWAuthenticate("Bearer"))
 
 
 def client_address() -> str:

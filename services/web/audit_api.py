@@ -5,15 +5,18 @@ from typing import Any
 from flask import Blueprint
 from pydantic import BaseModel, Field
 
-from services.web.cases_api import Text
+from services.web.cases_api import Moment, Text
 from services.web.openapi import documented, read_query
 from shared.accounts.audit import Entry, list_entries
 from shared.cases.database import Database
 
 
 class AuditSearch(BaseModel):
-    who: Text | None = None
-    subject: Text | None = Field(None, description="A case's id, say.")
+    who: Text | None = Field(None, description="A user's or a token's name, in any case of letters.")
+    subject: Text | None = Field(None, description="A case's id, say, or its first four or more characters.")
+    action: Text | None = Field(None, description="Any part of it, such as `download`.")
+    since: Moment | None = Field(None, description="Entries made at or after this time.")
+    until: Moment | None = Field(None, description="Entries made before this time.")
     before: int | None = Field(None, ge=1, lt=2**63, description="Entries older than the one with this id.")
     limit: int = Field(100, ge=1, le=1000)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from flask import Blueprint, abort
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel, ConfigDict, RootModel
 
 from services.web.access import acted_on
 from services.web.cases_api import Case, Waiting
@@ -16,7 +16,7 @@ from shared.records.fetching import FetchedStudy, StudyQuery
 
 
 class FetchRequest(RootModel[StudyQuery]):
-    pass
+    model_config = ConfigDict(json_schema_extra={"examples": [{"accession_number": "4711"}]})
 
 
 class Fetched(BaseModel):

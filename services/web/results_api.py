@@ -5,6 +5,7 @@ from typing import Any
 from flask import Blueprint, Response, abort
 from pydantic import BaseModel, Field
 
+from services.web.access import served_file
 from services.web.cases_api import find_case
 from services.web.openapi import documented, read_query
 from services.web.problems import as_conflict
@@ -34,6 +35,7 @@ def results_api(settings: Settings, database: Database, store: ObjectStore) -> B
     def fhir(case_id: str) -> Response:
         """The report as a FHIR R4 DiagnosticReport, which contains its Patient and Observations."""
         report = find_case(database, case_id).report or abort(409, "The case has no report yet.")
+        served_file("fhir.json")
         return Response(store.get(result_key(f"{case_id}-{report['revision']}", "fhir.json")), mimetype=FHIR_JSON)
 
     @api.post("/<case_id>/deliveries")

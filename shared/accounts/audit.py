@@ -1,14 +1,19 @@
 """Who viewed or changed what. Entries name cases by id and hold no patient data, so they outlive a deletion."""
 
+import re
 import time
 from datetime import UTC, datetime
 
 from pydantic import Field
-from sqlalchemy import Connection
+from sqlalchemy import ColumnElement, Connection, func, select
 
+from shared.accounts.users import key_of
 from shared.cases.database import Database
 from shared.cases.tables import audit
 from shared.records.base import Record
+
+ID_LENGTH = 32
+SHORT_ID = re.compile(r"[0-9a-f]{4,32}")
 
 
 class Deed(Record):
@@ -36,11 +41,42 @@ def record_within(connection: Connection, *deeds: Deed) -> None:
 
 
 def list_entries(
-    database: Database, *, who: str | None = None, subject: str | None = None, before: int | None = None, limit: int
+    database: Database,
+    *,
+    who: str | None = None,
+    subject: str | None = None,
+    action: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    before: int | None = None,
+    limit: int,
 ) -> list[Entry]:
-    """Newest first. `before` is an entry's id."""
-    where = [column == value for column, value in ((audit.c.who, who), (audit.c.subject, subject)) if value]
-    query = audit.select().where(*where, *([audit.c.id < before] if before else []))
+    """The entries that pass every filter, newest first. Letters match in any case.
+
+    `who` is a whole name, `subject` a whole one or the start of an id, `action` any part of one, and `before` an
+    entry's id.
+    """
+    query = audit.select().order_by(audit.c.id.desc()).limit(limit)
+    if subject:
+        query = query.where(_has_subject(subject.strip()))
+    if action:
+        query = query.where(audit.c.action.icontains(action.strip(), autoescape=True))
+    if since:
+        query = query.where(audit.c.at >= since.timestamp())
+    if until:
+        query = query.where(audit.c.at < until.timestamp())
+    if before:
+        query = query.where(audit.c.id < before)
     with database.reading() as connection:
-        rows = connection.execute(query.order_by(audit.c.id.desc()).limit(limit)).mappings().all()
+        if who:  # the databases fold only some letters' case
+            names = connection.scalars(select(audit.c.who).distinct())
+            query = query.where(audit.c.who.in_([name for name in names if key_of(name) == key_of(who)]))
+        rows = connection.execute(query).mappings().all()
     return [Entry.model_validate({**row, "at": datetime.fromtimestamp(row["at"], UTC)}) for row in rows]
+
+
+def _has_subject(text: str) -> ColumnElement[bool]:
+    start = text.lower()
+    if SHORT_ID.fullmatch(start):  # as a range, which the index serves
+        return (audit.c.subject == text) | audit.c.subject.between(start, start.ljust(ID_LENGTH, "f"))
+    return func.lower(audit.c.subject) == func.lower(text)

@@ -56,13 +56,13 @@ def holder_of_token(database: Database, secret: str) -> Actor | None:
     return Actor(row.name, row.role, "token") if row else None
 
 
-def open_session(database: Database, name: str) -> str:
-    secret, now = new_secret(), time.time()
+def open_session(database: Database, name: str, secret: str) -> None:
+    """From now on, whoever has this new secret is signed in as the user."""
+    now = time.time()
     with database.writing() as connection:
         connection.execute(sessions.delete().where(sessions.c.expires_at < now))
         row = {"digest": digest_of(secret), "user_id": key_of(name), "expires_at": now + SESSION_S}
         connection.execute(sessions.insert(), row)
-    return secret
 
 
 def close_session(database: Database, secret: str) -> None:

@@ -58,11 +58,14 @@ def set_password(database: Database, name: str, password: str) -> None:
 
 def set_role(database: Database, name: str, role: Role) -> None:
     with database.writing() as connection:
+        if role != "admin":
+            _keep_an_admin(connection, name)
         _change(connection, users.update().values(role=role), name)
 
 
 def remove_user(database: Database, name: str) -> None:
     with database.writing() as connection:
+        _keep_an_admin(connection, name)
         _sign_out(connection, name)
         _change(connection, users.delete(), name)
 
@@ -120,6 +123,13 @@ def _hashed(password: str) -> str:
 def _change(connection: Connection, statement: Any, name: str) -> None:
     if not connection.execute(statement.where(users.c.id == key_of(name))).rowcount:
         raise InputError("There is no such user; `readroom users list` shows them.")
+
+
+def _keep_an_admin(connection: Connection, leaving: str) -> None:
+    """The admins are locked, so that the last two cannot go at the same moment."""
+    admins = select(users.c.id).where(users.c.role == "admin").order_by(users.c.id).with_for_update()
+    if connection.scalars(admins).all() == [key_of(leaving)]:
+        raise InputError("That is the last admin. Make another user an admin first.")
 
 
 def _sign_out(connection: Connection, name: str) -> None:

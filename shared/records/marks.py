@@ -166,7 +166,9 @@ class Lesson(Record):
     added: list[str]
     comparisons: list[Comparison]
     learnt_from: list[str] = Field(default_factory=list, description="The ids of the marks that shaped the model")
-    retracted: int = Field(default=0, description="How many of those have since been withdrawn, replaced or contradicted")
+    retracted: int = Field(
+        default=0, description="How many of those have since been withdrawn, replaced or contradicted"
+    )
     contradictions: list[list[Opinion]] = Field(default_factory=list, description="Marks that were left out")
 
     @property

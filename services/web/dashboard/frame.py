@@ -47,7 +47,7 @@ def frame(app: Flask, guard: Guard) -> Blueprint:
 
     @app.context_processor
     def caller() -> dict[str, Any]:
-        return {"actor": g.get("actor"), "csrf": guard.csrf_token}
+        return {"actor": g.get("actor"), "csrf": guard.csrf_token, "form_token": guard.form_token}
 
     @pages.get("/static/<name>")
     @page(public=True)

@@ -2,7 +2,7 @@
 
 import re
 
-from flask import Blueprint, Response, abort, make_response, redirect, render_template, request, url_for
+from flask import Blueprint, Response, make_response, redirect, render_template, request, url_for
 
 from services.web.access import Guard, client_address
 from services.web.dashboard.frame import page
@@ -35,7 +35,9 @@ def sign_in_pages(guard: Guard) -> Blueprint:
         tokens.close_session(database, guard.secret)
         wanted = request.args.get("next", "")
         onward = make_response(redirect(wanted if OWN_PATH.fullmatch(wanted) else "/", 303))
-        return guard.set_cookie(onward, tokens.open_session(database, name))
+        secret = guard.new_secret()
+        tokens.open_session(database, name, secret)
+        return guard.set_cookie(onward, secret)
 
     @pages.errorhandler(users.ThrottledError)
     def throttled(_: Exception) -> Response:
@@ -68,7 +70,7 @@ def sign_in_pages(guard: Guard) -> Blueprint:
         """Make the first admin, for whoever holds the site's token."""
         _expect_fields("token", "name", "password")
         if users.list_users(database):
-            abort(409, "Readroom already has users. `readroom users add` makes more.")
+            return show("Readroom has been set up meanwhile. Sign in, or run `readroom users add`.", 409)
         name = request.form.get("name", "")
         users.count_attempt(database, name, client_address())
         if not guard.is_site_token(request.form.get("token", "")):

@@ -13,9 +13,9 @@ from shared.accounts.roles import ROLES
 from shared.errors import InputError
 from tests.support.front_doors import TOKEN, FrontDoors
 from tests.support.scans import another_series, head
+from tests.support.sessions import PASSWORD, Browser, signed_in
 from tests.support.storage_forms import files_of
 
-PASSWORD = "a long enough password"
 # Written out, so that opening a route takes a change here too.
 PUBLIC = {
     *("GET /healthz", "GET /api/v1/openapi.json", "GET /api/docs/", "GET /api/docs/<path:path>"),
@@ -27,33 +27,6 @@ EXCEPTIONS = {
     **dict.fromkeys(("GET /audit", "GET /api/v1/audit", "POST /api/v1/deletions"), "admin"),
     **dict.fromkeys(("POST /api/v1/rollback", "POST /api/v1/models/<version>/promote"), "admin"),
 }
-
-
-class Browser:
-    def __init__(self, doors, address="127.0.0.1"):
-        self.client = doors.http.application.test_client()
-        self.client.environ_base["REMOTE_ADDR"] = address
-
-    @property
-    def csrf(self):
-        return re.search(r'name="csrf" content="(\w+)"', self.client.get("/sign-in").text)[1]
-
-    def submit(self, path, **fields):
-        return self.client.post(path, data={"csrf": self.csrf, **fields})
-
-    def sign_in(self, name, password=PASSWORD, path="/sign-in"):
-        return self.submit(path, name=name, password=password)
-
-    @property
-    def is_signed_in(self):
-        return self.client.get("/").status_code == 200
-
-
-def signed_in(doors, name, role):
-    users.add_user(doors.database, name, role, PASSWORD)
-    browser = Browser(doors)
-    assert browser.sign_in(name).status_code == 303
-    return browser
 
 
 def command(doors, *arguments, input=None):
@@ -116,6 +89,31 @@ def test_the_first_admin_needs_the_sites_token_and_is_made_once(doors):
     assert Browser(doors).submit("/set-up", token=TOKEN, name="second", password=PASSWORD).status_code == 409
     for onward, location in [("/queues", "/queues"), ("//elsewhere.example", "/"), ("/%5Celsewhere.example", "/")]:
         assert Browser(doors).sign_in("ZOE\u0308", path=f"/sign-in?next={onward}").location == location
+
+
+def test_a_form_in_a_second_tab_still_works_after_signing_in_or_out_in_the_first(doors):
+    def form_at(path):
+        return {"csrf": re.search(r'name="csrf" value="(\w+)"', browser.client.get(path).text)[1]}
+
+    users.add_user(doors.database, "someone", "operator", PASSWORD)
+    browser = Browser(doors)
+    sign_in = form_at("/sign-in") | {"name": "someone", "password": PASSWORD}
+    browser.sign_in("someone")
+    sign_out, of_script = form_at("/"), browser.csrf
+    assert browser.client.post("/sign-in", data=sign_in).location == "/"
+    for stale in (of_script, sign_out["csrf"]):
+        assert browser.client.post("/api/v1/queues/ingestion/pause", headers={"X-CSRF-Token": stale}).status_code == 403
+    assert Browser(doors).client.post("/sign-in", data=sign_in).status_code == 403
+    for _ in range(2):
+        assert browser.client.post("/sign-out", data=sign_out).location == "/sign-in"
+        assert not browser.is_signed_in
+
+
+def test_the_apis_page_asks_someone_who_is_signed_in_for_a_token(doors):
+    browser = signed_in(doors, "someone", "admin")
+    assert 'href="/api/docs/"' in browser.client.get("/").text
+    answer = browser.client.post("/api/v1/cases")
+    assert (answer.status_code, "Authorize" in answer.json["detail"]) == (401, True)
 
 
 def test_failed_sign_ins_are_throttled_without_locking_out_other_addresses(doors, monkeypatch):
