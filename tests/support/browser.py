@@ -1,7 +1,6 @@
 """Chromium and Firefox, as the system has them, driven by Playwright."""
 
 import os
-import re
 import shutil
 import socket
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.support.waiting import PATIENCE_S
 
-POLICY = re.compile("Content.Security.Policy")
+SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6wjXA513HAMmzus8VE61XCOT+SmwNZWA="  # of `body {}`, which Playwright inserts
 OFFLINE = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
@@ -57,7 +56,8 @@ def open_page(browser, url):
     """A page, and the list of its faults: errors of scripts, breaches of the content policy, requests elsewhere."""
     page, faults = browser.new_page(base_url=url, viewport={"width": 1360, "height": 860}), []
     page.set_default_timeout(PATIENCE_S * 1000)
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("console", lambda message: POLICY.search(message.text) and faults.append(message.text))
+    # Firefox reports a breach as an error of the page, and Chromium on the console.
+    page.on("pageerror", lambda error: SCREENSHOT_STYLE in str(error) or faults.append(str(error)))
+    page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
     page.on("request", lambda sent: sent.url.startswith((url, f"blob:{url}")) or faults.append(sent.url))
     return page, faults

@@ -1,4 +1,4 @@
-"""The dashboard in Chromium. Jobs run when a test says so."""
+"""The dashboard in Chromium and Firefox. Jobs run when a test says so."""
 
 import io
 import re
@@ -17,7 +17,7 @@ from shared.cases.marks import list_marks
 from shared.phantoms.dental import Dentition, draw_panoramic
 from shared.phantoms.head_ct import Collection, Head
 from shared.records.marks import Comparison, Lesson, Tally
-from tests.support.browser import chromium, open_page
+from tests.support.browser import open_page
 from tests.support.front_doors import TOKEN, FrontDoors
 from tests.support.scans import another_series, head, save, set_pixels
 from tests.support.storage_forms import files_of
@@ -29,7 +29,8 @@ BLEED_HEIGHTS_MM = (2.5, 7.5, 12.5)
 
 
 @pytest.fixture(scope="module")
-def doors(tmp_path_factory):
+def doors(browser, tmp_path_factory):
+    """A new site for each browser."""
     folder = tmp_path_factory.mktemp("site")
     with pytest.MonkeyPatch.context() as patch, FrontDoors(folder, send_to=["PACS@127.0.0.1:1"]) as doors:
         patch.setattr(listing, "SORTING_WAIT_S", 0)
@@ -37,17 +38,16 @@ def doors(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def first_visit(doors):
+def first_visit(browser, doors):
     server = make_server("127.0.0.1", 0, doors.http.application, threaded=True)
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-    with chromium() as browser:
-        page, faults = open_page(browser, f"http://127.0.0.1:{server.port}")
-        page.goto("/")
-        for label, text in (("API token", TOKEN), ("Name", USER), ("New password", PASSWORD)):
-            page.get_by_label(label).fill(text)
-        page.keyboard.press("Enter")
-        expect(page.get_by_text("No cases yet")).to_be_visible()
-        yield page, faults
+    page, faults = open_page(browser, f"http://127.0.0.1:{server.port}")
+    page.goto("/")
+    for label, text in (("API token", TOKEN), ("Name", USER), ("New password", PASSWORD)):
+        page.get_by_label(label).fill(text)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("No cases yet")).to_be_visible()
+    yield page, faults
     server.shutdown()
 
 
@@ -55,7 +55,8 @@ def first_visit(doors):
 def page(first_visit):
     page, faults = first_visit
     yield page
-    assert faults == []
+    found, faults[:] = faults[:], []  # the next test starts clean
+    assert found == []
 
 
 def open_afresh(page, path):
@@ -78,6 +79,9 @@ def confirm(page, name):
 
 
 def drop(page, path):
+    if page.context.browser.browser_type.name == "firefox":  # which cannot be made to drop a file, so it chooses them
+        page.locator("#files").set_input_files(sorted(path.iterdir()))
+        return
     session = page.context.new_cdp_session(page)
     data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
     for kind in ("dragEnter", "dragOver", "drop"):
@@ -150,6 +154,7 @@ def test_a_scan_stored_mirrored_is_shown_upright_and_marked_in_its_own_pixels(do
     assert (point.slice, point.column) == (2, pytest.approx(95, abs=4))
 
 
+@pytest.mark.chromium_only
 def test_a_mark_carries_the_name_of_whoever_is_signed_in(doors, page):
     case_id = read(doors, head(heights_mm=BLEED_HEIGHTS_MM[1:2]))
     page.goto(f"/cases/{case_id}")
@@ -207,6 +212,7 @@ def test_an_operator_pauses_cancels_retries_forces_resends_and_deletes(doors, pa
     expect(page.locator("tbody tr").first).to_contain_text("Delete a patient")
 
 
+@pytest.mark.chromium_only
 def test_a_learnt_model_is_compared_promoted_and_rolled_back(doors, page):
     page.goto("/rules")
     press(page, "Learn from the marks")
@@ -240,6 +246,7 @@ def test_a_live_page_says_when_it_is_stale_and_signing_in_leads_back(page):
     expect(page.get_by_text("Too few to judge")).to_have_count(6)
 
 
+@pytest.mark.chromium_only
 def test_a_case_shows_thickness_and_midline_shift(doors, page):
     case = read(doors, head(None, head=Head(shift_mm=-6, collection=Collection(12, reach_degrees=35))))
     open_afresh(page, f"/cases/{case}")
