@@ -30,7 +30,9 @@ def seal(settings: Settings) -> tuple[str, str]:
 
 
 def _stored(settings: Settings) -> str:
-    return settings.given_token or (settings.token_file.read_text().strip() if settings.token_file.exists() else "")
+    if settings.given_token or not settings.token_file.exists():
+        return settings.given_token or ""
+    return settings.token_file.read_text("utf-8-sig").strip()
 
 
 def _write(settings: Settings, line: str) -> None:

@@ -1,5 +1,6 @@
 """Finding, versioning and opening model files."""
 
+import codecs
 import hashlib
 import os
 import threading
@@ -66,7 +67,9 @@ def version_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:12]
 
 
-_content = cache(Path.read_bytes)
+@cache
+def _content(path: Path) -> bytes:
+    return path.read_bytes().removeprefix(codecs.BOM_UTF8)  # which an editor may have put before a site's JSON
 
 
 @cache

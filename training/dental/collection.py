@@ -63,7 +63,7 @@ class Picture:
 
 def pictures_of(root: Path, source: str, split: str) -> list[Picture]:
     """Deal a set's groups out by a hash of their name."""
-    labels = json.loads((root / source / "labels.json").read_text())
+    labels = json.loads((root / source / "labels.json").read_bytes())
     groups = sorted({entry["group"] for entry in labels.values()}, key=lambda g: hashlib.sha256(g.encode()).digest())
     test, tune = (round(share * len(groups)) for share in HELD_OUT[source])
     chosen = {"test": groups[:test], "tune": groups[test : test + tune], "train": groups[test + tune :]}[split]

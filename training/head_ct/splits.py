@@ -35,7 +35,7 @@ class Scan:
 
 
 def _read_table(path: Path) -> list[dict[str, str]]:
-    with path.open(newline="") as table:
+    with path.open(newline="", encoding="utf-8-sig") as table:
         return list(csv.DictReader(table))
 
 

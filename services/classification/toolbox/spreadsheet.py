@@ -21,7 +21,7 @@ DecimalMark = Literal["point", "comma"]
 
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
-_MISSING = re.compile(r"|NA|#?N/A|n/a|NaN|nan|NULL|null|\?|#[A-Z/0]+[!?]")
+MISSING = re.compile(r"|NA|#?N/A|n/a|NaN|nan|NULL|null|\?|#[A-Z/0]+[!?]")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _MEANT_AS_NUMBER = re.compile(r"\W*\d[\d\W]*([eE][+-]?\d+|(?<=\s)[^\W\d]{1,3}\d?)?")  # also 5%, $5 and 5 mm
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
@@ -91,7 +91,7 @@ class Sheet:
         """Spellings that differ only in case are one word, spelt as it is known or else as it mostly is."""
         cells = self._cells(name)
         for line, cell in zip(self.lines, cells, strict=True):
-            if _MISSING.fullmatch(cell):
+            if MISSING.fullmatch(cell):
                 raise self._refusal(line, name, cell, "is missing; fill it in (with 'unknown', say) or remove the row")
         commonest_last = [word for word, _ in reversed(Counter(cells).most_common())]
         spelling = {word.casefold(): word for word in [*commonest_last, *known]}
@@ -117,7 +117,7 @@ class Sheet:
         numbers = np.empty(len(cells))
         for at, cell in enumerate(cells):
             text = cell.translate(plain)
-            if _MISSING.fullmatch(cell):
+            if MISSING.fullmatch(cell):
                 raise self._refusal(self.lines[at], name, cell, "is missing; fill it in or remove the row")
             if not _NUMBER.fullmatch(text) or abs(float(text)) > 1e100:
                 advice = "save numbers without units or thousands separators; to train, --categorical or --ignore it"

@@ -1,6 +1,8 @@
 """The command: which exam a folder labels, and the table of figures."""
 
 import json
+import sys
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -49,6 +51,9 @@ def _figures(folder: Path) -> "list[Figure]":
         scans = track(head_ct_labels.read_labels(folder), "Reading", console=console, transient=True)
         return head_ct.figures([head_ct.try_scan(scan, models) for scan in scans])
     if images := [image for at in dental_labels.labelled_folders(folder) for image in dental_labels.read_labels(at)]:
+        if unscored := Counter(label for image in images for label in image.unscored):
+            counts = ", ".join(f"{label} ({count})" for label, count in unscored.most_common())
+            print(f"These labels are not scored: {counts}.", file=sys.stderr)
         tracked = track(images, "Reading", console=console, transient=True)
         return dental.figures([dental.try_image(image, models) for image in tracked])
     raise InputError(f"{folder} has neither {head_ct_labels.LABELS} (head CT) nor {dental_labels.LABELS} (dental)")

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from services.cli.analysis.reading import read, readings_of
-from services.cli.evaluation.dental_labels import LabelledImage
+from services.cli.evaluation.dental_labels import LabelledImage, tooth_numbers
 from services.cli.evaluation.statistics import Figure, auc, resampled, share
 from shared.errors import InputError
-from shared.imaging.pictures import read_picture
 from shared.models.folder import Models
 from shared.records.dental import ARCHES, CONDITIONS, WORDING, Box, ToothFinding
 from shared.records.report import Report
@@ -39,18 +38,18 @@ def try_image(image: LabelledImage, models: Models) -> Trial:
     """An image that was not analysed counts against the product: no teeth, no findings, a score of 0."""
     result = read(next(readings_of([str(image.path)])), models)
     trial = Trial(image, result.report)
+    mask = result.files.get("teeth.png")
+    found = np.asarray(Image.open(io.BytesIO(mask))) if mask else None
+    if found is not None:  # it has the size of the image, as that is shown
+        image.check_boxes_lie_within(*found.shape)
     findings = [ToothFinding.of(finding) for finding in result.report.findings]
     for condition, labelled in image.boxes.items():
         matched = matches([finding.box for finding in findings if finding.label == condition], labelled)
         hits = int(matched.any(1).sum())
         trial.ratios.update(_detection(WORDING[condition], hits, len(matched) - hits, int((~matched.any(0)).sum())))
     if image.teeth:
-        try:
-            true = read_picture(image.teeth.read_bytes()).levels
-        except InputError as error:
-            raise InputError(f"{image.teeth}: {error}") from None
-        mask = result.files.get("teeth.png")
-        found = np.asarray(Image.open(io.BytesIO(mask))) if mask else np.zeros_like(true)
+        true = tooth_numbers(image.teeth)
+        found = np.zeros_like(true) if found is None else found
         if found.shape != true.shape:
             raise InputError(f"{image.teeth} is not of its image's size")
         trial.ratios.update(_overlaps(found, true, findings))

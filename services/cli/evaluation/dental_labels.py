@@ -1,34 +1,112 @@
-"""A labelled dental folder: pictures, their `labels.json`, and perhaps a `NAME.teeth.png` for each."""
+"""A labelled dental folder: pictures, their `labels.json`, and perhaps a `NAME.teeth.png` for each.
 
-from collections import defaultdict
-from dataclasses import dataclass
+Whatever could mean two things is refused, since a misread label gives a wrong figure that looks like a right one.
+"""
+
+import difflib
+import json
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, field_validator, model_validator
 
-from shared.errors import InputError
-from shared.records.dental import Box, Condition
+from shared.errors import InputError, naming
+from shared.imaging.pictures import read_picture
+from shared.records.dental import ARCHES, UNNUMBERED, Box, Condition
 
 LABELS = "labels.json"
 CONDITION_OF: dict[str, Condition] = {
     "caries": "caries",
     "deep_caries": "caries",
     "caries_lesion": "caries",
+    "impacted": "impacted_tooth",
     "impacted_tooth": "impacted_tooth",
     "root_fracture": "root_fracture",
     "broken_crown_or_root": "root_fracture",
     "fractured_tooth": "root_fracture",
 }
+NAMES_A_CONDITION = re.compile("cari[eo]|cavit|decay|impact|fractur|broken")
+PRIMARY_TEETH = [10 * quadrant + tooth for quadrant in range(5, 9) for tooth in range(1, 6)]
+Pixels = Annotated[float, Field(allow_inf_nan=False)]
 
 
-class LabelledBox(BaseModel):
+def _plain(text: str) -> str:
+    """`Deep Caries `, `deep-caries` and `DeepCaries` are all `deep_caries`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
+    return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+class _Labels(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _with_plain_keys(cls, given: Any) -> Any:
+        return _unique([(_plain(key), value) for key, value in given.items()]) if isinstance(given, dict) else given
+
+
+class SizedBox(_Labels):
+    x: Pixels
+    y: Pixels
+    width: Annotated[Pixels, Field(ge=0)]
+    height: Annotated[Pixels, Field(ge=0)]
+
+
+class LabelledBox(_Labels):
     label: str
-    box: Box
+    box: tuple[Pixels, Pixels, Pixels, Pixels]
+
+    @field_validator("label")
+    @classmethod
+    def _known_or_clearly_other(cls, given: str) -> str:
+        label = _plain(given)
+        if not label:
+            raise ValueError("the label is empty")
+        may_be_meant = NAMES_A_CONDITION.search(label) or difflib.get_close_matches(label, CONDITION_OF, cutoff=0.8)
+        if label not in CONDITION_OF and may_be_meant:
+            raise ValueError(f"{given!r} may mean one of {', '.join(CONDITION_OF)}; write that, or else `other`")
+        return label
+
+    @field_validator("box", mode="before")
+    @classmethod
+    def _from_sizes(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        sized = SizedBox.model_validate(given)
+        return sized.x, sized.y, sized.x + sized.width, sized.y + sized.height
+
+    @field_validator("box")
+    @classmethod
+    def _has_corners_in_pixels(cls, box: Box) -> Box:
+        x0, y0, x1, y1 = box
+        if max(box) <= 1:
+            raise ValueError(f"{_written(box)} is in shares of the image, or empty; give x0, y0, x1, y1 in pixels")
+        if x1 < x0 or y1 < y0:
+            raise ValueError(
+                f"{_written(box)} ends before it starts. If the boxes are x, y, width, height, give them as "
+                'x0, y0, x1, y1, or as {"x": ..., "y": ..., "width": ..., "height": ...}'
+            )
+        return box
 
 
-class Entry(BaseModel):
+class Entry(_Labels):
     group: str | int | None = None  # the patient
     boxes: list[LabelledBox] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _hides_no_boxes(cls, given: Any) -> Any:
+        """Under another key, they would count as an image with nothing on it."""
+        if isinstance(given, dict) and "boxes" not in map(_plain, given):
+            for key, value in given.items():
+                holds_objects = isinstance(value, list) and any(isinstance(item, dict | list) for item in value)
+                if holds_objects or _plain(key) in ("box", "label"):
+                    raise ValueError(f'it has {key!r}, but labels go in "boxes": [{{"label": ..., "box": ...}}]')
+        return given
 
 
 @dataclass(frozen=True)
@@ -37,32 +115,93 @@ class LabelledImage:
     group: str
     boxes: dict[Condition, list[Box]]  # for each condition that its folder labels at all
     teeth: Path | None
+    unscored: list[str] = field(default_factory=list)  # the labels of its other boxes
+
+    def check_boxes_lie_within(self, rows: int, columns: int) -> None:
+        """Raise InputError for a box that was drawn on another size of the image, or with x and y swapped."""
+        for box in (box for boxes in self.boxes.values() for box in boxes):
+            x0, y0, x1, y1 = box
+            if not (0 <= (x0 + x1) / 2 <= columns and 0 <= (y0 + y1) / 2 <= rows):
+                raise InputError(
+                    f"{self.path}: the box {_written(box)} lies outside its {columns} x {rows} pixels; "
+                    "a box is x0, y0, x1, y1"
+                )
 
 
 def labelled_folders(folder: Path) -> list[Path]:
-    """The folder itself, or else those just below it."""
+    """Return the folder itself, or else the labelled ones just below it."""
     return [folder] if (folder / LABELS).is_file() else sorted(path.parent for path in folder.glob(f"*/{LABELS}"))
 
 
 def read_labels(folder: Path) -> list[LabelledImage]:
-    try:
-        entries = TypeAdapter(dict[str, Entry]).validate_json((folder / LABELS).read_bytes())
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"{folder / LABELS}: {' '.join(map(str, first['loc']))} {first['msg']}") from None
-    if not entries:
-        raise InputError(f"{folder / LABELS} names no image")
+    """Return the images that a folder's labels name. Raises InputError with the place and the cause."""
+    with naming(folder / LABELS):
+        entries = _entries((folder / LABELS).read_bytes())
     files = defaultdict(list)
     for path in folder.iterdir():
-        files[path.stem].append(path)
-    labelled = {
-        CONDITION_OF[box.label] for entry in entries.values() for box in entry.boxes if box.label in CONDITION_OF
-    }
-    images = []
+        for name in {path.stem, path.name}:
+            files[_file_name(name)].append(path)
+    labels = {box.label for entry in entries.values() for box in entry.boxes}
+    labelled = {CONDITION_OF[label] for label in labels if label in CONDITION_OF}
+    images: dict[Path, LabelledImage] = {}
     for name, entry in entries.items():
-        if len(files[name]) != 1:
-            raise InputError(f"{folder} needs one image named {name}, and has {len(files[name])}")
-        boxes = {kind: [box.box for box in entry.boxes if CONDITION_OF.get(box.label) == kind] for kind in labelled}
-        group = name if entry.group is None else str(entry.group)
-        images.append(LabelledImage(files[name][0], group, boxes, next(iter(files[f"{name}.teeth"]), None)))
-    return images
+        if len(found := files[_file_name(name)]) != 1:
+            raise InputError(f"{folder} needs one image named {name!r}, and has {len(found)}")
+        [path] = found
+        if path in images:
+            raise InputError(f"{folder / LABELS} names {path.name} twice")
+        images[path] = LabelledImage(
+            path,
+            group=_file_name("" if entry.group is None else str(entry.group)).casefold() or path.name,
+            boxes={kind: [box.box for box in entry.boxes if CONDITION_OF.get(box.label) == kind] for kind in labelled},
+            teeth=next(iter(files[_file_name(f"{path.stem}.teeth")]), None),
+            unscored=[box.label for box in entry.boxes if box.label not in CONDITION_OF],
+        )
+    return list(images.values())
+
+
+def tooth_numbers(path: Path) -> NDArray[Any]:
+    """Return the values of a `NAME.teeth.png`. Raises InputError unless they are FDI numbers, or mark any tooth."""
+    with naming(path):
+        picture = read_picture(path.read_bytes())
+        values = set(np.flatnonzero(np.bincount(picture.levels.ravel())).tolist())
+        if picture.colour is not None and len(values) > 2:
+            raise InputError("it is in colour; save each tooth's FDI number as its grey level")
+        strange = values - {0, *ARCHES, *PRIMARY_TEETH, UNNUMBERED}
+        if strange and len(values) > 2:
+            raise InputError(f"it holds {min(strange)}, which is neither 0, an FDI number nor {UNNUMBERED}")
+    if strange or picture.colour is not None:  # one value for all teeth
+        return np.where(picture.levels > 0, UNNUMBERED, 0).astype(np.uint8)
+    return picture.levels
+
+
+def _entries(data: bytes) -> dict[str, Entry]:
+    try:
+        entries = TypeAdapter(dict[str, Entry]).validate_python(json.loads(data, object_pairs_hook=_unique))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = " ".join(str(part + 1) if isinstance(part, int) else part for part in first["loc"])
+        raise InputError(f"{place or 'its top level'}: {first['msg'].removeprefix('Value error, ')}") from None
+    except UnicodeDecodeError:
+        raise InputError("it is not UTF-8 text; save it as UTF-8") from None
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"it is not valid JSON: {error}") from None
+    if not entries:
+        raise InputError("it names no image")
+    return entries
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON keeps only the last value of a repeated key."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise InputError(f"{key!r} is given {count} times")
+    return dict(pairs)
+
+
+def _file_name(text: str) -> str:
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def _written(box: Box) -> str:
+    return f"[{', '.join(f'{number:g}' for number in box)}]"

@@ -61,7 +61,9 @@ def test_a_sites_errors_are_fitted_and_then_stated(tmp_path):
     nibabel.save(
         nibabel.Nifti1Image(thinner.astype(np.uint8), np.diag([-0.9375, -0.9375, 5, 1])), tmp_path / "mask.nii"
     )
-    (tmp_path / "labels.csv").write_text("file,any,mask\n" + "scan,1,mask.nii\n" * 4)
+    for patient in "abcd":
+        (tmp_path / patient).symlink_to(tmp_path / "scan")
+    (tmp_path / "labels.csv").write_text("file,any,mask\n" + "".join(f"{name},1,mask.nii\n" for name in "abcd"))
     (models := tmp_path / "models").mkdir()
 
     errors = fit_errors([tmp_path], models)
