@@ -12,7 +12,7 @@ from benchmarks.figures import Figures, Limit, table
 from benchmarks.inputs import Inputs
 from benchmarks.timing import seconds_of
 from services.cli.running.roles import web_app
-from shared.cases import arrivals, queues, tables
+from shared.cases import arrivals, labels, queues, tables
 from shared.cases.database import Database
 from shared.records.report import Report, Source
 from shared.settings import Settings
@@ -57,11 +57,12 @@ def fill(database: Database) -> None:
         is_waiting = number % (CASES // WAITING) == 0
         names = {"patient_name": f"Family{number}^Given", "patient_id": f"P{number}"}
         names["accession_number"] = f"A{number:07}"
-        rows[tables.studies].append({"id": study_id, "last_image_at": at, "uploaded": False, **names})
+        rows[tables.studies].append({"id": study_id, "last_image_at": at, "uploaded": False})
         state = {"state": "preprocessing" if is_waiting else "done", "changed_at": at}
         found = {"exam": None, "outcome": None} if is_waiting else {"exam": exam, "outcome": outcome}
         case = {"id": case_id, "study_id": study_id, "created_at": at, "revision": 1, "retired": False}
-        rows[tables.cases].append(case | state | found | {"search_text": arrivals.searchable(" ".join(names.values()))})
+        case |= {"result": None if is_waiting else 1, **names}
+        rows[tables.cases].append(case | state | found | {"search_text": labels.searchable(" ".join(names.values()))})
         revision = {"id": revision_id, "case_id": case_id, "number": 1, "record": {}}
         rows[tables.revisions].append(revision | state | {"report": None if is_waiting else reports[exam, outcome]})
         if is_waiting:

@@ -3,6 +3,7 @@ container's secret of that name, the settings file."""
 
 import os
 import re
+import socket
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -13,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     FilePath,
+    HttpUrl,
     SecretStr,
     ValidationError,
     field_validator,
@@ -97,6 +99,8 @@ class Settings(BaseSettings):
     send_to: Annotated[list[DicomAddress], NoDecode] = Field(default_factory=list)
     destinations: list[Destination] = []
     silent: bool = False
+    alert_within_days: float = Field(14, ge=0)
+    public_url: HttpUrl | None = None
 
     allowed_callers: Annotated[list[Annotated[Caller, _parsed(Caller)]], NoDecode, BeforeValidator(_listed)] = []
     dicom_tls_cert_file: FilePath | None = None
@@ -196,6 +200,16 @@ class Settings(BaseSettings):
     @property
     def speaks_https(self) -> bool:
         return bool(self.https_cert_file) or not (self.on_loopback or self.behind_proxy)
+
+    @property
+    def site_url(self) -> str:
+        """Where people reach the dashboard, for links. Without `public_url` it is taken to be on this machine."""
+        if self.public_url:
+            return str(self.public_url).rstrip("/")
+        host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
+        host = next((name for name in self.https_names if "*" not in name), host)
+        scheme = "https" if self.speaks_https else "http"
+        return f"{scheme}://[{host}]:{self.http_port}" if ":" in host else f"{scheme}://{host}:{self.http_port}"
 
     @property
     def embedded(self) -> bool:

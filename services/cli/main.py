@@ -11,6 +11,7 @@ import typer
 
 from services.cli import accounts, classifier, operating, regions
 from services.cli.analysis.command import analyze
+from services.cli.deleting import deleting
 from services.cli.demo import demo
 from services.cli.doctor.command import doctor
 from services.cli.evaluation.command import evaluate
@@ -56,7 +57,7 @@ def _list_under(heading: str, *commands: Callable[..., None], **groups: typer.Ty
 
 _list_under("Reading", demo, analyze, serve, run, fetch)
 _list_under("Operating", doctor, operating.status, operating.pause, operating.resume)
-_list_under("Operating", operating.retry, operating.force, operating.cancel, resend, delete=operating.deleting)
+_list_under("Operating", operating.retry, operating.force, operating.cancel, resend, delete=deleting)
 _list_under("Access", accounts.audit, users=accounts.users, tokens=accounts.tokens)
 _list_under("Checking and teaching", evaluate, model_commands.learn)
 _list_under("Checking and teaching", mark=mark_commands.commands, models=model_commands.commands)

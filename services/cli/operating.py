@@ -1,25 +1,17 @@
-"""An operator's commands: `status`, `pause`, `resume`, `retry`, `force`, `cancel` and `delete`."""
+"""An operator's commands: `status`, `pause`, `resume`, `retry`, `force` and `cancel`."""
 
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from services.cli.listing import print_rows
 from services.cli.options import CaseId, Config, DataDir
-from services.cli.site import Site, deed_by_command, open_site
-from shared.errors import InputError
+from services.cli.site import open_site
 from shared.printable import printable
 
-if TYPE_CHECKING:
-    from shared.cases.deletion import Deleted
-
-deleting = typer.Typer(help="Delete images, results and records for good.", no_args_is_help=True)
-
 Stage = Annotated[str, typer.Argument(metavar="STAGE", help="A service's name, or `delivery`.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 
 def status(
@@ -89,75 +81,22 @@ def resume(stage: Stage, config: Config = None, data_dir: DataDir = None) -> Non
 def retry(case_id: CaseId, config: Config = None, data_dir: DataDir = None) -> None:
     """Have the running service read a failed or cancelled case again."""
     _act("retry", case_id, config, data_dir)
-    print("The case is queued as a new revision.")
 
 
 def force(case_id: CaseId, config: Config = None, data_dir: DataDir = None) -> None:
     """Have a case read now: without waiting for more images, or again if it has been read."""
     _act("force", case_id, config, data_dir)
-    print("The case is queued as urgent.")
 
 
 def cancel(case_id: CaseId, config: Config = None, data_dir: DataDir = None) -> None:
-    """Stop reading a case."""
+    """Stop reading a case. It keeps the result that it has, if any."""
     _act("cancel", case_id, config, data_dir)
-    print("The case is cancelled, and will be reported as not analysed.")
-
-
-@deleting.command()
-def patient(
-    patient_id: Annotated[str, typer.Argument(metavar="PATIENT_ID")],
-    yes: Yes = False,
-    config: Config = None,
-    data_dir: DataDir = None,
-) -> None:
-    """Delete every study of one patient, finished or not."""
-    from shared.cases.deletion import delete_patient
-
-    site = open_site(data_dir, config)
-    if not yes:
-        typer.confirm("Delete every study of this patient for good?", abort=True)
-    _delete(site, delete_patient, patient_id)
-
-
-@deleting.command()
-def case(case_id: CaseId, yes: Yes = False, config: Config = None, data_dir: DataDir = None) -> None:
-    """Delete a case's whole study, finished or not."""
-    from shared.cases.deletion import delete_study_of
-
-    site = open_site(data_dir, config)
-    if not yes:
-        typer.confirm("Delete this case's study for good?", abort=True)
-    _delete(site, delete_study_of, case_id)
-
-
-@deleting.command()
-def expired(
-    days: Annotated[
-        float | None, typer.Option(min=1, help="How long to keep a study.", show_default="keep_days")
-    ] = None,
-    config: Config = None,
-    data_dir: DataDir = None,
-) -> None:
-    """Delete old studies that are finished and delivered, and old objects of no study."""
-    from shared.cases.deletion import delete_expired
-
-    site = open_site(data_dir, config)
-    if not (keep_days := days or site.settings.keep_days):
-        raise InputError("Give --days, or set keep_days.")
-    _delete(site, delete_expired, keep_days)
 
 
 def _act(action: str, case_id: str, config: Path | None, data_dir: Path | None) -> None:
     from shared.cases import actions
 
     site = open_site(data_dir, config)
-    getattr(actions, action)(site.database, case_id)
+    message = getattr(actions, action)(site.database, case_id)
     site.record(f"{action.capitalize()} a case", case_id)
-
-
-def _delete(site: Site, delete: "Callable[..., Deleted]", which: str | float) -> None:
-    from shared.objects import open_store
-
-    deleted = delete(site.database, open_store(site.settings.store), which, deed_by_command("Delete a case"))
-    print(f"Deleted studies: {deleted.studies}, with cases: {len(deleted.case_ids)}.")
+    print(message)

@@ -170,7 +170,9 @@ def _retrieve(association: Association, settings: Settings, database: Database, 
 
 
 def _count_stored(database: Database, study_uid: str) -> int:
-    of_study = select(func.count()).select_from(images.join(studies)).where(studies.c.uid == study_uid)
+    of_study = (
+        select(func.count()).select_from(images.join(studies)).where(studies.c.uid == study_uid, ~images.c.superseded)
+    )
     with database.reading() as connection:
         return connection.execute(of_study).scalar_one()
 

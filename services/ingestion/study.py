@@ -5,31 +5,52 @@ from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from shared.intake.files import explain
+from shared.records.identity import Identity, by_patient
 from shared.records.images import Choice, ImageHeader, Selection
-from shared.records.report import DUPLICATE, OWN_RESULT, Reason, Skipped
+from shared.records.report import DUPLICATE, OWN_RESULT, TWO_PATIENTS, Reason, Skipped
 from shared.settings import SeriesRules
 
 Selector = Callable[[list[ImageHeader]], Choice]
 
 NOT_AN_IMAGE = Reason(code="not_an_image", message="a DICOM object without pixels, such as a dose report")
 NEVER_READ = Reason(code="site_rule", message="its description is listed under `never_read` in the settings")
-TWO_PATIENTS = Reason(
-    code="identity_conflict",
-    message="Images of more than one patient ID share this Study Instance UID, so the study is quarantined.",
-)
+
+
+def plan_study(
+    images: list[ImageHeader],
+    selectors: Sequence[Selector],
+    rules: SeriesRules,
+    notes_for: Callable[[Identity], list[Skipped]],
+    accepted: Sequence[Identity] = (),
+) -> list[Selection]:
+    """Return the cases of one study, whose patients are kept apart. `notes_for` gives a patient's left-out files.
+
+    A PACS may file a result by its study's UID alone. So a patient is quarantined if another has something to read
+    under that UID, unless they are `accepted`: their reading has begun, or they were named in a correction.
+    """
+    patients = by_patient(images)
+    with_sources = {patient: its for patient, its in patients.items() if not all(image.own_result for image in its)}
+    patients = with_sources or patients
+    plans = {patient: plan(its, selectors, rules, notes_for(patient)) for patient, its in patients.items()}
+    readable = {patient for patient, selections in plans.items() if any(not each.reason for each in selections)}
+    selections = []
+    for patient, its_selections in plans.items():
+        if readable - {patient} and not any(map(patient.matches, accepted)):
+            selections.append(Selection(exam=None, images=patients[patient][:1], reason=TWO_PATIENTS))
+        else:
+            selections += its_selections
+    return selections
 
 
 def plan(
     images: list[ImageHeader], selectors: Iterable[Selector], rules: SeriesRules, unplaced: Sequence[Skipped] = ()
 ) -> list[Selection]:
-    """`images` are one study's, in order of arrival, and `unplaced` files came with them. There is always a case."""
-    if len({image.patient_id for image in images if not image.own_result}) > 1:
-        return [Selection(exam=None, images=images[:1], reason=TWO_PATIENTS)]
+    """Return the cases, one at least, of a patient's images in one study. `unplaced` files came with them."""
     images = [image.replace(site_rules=_matching(rules, image)) for image in images]
-    latest = {image.identity: image for image in sorted(images, key=lambda image: not image.damage)}
+    latest = {image.instance_key: image for image in sorted(images, key=lambda image: not image.damage)}
     passed_over, remaining = [], []
     for image in images:
-        if latest[image.identity] is not image:
+        if latest[image.instance_key] is not image:
             passed_over.append((image, DUPLICATE))
         elif image.own_result:
             passed_over.append((image, OWN_RESULT))

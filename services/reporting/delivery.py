@@ -5,14 +5,16 @@ import time
 from typing import Any
 
 import structlog
-from sqlalchemy import Select, bindparam, exists, select
+from sqlalchemy import Connection, Select, bindparam, exists, select
 
+from services.reporting.alert import alert_of
 from services.reporting.on_demand import StoredResults
 from services.reporting.sending import c_store, mllp, stow, webhook
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError
-from services.reporting.timing import hold_s, is_needless
+from services.reporting.timing import hold_s
 from shared.cases import jobs, tables
-from shared.cases.deliveries import ALERT, STAGE
+from shared.cases.deliveries import ALERT, STAGE, settle, withdraw
+from shared.cases.locks import lock_study
 from shared.cases.tables import cases, deliveries, revisions, studies
 from shared.destinations import Archive, Destination, DicomDestination, DicomWebDestination, Hl7Destination, file_of
 from shared.imaging.dicom import read_dataset
@@ -52,25 +54,37 @@ class Courier:
         return found
 
     def _deliver(self, job: jobs.Job) -> None:
-        with self._database.reading() as connection:
-            delivery = connection.execute(
-                select(deliveries)
-                .add_columns(*revisions.c["case_id", "number", "report"])
-                .add_columns(*cases.c["study_id", "revision", "retired"], *studies.c["last_image_at", "uploaded"])
-                .select_from(deliveries.join(revisions).join(cases).join(studies))
-                .where(deliveries.c.id == job.subject)
-            ).one()
-            structlog.contextvars.bind_contextvars(case=delivery.case_id)
-            needless, wait_s = is_needless(connection, delivery), hold_s(connection, delivery, self._settings.hold_s)
-        if needless or (delivery.output == ALERT) == isinstance(self._to, Archive):  # its name may have changed hands
-            self._conclude(job, "withdrawn")
-        elif job.exhausted:
-            self._conclude(job, "failed", "Readroom could not make it; the log says where")
-        elif wait_s > 0:
-            with self._database.writing() as connection:
+        with self._database.writing() as connection:
+            if not (delivery := self._still_owed(connection, job.subject)):
+                return
+            wait_s = hold_s(connection, delivery, self._settings.hold_s)
+            if wait_s > 0:
                 jobs.release(connection, job, min(wait_s, 2), refund=True)  # an upload may end the wait early
+                return
+            if not job.exhausted:  # from here on it may arrive, whatever becomes of this process
+                connection.execute(deliveries.update().where(deliveries.c.id == job.subject), {"unconfirmed": True})
+        if job.exhausted:
+            self._conclude(job, delivery, "failed", "Readroom could not make it; the log says where")
         else:
             self._attempt(job, delivery)
+
+    def _still_owed(self, connection: Connection, delivery_id: str) -> Any:
+        """The delivery's row, under its study's lock. None if it has been withdrawn or deleted, with its job."""
+        waiting = (
+            select(deliveries)
+            .add_columns(*revisions.c["case_id", "number", "corrections", "report"])
+            .add_columns(*cases.c["study_id", "retired"], *studies.c["last_image_at", "uploaded"])
+            .select_from(deliveries.join(revisions).join(cases).join(studies))
+            .where(deliveries.c.id == delivery_id, deliveries.c.state == "waiting")
+        )
+        if not (delivery := connection.execute(waiting).first()):
+            return None
+        structlog.contextvars.bind_contextvars(case=delivery.case_id)
+        lock_study(connection, delivery.study_id)
+        if delivery.retired or (delivery.output == ALERT) == isinstance(self._to, Archive):  # names can change hands
+            withdraw(connection, deliveries.c.id == delivery_id)
+        settle(connection, self._settings, delivery.case_id, [self._to])  # the settings may have lacked it for a time
+        return connection.execute(waiting).first()
 
     def _attempt(self, job: jobs.Job, delivery: Any) -> None:
         about = {"destination": self._to.name, "output": delivery.output}
@@ -79,14 +93,14 @@ class Courier:
         except NotTakenError as error:
             log.warning("delivery failed", **about, cause=str(error))
             if isinstance(error, UnreachableError):
-                self._pause(job, str(error))
+                self._pause(job, delivery, error)
                 return
             if isinstance(error, RefusedError):
-                self._conclude(job, "refused", str(error))
+                self._conclude(job, delivery, "refused", str(error))
             else:
                 self._retry_later(job, delivery.failures, str(error))
         else:
-            self._conclude(job, "sent")
+            self._conclude(job, delivery, "sent")
             log.info("delivered", **about)
         self._outages = 0
 
@@ -99,23 +113,28 @@ class Courier:
             else:
                 stow.send(to, data)
         else:
-            finished = results.finished(delivery.revision_id, Verdict.model_validate(delivery.verdict))
+            with self._database.reading() as connection:
+                alert = alert_of(connection, delivery, self._settings.site_url)
+            verdict = Verdict.model_validate(delivery.verdict) if delivery.verdict else None
             if isinstance(to, Hl7Destination):
-                mllp.send(to, delivery.id, finished)
+                mllp.send(to, alert, results.finished(delivery.revision_id, verdict))
             else:
-                webhook.send(to, delivery.id, finished)
+                webhook.send(to, alert, results.finished(delivery.revision_id, verdict))
 
-    def _pause(self, job: jobs.Job, cause: str) -> None:
+    def _pause(self, job: jobs.Job, delivery: Any, error: UnreachableError) -> None:
         """The whole destination waits, so that an outage costs one attempt per pause, however long the backlog."""
         self._resume_at = time.monotonic() + _backoff_s(self._outages, LONGEST_PAUSE_S)
         self._outages += 1
-        unaware = (deliveries.c.state == "waiting") & deliveries.c.last_error.is_distinct_from(cause)
         with self._database.writing() as connection:
             jobs.release(connection, job, 0, refund=True)
-            connection.execute(
-                deliveries.update().where(deliveries.c.destination == self._to.name, unaware), {"last_error": cause}
-            )
+            if not (error.may_have_arrived or delivery.unconfirmed):
+                connection.execute(deliveries.update().where(deliveries.c.id == job.subject), {"unconfirmed": False})
             jobs.count(connection, STAGE, "failed")
+        unaware = (deliveries.c.state == "waiting") & deliveries.c.last_error.is_distinct_from(str(error))
+        others = select(deliveries.c.id).where(deliveries.c.destination == self._to.name, unaware)
+        with self._database.writing() as connection:
+            free = deliveries.c.id.in_(others.with_for_update(skip_locked=True))
+            connection.execute(deliveries.update().where(free), {"last_error": str(error)})
 
     def _retry_later(self, job: jobs.Job, failures: int, cause: str) -> None:
         pause_s = _backoff_s(failures, LONGEST_PAUSE_S if self._urgent else LONGEST_PAUSE_OF_THE_REST_S)
@@ -125,8 +144,8 @@ class Courier:
             connection.execute(deliveries.update().where(deliveries.c.id == job.subject), failure)
             jobs.count(connection, STAGE, "failed")
 
-    def _conclude(self, job: jobs.Job, state: str, cause: str | None = None) -> None:
-        with jobs.finishing(self._database, job) as connection:
+    def _conclude(self, job: jobs.Job, delivery: Any, state: str, cause: str | None = None) -> None:
+        with jobs.finishing(self._database, job, delivery.study_id) as connection:
             update = deliveries.update().where(deliveries.c.id == job.subject)
             connection.execute(update.values(state=state, last_error=cause, changed_at=time.time()))
 

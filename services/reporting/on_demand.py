@@ -35,9 +35,10 @@ WRITERS: dict[str, Callable[[Finished], bytes]] = {
 def possible_files(case: Case, result: Result, coding: Coding | None) -> list[str]:
     """A scan without outlines gets no SEG: an empty one would pass for a negative whatever the outcome."""
     for_pacs, pictured = coding is not None and case.from_dicom, "overview.png" in result.files
+    has_mask = coding is not None and coding.mask_file in result.files
     possible = {
-        "segmentation.dcm": for_pacs and coding and coding.has_segments(result.report),
-        "measurements.dcm": for_pacs,
+        "segmentation.dcm": for_pacs and has_mask and coding and coding.has_segments(result.report),
+        "measurements.dcm": for_pacs and (has_mask or not result.report.findings),
         "pdf.dcm": for_pacs and pictured,
         "report.pdf": pictured,
         "fhir.json": True,

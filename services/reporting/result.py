@@ -14,6 +14,8 @@ from shared.records.images import Originals
 from shared.records.report import Report, Verdict
 from shared.stages import Shelf, StageFunction
 
+UNDRAWN = "Readroom failed to draw the findings. Look for them in the images."
+
 
 @dataclass(frozen=True)
 class Result:
@@ -36,6 +38,8 @@ def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
 
 
 def report_of(case: Case, verdict: Verdict | None = None) -> Report:
+    if verdict is None and case.suspicion:  # reporting has failed, which must not hide what was found
+        verdict = case.suspicion.replace(warnings=[*case.suspicion.warnings, UNDRAWN])
     if verdict is None:
         assert case.reason is not None
         verdict = Verdict(

@@ -1,43 +1,53 @@
-"""Whether a delivery is still wanted, and whether it should wait. One that was asked for by hand never waits."""
+"""Whether a delivery should wait for what may follow it. One that was asked for by hand never waits."""
 
 import time
 from typing import Any
 
 from sqlalchemy import Connection, exists, select
 
-from shared.cases.deliveries import ALERT
-from shared.cases.tables import deliveries, jobs, revisions
+from shared.cases.revisions import IS_LATEST
+from shared.cases.tables import cases, deliveries, jobs, revisions
+from shared.stages import STAGES
 
 UNCERTAIN = ("inconclusive", "not_analysed")
-
-
-def is_needless(connection: Connection, delivery: Any) -> bool:
-    """A later result has replaced this one, or the destination already has a positive from this partial scan."""
-    of_case = revisions.c.case_id == delivery.case_id
-    newest = (
-        select(revisions.c.report).where(of_case, revisions.c.report.is_not(None)).order_by(revisions.c.number.desc())
-    )
-    later = connection.scalar(newest.where(revisions.c.number > delivery.number).limit(1))
-    if delivery.output == ALERT:  # only a clear read of the whole exam takes a suspicion back
-        return bool(delivery.retired or (later and later["outcome"] == "nothing_detected"))
-    unanswered = later and not later["exam"] and delivery.report["outcome"] == "suspected"  # it sends nothing
-    if (delivery.retired or later) and not (unanswered and later["reason"]["code"] != "identity_conflict"):
-        return True
-    sent = (deliveries.c.destination == delivery.destination) & (deliveries.c.state == "sent")
-    last_sent = connection.scalar(newest.join(deliveries).where(sent, revisions.c.number < delivery.number).limit(1))
-    return not delivery.by_hand and all(
-        report and report["outcome"] == "suspected" and report["partial"] for report in (delivery.report, last_sent)
-    )
+LOOK_AGAIN_S = 1.0
+UPDATE_QUIET_S = 5.0  # or a slow sender would page someone for every slice of a bleed
 
 
 def hold_s(connection: Connection, delivery: Any, quiet_s: float) -> float:
-    """An uncertain result waits, since better images may follow. None but a positive leaves while they are read."""
-    if delivery.by_hand or delivery.output == ALERT or delivery.report["outcome"] == "suspected":
+    """Return how long to wait. A first positive waits for nothing but the read that corrects its patient."""
+    if delivery.by_hand:
         return 0
-    if delivery.revision > delivery.number:
-        return 1
-    if delivery.report["outcome"] not in UNCERTAIN:
+    being_read = select(revisions).where(IS_LATEST, cases.c.id == delivery.case_id, revisions.c.state.in_(STAGES))
+    newer = connection.execute(being_read.where(revisions.c.number > delivery.number)).first()
+    if newer and newer.corrections > delivery.corrections:
+        return LOOK_AGAIN_S
+    verdict = delivery.verdict or delivery.report
+    if verdict["outcome"] == "suspected":
+        is_update = verdict["partial"] and _has_a_positive(connection, delivery)
+        return _until_quiet_s(delivery, min(quiet_s, UPDATE_QUIET_S)) if is_update else 0
+    if newer:
+        return LOOK_AGAIN_S
+    if verdict["outcome"] not in UNCERTAIN:
         return 0
     if connection.scalar(select(exists().where(jobs.c.stage == "ingestion", jobs.c.subject == delivery.study_id))):
-        return 1
+        return LOOK_AGAIN_S
+    return _until_quiet_s(delivery, quiet_s)
+
+
+def _until_quiet_s(delivery: Any, quiet_s: float) -> float:
+    """An upload is all that there will be."""
     return 0 if delivery.uploaded else float(delivery.last_image_at + quiet_s - time.time())
+
+
+def _has_a_positive(connection: Connection, delivery: Any) -> bool:
+    """Whether the last that the destination was sent of this patient's case is a suspicion."""
+    last_sent = connection.execute(
+        select(deliveries.c.verdict, revisions.c.report)
+        .join(revisions)
+        .where(revisions.c.case_id == delivery.case_id, revisions.c.number < delivery.number)
+        .where(revisions.c.corrections == delivery.corrections)
+        .where(deliveries.c.destination == delivery.destination, deliveries.c.state == "sent")
+        .order_by(revisions.c.number.desc())
+    ).first()
+    return bool(last_sent and (last_sent.verdict or last_sent.report)["outcome"] == "suspected")

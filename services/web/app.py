@@ -6,10 +6,12 @@ from werkzeug.middleware.proxy_fix import ProxyFix
 from services.web.access import Guard, current_operation
 from services.web.audit_api import audit_api
 from services.web.cases_api import cases_api
+from services.web.dashboard.deleting import deleting_pages
 from services.web.dashboard.frame import error_page, frame
 from services.web.dashboard.oversight import oversight_pages
 from services.web.dashboard.reading import reading_pages
 from services.web.dashboard.sign_in import sign_in_pages
+from services.web.deletions_api import deletions_api
 from services.web.dicomweb import dicomweb_api
 from services.web.docs_page import docs_blueprint
 from services.web.metrics_api import metrics_api
@@ -62,7 +64,8 @@ def create_app(settings: Settings, database: Database, store: ObjectStore, teach
         results_api(settings, database, store),
         dicomweb_api(database, store, settings.quiet_s),
         metrics_api(settings, database),
-        operating_api(database, store),
+        operating_api(database),
+        deletions_api(database, store),
         models_api(database, settings.models, teacher),
         audit_api(database),
         docs_blueprint(app),
@@ -70,6 +73,7 @@ def create_app(settings: Settings, database: Database, store: ObjectStore, teach
         sign_in_pages(guard),
         reading_pages(settings, database, teacher),
         oversight_pages(settings, database, teacher),
+        deleting_pages(database),
     ):
         app.register_blueprint(blueprint)
     return app

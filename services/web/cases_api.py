@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from flask import Blueprint, Response, abort, request
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement
 
 from services.web.access import acted_on
 from services.web.multipart import request_parts
@@ -39,7 +39,7 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Case(CaseView):
-    report: Report | None = Field(description="Null until there is one.")  # type: ignore[assignment]
+    report: Report | None = Field(description="The current result, which stays while the case is read again.")  # type: ignore[assignment]
 
 
 class Uploaded(BaseModel):
@@ -84,16 +84,10 @@ class Search(BaseModel):
     offset: Count = 0
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        cases, studies, received_at = tables.cases.c, tables.studies.c, tables.cases.c.created_at
-        of_case = {cases.outcome: self.outcome, cases.exam: self.exam}
-        of_study = {studies.accession_number: self.accession_number, studies.patient_id: self.patient_id}
+        cases, received_at = tables.cases.c, tables.cases.c.created_at
+        exact = ("outcome", "exam", "accession_number", "patient_id")
         return [
-            *(column == value for column, value in of_case.items() if value),
-            *(
-                cases.study_id.in_(select(studies.id).where(column == value))
-                for column, value in of_study.items()
-                if value is not None
-            ),
+            *(cases[name] == value for name in exact if (value := getattr(self, name)) is not None),
             *([in_state(self.state)] if self.state else []),
             *([of_studies([self.study_uid])] if self.study_uid is not None else []),
             *([received_at >= self.since.timestamp()] if self.since else []),
@@ -146,7 +140,7 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
     def index() -> dict[str, Any]:
         """List cases, newest first.
 
-        Each case is listed once, at its current revision. Filters match exactly, and all must hold.
+        Each case is listed once, with its current result. Filters match exactly, and all must hold.
         """
         search = read_query(Search)
         until = search.until or datetime.now(UTC)

@@ -10,6 +10,7 @@ from shared.cases.listing import CaseView, images_of
 from shared.errors import InputError
 from shared.intake.files import File, Intake, explain
 from shared.intake.folders import with_folders
+from shared.intake.neighbours import Owner
 from shared.objects import ObjectStore
 from shared.records.images import ImageHeader, Selection, Urgency
 from shared.records.report import DUPLICATE, OWN_RESULT, Skipped
@@ -38,15 +39,16 @@ def take_in(database: Database, store: ObjectStore, files: list[File], urgency: 
         raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(skipped)]).strip())
     images = with_folders(list(arrivals.store_originals(store, ((image, file.read()) for image, file in found))))
     lost = [entry for entry in skipped if entry.is_lost]
-    return Upload(arrivals.record_upload(database, images, lost), images, skipped + _replaced(images))
+    study_ids, kept = arrivals.record_upload(database, images, lost), _last_sound_copies(images)
+    if replaced := [image.name for image in images if image.digest not in kept]:
+        skipped.append(Skipped(files=replaced, reason=DUPLICATE))
+    return Upload(study_ids, [image for image in images if image.digest in kept], skipped)
 
 
-def _replaced(images: list[ImageHeader]) -> list[Skipped]:
-    """The files whose UID another file has too, with other bytes. A study keeps the last sound one."""
+def _last_sound_copies(images: list[ImageHeader]) -> set[str]:
+    """By digest. Of a patient's files that have one UID and other bytes, a study reads the last sound one."""
     sound_last = sorted(images, key=lambda image: not image.damage)
-    kept = {(image.study_key, image.identity): image.digest for image in sound_last}
-    names = [image.name for image in images if kept[image.study_key, image.identity] != image.digest]
-    return [Skipped(files=names, reason=DUPLICATE)] if names else []
+    return set({(Owner.of(image), image.instance_key): image.digest for image in sound_last}.values())
 
 
 def in_order_of_files(database: Database, upload: Upload, cases: list[CaseView]) -> list[CaseView]:

@@ -1,108 +1,105 @@
-"""What an operator can do to a case. An action that does not apply raises InputError, which says why."""
+"""What an operator can do to a case. Each action returns a sentence that says what will happen.
 
-from typing import Any
+One that does not apply raises InputError, which says why. Only ingestion begins revisions, so an action that concerns
+the next one leaves a `request` on the case, and has the study looked at now.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from sqlalchemy import Connection, exists, select
 
-from shared.cases import jobs, priority, revisions, tables
+from shared.cases import jobs, revisions, tables
+from shared.cases.changes import INTERRUPTED
 from shared.cases.database import Database
-from shared.cases.tables import cases, studies
-from shared.cases.unsorted import unsorted_selection
+from shared.cases.locks import lock_study
+from shared.cases.tables import cases, studies, transfers
 from shared.errors import InputError
 from shared.records.case import Case
-from shared.records.images import ImageHeader
-from shared.records.report import Reason
 from shared.stages import STAGES
 
-CANCELLED = Reason(code="cancelled", message="An operator cancelled the reading of these images.")
-URGENT = {"urgency": "urgent"}
+Request = Literal["retry", "force", "cancel"]
+READ_AGAIN = "The result stands until the new one is ready, which is sent only if it differs materially."
 
 
-def retry(database: Database, case_id: str) -> None:
+@dataclass(frozen=True)
+class _Subject:
+    row: Any  # of the table of cases
+    latest: Case | None
+    is_receiving: bool
+
+    @property
+    def running(self) -> Case | None:
+        """The revision that is being read, unless it has been cancelled already."""
+        if self.latest and self.row.state in STAGES and not self.latest.is_cancelled:
+            return self.latest
+        return None
+
+
+def retry(database: Database, case_id: str) -> str:
     """Read a failed or cancelled case again, as a new revision."""
-    with database.writing() as connection:
-        case = _case(connection, case_id)
-        revision = _revision(connection, case)
-        if not revision or revision.state not in ("failed", "cancelled"):
+    with _acting_on(database, case_id) as (connection, case):
+        if case.row.state not in INTERRUPTED:
             raise InputError("Only a failed or cancelled case can be retried. Force reads any case again.")
-        _read_again(connection, case, Case.model_validate(revision.record))
+        _request(connection, case, "force" if case.row.request == "force" else "retry")
+    return "The case will be read again."
 
 
-def force(database: Database, case_id: str) -> None:
+def force(database: Database, case_id: str) -> str:
     """Read the case now, as an urgent one: without waiting for more images, or again if it has been read."""
+    with _acting_on(database, case_id) as (connection, case):
+        if not case.is_receiving and _is_quarantined(connection, case):
+            raise InputError("Another patient has this Study Instance UID. Correct the images, or delete that study.")
+        if case.is_receiving or not case.running:
+            _request(connection, case, "force")
+        if case.running:
+            revisions.hasten(connection, case.running.revision_id)
+        connection.execute(studies.update().where(studies.c.id == case.row.study_id).values(uploaded=True))
+    promise = "The case will be read ahead of the others."
+    return f"{promise} {READ_AGAIN}" if case.row.result else promise
+
+
+def cancel(database: Database, case_id: str) -> str:
+    """Stop reading. A case without a result is reported as `not_analysed`, so that silence is no negative."""
+    with _acting_on(database, case_id) as (connection, case):
+        can_be_stopped = case.running and not case.running.suspicion
+        if not (case.is_receiving or can_be_stopped):
+            raise InputError("The read is finished, so there is nothing to cancel.")
+        if case.is_receiving:
+            _request(connection, case, "cancel")
+            connection.execute(transfers.delete().where(transfers.c.study_id == case.row.study_id))
+        if case.running and can_be_stopped:
+            connection.execute(tables.jobs.delete().where(tables.jobs.c.subject == case.running.revision_id))
+            revisions.move(connection, case.running.cancelled(), "reporting")
+        has_result = case.row.result or revisions.unreported_suspicions(connection, case_id)
+    if has_result:
+        return "The read is cancelled. The case keeps the result that it has."
+    return "The read is cancelled. The case will be reported as not analysed."
+
+
+@contextmanager
+def _acting_on(database: Database, case_id: str) -> Iterator[tuple[Connection, _Subject]]:
+    this = (cases.c.id == case_id) & ~cases.c.retired
     with database.writing() as connection:
-        case = _case(connection, case_id)
-        revision = _revision(connection, case)
-        arriving = (tables.jobs.c.stage == "ingestion") & (tables.jobs.c.subject == case.study_id)
-        if not revision or connection.scalar(select(exists().where(arriving))):
-            _sort_now(connection, case.study_id)
-            _make_images_urgent(connection, case.study_id)
-        elif revision.state not in STAGES:
-            _read_again(connection, case, Case.model_validate(revision.record))
-        connection.execute(studies.update().where(studies.c.id == case.study_id).values(uploaded=True))
-        if (current := _revision(connection, _case(connection, case_id))) and current.state in STAGES:
-            urgent = priority.made_urgent(current.priority)
-            jobs.hasten(connection, current.state, current.id, urgent)
-            update = tables.revisions.update().where(tables.revisions.c.id == current.id)
-            connection.execute(update.values(priority=urgent))
+        if study_id := case_id.isalnum() and connection.scalar(select(cases.c.study_id).where(this)):
+            lock_study(connection, study_id)
+        query = select(cases, tables.revisions.c.record).outerjoin(tables.revisions, revisions.IS_LATEST).where(this)
+        row = study_id and connection.execute(query).first()
+        if not row:
+            raise InputError("There is no such case.")
+        is_receiving = exists().where(tables.jobs.c.stage == "ingestion", tables.jobs.c.subject == study_id)
+        latest = Case.model_validate(row.record) if row.record else None
+        yield connection, _Subject(row, latest, bool(connection.scalar(select(is_receiving))))
 
 
-def cancel(database: Database, case_id: str) -> None:
-    """Stop reading. The case is reported as `not_analysed`, so that nobody takes silence for a negative."""
-    with database.writing() as connection:
-        case = _case(connection, case_id)
-        if not case.revision:
-            _cancel_unsorted(connection, case)
-            return
-        its_jobs = tables.jobs.delete().where(tables.jobs.c.subject == f"{case.id}-{case.revision}")
-        connection.execute(its_jobs)  # waits for a stage that is just finishing,
-        revision = _revision(connection, case, lock=True)
-        if revision.state not in STAGES:
-            raise InputError("The case is finished, so there is nothing to cancel.")
-        connection.execute(its_jobs)  # which has then queued the next one
-        revisions.move(connection, Case.model_validate(revision.record).replace(reason=CANCELLED), "reporting")
+def _request(connection: Connection, case: _Subject, request: Request) -> None:
+    jobs.schedule(connection, "ingestion", case.row.study_id, priority=0)  # it takes milliseconds, whatever the exam
+    connection.execute(cases.update().where(cases.c.id == case.row.id), {"request": request, "asked_at": time.time()})
 
 
-def _case(connection: Connection, case_id: str) -> Any:
-    found = case_id.isalnum() and connection.execute(select(cases).where(cases.c.id == case_id)).first()
-    if not found or found.retired:
-        raise InputError("There is no such case.")
-    return found
-
-
-def _revision(connection: Connection, case: Any, *, lock: bool = False) -> Any:
-    query = select(tables.revisions).where(tables.revisions.c.id == f"{case.id}-{case.revision}")
-    return connection.execute(query.with_for_update() if lock else query).first()
-
-
-def _read_again(connection: Connection, case: Any, old: Case) -> None:
-    selection = old.selection
-    if old.is_unsorted:
-        _sort_now(connection, case.study_id)
-    else:
-        number = old.revision + 1
-        again = Case(id=old.id, revision=number, replaces=old.revision, selection=selection, reason=selection.reason)
-        revisions.start(connection, again)
-
-
-def _sort_now(connection: Connection, study_id: str) -> None:
-    jobs.schedule(connection, "ingestion", study_id, priority=0)  # it takes milliseconds, whatever the exam
-
-
-def _make_images_urgent(connection: Connection, study_id: str) -> None:
-    """The revision that ingestion is about to start takes its priority from them."""
-    images = tables.images
-    for image in connection.execute(select(images).where(images.c.study_id == study_id)).all():
-        connection.execute(images.update().where(images.c.id == image.id), {"header": image.header | URGENT})
-
-
-def _cancel_unsorted(connection: Connection, case: Any) -> None:
-    """Images that come later start a new revision."""
-    job = (tables.jobs.c.stage == "ingestion") & (tables.jobs.c.subject == case.study_id)
-    if not connection.execute(tables.jobs.delete().where(job)).rowcount:
-        raise InputError("The case has just moved on. Cancel it again.")
-    headers = connection.scalars(select(tables.images.c.header).where(tables.images.c.study_id == case.study_id))
-    selection = unsorted_selection(map(ImageHeader.model_validate, headers), CANCELLED)
-    connection.execute(studies.update().where(studies.c.id == case.study_id).values(unread_since=None))
-    connection.execute(tables.transfers.delete().where(tables.transfers.c.study_id == case.study_id))
-    revisions.start(connection, Case(id=case.id, selection=selection, reason=CANCELLED))
+def _is_quarantined(connection: Connection, case: _Subject) -> bool:
+    others = exists().where(cases.c.study_id == case.row.study_id, cases.c.id != case.row.id, ~cases.c.retired)
+    return bool(case.latest and case.latest.is_quarantined and connection.scalar(select(others)))

@@ -5,7 +5,6 @@ Every transaction here writes the study's ingestion job first: that row is the s
 
 import hashlib
 import time
-import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,22 +13,22 @@ from itertools import groupby
 from pathlib import PurePosixPath
 from typing import Any
 
-from anyascii import anyascii
 from sqlalchemy import Connection, bindparam, func, select
 
 from shared.cases import jobs, priority, tables
 from shared.cases.database import Database, upsert, upserting
+from shared.cases.labels import add_case
 from shared.cases.tables import studies, transfers
+from shared.intake.neighbours import Neighbours
 from shared.objects import ObjectStore
+from shared.records.identity import Identity, by_patient
 from shared.records.images import ImageHeader, Originals
 from shared.records.report import Skipped
 
 IDLE_TRANSFER_S = 20.0  # some senders hold an association open for good
 LONGEST_UNREAD_S = 120.0  # a study that never falls quiet is read as it stands
-LONGEST_KEY = 256  # PostgreSQL cannot index a text of any length
 STORED_AT_ONCE = 4
 LARGE_BYTES = 32 * 1024**2  # no other file is read while one like this is in memory
-SEARCHED = ("patient_name", "patient_id", "accession_number")
 
 # Built once, since that takes longer than running them.
 _LOCK_WAITING = (
@@ -45,15 +44,24 @@ _NOTE_IMAGE = (
 )
 
 
+class Unplaced(Skipped):
+    """A damaged file that may be a slice of this patient's."""
+
+    patient: Identity | None = None  # unknown for a file that version 0.1.0 took in
+
+
 @dataclass(frozen=True)
 class Arrived:
-    images: list[ImageHeader]  # in order of arrival
-    unplaced: list[Skipped]
+    images: list[ImageHeader]  # those that still count, in order of their first arrival
+    arrived_at: dict[str, float]  # by digest, when each last came
+    unplaced: list[Unplaced]
     last_image_at: float
 
-
-def _hashed(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:32]
+    def notes_for(self, patient: Identity) -> list[Skipped]:
+        """Return the damaged files that came with this patient's images."""
+        first = Identity.of(self.images[0])
+        theirs = [entry for entry in self.unplaced if patient.matches(entry.patient or first)]
+        return [Skipped.model_validate(entry.model_dump()) for entry in theirs]
 
 
 def study_id_of(image: ImageHeader) -> str:
@@ -61,16 +69,16 @@ def study_id_of(image: ImageHeader) -> str:
 
 
 def study_id_for(study_uid: str) -> str:
-    return _hashed(study_uid)
+    return hashlib.sha256(study_uid.encode(errors="replace")).hexdigest()[:32]
 
 
-def searchable(text: str) -> str:
-    """So that a search finds a name whatever its case and accents."""
-    return anyascii(text).replace("^", " ").replace(",", " ").lower()
+def folder_of(study_id: str) -> str:
+    """Return where the study's images are in the object store. Each is named by its digest."""
+    return f"images/{study_id}"
 
 
 def _key(image: ImageHeader) -> str:
-    return f"images/{study_id_of(image)}/{image.digest}"
+    return f"{folder_of(study_id_of(image))}/{image.digest}"
 
 
 def store_original(store: ObjectStore, image: ImageHeader, data: bytes) -> None:
@@ -98,13 +106,21 @@ def originals_in(store: ObjectStore) -> Originals:
     return Originals(lambda image: store.get(_key(image)))
 
 
-def record_upload(database: Database, images: list[ImageHeader], unplaced: Sequence[Skipped] = ()) -> list[str]:
+def record_upload(database: Database, images: list[ImageHeader], damaged: Sequence[Skipped] = ()) -> list[str]:
     """An upload is all that there will be, so its studies are due at once. Returns their ids."""
-    by_study = _by_study(images)
+    by_study, neighbours = _by_study(images), Neighbours(image for image in images if image.format == "dicom")
     with database.writing() as connection:
         for study_id, its_images in by_study.items():
+            unplaced = [
+                Unplaced(**dict(note), patient=patient)
+                for patient in by_patient(its_images)
+                for note in neighbours.notes_for(damaged, its_images[0].study_key, patient)
+            ]
             jobs.schedule(connection, "ingestion", study_id)
-            _add_images(connection, its_images, unplaced if its_images[0].format == "dicom" else (), uploaded=True)
+            _add_images(connection, its_images, unplaced, uploaded=True)
+            if its_images[0].format == "picture" and (owner := neighbours.sole_owner(its_images[0].name)):
+                unclaimed = studies.update().where(studies.c.id == study_id, studies.c.came_with.is_(None))
+                connection.execute(unclaimed.values(came_with=study_id_for(owner.study_key)))
     return list(by_study)
 
 
@@ -143,40 +159,38 @@ def end_transfer(database: Database, study_id: str, transfer_id: str, quiet_s: f
 
 
 def arrived(database: Database, study_id: str) -> Arrived | None:
-    query = select(tables.images.c.header).where(tables.images.c.study_id == study_id).order_by(tables.images.c.id)
+    """Return what ingestion has to sort, or None if the study has been deleted."""
+    stored = tables.images.c
+    query = select(tables.images).where(stored.study_id == study_id, ~stored.superseded).order_by(stored.id)
     with database.reading() as connection:
         study = connection.execute(studies.select().where(studies.c.id == study_id)).first()
-        if study is None:
-            return None
-        images = [ImageHeader.model_validate(header) for header in connection.scalars(query)]
-    return Arrived(images, [Skipped.model_validate(entry) for entry in study.unplaced or []], study.last_image_at)
+        rows = connection.execute(query).all()
+    if not (study and rows):
+        return None
+    return Arrived(
+        images=[ImageHeader.model_validate(row.header) for row in rows],
+        arrived_at={row.digest: row.arrived_at for row in rows},
+        unplaced=[Unplaced.model_validate(entry) for entry in study.unplaced or []],
+        last_image_at=study.last_image_at,
+    )
 
 
-def record_sorted(connection: Connection, study_id: str, seen: Arrived, skipped: list[Skipped], quiet_s: float) -> None:
+def record_sorted(connection: Connection, study_id: str, seen: Arrived, superseded: set[str], quiet_s: float) -> None:
     """Ingestion has dealt with what it has `seen`. Images that came meanwhile make the study due again."""
-    this = studies.c.id == study_id
+    this, stored = studies.c.id == study_id, tables.images.c
     has_more = connection.scalar(select(studies.c.last_image_at).where(this)) != seen.last_image_at
-    values = {"skipped": [entry.model_dump() for entry in skipped], "unread_since": time.time() if has_more else None}
-    connection.execute(studies.update().where(this), values)
+    connection.execute(studies.update().where(this), {"unread_since": time.time() if has_more else None})
+    for digest in superseded:
+        as_seen = (stored.digest == digest) & (stored.arrived_at == seen.arrived_at[digest])
+        connection.execute(tables.images.update().where(stored.study_id == study_id, as_seen), {"superseded": True})
     if has_more:
         due_at = _quiet_at(connection, study_id, quiet_s)
         jobs.schedule(connection, "ingestion", study_id, due_at, priority.of_arrivals(seen.images))
 
 
-def add_case(connection: Connection, study_id: str) -> str:
-    case = {"id": uuid.uuid4().hex, "study_id": study_id, "created_at": time.time(), "revision": 0, "retired": False}
-    connection.execute(tables.cases.insert(), case | {"search_text": _search_text(connection, study_id)})
-    return str(case["id"])
-
-
 def _by_study(images: list[ImageHeader]) -> dict[str, list[ImageHeader]]:
     """In one order, so that no two transactions wait for each other's studies."""
     return {study_id: list(its) for study_id, its in groupby(sorted(images, key=study_id_of), study_id_of)}
-
-
-def _search_text(connection: Connection, study_id: str) -> str:
-    terms = connection.execute(select(*studies.c[SEARCHED]).where(studies.c.id == study_id)).one()
-    return " ".join(searchable(term)[:LONGEST_KEY] for term in terms if term)
 
 
 def _quiet_at(connection: Connection, study_id: str, quiet_s: float) -> float:
@@ -195,7 +209,7 @@ def _postpone(connection: Connection, study_id: str, due_at: float) -> None:
 
 
 def _add_images(
-    connection: Connection, images: list[ImageHeader], unplaced: Sequence[Skipped], *, uploaded: bool
+    connection: Connection, images: list[ImageHeader], unplaced: Sequence[Unplaced], *, uploaded: bool
 ) -> None:
     """Of one study. A new study gets a case at once, so that it is listed from its first image on."""
     first, study_id, now = images[0], study_id_of(images[0]), time.time()
@@ -207,51 +221,28 @@ def _add_images(
         "uploaded": uploaded,
         "unread_since": (known and known.unread_since) or now,
         "unplaced": [*earlier, *(entry.model_dump() for entry in unplaced)] or None,
-        "accession_number": first.accession_number[:LONGEST_KEY] or (known and known.accession_number),
     }
-    if not known or known.patient_id == (first.patient_id[:LONGEST_KEY] or None):  # never another patient's name
-        name = first.patient_name if first.format == "dicom" else PurePosixPath(first.name).name
-        values["patient_name"] = name[:LONGEST_KEY] or (known and known.patient_name)
-        for detail in ("issuer", "birth_date", "sex", "studied_at"):
-            values[detail] = getattr(first, detail) or (known and getattr(known, detail))
-    if not known:
-        identity = {"id": study_id, "uid": first.study_uid, "patient_id": first.patient_id[:LONGEST_KEY] or None}
-        connection.execute(studies.insert(), identity | values)
-        add_case(connection, study_id)
-    else:
+    if known:
         connection.execute(studies.update().where(studies.c.id == study_id), values)
-        if any(values[name] != getattr(known, name) for name in values.keys() & SEARCHED):
-            its_cases = tables.cases.update().where(tables.cases.c.study_id == study_id)
-            connection.execute(its_cases, {"search_text": _search_text(connection, study_id)})
-    sound = {image.identity for image in images if not image.damage}
-
-    def would_replace_sound_copy(image: ImageHeader) -> bool:
-        return image.identity in sound or bool((held := _held(connection, image)) and not held["damage"])
-
-    _put_headers(connection, [image for image in images if not (image.damage and would_replace_sound_copy(image))])
+    else:
+        connection.execute(studies.insert(), {"id": study_id, "uid": first.study_uid} | values)
+        add_case(connection, study_id, first)
+    _put_headers(connection, images)
 
 
 def _put_headers(connection: Connection, images: list[ImageHeader]) -> None:
-    """Of one study."""
-    latest = {_hashed(*image.identity): image for image in images}
-    rows = [
-        {"study_id": study_id_of(image), "identity": identity, "header": image.model_dump(mode="json")}
-        for identity, image in latest.items()
-    ]
-    if rows:
-        connection.execute(upserting(connection, tables.images, ("study_id", "identity"), ("header",)), rows)
-
-
-def _held(connection: Connection, image: ImageHeader) -> Any:
-    """The header that the study already has for this image, if any."""
-    stored = tables.images.c
-    same = (stored.study_id == study_id_of(image)) & (stored.identity == _hashed(*image.identity))
-    return connection.scalar(select(stored.header).where(same))
+    """Of one study. Which copy of an image counts is for ingestion to say."""
+    fresh = {"study_id": study_id_of(images[0]), "arrived_at": time.time(), "superseded": False}
+    rows = {image.digest: fresh | {"digest": image.digest, "header": image.model_dump(mode="json")} for image in images}
+    statement = upserting(connection, tables.images, ("study_id", "digest"), ("header", "arrived_at", "superseded"))
+    connection.execute(statement, list(rows.values()))
 
 
 def _still_unplaced(connection: Connection, earlier: list[Any], images: list[ImageHeader]) -> list[Any]:
     """A damaged file is forgotten when the study is sent again, or a readable file of its name comes."""
-    if any(_held(connection, image) for image in images):
+    held = select(tables.images.c.header["instance_uid"].as_string())
+    held_uids = set(connection.scalars(held.where(tables.images.c.study_id == study_id_of(images[0]))))
+    if any(image.instance_uid in held_uids for image in images):
         return []
     names = {PurePosixPath(image.name).name for image in images}
     return [entry for entry in earlier if PurePosixPath(entry["files"][0]).name not in names]

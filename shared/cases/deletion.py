@@ -5,18 +5,26 @@ Each case gets the caller's `deed` in the audit trail, in the transaction that d
 
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, exists, select, union
 
 from shared.accounts.audit import Deed, record_within
+from shared.cases.arrivals import Unplaced, folder_of
+from shared.cases.corrections import leftovers
 from shared.cases.database import Database
+from shared.cases.deletion_plan import Part, Preview, Target, parts_of, preview_of
 from shared.cases.deliveries import LEAVES_NO_RESULT
+from shared.cases.jobs import schedule
+from shared.cases.labels import add_case
+from shared.cases.locks import lock_study
+from shared.cases.revisions import folders_of
 from shared.cases.tables import cases, deliveries, images, jobs, marks, revisions, studies, transfers
 from shared.errors import InputError
 from shared.objects import ObjectStore
 from shared.records.base import Record
+from shared.records.images import ImageHeader
 from shared.records.marks import Mark, is_held_out
 from shared.stages import STAGES
 
@@ -28,25 +36,34 @@ class Deleted(Record):
     case_ids: list[str]
 
 
-def delete_patient(database: Database, store: ObjectStore, patient_id: str, deed: Deed) -> Deleted:
-    """Every study that holds an image with exactly this Patient ID, whether it is finished or not."""
-    if not patient_id.strip() or "\0" in patient_id:
-        raise InputError("Give the Patient ID.")
-    of_patient = images.c.header["patient_id"].as_string() == patient_id.strip()
+def preview(database: Database, target: Target) -> Preview:
+    """Return what deleting the target would remove."""
     with database.reading() as connection:
-        study_ids = list(connection.scalars(select(images.c.study_id).where(of_patient).distinct()))
-    if not study_ids:
-        raise InputError("No study has that Patient ID.")
-    return _delete_now(database, store, study_ids, deed)
+        return preview_of(parts_of(connection, target))
 
 
-def delete_study_of(database: Database, store: ObjectStore, case_id: str, deed: Deed) -> Deleted:
-    """For images that name no patient."""
+def delete(database: Database, store: ObjectStore, target: Target, deed: Deed, previewed: str | None = None) -> Deleted:
+    """Delete the target, finished or not. With `previewed`, only if it is still what that preview showed.
+
+    Objects go first, so that the request can be repeated if it breaks off, and again last, for late writers.
+    """
     with database.reading() as connection:
-        study_id = case_id.isalnum() and connection.scalar(select(cases.c.study_id).where(cases.c.id == case_id))
-    if not study_id:
-        raise InputError("There is no such case.")
-    return _delete_now(database, store, [study_id], deed)
+        parts = parts_of(connection, target)
+        objects = _objects_of(connection, parts)
+    if previewed not in (None, preview_of(parts).previewed):
+        raise InputError("The studies have changed since the preview, so nothing was deleted. Look at it again.")
+    _delete_objects(store, objects)
+    with database.writing() as connection:
+        for study_id in sorted({part.study_id for part in parts}):
+            lock_study(connection, study_id)
+            schedule(connection, "ingestion", study_id)  # which keeps arrivals out, and sorts what will remain
+        parts = [part.as_it_stands(connection) for part in parts]
+        objects = _objects_of(connection, parts)
+        for part in parts:
+            _delete_part(connection, part, deed)
+    _delete_objects(store, objects)
+    database.drop_old_pages()
+    return Deleted(studies=len(parts), case_ids=[case_id for part in parts for case_id in part.case_ids])
 
 
 def delete_expired(database: Database, store: ObjectStore, keep_days: float, deed: Deed) -> Deleted:
@@ -58,15 +75,18 @@ def delete_expired(database: Database, store: ObjectStore, keep_days: float, dee
     for study_id in candidates:
         this = select(studies.c.id).where(studies.c.id == study_id)
         with database.writing() as connection:
+            lock_study(connection, study_id)
             connection.execute(this.with_for_update())  # an image that is just arriving is waited for
             if not connection.scalar(this.where(_expired(before))):
                 continue
-            its_revisions = select(revisions.c.id).join(cases).where(cases.c.study_id == study_id)
-            results = _prefixes([], connection.scalars(its_revisions))
-            count += 1
-            case_ids += _delete_rows(connection, [study_id], deed)
-        for prefix in results:  # whatever their age: a PDF is made when it is first asked for
-            store.delete_under(prefix)
+            its_cases = list(connection.scalars(select(cases.c.id).where(cases.c.study_id == study_id)))
+            results = _folders_of_cases(connection, its_cases)
+            _delete_cases(connection, its_cases, deed)
+            _delete_study(connection, study_id)
+        count += 1
+        case_ids += its_cases
+        for folder in results:  # whatever their age: a PDF is made when it is first asked for
+            store.delete_under(folder)
     _delete_orphans(database, store, before)
     if count:
         database.drop_old_pages()
@@ -77,35 +97,39 @@ def clear_if_deleted(database: Database, store: ObjectStore, revision_id: str) -
     """For a worker that went on writing while its patient was deleted."""
     with database.reading() as connection:
         is_known = connection.scalar(select(exists().where(revisions.c.id == revision_id)))
-    for prefix in [] if is_known else _prefixes([], [revision_id]):
-        store.delete_under(prefix)
+    for folder in [] if is_known else folders_of(revision_id):
+        store.delete_under(folder)
 
 
-def _delete_now(database: Database, store: ObjectStore, study_ids: list[str], deed: Deed) -> Deleted:
-    """Objects go first, so that the request can be repeated if it breaks off, and again last, for late writers."""
-    with database.reading() as connection:
-        its_revisions = select(revisions.c.id).join(cases).where(cases.c.study_id.in_(study_ids))
-        prefixes = _prefixes(study_ids, connection.scalars(its_revisions))
-    for prefix in prefixes:
-        store.delete_under(prefix)
-    with database.writing() as connection:
-        case_ids = _delete_rows(connection, study_ids, deed)
-    for prefix in prefixes:
-        store.delete_under(prefix)
-    database.drop_old_pages()
-    return Deleted(studies=len(study_ids), case_ids=case_ids)
+def _objects_of(connection: Connection, parts: Sequence[Part]) -> list[tuple[str, set[str] | None]]:
+    """Each folder, with the names to delete in it if that is not all."""
+    objects: list[tuple[str, set[str] | None]] = []
+    for part in parts:
+        objects.append((folder_of(part.study_id), None if part.is_whole_study else _digests_of(connection, part)))
+        folders = _folders_of_cases(connection, part.case_ids) + leftovers(connection, part.study_id).folders
+        objects += [(folder, None) for folder in folders]
+    return objects
 
 
-def _prefixes(study_ids: Iterable[str], revision_ids: Iterable[str]) -> list[str]:
-    of_revisions = [f"{kind}/{revision_id}" for revision_id in revision_ids for kind in ("work", "results")]
-    return [*(f"images/{study_id}" for study_id in study_ids), *of_revisions]
+def _digests_of(connection: Connection, part: Part) -> set[str]:
+    """With the copies under a former identity that only the patient's cases had kept."""
+    return leftovers(connection, part.study_id, part.case_ids).digests | {image.digest for image in part.images}
+
+
+def _folders_of_cases(connection: Connection, case_ids: list[str]) -> list[str]:
+    revision_ids = connection.scalars(select(revisions.c.id).where(revisions.c.case_id.in_(case_ids)))
+    return [folder for revision_id in revision_ids for folder in folders_of(revision_id)]
+
+
+def _delete_objects(store: ObjectStore, objects: list[tuple[str, set[str] | None]]) -> None:
+    for folder, names in objects:
+        store.delete_under(folder, only=names)
 
 
 def _expired(before: float) -> ColumnElement[bool]:
     in_use = revisions.c.state.in_(STAGES) | (revisions.c.changed_at >= before)
-    is_current = (revisions.c.number == cases.c.revision) & ~cases.c.retired
-    missed = (deliveries.c.state == "failed") | LEAVES_NO_RESULT
-    undelivered = (deliveries.c.state == "waiting") | (missed & is_current) | (deliveries.c.changed_at >= before)
+    is_missed = deliveries.c.state.in_(("waiting", "failed")) | LEAVES_NO_RESULT
+    undelivered = is_missed | (deliveries.c.changed_at >= before)
     its = select(cases.c.id).where(cases.c.study_id == studies.c.id)
     return (
         (studies.c.last_image_at < before)
@@ -115,23 +139,41 @@ def _expired(before: float) -> ColumnElement[bool]:
     )
 
 
-def _delete_rows(connection: Connection, study_ids: list[str], deed: Deed) -> list[str]:
-    case_ids = list(connection.scalars(select(cases.c.id).where(cases.c.study_id.in_(study_ids))))
+def _delete_part(connection: Connection, part: Part, deed: Deed) -> None:
+    digests = _digests_of(connection, part)
+    _delete_cases(connection, part.case_ids, deed)
+    if part.is_whole_study:
+        _delete_study(connection, part.study_id)
+        return
+    of_study = images.c.study_id == part.study_id
+    connection.execute(images.delete().where(of_study, images.c.digest.in_(digests)))
+    remaining = connection.scalar(select(images.c.header).where(of_study, ~images.c.superseded).order_by(images.c.id))
+    if not connection.scalar(select(exists().where(cases.c.study_id == part.study_id, ~cases.c.retired))):
+        add_case(connection, part.study_id, ImageHeader.model_validate(remaining))
+    this = studies.c.id == part.study_id
+    unplaced = map(Unplaced.model_validate, connection.scalar(select(studies.c.unplaced).where(this)) or [])
+    others = [entry.model_dump() for entry in unplaced if entry.patient and not entry.patient.matches(part.patient)]
+    connection.execute(studies.update().where(this), {"unplaced": others or None})
+
+
+def _delete_cases(connection: Connection, case_ids: list[str], deed: Deed) -> None:
     revision_ids = select(revisions.c.id).where(revisions.c.case_id.in_(case_ids))
     delivery_ids = select(deliveries.c.id).where(deliveries.c.revision_id.in_(revision_ids))
-    its_jobs = jobs.c.subject.in_(study_ids) | jobs.c.subject.in_(union(revision_ids, delivery_ids))
-    connection.execute(jobs.delete().where(its_jobs))  # waits for a stage that is just finishing,
-    connection.execute(revision_ids.with_for_update())
-    connection.execute(jobs.delete().where(its_jobs))  # which has then queued the next one
+    connection.execute(jobs.delete().where(jobs.c.subject.in_(union(revision_ids, delivery_ids))))
     connection.execute(deliveries.delete().where(deliveries.c.revision_id.in_(revision_ids)))
     connection.execute(revisions.delete().where(revisions.c.case_id.in_(case_ids)))
-    for table in (cases, transfers, images):
-        connection.execute(table.delete().where(table.c.study_id.in_(study_ids)))
-    connection.execute(studies.delete().where(studies.c.id.in_(study_ids)))
+    connection.execute(cases.delete().where(cases.c.id.in_(case_ids)))
     _unlink_marks(connection, case_ids)
     for case_id in case_ids:
         record_within(connection, deed.replace(subject=case_id))
-    return case_ids
+
+
+def _delete_study(connection: Connection, study_id: str) -> None:
+    connection.execute(jobs.delete().where(jobs.c.stage == "ingestion", jobs.c.subject == study_id))
+    for table in (transfers, images):
+        connection.execute(table.delete().where(table.c.study_id == study_id))
+    connection.execute(studies.update().where(studies.c.came_with == study_id).values(came_with=None))
+    connection.execute(studies.delete().where(studies.c.id == study_id))
 
 
 def _unlink_marks(connection: Connection, case_ids: list[str]) -> None:

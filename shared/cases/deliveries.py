@@ -1,4 +1,4 @@
-"""Asking for results and alerts to be sent. Each object for each destination is a delivery of its own.
+"""What each destination is owed. Each object for each destination is a delivery of its own.
 
 A delivery is `waiting`, and then `sent`, `refused` (the destination does not take its kind), `failed` (it could not
 be made) or `withdrawn` (it is out of date). In silent mode it is `silent` from the start.
@@ -6,22 +6,29 @@ be made) or `withdrawn` (it is out of date). In silent mode it is `silent` from 
 
 import hashlib
 import time
-from collections.abc import Collection
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from itertools import groupby
 from typing import Any
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, exists, select
 
-from shared.cases import jobs
+from shared.cases import jobs, tables
+from shared.cases.changes import differs_materially, is_emergency
 from shared.cases.database import Database, upsert
+from shared.cases.locks import lock_study
+from shared.cases.revisions import IS_RESULT, result_of, unreported_suspicions
 from shared.cases.tables import cases, deliveries, revisions
 from shared.destinations import OUTPUTS, Archive, Destination, Hl7Destination, file_of
 from shared.errors import InputError
 from shared.records.case import Case
-from shared.records.report import Verdict
+from shared.records.report import Report, Verdict
 from shared.settings import Settings
 
 STAGE = "delivery"
 ALERT = "alert"
+UNSENT = ("waiting", "failed", "refused")
 
 _OTHER = deliveries.alias()
 _TOOK_ANOTHER = exists().where(
@@ -31,27 +38,47 @@ _TOOK_ANOTHER = exists().where(
 )
 # Many archives refuse one kind of object for good, but one that refuses the picture, or all, has no result.
 LEAVES_NO_RESULT = (deliveries.c.state == "refused") & ((deliveries.c.output == "overview") | ~_TOOK_ANOTHER)
+MAY_HAVE_ARRIVED = (deliveries.c.state == "sent") | deliveries.c.unconfirmed
 
 
-def request_results(
-    connection: Connection, settings: Settings, case: Case, outcome: str, files: Collection[str]
-) -> None:
-    for name, destination in settings.all_destinations.items():
-        for output in _outputs(destination, outcome, files):
-            _request(connection, settings, _id(case.revision_id, name, output), case.revision_id, name, output)
+@dataclass(frozen=True)
+class _News:
+    """What a destination should end up knowing of a case."""
+
+    case: Case
+    exam: str | None
+    verdict: Verdict
+    files: list[str] | None  # None while the verdict has not been reported
 
 
-def request_alert(connection: Connection, settings: Settings, case: Case, verdict: Verdict) -> None:
-    """Once per case and destination, however many revisions raise the suspicion."""
-    for name, destination in settings.all_destinations.items():
-        # An HL7 receiver files a message under its patient, and only DICOM names one.
-        if isinstance(destination, Archive) or (isinstance(destination, Hl7Destination) and not case.from_dicom):
+def settle(connection: Connection, settings: Settings, case_id: str, destinations: Iterable[Destination]) -> None:
+    """Queue what each destination still lacks of the case's result, and withdraw what is out of date.
+
+    Nothing else decides what is sent unasked. It may be called at any time under the study's lock, and calling it
+    again changes nothing.
+    """
+    for destination in destinations:
+        if not (news := _news_for(connection, case_id, destination)):
             continue
-        alert_id = _id(case.id, name, ALERT)
-        if connection.scalar(select(deliveries.c.state).where(deliveries.c.id == alert_id)) not in ("waiting", "sent"):
-            _request(
-                connection, settings, alert_id, case.revision_id, name, ALERT, verdict=verdict.model_dump(mode="json")
-            )
+        history = _history(connection, case_id, destination)
+        was_told = any(delivery.may_have_arrived for delivery in history)
+        outputs = _outputs(destination, news)
+        if outputs == [ALERT] and not (was_told or _should_page(news, settings.alert_within_days)):
+            outputs = []
+        standing = _standing_revision(history, news, outputs)
+        outdated = [delivery.id for delivery in history if delivery.revision_id != standing]
+        withdraw(connection, deliveries.c.id.in_(outdated))
+        if not standing:
+            for output in outputs:
+                _request(connection, settings, news, destination, output, by_hand=False)
+
+
+def withdraw(connection: Connection, which: ColumnElement[bool]) -> None:
+    """Withdraw those of these deliveries that have not been sent."""
+    if unsent := connection.scalars(select(deliveries.c.id).where(which, deliveries.c.state.in_(UNSENT))).all():
+        connection.execute(tables.jobs.delete().where(tables.jobs.c.stage == STAGE, tables.jobs.c.subject.in_(unsent)))
+        withdrawn = {"state": "withdrawn", "last_error": None, "changed_at": time.time()}
+        connection.execute(deliveries.update().where(deliveries.c.id.in_(unsent)), withdrawn)
 
 
 def repeat_deliveries(database: Database, settings: Settings, case_id: str, name: str | None) -> list[tuple[str, str]]:
@@ -63,45 +90,120 @@ def repeat_deliveries(database: Database, settings: Settings, case_id: str, name
         raise InputError("The settings have no destination.")
     if name is not None and name not in known:
         raise InputError(f"There is no such destination. The settings have: {', '.join(known)}.")
-    current = select(revisions).join(cases).where(cases.c.id == case_id, revisions.c.number == cases.c.revision)
+    destinations = [known[name]] if name else [each for each in known.values() if isinstance(each, Archive)]
     asked = []
     with database.writing() as connection:
-        revision = connection.execute(current).first()
-        if revision is None or revision.report is None:
+        lock_study(connection, connection.scalar(select(cases.c.study_id).where(cases.c.id == case_id)) or "")
+        if not result_of(connection, case_id):
             raise InputError("The case has no result yet.")
-        for to in known if name is None else [name]:
-            for output in _outputs(known[to], revision.report["outcome"], revision.files):
-                _request(connection, settings, _id(revision.id, to, output), revision.id, to, output, by_hand=True)
-                asked.append((to, output))
-        alert = connection.execute(select(deliveries).where(deliveries.c.id == _id(case_id, name or "", ALERT))).first()
-        if alert and revision.report["outcome"] != "nothing_detected":
-            _request(connection, settings, alert.id, alert.revision_id, alert.destination, ALERT, by_hand=True)
-            asked.append((alert.destination, ALERT))
+        for destination in destinations:
+            news = _news_for(connection, case_id, destination)
+            if news and _is_of_interest(connection, destination, news):
+                for output in _outputs(destination, news):
+                    _request(connection, settings, news, destination, output, by_hand=True)
+                    asked.append((destination.name, output))
+        settle(connection, settings, case_id, destinations)
     if not asked:
-        raise InputError(
-            "The case has nothing for that destination." if name else "The case has nothing for any archive."
-        )
+        raise InputError(f"The case has nothing for {'that destination' if name else 'any archive'}.")
     return asked
 
 
-def _outputs(destination: Destination, outcome: str, files: Collection[str]) -> list[str]:
+def _is_of_interest(connection: Connection, destination: Destination, news: _News) -> bool:
+    """Even by hand, an alert is of an emergency or follows one up."""
+    if isinstance(destination, Archive) or is_emergency(news.exam, news.verdict.outcome):
+        return True
+    return any(delivery.may_have_arrived for delivery in _history(connection, news.case.id, destination))
+
+
+def _news_for(connection: Connection, case_id: str, destination: Destination) -> _News | None:
+    """The case's result. An alert does not wait for a newer suspicion's pictures."""
+    if not isinstance(destination, Archive):
+        for case in reversed(unreported_suspicions(connection, case_id)):
+            assert case.suspicion is not None
+            return _News(case, case.selection.exam, case.suspicion, None)
+    query = select(*revisions.c["record", "report", "files"]).where(IS_RESULT, cases.c.id == case_id, ~cases.c.retired)
+    if not (result := connection.execute(query).first()):
+        return None
+    report = Report.model_validate(result.report)
+    return _News(Case.model_validate(result.record), report.exam, report, result.files)
+
+
+def _history(connection: Connection, case_id: str, destination: Destination) -> Sequence[Any]:
+    """Every delivery of the case to the destination, the latest revision's first."""
+    query = (
+        select(*deliveries.c["id", "revision_id", "output", "state", "verdict"], *revisions.c["corrections", "report"])
+        .add_columns(MAY_HAVE_ARRIVED.label("may_have_arrived"))
+        .select_from(deliveries.join(revisions))
+        .where(revisions.c.case_id == case_id, deliveries.c.destination == destination.name)
+        .order_by(revisions.c.number.desc())
+    )
+    return connection.execute(query).all()
+
+
+def _standing_revision(history: Sequence[Any], news: _News, outputs: list[str]) -> str | None:
+    """The revision that the destination has or is about to get, if that says all that the news does."""
+    for revision_id, group in groupby(history, lambda delivery: str(delivery.revision_id)):
+        told = list(group)
+        states = {delivery.state for delivery in told}
+        if revision_id == news.case.revision_id and states != {"withdrawn"}:
+            return revision_id
+        is_complete = {delivery.output for delivery in told if delivery.state != "withdrawn"}.issuperset(outputs)
+        if outputs and is_complete and states & {"waiting", "sent"} and _says_the_same(told[0], news):
+            return revision_id
+        if any(delivery.may_have_arrived for delivery in told):  # what came before it no longer counts
+            break
+    return None
+
+
+def _says_the_same(delivery: Any, news: _News) -> bool:
+    if delivery.corrections != news.case.corrections:
+        return False
+    return not differs_materially(news.verdict, Verdict.model_validate(delivery.verdict or delivery.report))
+
+
+def _outputs(destination: Destination, news: _News) -> list[str]:
     """A case that was not analysed says so once, in the most visible form that the destination gets."""
     if not isinstance(destination, Archive):
-        return []
-    order: tuple[str, ...] = ("overview", "pdf", "measurements") if outcome == "not_analysed" else OUTPUTS
-    wanted: list[str] = [output for output in order if output in destination.send and file_of(output) in files]
-    return wanted[:1] if outcome == "not_analysed" else wanted
+        # An HL7 receiver files a message under its patient, and only DICOM names one.
+        lacks_patient = isinstance(destination, Hl7Destination) and not news.case.from_dicom
+        return [ALERT] if news.exam and not lacks_patient else []
+    was_analysed = news.verdict.outcome != "not_analysed"
+    order: tuple[str, ...] = OUTPUTS if was_analysed else ("overview", "pdf", "measurements")
+    wanted: list[str] = [each for each in order if each in destination.send and file_of(each) in (news.files or ())]
+    return wanted if was_analysed else wanted[:1]
 
 
-def _id(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+def _should_page(news: _News, within_days: float) -> bool:
+    """For a first alert. A date that is missing, or lies ahead, does not show that the study is old."""
+    if not is_emergency(news.exam, news.verdict.outcome):
+        return False
+    today = datetime.now(UTC).date()
+    return any(
+        image.urgency == "urgent"
+        or not image.studied_at
+        or (today - date.fromisoformat(image.studied_at[:10])).days <= within_days
+        for image in news.case.selection.images
+    )
 
 
 def _request(
-    connection: Connection, settings: Settings, key: str, revision_id: str, to: str, output: str, **more: Any
+    connection: Connection, settings: Settings, news: _News, to: Destination, output: str, *, by_hand: bool
 ) -> None:
-    row = {"revision_id": revision_id, "destination": to, "output": output, "changed_at": time.time()}
-    fresh = {"state": "silent" if settings.silent else "waiting", "failures": 0, "last_error": None, "by_hand": False}
+    revision_id = news.case.revision_id
+    key = hashlib.sha256(f"{revision_id}\0{to.name}\0{output}".encode()).hexdigest()[:32]
+    had_arrived = connection.scalar(select(MAY_HAVE_ARRIVED).where(deliveries.c.id == key))
+    row = {
+        "revision_id": revision_id,
+        "destination": to.name,
+        "output": output,
+        "verdict": news.verdict.model_dump(mode="json") if news.files is None else None,
+        "by_hand": by_hand,
+        "state": "silent" if settings.silent else "waiting",
+        "unconfirmed": bool(had_arrived),
+        "failures": 0,
+        "last_error": None,
+        "changed_at": time.time(),
+    }
     if not settings.silent:
         jobs.schedule(connection, STAGE, key)  # the job's row first, as in the transaction that finishes it
-    upsert(connection, deliveries, {"id": key}, row | fresh | more)
+    upsert(connection, deliveries, {"id": key}, row)

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Executable, and_, bindparam, c
 
 from shared.cases import tables
 from shared.cases.database import Database, upsert
+from shared.cases.locks import lock_study
 from shared.cases.tables import jobs
 
 MAX_ATTEMPTS = 5
@@ -90,9 +91,14 @@ def release(connection: Connection, job: Job, delay_s: float, *, refund: bool) -
 
 
 @contextmanager
-def finishing(database: Database, job: Job) -> Iterator[Connection]:
-    """The transaction that removes the job and records its result: both happen, once, or neither."""
+def finishing(database: Database, job: Job, study_id: str | None = None) -> Iterator[Connection]:
+    """The transaction that removes the job and records its result: both happen, once, or neither.
+
+    A result that changes a study's cases gives that study's id, and so takes its lock.
+    """
     with database.writing() as connection:
+        if study_id:
+            lock_study(connection, study_id)
         if not connection.execute(jobs.delete().where(job.row)).rowcount:
             raise LeaseLostError
         yield connection

@@ -1,39 +1,27 @@
-"""Cases as callers see them: each once, at its current revision."""
+"""Cases as callers see them: each once, with its current result."""
 
 import time
 from datetime import UTC, datetime
+from itertools import groupby
 from typing import Any, Self
 
-from sqlalchemy import ColumnElement, case, exists, func, select
+from sqlalchemy import ColumnElement, Connection, case, exists, func, select
 
 from shared.cases.arrivals import study_id_for
 from shared.cases.database import Database
-from shared.cases.deliveries import ALERT
+from shared.cases.revisions import IS_LATEST, IS_RESULT
 from shared.cases.tables import cases, deliveries, images, jobs, revisions, studies
 from shared.records.base import Record
 from shared.records.images import ImageHeader
-from shared.records.report import Skipped
+from shared.records.report import Reason, Skipped
 
 FINISHED = ("done", "failed", "cancelled")
 SORTING_WAIT_S = 5  # how many cases a study holds is known only once ingestion has looked at it
 POLL_S = 0.05
 
-_CURRENT = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c.revision)
 _IS_ARRIVING = exists().where(jobs.c.stage == "ingestion", jobs.c.subject == cases.c.study_id)
 _ARRIVING_STUDIES = select(jobs.c.subject).where(jobs.c.stage == "ingestion")
-_FIRST_IMAGE_NAME = (
-    select(images.c.header["name"].as_string())
-    .where(images.c.study_id == cases.c.study_id)
-    .order_by(images.c.id)
-    .limit(1)
-    .scalar_subquery()
-)
-# A revision's record is large, so it is opened only while there is no report to take the name from.
-_NAME = case(
-    (revisions.c.id.is_(None), _FIRST_IMAGE_NAME),
-    (revisions.c.report.is_(None), revisions.c.record["selection", "name"].as_string()),
-    else_=revisions.c.report["source", "name"].as_string(),
-)
+_LATEST = revisions.alias()
 
 
 class Delivery(Record):
@@ -41,18 +29,20 @@ class Delivery(Record):
     output: str
     state: str
     last_error: str | None
+    revision: int  # an earlier one, if the result has not changed materially since
 
 
 class CaseView(Record):
     id: str
     name: str | None  # as the report's `source.name`, but known from the first image on
-    state: str  # `receiving` while images may still change what is read; otherwise the revision's
+    state: str  # `receiving` while images may still change what is read; otherwise the latest revision's
     report: dict[str, Any] | None
+    later_read: Reason | None  # why a read that ended after the report's did not replace it
     received_at: datetime
     study_uid: str | None
     accession_number: str | None
     files: list[str]
-    skipped: list[Skipped]  # of the whole study, as it stands now
+    skipped: list[Skipped]  # the patient's other files in the study, as it stands now
     deliveries: list[Delivery]
 
     @property
@@ -94,7 +84,7 @@ def await_cases(database: Database, where: ColumnElement[bool], wait_s: float) -
 def images_of(database: Database, case_ids: list[str]) -> dict[str, list[ImageHeader]]:
     """Returns the images that each case reads. Until ingestion has chosen among them, they are all of its study's."""
     wanted = cases.c.id.in_(case_ids)
-    chosen = select(cases.c.id, revisions.c.record["selection", "images"]).join(revisions, _CURRENT).where(wanted)
+    chosen = select(cases.c.id, revisions.c.record["selection", "images"]).join(revisions, IS_LATEST).where(wanted)
     unsorted = select(cases.c.id, images.c.header).join(images, images.c.study_id == cases.c.study_id).where(wanted)
     with database.reading() as connection:
         headers: dict[str, list[Any]] = dict(connection.execute(chosen).all())
@@ -109,30 +99,26 @@ def list_cases(
     """Newest first. The conditions are on the table of cases."""
     newest_first = (cases.c.created_at.desc(), cases.c.id)
     page = select(cases.c.id).where(~cases.c.retired, *where).order_by(*newest_first).limit(limit).offset(offset)
-    state = case((_IS_ARRIVING, "receiving"), else_=revisions.c.state).label("state")
+    state = case((_IS_ARRIVING, "receiving"), else_=cases.c.state).label("state")
+    is_later = (_LATEST.c.case_id == cases.c.id) & (_LATEST.c.number == cases.c.revision)
     query = (
-        select(*cases.c["id", "created_at"], *revisions.c["report", "files"], state, _NAME.label("name"))
-        .add_columns(*studies.c["uid", "accession_number", "skipped"])
-        .select_from(cases.join(studies).outerjoin(revisions, _CURRENT))
+        select(*cases.c["id", "name", "created_at", "accession_number", "skipped"], studies.c.uid, state)
+        .add_columns(*revisions.c["report", "files"], _LATEST.c.report["reason"].label("later_read"))
+        .select_from(cases.join(studies).outerjoin(revisions, IS_RESULT))
+        .outerjoin(_LATEST, is_later & (cases.c.revision > cases.c.result))
         .where(cases.c.id.in_(page.correlate(None)))
         .order_by(*newest_first)
     )
     with database.reading() as connection:
         rows = connection.execute(query).all()
-        sent: dict[str, list[Delivery]] = {row.id: [] for row in rows}
-        for delivery in connection.execute(
-            select(*deliveries.c["destination", "output", "state", "last_error"], revisions.c.case_id)
-            .select_from(deliveries.join(revisions).join(cases))
-            .where(cases.c.id.in_(sent), _CURRENT | (deliveries.c.output == ALERT))
-            .order_by(deliveries.c.destination, deliveries.c.output)
-        ):
-            sent[delivery.case_id].append(Delivery.model_validate(delivery, from_attributes=True))
+        sent = _latest_deliveries(connection, [row.id for row in rows])
     return [
         CaseView(
             id=row.id,
             name=row.name,
             state=row.state,
             report=row.report,
+            later_read=row.later_read,
             received_at=datetime.fromtimestamp(row.created_at, UTC),
             study_uid=row.uid,
             accession_number=row.accession_number,
@@ -142,3 +128,20 @@ def list_cases(
         )
         for row in rows
     ]
+
+
+def _latest_deliveries(connection: Connection, case_ids: list[str]) -> dict[str, list[Delivery]]:
+    """For each case and destination, those of the last revision that has left or still may."""
+    query = (
+        select(*deliveries.c["destination", "output", "state", "last_error"], revisions.c.case_id)
+        .add_columns(revisions.c.number.label("revision"))
+        .select_from(deliveries.join(revisions))
+        .where(revisions.c.case_id.in_(case_ids))
+        .order_by(revisions.c.case_id, deliveries.c.destination, deliveries.c.output)
+    )
+    latest: dict[str, list[Delivery]] = {case_id: [] for case_id in case_ids}
+    for (case_id, _), rows in groupby(connection.execute(query), lambda row: (row.case_id, row.destination)):
+        history = [Delivery.model_validate(row, from_attributes=True) for row in rows]
+        last = max(history, key=lambda delivery: (delivery.state != "withdrawn", delivery.revision))
+        latest[case_id] += [delivery for delivery in history if delivery.revision == last.revision]
+    return latest

@@ -1,13 +1,18 @@
-"""A revision's life: its states, and the moves between them."""
+"""A revision is one read of a case: its states, the moves between them, and which one is the case's result.
+
+A case's row names two of them: `revision`, the latest to have begun, and `result`, the one that everybody is shown.
+Only `finish` changes the second.
+"""
 
 import time
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import Connection, select
 
-from shared.cases import jobs, priority
+from shared.cases import changes, jobs, priority
 from shared.cases.database import Database, upsert
+from shared.cases.labels import label_case
 from shared.cases.tables import cases, outcomes, revisions
 from shared.records.case import Case
 from shared.records.report import Report
@@ -27,10 +32,17 @@ TRANSITIONS = {
     "cancelled": set(),
     "superseded": set(),
 }
+IS_LATEST = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c.revision)
+IS_RESULT = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c.result)
 
 
 def result_key(revision_id: str, file: str) -> str:
     return f"results/{revision_id}/{file}"
+
+
+def folders_of(revision_id: str) -> list[str]:
+    """Return where the revision's records and results are in the object store."""
+    return [f"work/{revision_id}", f"results/{revision_id}"]
 
 
 def files_of(database: Database, revision_id: str) -> list[str]:
@@ -38,35 +50,68 @@ def files_of(database: Database, revision_id: str) -> list[str]:
         return connection.scalar(select(revisions.c.files).where(revisions.c.id == revision_id)) or []
 
 
-def start(connection: Connection, case: Case) -> None:
-    """Make this the case's current revision, and send it on from ingestion."""
-    row = {"id": case.revision_id, "case_id": case.id, "number": case.revision, "state": "ingestion"}
-    row |= {"record": {}, "changed_at": time.time(), "priority": priority.of_selection(case.selection)}
+def start(connection: Connection, case: Case, *, urgent: bool = False) -> None:
+    """Make this the case's latest revision, and send it on from ingestion."""
+    its_priority = priority.of_selection(case.selection)
+    row = {
+        "id": case.revision_id,
+        "case_id": case.id,
+        "number": case.revision,
+        "corrections": case.corrections,
+        "state": "ingestion",
+        "record": {},
+        "changed_at": time.time(),
+        "priority": priority.made_urgent(its_priority) if urgent else its_priority,
+    }
     connection.execute(revisions.insert(), row)
-    connection.execute(cases.update().where(cases.c.id == case.id).values(revision=case.revision, retired=False))
+    connection.execute(cases.update().where(cases.c.id == case.id).values(revision=case.revision))
     move(connection, case, stage_after("ingestion", case))
 
 
-def move(connection: Connection, case: Case, state: str, report: Report | None = None, **values: Any) -> None:
+def move(connection: Connection, case: Case, state: str, **values: Any) -> None:
+    """Put the revision in that state, and queue it if that is a stage."""
     allowed_from = [before for before, after in TRANSITIONS.items() if state in after]
     update = revisions.update().where(revisions.c.id == case.revision_id, revisions.c.state.in_(allowed_from))
     moved = {"state": state, "changed_at": time.time()}
-    values |= {"record": case.model_dump(mode="json"), "report": report and report.model_dump(mode="json")}
+    values |= {"record": case.model_dump(mode="json")}
     its_priority = connection.scalar(update.returning(revisions.c.priority), moved | values)
     if its_priority is None:
         raise ValueError(f"Revision {case.revision_id} cannot move to {state}")
-    listed = {"exam": report and report.exam, "outcome": report and report.outcome}
-    connection.execute(cases.update().where(_while_current(case)), {**moved, **listed})
+    connection.execute(cases.update().where(cases.c.id == case.id, cases.c.revision == case.revision), moved)
     if state in STAGES:
         jobs.schedule(connection, state, case.revision_id, priority=its_priority)
 
 
-def finish(connection: Connection, case: Case, report: Report, files: Iterable[str]) -> None:
-    state = case.reason.code if case.reason and case.reason.code in ("failed", "cancelled") else "done"
-    move(connection, case, state, report, files=sorted(files))
-    if received_at := connection.scalar(select(cases.c.created_at).where(_while_current(case), ~cases.c.retired)):
-        row = {"received_at": received_at, "exam": report.exam, "outcome": report.outcome}
-        upsert(connection, outcomes, {"case_id": case.id}, row)
+def hasten(connection: Connection, revision_id: str) -> None:
+    """Make a revision that is being read an urgent one."""
+    this = revisions.c.id == revision_id
+    state, its_priority = connection.execute(select(*revisions.c["state", "priority"]).where(this)).one()
+    jobs.hasten(connection, state, revision_id, priority.made_urgent(its_priority))
+    connection.execute(revisions.update().where(this).values(priority=priority.made_urgent(its_priority)))
+
+
+def finish(connection: Connection, case: Case, report: Report, files: Iterable[str]) -> bool:
+    """End the read, and return whether its report has become the case's result."""
+    state = case.reason.code if case.reason and case.reason.code in changes.INTERRUPTED else "done"
+    move(connection, case.replace(suspicion=None), state, report=report.model_dump(mode="json"), files=sorted(files))
+    query = select(cases, revisions.c.report).outerjoin(revisions, IS_RESULT).where(cases.c.id == case.id)
+    listed = connection.execute(query).one()
+    if listed.retired or (listed.result or 0) > case.revision:
+        return False
+    if listed.result and not changes.replaces(report, Report.model_validate(listed.report)):
+        return False
+    found = {"exam": report.exam, "outcome": report.outcome}
+    connection.execute(cases.update().where(cases.c.id == case.id), {"result": case.revision, **found})
+    upsert(connection, outcomes, {"case_id": case.id}, {"received_at": listed.created_at, **found})
+    if listed.corrections != case.corrections:
+        label_case(connection, case)
+    return True
+
+
+def result_of(connection: Connection, case_id: str) -> int | None:
+    """Return the number of the revision whose report is the case's result."""
+    number: int | None = connection.scalar(select(cases.c.result).where(cases.c.id == case_id))
+    return number
 
 
 def retire(connection: Connection, case_ids: Collection[str]) -> None:
@@ -75,16 +120,22 @@ def retire(connection: Connection, case_ids: Collection[str]) -> None:
     connection.execute(outcomes.delete().where(outcomes.c.case_id.in_(case_ids)))
 
 
-def _while_current(case: Case) -> ColumnElement[bool]:
-    return (cases.c.id == case.id) & (cases.c.revision == case.revision)
+def unreported_suspicions(connection: Connection, case_id: str) -> list[Case]:
+    """Return the case's revisions that have found an emergency and are not reported yet, oldest first."""
+    unfinished = select(revisions.c.record).where(revisions.c.case_id == case_id, revisions.c.state.in_(STAGES))
+    records = map(Case.model_validate, connection.scalars(unfinished.order_by(revisions.c.number)))
+    return [case for case in records if case.suspicion]
+
+
+def is_latest(connection: Connection, case: Case) -> bool:
+    """Return whether no later revision has begun, and the case has not been merged into another."""
+    latest = select(cases.c.revision).where(cases.c.id == case.id, ~cases.c.retired)
+    return bool(connection.scalar(latest) == case.revision)
 
 
 def load(database: Database, revision_id: str) -> tuple[Case, bool]:
-    """The revision, and whether it is still its case's current one."""
-    query = (
-        select(revisions.c.record, cases.c.revision, cases.c.retired).join(cases).where(revisions.c.id == revision_id)
-    )
+    """Return the revision, and whether it is still its case's latest."""
     with database.reading() as connection:
-        record, current, retired = connection.execute(query).one()
-    case = Case.model_validate(record)
-    return case, case.revision == current and not retired
+        record = connection.execute(select(revisions.c.record).where(revisions.c.id == revision_id)).scalar_one()
+        case = Case.model_validate(record)
+        return case, is_latest(connection, case)

@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from shared.cases.database import Database
-from shared.cases.deliveries import LEAVES_NO_RESULT
+from shared.cases.deliveries import LEAVES_NO_RESULT, UNSENT
 from shared.cases.queues import Queue, queues
 from shared.cases.tables import cases, deliveries, revisions, studies
 from shared.records.base import Record
@@ -38,17 +38,15 @@ def status(database: Database, settings: Settings) -> Status:
     lately = cases.c.outcome.is_not(None) & (cases.c.changed_at > time.time() - DAY_S)
     outcomes = select(cases.c.outcome, func.count()).where(~cases.c.retired, lately).group_by(cases.c.outcome)
     failed = select(func.count()).where(~cases.c.retired, cases.c.state == "failed")
-    of_cases, is_current = deliveries.join(revisions).join(cases), cases.c.revision == revisions.c.number
     undelivered = (
         select(*deliveries.c["destination", "state"], func.count(), func.max(deliveries.c.last_error))
-        .select_from(of_cases)
-        .where(deliveries.c.state.in_(("waiting", "failed", "refused")), (deliveries.c.state == "waiting") | is_current)
+        .where(deliveries.c.state.in_(UNSENT))
         .group_by(*deliveries.c["destination", "state"])
     )
     without_result = (
-        select(deliveries.c.destination, func.count(cases.c.id.distinct()))
-        .select_from(of_cases)
-        .where(LEAVES_NO_RESULT, is_current, ~cases.c.retired)
+        select(deliveries.c.destination, func.count(revisions.c.case_id.distinct()))
+        .select_from(deliveries.join(revisions))
+        .where(LEAVES_NO_RESULT)
         .group_by(deliveries.c.destination)
     )
     folder = Path(settings.store.removeprefix("file://"))

@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     String,
     Table,
+    false,
 )
 from sqlalchemy import UniqueConstraint as Unique
 
@@ -33,27 +34,22 @@ studies = Table(
     Column("id", String, primary_key=True),  # a hash of the Study Instance UID
     Column("last_image_at", Double, nullable=False),
     Column("uploaded", Boolean, nullable=False),  # its last images came whole, so no more are waited for
-    Column("skipped", JSON),
     Column("uid", String),
-    Column("accession_number", String, index=True),
-    Column("patient_id", String, index=True),
     Column("unread_since", Double),  # when the first image came that ingestion has not seen
     Column("unplaced", JSON(none_as_null=True)),  # damaged files that came with it, and may be its slices
-    Column("patient_name", String),  # or the name of a file that is not DICOM
-    Column("issuer", String),  # this and the next three are as in ImageHeader, or null
-    Column("birth_date", String),
-    Column("sex", String),
-    Column("studied_at", String),
+    Column("came_with", String, index=True),  # for a picture: the study among whose files it lay
 )
 
-images = Table(
+images = Table(  # every file of a study, whichever patient it names
     "images",
     metadata,
     Column("id", Serial, primary_key=True),
     Column("study_id", ForeignKey("studies.id"), nullable=False),
-    Column("identity", String, nullable=False),
+    Column("digest", String, nullable=False),
     Column("header", JSON, nullable=False),
-    Unique("study_id", "identity"),
+    Column("arrived_at", Double, nullable=False, server_default="0"),  # the last time
+    Column("superseded", Boolean, nullable=False, server_default=false()),  # another copy counts instead
+    Unique("study_id", "digest", name="uq_images_study_id_identity"),
 )
 
 transfers = Table(  # open associations
@@ -70,14 +66,29 @@ cases = Table(
     Column("id", String, primary_key=True),
     Column("study_id", ForeignKey("studies.id"), nullable=False, index=True),
     Column("created_at", Double, nullable=False, index=True),
-    Column("revision", Integer, nullable=False),  # the current one; 0 until the study has been looked at
+    Column("revision", Integer, nullable=False),  # the latest; 0 until the study has been looked at
+    Column("result", Integer),  # the revision whose report is the case's
     Column("retired", Boolean, nullable=False),  # later images merged it into another case
-    # Copies of what the current revision has, so that filtering and counting read this narrow table alone.
+    Column("request", String),  # an operator's action that ingestion has yet to carry out
+    Column("asked_at", Double),
+    # Copies, so that filtering and counting read this narrow table alone: of the latest revision,
     Column("state", String),
     Column("changed_at", Double),
+    # of the result,
     Column("exam", String),
     Column("outcome", String),
-    Column("search_text", String),  # its study's name, patient ID and accession number, in small ASCII letters
+    # and of the result's images, as in ImageHeader. What they leave out is null.
+    Column("corrections", Integer, nullable=False, server_default="0"),
+    Column("name", String),  # of its file or folder
+    Column("patient_id", String, index=True),
+    Column("issuer", String),
+    Column("patient_name", String),
+    Column("birth_date", String),
+    Column("sex", String),
+    Column("accession_number", String, index=True),
+    Column("studied_at", String),
+    Column("skipped", JSON),  # the patient's other files in the study
+    Column("search_text", String),  # the name, patient ID and accession number, in small ASCII letters
 )
 
 revisions = Table(
@@ -86,6 +97,7 @@ revisions = Table(
     Column("id", String, primary_key=True),
     Column("case_id", ForeignKey("cases.id"), nullable=False),
     Column("number", Integer, nullable=False),
+    Column("corrections", Integer, nullable=False, server_default="0"),  # as in its record
     Column("state", String, nullable=False),
     Column("record", JSON, nullable=False),  # a Case
     Column("report", JSON(none_as_null=True)),
@@ -105,6 +117,7 @@ deliveries = Table(
     Column("verdict", JSON),  # an alert's, which may leave before there is a report
     Column("by_hand", Boolean, nullable=False),
     Column("state", String, nullable=False, index=True),
+    Column("unconfirmed", Boolean, nullable=False, server_default=false()),  # an attempt may have got through
     Column("failures", Integer, nullable=False),
     Column("last_error", String),
     Column("changed_at", Double, nullable=False),

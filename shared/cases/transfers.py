@@ -59,5 +59,4 @@ class Transfer:
 
 def _kind_of(image: ImageHeader) -> object:
     """All that an image tells its study and its study's job."""
-    identity = image.study_key, image.patient_id, image.patient_name, image.accession_number
-    return identity, priority.of_arrivals([image])
+    return image.study_key, priority.of_arrivals([image])

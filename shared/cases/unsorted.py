@@ -1,17 +1,21 @@
-"""A study that was cancelled, or failed, before ingestion told its exam."""
+"""A study on which ingestion failed, so that its exam is unknown."""
 
 from collections.abc import Iterable
 
 from shared.imaging.protocols import shows_head
 from shared.records.case import Case
+from shared.records.identity import by_patient
 from shared.records.images import ImageHeader, Selection
-from shared.records.report import Reason
+from shared.records.report import TWO_PATIENTS, Reason
+
+UNSORTED = Reason(code="failed", message="Readroom's ingestion stage failed on these images.")
 
 
-def unsorted_selection(images: Iterable[ImageHeader], reason: Reason) -> Selection:
-    """The last image of each patient stands for the study, unless an earlier one may be of a head CT."""
-    by_patient = {image.patient_id: image for image in sorted(images, key=_may_be_head_ct)}
-    return Selection(exam=None, images=list(by_patient.values()), reason=reason)
+def unsorted_selections(images: Iterable[ImageHeader]) -> list[Selection]:
+    """Return one for each patient. An image that may be of a head CT stands for the study, if there is one."""
+    patients = by_patient(images).values()
+    reason = UNSORTED if len(patients) == 1 else TWO_PATIENTS
+    return [Selection(exam=None, images=[max(its, key=_may_be_head_ct)], reason=reason) for its in patients]
 
 
 def may_be_awaited(case: Case) -> bool:

@@ -6,10 +6,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, and_, func, or_, select
 
-from shared.cases.arrivals import searchable, study_id_for
+from shared.cases.arrivals import study_id_for
 from shared.cases.database import Database
+from shared.cases.labels import searchable
 from shared.cases.listing import CaseView, list_cases
-from shared.cases.tables import cases, marks, outcomes, studies
+from shared.cases.tables import cases, marks, outcomes
 from shared.exams import EMERGENCIES
 
 PINNED_DAYS = 7  # older bleeds take their place in time, or they would fill the first page for good
@@ -29,7 +30,7 @@ def rows_of(database: Database, case_ids: list[str]) -> list[Row]:
     """In the order given."""
     listed = {case.id: case for case in list_cases(database, cases.c.id.in_(case_ids))}
     is_marked = select(marks.c.id).where(marks.c.case_id == cases.c.id, marks.c.withdrawn_at.is_(None)).exists()
-    query = select(cases.c.id, *studies.c["patient_name", "patient_id"], is_marked).select_from(cases.join(studies))
+    query = select(cases.c.id, *cases.c["patient_name", "patient_id"], is_marked)
     with database.reading() as connection:
         about: dict[str, Any] = {row[0]: row[1:] for row in connection.execute(query.where(cases.c.id.in_(case_ids)))}
     return [Row(listed[one], *about[one]) for one in case_ids if one in listed and one in about]

@@ -1,6 +1,7 @@
 """The object store: a folder, or any S3 server."""
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 from typing import Protocol
 
@@ -17,8 +18,8 @@ class ObjectStore(Protocol):
     def folders_under(self, prefix: str) -> list[str]:
         """The names one level down that may have objects under them."""
 
-    def delete_under(self, prefix: str, before: float = math.inf) -> None:
-        """The objects that were last written before that time."""
+    def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
+        """Every version of the objects that were last written before that time, or `only` of those so named."""
 
 
 def open_store(url: str) -> ObjectStore:

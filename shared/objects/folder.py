@@ -3,6 +3,7 @@
 import math
 import os
 import uuid
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,10 +43,10 @@ class FolderStore:
     def folders_under(self, prefix: str) -> list[str]:
         return [folder.name for folder in (self._root / prefix).glob("*/")]
 
-    def delete_under(self, prefix: str, before: float = math.inf) -> None:
+    def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
         try:
             for folder, _, names in os.walk(self._root / prefix, topdown=False):
-                for path in (Path(folder, name) for name in names):
+                for path in (Path(folder, name) for name in names if only is None or name in only):
                     with suppress(FileNotFoundError):
                         if path.stat().st_mtime < before:
                             path.unlink()

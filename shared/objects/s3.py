@@ -1,13 +1,15 @@
-"""Objects on an S3 server. Only put, get, list and delete are used, which every such server has."""
+"""Objects on an S3 server. Only put, get, list and delete are needed, which every such server has."""
 
 import io
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
 from minio import Minio
+from minio.datatypes import Object
 from minio.error import MinioException, S3Error
 
 from shared.errors import UnavailableError
@@ -64,11 +66,27 @@ class S3Store:
             entries = self._client.list_objects(bucket_name=self._bucket, prefix=f"{prefix}/")
             return [str(entry.object_name).split("/")[-2] for entry in entries if entry.is_dir]
 
-    def delete_under(self, prefix: str, before: float = math.inf) -> None:
+    def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
         with self._reaching():
-            for entry in self._client.list_objects(bucket_name=self._bucket, prefix=f"{prefix}/", recursive=True):
-                if entry.last_modified and entry.last_modified.timestamp() < before:
-                    self._client.remove_object(bucket_name=self._bucket, object_name=str(entry.object_name))
+            for entry in self._versions_under(prefix):
+                key = str(entry.object_name)
+                is_named = only is None or key.rpartition("/")[2] in only
+                if is_named and entry.last_modified and entry.last_modified.timestamp() < before:
+                    self._client.remove_object(bucket_name=self._bucket, object_name=key, version_id=entry.version_id)
+
+    def _versions_under(self, prefix: str) -> list[Object]:
+        """With the delete markers. Deleting an object by name alone would only add one of those."""
+        where: dict[str, Any] = {"bucket_name": self._bucket, "prefix": f"{prefix}/", "recursive": True}
+        return list(self._client.list_objects(**where, include_version=self._keeps_versions()))
+
+    def _keeps_versions(self) -> bool:
+        """Asked each time, since versioning can be turned on at any time. Suspended, it keeps those that it has."""
+        try:
+            return self._client.get_bucket_versioning(bucket_name=self._bucket).status in ("Enabled", "Suspended")
+        except S3Error as error:
+            if error.code == "NotImplemented":
+                return False
+            raise
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

@@ -5,9 +5,12 @@ from typing import Self
 
 from pydantic import Field
 
+from shared.imaging.protocols import shows_head
 from shared.records.base import Record
 from shared.records.images import Selection
-from shared.records.report import Reason
+from shared.records.report import TWO_PATIENTS, Reason, Verdict
+
+CANCELLED = Reason(code="cancelled", message="An operator cancelled the reading of these images.")
 
 
 class Case(Record):
@@ -18,6 +21,8 @@ class Case(Record):
     reason: Reason | None = None  # once set, the case goes straight to reporting
     other_exam: bool = False
     restarted: bool = False  # its stages' records were lost once, so it began again
+    corrections: int = 0  # how often the case's patient or accession number had changed by this revision
+    suspicion: Verdict | None = None  # an emergency that has been found; from then on the revision is always reported
     timings: dict[str, float] = Field(default_factory=dict)
 
     @property
@@ -30,8 +35,23 @@ class Case(Record):
 
     @property
     def is_unsorted(self) -> bool:
-        """Ingestion failed or was cancelled, so its images may be of any exam."""
+        """Ingestion failed or never came to it, so its images may be of any exam."""
         return bool(self.selection.reason and self.selection.reason.code in ("failed", "cancelled"))
+
+    @property
+    def is_quarantined(self) -> bool:
+        return bool(self.selection.reason and self.selection.reason.code == TWO_PATIENTS.code)
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.reason == CANCELLED
+
+    def cancelled(self) -> Self:
+        """Return the revision as cancelled. No pixels will tell its exam now, so its labels must."""
+        is_other_part = any(
+            image.modality == "CT" and shows_head(image) is False for image in self.selection.images[:1]
+        )
+        return self.replace(reason=CANCELLED, other_exam=self.other_exam or is_other_part)
 
     def timed(self, stage: str, started: float) -> Self:
         return self.replace(timings=self.timings | {stage: round(time.perf_counter() - started, 4)})

@@ -65,9 +65,9 @@ class ImageHeader(Record):
         return self.study_uid or self.digest
 
     @property
-    def identity(self) -> tuple[str, str]:
-        """A later image of the same identity replaces this one."""
-        return self.patient_id, self.instance_uid or self.digest
+    def instance_key(self) -> str:
+        """A later image of the same patient and key replaces this one."""
+        return self.instance_uid or self.digest
 
 
 class Selection(Record):

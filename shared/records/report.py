@@ -19,6 +19,10 @@ class Reason(Record):
 
 OWN_RESULT = Reason(code="own_result", message="a result made by Readroom")
 DUPLICATE = Reason(code="duplicate", message="another file has the same SOP Instance UID")
+TWO_PATIENTS = Reason(
+    code="identity_conflict",
+    message="Images of another patient have the same Study Instance UID, so these are quarantined.",
+)
 
 
 class Finding(Record):

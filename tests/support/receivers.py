@@ -81,8 +81,8 @@ def http_receiver(*answers, tls=None):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            self.server.received.append(SimpleNamespace(path=self.path, headers=self.headers, body=body))
             status, answer = answers.pop(0) if answers else (200, b"{}")
+            self.server.received.append(SimpleNamespace(path=self.path, headers=self.headers, body=body, status=status))
             self.send_response(status)
             self.send_header("Location", "/elsewhere")
             self.end_headers()
@@ -92,6 +92,7 @@ def http_receiver(*answers, tls=None):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.answers = answers
     server.url = f"http{'s' * bool(tls)}://127.0.0.1:{server.server_port}"
     return _serving(server, tls)
 

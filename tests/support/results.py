@@ -146,7 +146,8 @@ class Site:
 
     def work(self, stages):
         def sort(job):
-            ingest(self.settings, self.database, [module.select for module in stage_modules("ingestion")], job)
+            selectors = [module.select for module in stage_modules("ingestion")]
+            ingest(self.settings, self.database, self.store, selectors, job)
 
         for stage in stages:  # not through `Stages.handler`, whose warming up is slow
             handler = sort if stage == "ingestion" else Stages(self.settings, self.database, self.store)._work

@@ -6,13 +6,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from services.cli.exams import stage_module, stage_modules
-from services.ingestion.study import plan
+from services.ingestion.study import plan_study
 from services.reporting.result import Result, conclude
 from shared.intake.files import File, Intake, explain, files_at
 from shared.intake.folders import with_folders
+from shared.intake.neighbours import Neighbours
 from shared.logs import fault
 from shared.models.folder import Models
 from shared.printable import printable
@@ -73,6 +75,9 @@ def _readings_of_input(
     broken = [entry for entry in skipped if entry.reason.code == "damaged_image"]
     skipped = [entry for entry in skipped if entry not in broken]
     readings = _readings(found, skipped, rules, started)
+    # So is a damaged file that no case may name, since it may be another patient's.
+    named = {name for reading in readings for entry in reading.case.selection.skipped for name in entry.files}
+    broken += [entry for entry in skipped if found and entry.is_lost and entry.files[0] not in named]
     readings += [_unreadable(path, entry.files[0], [entry], started) for entry in broken]
     if len(readings) == 1 and len(found) > 1:
         return [replace(readings[0], inside="")]
@@ -86,9 +91,13 @@ def _readings(found: list[_Found], skipped: list[Skipped], rules: SeriesRules, s
     selectors = [module.select for module in stage_modules("ingestion")]
     files = {entry.image.digest: entry.file for entry in found}
     originals = Originals(lambda image: files[image.digest].read())
+    among_all = Neighbours(entry.image for entry in found)
+    among_dicom = Neighbours(entry.image for entry in found if entry.image.format == "dicom")  # previews aside
     readings = []
-    for study in studies.values():
-        for selection in plan([entry.image for entry in study], selectors, rules, skipped):
+    for study_key, study in studies.items():
+        neighbours = among_dicom if study[0].image.format == "dicom" else among_all
+        notes_for = partial(neighbours.notes_for, skipped, study_key)
+        for selection in plan_study([entry.image for entry in study], selectors, rules, notes_for):
             digests = {image.digest for image in selection.images}
             own = [entry for entry in study if entry.image.digest in digests]
             if len(digests) > 1:

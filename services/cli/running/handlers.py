@@ -1,15 +1,18 @@
 """Any stage as a job: load, call, store, send on."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from typing import get_type_hints
 
 import structlog
+from sqlalchemy import Connection
 
 from services.cli.exams import coding_of, stage_module, stage_modules, warm_up
-from shared.cases import deliveries, jobs, revisions
-from shared.cases.arrivals import originals_in
+from shared.cases import corrections, deliveries, jobs, revisions
+from shared.cases.arrivals import originals_in, study_id_of
 from shared.cases.database import Database
 from shared.cases.deletion import clear_if_deleted
 from shared.cases.learnt_models import in_use
@@ -22,6 +25,8 @@ from shared.records.case import Case
 from shared.records.report import Verdict
 from shared.settings import Settings
 from shared.stages import StoredShelf, advance, stage_after
+
+TURN_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,8 @@ class Stages:
         if stage == "ingestion":
             from services.ingestion.cases import ingest
 
-            return partial(ingest, self.settings, self.database, [module.select for module in stage_modules(stage)])
+            selectors = [module.select for module in stage_modules(stage)]
+            return partial(ingest, self.settings, self.database, self.store, selectors)
         if stage == "reporting":
             from services.reporting.formats import segmentation
 
@@ -46,10 +52,10 @@ class Stages:
         return self._work
 
     def _work(self, job: jobs.Job) -> None:
-        case, current = revisions.load(self.database, job.subject)
+        case, is_latest = revisions.load(self.database, job.subject)
         structlog.contextvars.bind_contextvars(case=case.id)
         try:
-            self._advance(job, case, current)
+            self._advance(job, case, is_latest)
         except (jobs.LeaseLostError, KeyError) as error:
             clear_if_deleted(self.database, self.store, job.subject)
             if case.restarted or f"work/{case.revision_id}/" not in str(error):
@@ -57,51 +63,73 @@ class Stages:
             # A restored backup can name records that were cleared while it was being made.
             self._move(job, case.replace(restarted=True), "preprocessing")
 
-    def _advance(self, job: jobs.Job, case: Case, current: bool) -> None:
+    def _advance(self, job: jobs.Job, case: Case, is_latest: bool) -> None:
         given = (case.selection, originals_in(self.store), in_use(self.database, self.settings.models))
         shelf = StoredShelf(self.store, f"work/{case.revision_id}", *given)
-        if not current:
-            self._move(job, case, "superseded")
-            shelf.clear()
+        if not (is_latest or case.suspicion):
+            with self._ending(job, case, shelf) as connection:
+                revisions.move(connection, case, "superseded")
         elif job.exhausted and not case.reason:
             log.error("case failed, having run out of attempts")
             self._move(job, case.failed(job.stage), "reporting")
         elif job.stage == "reporting":
             self._report(job, case, shelf)
-            shelf.clear()
         else:
             stage = stage_module(job.stage, str(case.selection.exam)).run
             case = advance(case, job.stage, stage, shelf)
-            judged = job.stage == "classification" and not case.reason and self._alerts
-            verdict = shelf.take(get_type_hints(stage)["return"]).verdict if judged else None
-            self._move(job, case, stage_after(job.stage, case), verdict)
+            if job.stage == "classification" and not case.reason and case.selection.exam in EMERGENCIES:
+                self._judge(job, case, shelf.take(get_type_hints(stage)["return"]).verdict)
+            else:
+                self._move(job, case, stage_after(job.stage, case))
 
-    @property
-    def _alerts(self) -> bool:
-        return any(not isinstance(destination, Archive) for destination in self.settings.destinations)
-
-    def _move(self, job: jobs.Job, case: Case, state: str, verdict: Verdict | None = None) -> None:
-        """An urgent verdict is pushed from here, before any picture is drawn."""
-        with jobs.finishing(self.database, job) as connection:
+    def _move(self, job: jobs.Job, case: Case, state: str) -> None:
+        with jobs.finishing(self.database, job, _study_id(case)) as connection:
             revisions.move(connection, case, state)
-            if verdict and verdict.outcome == "suspected" and case.selection.exam in EMERGENCIES:
-                deliveries.request_alert(connection, self.settings, case, verdict)
         log.info("stage done", seconds=case.timings.get(job.stage), next=state)
+
+    def _judge(self, job: jobs.Job, case: Case, verdict: Verdict) -> None:
+        """A suspicion is pushed from here, before any picture is drawn."""
+        with jobs.finishing(self.database, job, _study_id(case)) as connection:
+            is_news = verdict.outcome == "suspected" and revisions.is_latest(connection, case)
+            revisions.move(connection, case.replace(suspicion=verdict) if is_news else case, "reporting")
+            if is_news:
+                pagers = [each for each in self.settings.destinations if not isinstance(each, Archive)]
+                deliveries.settle(connection, self.settings, case.id, pagers)
+        log.info("stage done", seconds=case.timings.get(job.stage), next="reporting")
 
     def _report(self, job: jobs.Job, case: Case, shelf: StoredShelf) -> None:
         from services.reporting.on_demand import possible_files
         from services.reporting.result import Result, conclude, report_of
 
+        with self.database.reading() as connection:
+            suspicions = revisions.unreported_suspicions(connection, case.id)
+            case = case.replace(replaces=revisions.result_of(connection, case.id))
+        if any(other.revision < case.revision for other in suspicions):  # results follow each other in order
+            with self.database.writing() as connection:
+                jobs.release(connection, job, TURN_S, refund=True)
+            return
         if job.exhausted:  # not even the picture that says so could be made
             result = Result(report_of(case), {})
         else:
-            result = conclude(
-                case, None if case.reason else stage_module(job.stage, str(case.selection.exam)).run, shelf
-            )
+            render = None if case.reason else stage_module(job.stage, str(case.selection.exam)).run
+            result = conclude(case, render, shelf)
         for name, data in result.files.items():
             self.store.put(revisions.result_key(case.revision_id, name), data)
         files = [*result.files, *possible_files(case, result, coding_of(result.report.exam))]
-        with jobs.finishing(self.database, job) as connection:
-            revisions.finish(connection, case, result.report, files)
-            deliveries.request_results(connection, self.settings, case, result.report.outcome, files)
+        with self._ending(job, case, shelf) as connection:
+            if revisions.finish(connection, case, result.report, files):
+                deliveries.settle(connection, self.settings, case.id, self.settings.all_destinations.values())
         log.info("case reported", revision=case.revision)
+
+    @contextmanager
+    def _ending(self, job: jobs.Job, case: Case, shelf: StoredShelf) -> Iterator[Connection]:
+        """The transaction that ends a revision. What is then no longer needed is cleared."""
+        with jobs.finishing(self.database, job, _study_id(case)) as connection:
+            yield connection
+            corrections.forget_former_patient(connection, case.id)
+        corrections.clear_leftovers(self.database, self.store, _study_id(case))
+        shelf.clear()
+
+
+def _study_id(case: Case) -> str:
+    return study_id_of(case.selection.images[0])

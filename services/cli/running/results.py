@@ -1,6 +1,7 @@
 """The object store as the web service sees it: a result that is made on demand seems to have been there all along."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from services.cli.exams import coding_of
@@ -31,5 +32,5 @@ class StoreOfAllResults:
     def folders_under(self, prefix: str) -> list[str]:
         return self.store.folders_under(prefix)
 
-    def delete_under(self, prefix: str, before: float = math.inf) -> None:
-        self.store.delete_under(prefix, before)
+    def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
+        self.store.delete_under(prefix, before, only)

@@ -5,6 +5,7 @@ from datetime import date, time
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from services.reporting.alert import FOLLOW_UPS, Alert
 from services.reporting.coding import OUTCOME, OUTCOMES, Quantity
 from services.reporting.finished import Finished
 from services.reporting.patient import Patient
@@ -17,7 +18,7 @@ ESCAPES = str.maketrans(
 )
 
 
-def oru(to: Hl7Destination, control_id: str, finished: Finished) -> bytes:
+def oru(to: Hl7Destination, alert: Alert, finished: Finished) -> bytes:
     assert finished.coding is not None
     patient, made_at = finished.patient, f"{finished.made_at:%Y%m%d%H%M%S%z}"
     # A zone in MSH-7 holds for every time that has none (HL7 v2.5.1, chapter 2), and Readroom's need not be the
@@ -30,7 +31,7 @@ def oru(to: Hl7Destination, control_id: str, finished: Finished) -> bytes:
         6: to.receiving_facility,
         7: sent_at,
         9: ("ORU", "R01", "ORU_R01"),
-        10: control_id,
+        10: alert.id,
         11: "P",
         12: "2.5.1",
         18: "UNICODE UTF-8",
@@ -57,21 +58,23 @@ def oru(to: Hl7Destination, control_id: str, finished: Finished) -> bytes:
         25: "P",
         27: ("", "", "", "", "", "S"),
     }
+    observations = _observations(alert, finished)
     segments = [
         _segment("MSH|^~\\&", header, first=3),
         _segment("PID", person),
         _segment("OBR", order),
-        *(_segment("OBX", {1: str(at), 11: "P"} | fields) for at, fields in enumerate(_observations(finished), 1)),
+        *(_segment("OBX", {1: str(at), 11: "P"} | fields) for at, fields in enumerate(observations, 1)),
     ]
     return "".join(f"{segment}\r" for segment in segments).encode(errors="replace")
 
 
-def _observations(finished: Finished) -> list[dict[int, Field]]:
+def _observations(alert: Alert, finished: Finished) -> list[dict[int, Field]]:
     """A finding's observations share its number as their sub-ID."""
     report = finished.report
+    flag = "AA" if report.outcome == "suspected" else ""
     observations: list[dict[int, Field]] = [
-        {2: "CE", 3: _coded(OUTCOME), 5: _coded(OUTCOMES[report.outcome]), 8: "AA"},
-        {2: "TX", 3: _coded(codes.DCM.Conclusion), 5: finished.conclusion, 8: "AA"},
+        {2: "CE", 3: _coded(OUTCOME), 5: _coded(OUTCOMES[report.outcome]), 8: flag},
+        {2: "TX", 3: _coded(codes.DCM.Conclusion), 5: finished.conclusion, 8: flag},
         {2: "ST", 3: _coded(codes.DCM.StudyInstanceUID), 5: finished.patient.study_uid},
     ]
     for number, coded in enumerate(finished.findings, 1):
@@ -81,7 +84,8 @@ def _observations(finished: Finished) -> list[dict[int, Field]]:
         observations += [_number(quantity, group) for quantity in coded.quantities]
     observations += [_number(quantity, "") for quantity in finished.overall]
     warnings = [f"Warning: {warning}" for warning in report.warnings]
-    comments = enumerate((*warnings, *report.measurement_notes, report.notice), 1)
+    notes = (FOLLOW_UPS.get(alert.kind), report.not_assessed_in_words, *warnings, *report.measurement_notes)
+    comments = enumerate(filter(None, (*notes, f"Images: {alert.link}", report.notice)), 1)
     return observations + [{2: "TX", 3: _coded(codes.DCM.Comment), 4: str(at), 5: text} for at, text in comments]
 
 

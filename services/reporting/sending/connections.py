@@ -18,9 +18,9 @@ class NotTakenError(Exception):
 class UnreachableError(NotTakenError):
     """The destination takes nothing at present."""
 
-    def __init__(self, message: str, remedy: str) -> None:
+    def __init__(self, message: str, remedy: str, *, may_have_arrived: bool = False) -> None:
         super().__init__(message)
-        self.remedy = remedy
+        self.remedy, self.may_have_arrived = remedy, may_have_arrived
 
 
 class RefusedError(NotTakenError):
@@ -38,14 +38,16 @@ def unreachable(error: BaseException) -> UnreachableError:
         case ConnectionRefusedError():
             return UnreachableError("nothing listens on that port", "Check the port, and that the receiver runs.")
         case TimeoutError():
-            return UnreachableError("no answer in time", "Check the address, and the firewall's rules for its port.")
+            remedy = "Check the address, and the firewall's rules for its port."
+            return UnreachableError("no answer in time", remedy, may_have_arrived=True)
         case ssl.SSLCertVerificationError(verify_message=why):
             remedy = "Set `ca_file` to its issuer's certificate, and use the host name that the certificate has."
             return UnreachableError(f"its TLS certificate is not trusted: {why}", remedy)
         case ssl.SSLError():
             remedy = "Check that this port uses TLS, and whether it wants a client certificate (`cert_file`)."
             return UnreachableError("the TLS handshake failed", remedy)
-    return UnreachableError("the connection failed", "Check the address, and whether this port expects TLS.")
+    remedy = "Check the address, and whether this port expects TLS."
+    return UnreachableError("the connection failed", remedy, may_have_arrived=True)
 
 
 def connect(peer: Peer, host: str, port: int) -> socket.socket:
@@ -81,4 +83,5 @@ def check_status(status: int) -> None:
     if status in (404, 405) or 300 <= status < 400:
         raise UnreachableError(f"the URL is wrong or has moved (HTTP {status})", "Set `url` to the final address.")
     if status in (429, 502, 503, 504):
-        raise UnreachableError(f"the server is down or busy (HTTP {status})", "Look at that server's log.")
+        message = f"the server is down or busy (HTTP {status})"
+        raise UnreachableError(message, "Look at that server's log.", may_have_arrived=status in (502, 504))

@@ -3,7 +3,9 @@
 import re
 import socket
 import time
+from dataclasses import replace
 
+from services.reporting.alert import Alert
 from services.reporting.finished import Finished
 from services.reporting.formats.oru import oru
 from services.reporting.sending.connections import LONGEST_ANSWER, NotTakenError, connect, unreachable
@@ -13,10 +15,10 @@ START, END = b"\x0b", b"\x1c\r"
 CONTROL_ID_LENGTH = 20
 
 
-def send(to: Hl7Destination, alert_id: str, finished: Finished) -> None:
+def send(to: Hl7Destination, alert: Alert, finished: Finished) -> None:
     """Delivered means acknowledged. The acknowledgement's text is not kept, since it may name the patient."""
-    control_id = alert_id[:CONTROL_ID_LENGTH]
-    message = oru(to, control_id, finished)
+    control_id = alert.id[:CONTROL_ID_LENGTH]
+    message = oru(to, replace(alert, id=control_id), finished)
     with connect(to, to.host, to.port) as connection:
         try:
             connection.sendall(START + message + END)

@@ -3,15 +3,20 @@
 import hmac
 import json
 import time
+from dataclasses import asdict
 from typing import Any
 
+from services.reporting.alert import Alert
 from services.reporting.finished import Finished
 from services.reporting.sending.connections import NotTakenError, check_status, connect, post
 from shared.destinations import WebhookDestination
+from shared.intake.headers import studied_at
+
+REPORTED = {"revision", "exam", "outcome", "summary", "score", "partial", "not_assessed", "notice"}
 
 
-def send(to: WebhookDestination, alert_id: str, finished: Finished) -> None:
-    body, now = json.dumps(_payload(alert_id, finished, to.include_patient)).encode(), str(int(time.time()))
+def send(to: WebhookDestination, alert: Alert, finished: Finished) -> None:
+    body, now = json.dumps(_payload(alert, finished, to.include_patient)).encode(), str(int(time.time()))
     signature = hmac.new(to.secret.get_secret_value().encode(), f"{now}.".encode() + body, "sha256").hexdigest()
     headers = {
         "Content-Type": "application/json",
@@ -29,13 +34,13 @@ def probe(to: WebhookDestination) -> None:
     connect(to, str(to.url.host).strip("[]"), to.url.port or 0).close()
 
 
-def _payload(alert_id: str, finished: Finished, include_patient: bool) -> dict[str, Any]:
+def _payload(alert: Alert, finished: Finished, include_patient: bool) -> dict[str, Any]:
     """Without UIDs, which lead to the patient, and without warnings, which may quote file names."""
     report = finished.report
     payload = {
-        "id": alert_id,
+        **asdict(alert),
         "case": finished.case.id,
-        **report.model_dump(include={"revision", "exam", "outcome", "summary", "score", "partial", "notice"}),
+        **report.model_dump(include=REPORTED),
         "findings": [
             {"label": coded.finding.label, "side": coded.finding.side, "score": coded.finding.score, "size": coded.size}
             for coded in finished.findings
@@ -46,5 +51,9 @@ def _payload(alert_id: str, finished: Finished, include_patient: bool) -> dict[s
     patient = finished.patient
     return payload | {
         "patient": {"id": patient.id, "name": patient.name},
-        "study": {"uid": patient.study_uid, "accession": patient.accession},
+        "study": {
+            "uid": patient.study_uid,
+            "accession": patient.accession,
+            "time": studied_at(finished.source()) or None,
+        },
     }

@@ -2,14 +2,15 @@ import pytest
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from services.ingestion import head_ct
-from services.ingestion.study import plan
+from services.ingestion.study import plan_study
 from shared.imaging.protocols import has_contrast
 from shared.settings import SeriesRules
 from tests.support.scans import another_series, head, headers
 
 
 def planned(*series, **rules):
-    return plan(headers([image for one in series for image in one]), [head_ct.select], SeriesRules(**rules))
+    images = headers([image for one in series for image in one])
+    return plan_study(images, [head_ct.select], SeriesRules(**rules), lambda _: [])
 
 
 @pytest.mark.parametrize(
@@ -51,10 +52,36 @@ def test_rising_acquisition_numbers_do_not_shred_a_scan():
     assert [len(selection.images) for selection in planned(scan)] == [29]
 
 
-def test_one_study_under_two_patients_is_quarantined():
-    scan = head()
-    [selection] = planned(scan, another_series(scan, PatientID="OTHER"))
-    assert (selection.exam, selection.reason.code) == (None, "identity_conflict")
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ({}, {"PatientID": "OTHER"}),
+        ({}, {"PatientName": "Another^Name"}),
+        ({"PatientID": ""}, {"PatientID": "", "PatientName": "Another^Name"}),
+        ({"PatientID": ""}, {"PatientID": "", "PatientName": ""}),
+        ({"IssuerOfPatientID": "A"}, {"IssuerOfPatientID": "B"}),
+        ({"PatientBirthDate": "19500101"}, {"PatientBirthDate": "19600101"}),
+    ],
+)
+def test_one_study_under_two_patients_is_quarantined_for_each(one, other):
+    scan = head()[:2]
+    selections = planned(another_series(scan, **one), another_series(scan, **other))
+    assert [(selection.exam, selection.reason.code) for selection in selections] == [(None, "identity_conflict")] * 2
+
+
+@pytest.mark.parametrize("name", ["PHANTOM^HEAD^^^", "Phantom^Head^M", "Phäntom head", "Phantom^Head=幻^頭", ""])
+def test_a_name_that_is_spelt_otherwise_or_left_out_is_the_same_patients(name):
+    scan = head()[:4]
+    for image in scan[:2]:
+        image.update({"SpecificCharacterSet": "ISO_IR 192", "PatientName": name})
+    assert [len(selection.images) for selection in planned(scan)] == [4]
+
+
+def test_another_patients_dose_report_holds_up_no_scan():
+    scan = head()[:2]
+    report = another_series(scan[:1], Modality="SR", SOPClassUID="1.2.840.10008.5.1.4.1.1.88.67", PatientID="OTHER")
+    read, stray = planned(scan, report)
+    assert (read.exam, read.skipped, stray.reason.code) == ("head_ct", [], "identity_conflict")
 
 
 def skipped_codes(selection):

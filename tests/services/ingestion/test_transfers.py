@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from shared.accounts.audit import Deed
 from shared.cases import actions, arrivals, deletion, jobs, tables, transfers
+from shared.cases.deletion_plan import OfCase
 from shared.cases.listing import list_cases
 from shared.cases.transfers import Transfer
 from shared.errors import UnavailableError
 from shared.intake.headers import identify
+from shared.records.identity import Identity
 from tests.support.front_doors import FrontDoors
 from tests.support.scans import another_series, encoded, head
 
@@ -127,7 +129,7 @@ def test_an_image_that_follows_at_once_is_read_whatever_became_of_its_study(door
     elif meanwhile == "held":
         jobs.claim(doors.database, "ingestion", arrivals.study_id_of(STUDY[0][0]), 600)
     else:
-        deletion.delete_study_of(doors.database, doors.store, case.id, Deed(who="a", via="command", action="Delete"))
+        deletion.delete(doors.database, doors.store, OfCase(case.id), Deed(who="a", via="command", action="Delete"))
     transfer.add(*STUDY[1])
     assert [case.state for case in list_cases(doors.database)] == ["receiving"]
     transfer.add(*STUDY[2])
@@ -166,5 +168,5 @@ def test_the_images_of_a_request_that_broke_off_go_with_their_patient(doors, tmp
     with pytest.raises(UnavailableError):
         Transfer(doors.database, doors.store, 0).add_all(breaking_off())
     deed = Deed(who="a", via="command", action="Delete")
-    deletion.delete_patient(doors.database, doors.store, STUDY[0][0].patient_id, deed)
+    deletion.delete(doors.database, doors.store, Identity(patient_id=STUDY[0][0].patient_id), deed)
     assert list((tmp_path / "objects/images").iterdir()) == []

@@ -1,8 +1,10 @@
 """What goes to which destination and when, through the real stages, database and couriers."""
 
+import json
 import threading
 
 import pytest
+from pydicom import uid
 from typer.testing import CliRunner
 
 from services.cli.main import app
@@ -18,6 +20,7 @@ from tests.support.scans import head, set_pixels
 from tests.support.waiting import free_port, until
 
 BY_DEFAULT = ["measurements", "overview", "segmentation"]
+DOSE_REPORT = {"Modality": "SR", "SOPClassUID": uid.XRayRadiationDoseSRStorage}
 
 
 @pytest.fixture
@@ -111,21 +114,31 @@ def test_a_case_that_was_not_analysed_says_so_once(tmp_path):
         assert site.send_all() == {("pacs", "overview"): "sent", ("machine", "measurements"): "sent"}
 
 
-def test_a_bleed_is_pushed_once_and_before_any_picture(tmp_path, no_pauses):
+def test_a_bleed_is_pushed_before_any_picture_and_again_only_when_it_has_changed(tmp_path, no_pauses):
     scan = head(heights_mm=(2.5, 7.5, 12.5))
     with hl7_receiver("AR") as ris, http_receiver() as web:
         site = Site(tmp_path, ris.settings, hook(web))
         assert site.read(scan[:2], STAGES[:-1]).files == []
         assert site.send_all() == {("hook", "alert"): "sent", ("ris", "alert"): "sent"}
         site.work(STAGES)
-        assert site.read(scan[2:]).report["revision"] == 2
-        assert len(site.send_all()) == 2
         assert (len(web.received), len(ris.received), ris.received[0]) == (1, 2, ris.received[1])
+        assert site.read(scan[2:]).report["revision"] == 2
+        site.send_all()
+        first, update = (json.loads(request.body) for request in web.received)
+        assert (first["kind"], first["link"]) == ("suspicion", f"http://127.0.0.1:8080/cases/{site.case.id}")
+        assert (update["kind"], update["replaces"]) == ("update", first["id"])
+        assert update["summary"] == site.case.report["summary"] != first["summary"]
+        assert "This replaces the earlier alert" in ris.received[2]
+
+        actions.force(site.database, site.case.id)
+        assert site.work(STAGES).report["revision"] == 3
+        assert set(site.send().values()) == {"sent"}
+        assert (len(web.received), len(ris.received)) == (2, 3)
 
         assert client_of(site).post(f"/api/v1/cases/{site.case.id}/deliveries").status_code == 409
         assert client_of(site).post(f"/api/v1/cases/{site.case.id}/deliveries?to=hook").status_code == 202
         site.send_all()
-        assert (len(web.received), len(ris.received)) == (2, 2)
+        assert (len(web.received), len(ris.received)) == (3, 3)
 
         assert site.read(head(None)[14:15]).report["outcome"] == "inconclusive"
         assert site.send() == {}
@@ -191,8 +204,8 @@ def test_a_refused_picture_shows_in_the_metrics_and_another_refusal_does_not(tmp
 @pytest.mark.parametrize(
     ("each_images_tags", "is_told"),
     [
-        ([{"Modality": "SR"}, {}, {"Modality": "SR"}], True),
-        ([{"Modality": "MR"}], False),
+        ([DOSE_REPORT, {}, DOSE_REPORT], True),
+        ([{"Modality": "MR", "SOPClassUID": uid.MRImageStorage}], False),
         ([{"SeriesDescription": "Abdomen"}], False),
         ([{}, {"PatientID": "another"}], False),
     ],
@@ -206,6 +219,6 @@ def test_the_pacs_is_told_of_unsorted_images_only_if_they_may_be_a_head_ct(tmp_p
         else:
             with site.database.writing() as connection:
                 connection.execute(tables.jobs.update().values(attempts=jobs.MAX_ATTEMPTS))
-        assert site.work(STAGES).state == state
+        assert site.work(STAGES).report["reason"]["code"] in (state, "identity_conflict")
         assert site.send_all() == ({("pacs", "overview"): "sent"} if is_told else {})
         assert pacs.outputs() == ["overview"] * is_told

@@ -15,6 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pypdf import PdfReader
 
+from services.reporting.alert import Alert
 from services.reporting.formats.oru import oru
 from shared.destinations import Hl7Destination
 from shared.records.report import NOTICE
@@ -133,7 +134,7 @@ def test_a_case_that_was_not_analysed_has_no_value_in_any_format(unreadable):
 
 
 def test_hl7_is_a_valid_oru_in_which_names_stay_text(named):
-    text = oru(RIS, "ID1", named.finished).decode()
+    text = oru(RIS, Alert("ID1", "https://readroom/cases/1"), named.finished).decode()
     assert parse_message(text, validation_level=VALIDATION_LEVEL.STRICT).validate()
     message = hl7.parse(text)
     fields = ["MSH.F5", "MSH.F10", "PID.F3.R1.C1", "PID.F5.R1.C1", "PID.F5.R1.C2", "PID.F5.R1.C5", "PID.F5.R2.C1"]
@@ -154,14 +155,14 @@ def test_hl7_is_a_valid_oru_in_which_names_stay_text(named):
 
 
 def test_hl7_without_a_patient_is_still_valid():
-    text = oru(RIS, "ID1", radiograph()[0].finished).decode()
+    text = oru(RIS, Alert("ID1", "https://readroom/cases/1"), radiograph()[0].finished).decode()
     assert parse_message(text, validation_level=VALIDATION_LEVEL.STRICT).validate()
 
 
 @given(st.text("a|^~\\&\r\n\x0b\x1c<é", min_size=1))
 def test_no_text_can_add_a_segment_or_a_field(warning):
     outputs = read_bleed().but(warnings=[warning], findings=[])
-    message = hl7.parse(oru(RIS, "ID1", outputs.finished).decode())
-    assert [len(segment) for segment in message[3:]] == [12] * (5 + len(outputs.report.measurement_notes))
-    assert message["OBX4.F5"] == "Warning: " + "".join(letter if letter >= " " else " " for letter in warning)
+    message = hl7.parse(oru(RIS, Alert("ID1", "https://readroom/cases/1"), outputs.finished).decode())
+    assert [len(segment) for segment in message[3:]] == [12] * (7 + len(outputs.report.measurement_notes))
+    assert message["OBX5.F5"] == "Warning: " + "".join(letter if letter >= " " else " " for letter in warning)
     ElementTree.fromstring(json.loads(outputs["fhir.json"])["text"]["div"])

@@ -9,6 +9,7 @@ import pytest
 
 from services.classification.bleeds.measurement_errors import FILE, POWERS, MeasurementErrors, Spread
 from services.cli.evaluation.head_ct_sizes import Comparison
+from services.reporting.alert import Alert
 from services.reporting.formats.oru import oru
 from shared.destinations import Hl7Destination
 from shared.models.folder import SHIPPED, Models
@@ -62,7 +63,13 @@ def test_every_format_has_them(outputs):
 
     parts = [part for one in json.loads(outputs["fhir.json"])["contained"] for part in one.get("component", [])]
     fhir = [(part["code"]["coding"][0]["code"], part.get("valueQuantity", {}).get("value")) for part in parts]
-    message = hl7.parse(oru(Hl7Destination(name="ris", kind="hl7", host="ris", port=1), "1", outputs.finished).decode())
+    message = hl7.parse(
+        oru(
+            Hl7Destination(name="ris", kind="hl7", host="ris", port=1),
+            Alert("1", "https://readroom/cases/1"),
+            outputs.finished,
+        ).decode()
+    )
     alert = [(str(row[3][0][0]), float(str(row[5]))) for row in message.segments("OBX") if str(row[2]) == "NM"]
     for numbers in (list(in_sr(outputs.dicom("measurements"))), fhir, alert):
         assert set(expected.items()) <= set(numbers)

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 from pydicom.uid import ImplicitVRLittleEndian, SegmentationStorage
 from pynetdicom.sop_class import Verification
 
+from services.reporting.alert import Alert
 from services.reporting.sending import c_store, mllp, stow, webhook
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError
 from shared.destinations import OUTPUTS, Destination
@@ -21,6 +22,7 @@ from tests.support.results import radiograph, read_bleed
 
 SECRET = "sixteen or more letters"
 ALERT_ID = "0123456789abcdef" * 2
+ALERT = Alert(ALERT_ID, "https://readroom/cases/1")
 
 
 def to(settings, **more):
@@ -83,8 +85,8 @@ def test_a_port_that_never_answers_is_given_up_by_every_protocol(outputs):
         attempts = [
             (c_store.send, to(quick, kind="dicom", address=f"A@127.0.0.1:{port}"), "READROOM", [outputs.dicom("pdf")]),
             (stow.send, to(quick, kind="dicomweb", url=url), b"object"),
-            (mllp.send, to(quick, kind="hl7", host="127.0.0.1", port=port), ALERT_ID, outputs.finished),
-            (webhook.send, to(quick, kind="webhook", url=url, secret=SECRET), ALERT_ID, outputs.finished),
+            (mllp.send, to(quick, kind="hl7", host="127.0.0.1", port=port), ALERT, outputs.finished),
+            (webhook.send, to(quick, kind="webhook", url=url, secret=SECRET), ALERT, outputs.finished),
         ]
         assert [failure_of(*attempt) for attempt in attempts] == [UnreachableError] * 4
 
@@ -94,7 +96,7 @@ def test_tls_delivers_only_to_a_trusted_peer(outputs, tls):
     with scripted_pacs(tls=context) as pacs, hl7_receiver(tls=context) as ris, http_receiver(tls=context) as web:
         for send, settings, *arguments in (
             (c_store.send, pacs.settings | {"tls": True}, "READROOM", [outputs.dicom("measurements")]),
-            (mllp.send, ris.settings | {"tls": True}, ALERT_ID, outputs.finished),
+            (mllp.send, ris.settings | {"tls": True}, ALERT, outputs.finished),
             (stow.send, {"kind": "dicomweb", "url": web.url}, b"object"),
         ):
             assert failure_of(send, to(settings | files, ca_file=None), *arguments) is UnreachableError
@@ -181,8 +183,8 @@ def test_stow_knows_a_failure_whatever_its_status(status, answer, kind):
 @pytest.mark.parametrize("answer", ["AE", "AR", "CR", "hang up", "other"])
 def test_hl7_counts_only_its_own_acknowledgement(outputs, answer):
     with hl7_receiver(answer, "CA") as ris:
-        assert failure_of(mllp.send, to(ris.settings), ALERT_ID, outputs.finished) is NotTakenError
-        mllp.send(to(ris.settings), ALERT_ID, outputs.finished)
+        assert failure_of(mllp.send, to(ris.settings), ALERT, outputs.finished) is NotTakenError
+        mllp.send(to(ris.settings), ALERT, outputs.finished)
 
 
 @pytest.mark.parametrize("include_patient", [False, True])
@@ -190,8 +192,8 @@ def test_the_webhook_is_signed_and_names_no_patient_unless_asked(include_patient
     finished = read_bleed().but(warnings=["Phantom_Head.dcm could not be read."]).finished
     with http_receiver((500, b"")) as web:
         hook = to({"kind": "webhook", "url": web.url, "secret": SECRET}, include_patient=include_patient)
-        assert failure_of(webhook.send, hook, ALERT_ID, finished) is NotTakenError
-        webhook.send(hook, ALERT_ID, finished)
+        assert failure_of(webhook.send, hook, ALERT, finished) is NotTakenError
+        webhook.send(hook, ALERT, finished)
     request = web.received[1]
     signed = request.headers["Readroom-Timestamp"].encode() + b"." + request.body
     assert request.headers["Readroom-Signature"] == "sha256=" + hmac.new(SECRET.encode(), signed, "sha256").hexdigest()

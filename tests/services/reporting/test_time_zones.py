@@ -10,6 +10,7 @@ from hl7apy.parser import parse_message
 from PIL import Image
 from pydicom.valuerep import DT
 
+from services.reporting.alert import Alert
 from services.reporting.formats.oru import oru
 from services.reporting.formats.secondary_capture import secondary_capture
 from shared.destinations import Hl7Destination
@@ -40,7 +41,7 @@ def dicom_files(outputs):
     ],
 )
 def test_hl7_never_lends_the_study_readrooms_zone(zone, time, sent_at, studied_at):
-    text = oru(RIS, "ID1", studied_in(zone, time).finished).decode()
+    text = oru(RIS, Alert("ID1", "https://readroom/cases/1"), studied_in(zone, time).finished).decode()
     assert parse_message(text, validation_level=VALIDATION_LEVEL.STRICT).validate()
     message = hl7.parse(text)
     assert [message["MSH.F7"], message["OBR.F7"], message["OBR.F22"]] == [sent_at, studied_at, "20260304050607+0000"]

@@ -25,6 +25,7 @@ EXCEPTIONS = {
     "POST /sign-out": "viewer",
     "GET /upload": "operator",
     **dict.fromkeys(("GET /audit", "GET /api/v1/audit", "POST /api/v1/deletions"), "admin"),
+    **dict.fromkeys(("POST /api/v1/deletions/preview", "GET /cases/<case_id>/delete"), "admin"),
     **dict.fromkeys(("POST /api/v1/rollback", "POST /api/v1/models/<version>/promote"), "admin"),
 }
 

@@ -11,12 +11,14 @@ from sqlalchemy import func, select
 
 from shared.accounts.audit import Deed, list_entries
 from shared.cases import actions, deletion, jobs, queues, tables
+from shared.cases.deletion_plan import OfCase
 from shared.cases.listing import list_cases
 from shared.cases.marks import add_mark, list_marks
 from shared.cases.status import status
 from shared.cases.transfers import Transfer
 from shared.destinations import DicomDestination
 from shared.errors import InputError, UnavailableError
+from shared.records.identity import Identity
 from shared.records.marks import Example, Mark, is_held_out
 from shared.stages import STAGES
 from tests.support.results import Site
@@ -162,7 +164,7 @@ def test_the_end_of_a_transfer_revives_no_cancelled_or_deleted_study(site):
     assert site.work(STAGES).state == "cancelled"
 
     transfer = open_transfer(site)
-    deletion.delete_patient(site.database, site.store, "PHANTOM", DEED)
+    deletion.delete(site.database, site.store, Identity(patient_id="PHANTOM"), DEED)
     transfer.end()
     assert rows_in(site, tables.jobs) == 0
 
@@ -180,13 +182,13 @@ def test_force_reads_an_open_transfer_now_and_a_finished_case_again(site):
 
 def test_a_patient_is_deleted_whole_and_their_marks_lose_the_link(site):
     finished = cancelled(site, PatientID="ZELDA77", PatientName="Quixote^Zelda")
-    unfinished = site.read(scan(PatientID="ZELDA77"), ["ingestion", "preprocessing"]).id
+    unfinished = site.read(scan(PatientID="ZELDA77", PatientName="QUIXOTE^ZELDA"), ["ingestion", "preprocessing"]).id
     example = Example(patient="a hash of ZELDA77", label=None, descriptors={"hu": 60})
     about = {"id": "m", "case_id": finished, "at": "", "exam": "head_ct", "models": {}}
     add_mark(site.database, Mark(action="reject", by="Dr A", finding=0, examples=[example], **about))
     kept = site.read(scan(), []).id
 
-    deleted = deletion.delete_patient(site.database, site.store, "ZELDA77", DEED)
+    deleted = deletion.delete(site.database, site.store, Identity(patient_id="ZELDA77"), DEED)
     assert set(deleted.case_ids) == {finished, unfinished}
     assert [case.id for case in list_cases(site.database)] == [kept]
     assert (len(objects_in(site)), rows_in(site, tables.jobs), rows_in(site, tables.deliveries)) == (2, 1, 0)
@@ -195,14 +197,14 @@ def test_a_patient_is_deleted_whole_and_their_marks_lose_the_link(site):
     assert (mark.case_id, mark.examples[0].descriptors) == ("", example.descriptors)
     assert is_held_out(mark.examples[0].patient) == is_held_out(example.patient)
     with pytest.raises(InputError, match="No study"):
-        deletion.delete_patient(site.database, site.store, "ZELDA77", DEED)
+        deletion.delete(site.database, site.store, Identity(patient_id="ZELDA77"), DEED)
 
 
 def test_a_worker_leaves_nothing_of_a_patient_who_was_deleted_meanwhile(site, monkeypatch):
     case_id, put = site.read(scan(), ["ingestion"]).id, site.store.put
 
     def delete_then_put(key, data):
-        deletion.delete_study_of(site.database, site.store, case_id, DEED)
+        deletion.delete(site.database, site.store, OfCase(case_id), DEED)
         put(key, data)
 
     monkeypatch.setattr(site.store, "put", delete_then_put)
@@ -245,12 +247,14 @@ def test_a_deletion_that_breaks_off_has_audited_every_case_that_is_gone(site, mo
     for table in (tables.deliveries, tables.jobs):
         change(site, table.delete())
 
-    def fail_once_a_case_is_gone(*_):
+    def fail_once_a_case_is_gone(*_, **__):
         if rows_in(site, tables.cases) < len(case_ids):
             raise UnavailableError
 
     monkeypatch.setattr(site.store, "delete_under", fail_once_a_case_is_gone)
-    delete, which = (deletion.delete_expired, 0) if how == "expired" else (deletion.delete_patient, "PHANTOM")
+    delete, which = (
+        (deletion.delete_expired, 0) if how == "expired" else (deletion.delete, Identity(patient_id="PHANTOM"))
+    )
     with pytest.raises(UnavailableError):
         delete(site.database, site.store, which, DEED)
     gone = case_ids - {case.id for case in list_cases(site.database)}

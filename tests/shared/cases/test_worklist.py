@@ -56,8 +56,7 @@ def test_search_takes_parts_of_names_in_any_spelling_and_whole_uids(database):
     for text in ("muller", "ZOË mül", "Müller, Zoe", "p-1", "A_7", " 1.2.3 "):
         assert names(database, text=text) == ["Müller^Zoë"], text
     assert names(database, text="иванов") == ["Иванов^Иван"]
-    add(database, "Ivanova^Iva", patient_id="P-200", study_uid="1.2.34")  # a correction
-    assert names(database, text="ivanova ab7") == ["Ivanova^Iva"]
+    assert names(database, text="ivanov ab7") == ["Иванов^Иван"]
     assert names(database, text="%") == names(database, text="^") == names(database, text="' OR 1=1") == []
 
 
@@ -67,7 +66,8 @@ def test_cases_from_before_the_worklist_are_found_after_an_upgrade(new_database)
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS))
         command.upgrade(config, "0003")
-        connection.execute(tables.studies.insert().values(id="s", last_image_at=1, uploaded=True, patient_id="P7"))
+        study = "INSERT INTO studies (id, last_image_at, uploaded, patient_id) VALUES ('s', 1, true, 'P7')"
+        connection.exec_driver_sql(study)
         connection.execute(tables.cases.insert().values(id="c", study_id="s", created_at=1, revision=1, retired=False))
         revision = {"id": "c-1", "case_id": "c", "number": 1, "state": "done", "changed_at": 1}
         connection.execute(tables.revisions.insert().values(**revision, record={}, report=report))

@@ -1,0 +1,137 @@
+"""An image that comes again: as it was, changed, or under a corrected identity. Pixels tell which."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+import numpy as np
+
+from shared.errors import InputError
+from shared.imaging.dicom import frame_value, read_dataset, stored_frames
+from shared.records.identity import Identity, by_patient
+from shared.records.images import ImageHeader, Originals, Selection
+
+# What says nothing of the image, and what a copy may have lost on its way without being another.
+OF_THE_FILE = {"name", "folder", "digest", "instance_uid", "encoding", "urgency", "site_rules"}
+DETAILS = {"issuer", "patient_name", "birth_date", "sex", "age_years", "accession_number", "studied_at"}
+RESCALE = "PixelValueTransformationSequence"
+
+
+@dataclass(frozen=True)
+class Correction:
+    before: Identity
+    after: Identity
+    images: list[ImageHeader]  # the copies under the identity `before`, which no longer count
+
+
+@dataclass
+class Copies:
+    """Of one study. Pixels are decoded only where two files may be one image."""
+
+    originals: Originals
+    arrived_at: dict[str, float]  # by digest, when it last came
+    in_use: Collection[str]  # the digests of the images that the study's cases read
+    _pixels: dict[str, str | None] = field(default_factory=dict)
+
+    def newest(self, images: list[ImageHeader]) -> list[ImageHeader]:
+        """Return one copy of each of a patient's images, in the order given."""
+        kept: set[str] = set()
+        for its_images in by_patient(images).values():
+            instances = [self._one_of(copies) for copies in _grouped(its_images, attrgetter("instance_key"))]
+            for neighbours in _grouped(instances, _place):  # some converters give a copy a new UID
+                alike = _grouped(neighbours, self._pixels_or_bytes) if len(neighbours) > 1 else [neighbours]
+                kept.update(self._one_of(copies).digest for copies in alike)
+        return [image for image in images if image.digest in kept]
+
+    def corrections(
+        self, images: list[ImageHeader], select: Callable[[list[ImageHeader]], list[Selection]]
+    ) -> list[Correction]:
+        """Return the corrections among `newest` images. A case moves once all that it reads has come again.
+
+        When a patient's last case has moved, their other images, such as a localizer, no longer count either.
+        """
+        patients, found = by_patient(images), []
+        for before, its_images in patients.items():
+            others = {after: theirs for after, theirs in patients.items() if after != before}
+            selections = select(its_images) if others else []
+            moves = [
+                Correction(before, after, [*selection.images, *selection.alternatives])
+                for selection in selections
+                if (after := self._sent_again_under(selection.images, others))
+            ]
+            found += moves
+            if moves and len(moves) == len(selections):
+                found.append(Correction(before, moves[0].after, its_images))
+        return found
+
+    def _sent_again_under(
+        self, images: list[ImageHeader], others: dict[Identity, list[ImageHeader]]
+    ) -> Identity | None:
+        for patient, theirs in others.items():
+            by_instance = {image.instance_key: image for image in theirs}
+            by_place = {_place(image): image for image in theirs}
+            copies = [by_instance.get(image.instance_key) or by_place.get(_place(image)) for image in images]
+            pairs = list(zip(images, filter(None, copies), strict=False))
+            if len(pairs) == len(images) and all(self._came_again(image, copy) for image, copy in pairs):
+                return patient
+        return None
+
+    def _came_again(self, image: ImageHeader, copy: ImageHeader) -> bool:
+        if self.arrived_at[copy.digest] <= self.arrived_at[image.digest]:
+            return False
+        if self._pixels_of(image) is None:  # there is nothing else to go by
+            return image.instance_key == copy.instance_key
+        return self._pixels_of(image) == self._pixels_of(copy)
+
+    def _one_of(self, copies: list[ImageHeader]) -> ImageHeader:
+        """The last sound copy, unless it only repeats one that has been read."""
+        if len(copies) == 1:
+            return copies[0]
+        last = max(reversed(copies), key=lambda copy: (bool(self._pixels_of(copy)), self.arrived_at[copy.digest]))
+        kept = next((copy for copy in copies if copy.digest in self.in_use and self._repeats(last, copy)), last)
+        self.arrived_at[kept.digest] = self.arrived_at[last.digest]
+        return kept
+
+    def _repeats(self, new: ImageHeader, old: ImageHeader) -> bool:
+        changed = {name for name, value in new if value != getattr(old, name)} - OF_THE_FILE
+        lost = {name for name in DETAILS if not getattr(new, name)}
+        if old.patient_name:
+            lost.add("patient_name")  # they are one patient's, so it is only spelt otherwise
+        return changed <= lost and self._pixels_of(new) == self._pixels_of(old)
+
+    def _pixels_or_bytes(self, image: ImageHeader) -> str:
+        return self._pixels_of(image) or image.digest
+
+    def _pixels_of(self, image: ImageHeader) -> str | None:
+        if image.digest not in self._pixels:
+            is_sound = image.shape and not image.damage
+            self._pixels[image.digest] = pixel_digest(self.originals.read(image)) if is_sound else None
+        return self._pixels[image.digest]
+
+
+def pixel_digest(data: bytes) -> str | None:
+    """Return a hash of what a DICOM file shows, however it is encoded, or None if it cannot be decoded."""
+    try:
+        dataset = read_dataset(data)
+        is_inverted = dataset.get("PhotometricInterpretation") == "MONOCHROME1"
+        digest = hashlib.sha256(str((is_inverted, dataset.get("PatientOrientation") or "")).encode())
+        for at, frame in enumerate(stored_frames(dataset)):
+            slope = float(frame_value(dataset, at, RESCALE, "RescaleSlope") or 1)
+            intercept = float(frame_value(dataset, at, RESCALE, "RescaleIntercept") or 0)
+            digest.update((frame.astype(np.float32) * slope + intercept).tobytes())
+    except (InputError, TypeError, ValueError):  # the last two for a rescale that is no number
+        return None
+    return digest.hexdigest()
+
+
+def _place(image: ImageHeader) -> Hashable:
+    return image.series_uid or image.digest, image.acquisition_number, image.instance_number, *image.positions_mm
+
+
+def _grouped(images: Iterable[ImageHeader], key: Callable[[ImageHeader], Hashable]) -> list[list[ImageHeader]]:
+    groups = defaultdict(list)
+    for image in images:
+        groups[key(image)].append(image)
+    return list(groups.values())

@@ -1,0 +1,41 @@
+"""What an alert says besides the verdict: where to look, and how it follows the one before."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, select
+
+from shared.cases.deliveries import MAY_HAVE_ARRIVED
+from shared.cases.tables import deliveries, revisions
+
+Kind = Literal["suspicion", "update", "correction", "retraction"]
+FOLLOW_UPS: dict[Kind, str] = {
+    "update": "This replaces the earlier alert for this study: the result has changed.",
+    "correction": "This replaces an earlier alert for these images: their patient or order has been corrected.",
+    "retraction": "This replaces the earlier alert for this study: a newer read no longer raises that suspicion.",
+}
+
+
+@dataclass(frozen=True)
+class Alert:
+    id: str
+    link: str  # to the case's page
+    kind: Kind = "suspicion"
+    replaces: str | None = None  # the id of the alert before it
+
+
+def alert_of(connection: Connection, delivery: Any, site_url: str) -> Alert:
+    """Return the alert that this delivery is, given what its destination may have had of the case."""
+    link = f"{site_url}/cases/{delivery.case_id}"
+    before = connection.execute(
+        select(deliveries.c.id, revisions.c.corrections)
+        .join(revisions)
+        .where(revisions.c.case_id == delivery.case_id, revisions.c.number < delivery.number)
+        .where(deliveries.c.destination == delivery.destination, MAY_HAVE_ARRIVED)
+        .order_by(revisions.c.number.desc())
+    ).first()
+    if (delivery.verdict or delivery.report)["outcome"] != "suspected":
+        return Alert(delivery.id, link, "retraction", before.id if before else None)
+    if not before:
+        return Alert(delivery.id, link)
+    return Alert(delivery.id, link, "update" if before.corrections == delivery.corrections else "correction", before.id)

@@ -1,0 +1,82 @@
+"""Once a case has its result under a corrected identity, nothing that names the other patient stays with it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, select
+
+from shared.accounts.audit import Deed, record_within
+from shared.cases.arrivals import folder_of
+from shared.cases.database import Database
+from shared.cases.locks import lock_study
+from shared.cases.revisions import folders_of
+from shared.cases.tables import cases, deliveries, images, revisions, studies
+from shared.objects import ObjectStore
+from shared.records.case import Case
+from shared.records.identity import Identity
+from shared.records.images import Selection
+from shared.records.report import Reason, Report, Source
+from shared.stages import STAGES
+
+MOVED = Reason(code="corrected", message="This read was made before the patient's identity was corrected.")
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    digests: set[str]  # of superseded copies of images
+    folders: list[str]  # of stripped revisions
+
+
+def forget_former_patient(connection: Connection, case_id: str) -> None:
+    """Strip the case's earlier revisions of another patient's data. Their objects become `leftovers`."""
+    listed = connection.execute(select(cases).where(cases.c.id == case_id)).one()
+    earlier = select(revisions).where(revisions.c.case_id == case_id, revisions.c.corrections < listed.corrections)
+    stripped = []
+    for row in connection.execute(earlier.where(revisions.c.state.not_in(STAGES))).all():
+        case = Case.model_validate(row.record)
+        if not case.selection.images or Identity.of(case.selection.images[0]).matches(Identity.of(listed)):
+            continue
+        record = case.replace(selection=Selection(exam=case.selection.exam, images=[]), reason=MOVED, suspicion=None)
+        report = _without_names(Report.model_validate(row.report)).model_dump(mode="json") if row.report else None
+        values = {"record": record.model_dump(mode="json"), "report": report, "files": None}
+        connection.execute(revisions.update().where(revisions.c.id == row.id), values)
+        stripped.append(row.id)
+    if stripped:
+        connection.execute(deliveries.update().where(deliveries.c.revision_id.in_(stripped)).values(verdict=None))
+        deed = Deed(who="Readroom", via="command", action="Move a case to a corrected patient", subject=case_id)
+        record_within(connection, deed)
+
+
+def leftovers(connection: Connection, study_id: str, deleted_cases: Collection[str] = ()) -> Leftovers:
+    """Return what the study has in the object store that no revision of its remaining cases needs."""
+    query = select(images.c.digest).where(images.c.study_id == study_id, images.c.superseded)
+    digests, folders = set(connection.scalars(query)), []
+    if digests:
+        remaining = (cases.c.study_id == study_id) & cases.c.id.not_in(deleted_cases)
+        for row in connection.execute(select(*revisions.c["id", "record"]).join(cases).where(remaining)):
+            its_images = row.record["selection"]["images"]
+            digests -= {image["digest"] for image in its_images}
+            folders += [] if its_images else folders_of(row.id)
+    return Leftovers(digests, folders)
+
+
+def clear_leftovers(database: Database, store: ObjectStore, study_id: str) -> None:
+    """Delete the study's leftovers. Their rows go last, so that what an outage spares is found again."""
+    with database.reading() as connection:
+        unneeded = leftovers(connection, study_id)
+        last_image_at = connection.scalar(select(studies.c.last_image_at).where(studies.c.id == study_id))
+    if not unneeded.digests:
+        return
+    for folder in unneeded.folders:
+        store.delete_under(folder)
+    store.delete_under(folder_of(study_id), last_image_at or 0, only=unneeded.digests)  # a later one is arriving again
+    with database.writing() as connection:
+        lock_study(connection, study_id)
+        superseded = images.delete().where(images.c.study_id == study_id, images.c.superseded)
+        connection.execute(superseded.where(images.c.digest.in_(unneeded.digests)))
+
+
+def _without_names(report: Report) -> Report:
+    """Its findings stay, since experts' marks refer to them. Its other texts may quote files' names."""
+    summary = report.summary if report.findings else MOVED.message
+    return report.replace(source=Source(), skipped=[], warnings=[], summary=summary, reason=report.reason and MOVED)

@@ -1,0 +1,55 @@
+"""What lists show of a case beside its result: whose it is, and of which order and day.
+
+All of it comes from the case's own images, never from others in its study.
+"""
+
+import time
+import uuid
+from pathlib import PurePosixPath
+from typing import Any
+
+from anyascii import anyascii
+from sqlalchemy import Connection
+
+from shared.cases.tables import cases
+from shared.records.case import Case
+from shared.records.identity import LONGEST_TEXT
+from shared.records.images import ImageHeader, Selection
+
+LABELS = ("patient_id", "issuer", "patient_name", "birth_date", "sex", "accession_number", "studied_at")
+SEARCHED = ("patient_name", "patient_id", "accession_number")
+
+
+def searchable(text: str) -> str:
+    """So that a search finds a name whatever its case and accents."""
+    return anyascii(text).replace("^", " ").replace(",", " ").lower()
+
+
+def add_case(connection: Connection, study_id: str, first: ImageHeader) -> str:
+    """Add a case that has no revision yet, and return its id."""
+    case_id = uuid.uuid4().hex
+    row = {"id": case_id, "study_id": study_id, "created_at": time.time(), "revision": 0, "retired": False}
+    connection.execute(cases.insert(), row | _labels(Selection(exam=None, images=[first])))
+    return case_id
+
+
+def label_case(connection: Connection, case: Case) -> None:
+    """List the case under the patient and study of this revision's images."""
+    values = _labels(case.selection) | {"corrections": case.corrections}
+    connection.execute(cases.update().where(cases.c.id == case.id), values)
+
+
+def note_skipped(connection: Connection, case: Case, selection: Selection) -> None:
+    """Bring up to date what else the study holds, unless the case is still listed under another patient."""
+    as_listed = (cases.c.id == case.id) & (cases.c.corrections == case.corrections)
+    connection.execute(cases.update().where(as_listed), {"skipped": _labels(selection)["skipped"]})
+
+
+def _labels(selection: Selection) -> dict[str, Any]:
+    labels: dict[str, Any] = {"name": selection.name, "skipped": [entry.model_dump() for entry in selection.skipped]}
+    for name in LABELS:
+        known = (getattr(image, name)[:LONGEST_TEXT] for image in selection.images)
+        labels[name] = next(filter(None, known), None)
+    first = selection.images[0]
+    terms = [labels[name] for name in SEARCHED] if first.format == "dicom" else [PurePosixPath(first.name).name]
+    return labels | {"search_text": " ".join(searchable(term)[:LONGEST_TEXT] for term in terms if term)}

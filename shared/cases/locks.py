@@ -1,0 +1,12 @@
+"""One change to a study's cases at a time."""
+
+from sqlalchemy import Connection, func, select
+
+
+def lock_study(connection: Connection, study_id: str) -> None:
+    """Wait until no other transaction is changing the study's cases. It comes first, so that none can deadlock.
+
+    SQLite has one writer anyway.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(study_id, 0))))

@@ -1,0 +1,68 @@
+"""Whose a file is that names nobody, going by the images that came with it. Its path may name a patient."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from shared.records.identity import Identity
+from shared.records.images import ImageHeader
+from shared.records.report import Skipped
+
+UNNAMED = "a file from the same input"
+
+
+@dataclass(frozen=True)
+class Owner:
+    """One patient's part of one study."""
+
+    study_key: str
+    patient: Identity
+
+    @classmethod
+    def of(cls, image: ImageHeader) -> "Owner":
+        return cls(image.study_key, Identity.of(image))
+
+    def is_same_patient(self, other: "Owner") -> bool:
+        """Without an ID, that can be told only within a study."""
+        can_tell = bool(self.patient.patient_id) or self.study_key == other.study_key
+        return can_tell and self.patient.matches(other.patient)
+
+
+class Neighbours:
+    """The folders of one upload, or of one input of `readroom analyze`. A zip counts as a folder."""
+
+    def __init__(self, images: Iterable[ImageHeader]) -> None:
+        self._with_images: set[PurePosixPath] = set()
+        self._under: dict[PurePosixPath, dict[Owner, None]] = defaultdict(dict)  # sets that keep their order
+        for image in images:
+            owner, path = Owner.of(image), PurePosixPath(image.name)
+            self._with_images.add(path.parent)
+            for folder in path.parents:
+                self._under[folder][owner] = None
+
+    def notes_for(self, left_out: Sequence[Skipped], study_key: str, patient: Identity) -> list[Skipped]:
+        """Return the notes on left-out files that may be this patient's, in a form that their case may keep.
+
+        A file is named only if it lies among this patient's images and nobody else's.
+        """
+        owner, notes = Owner(study_key, patient), []
+        for entry in left_out:
+            path = PurePosixPath(entry.files[0])
+            nearest = self._nearest(path)
+            if not any(owner.is_same_patient(other) for other in nearest):
+                continue
+            is_among_them = path.parent in self._with_images or path.name.upper() == "DICOMDIR"
+            is_theirs = is_among_them and all(map(owner.is_same_patient, nearest))
+            notes.append(entry if is_theirs else entry.replace(files=[UNNAMED]))
+        return notes
+
+    def sole_owner(self, name: str) -> Owner | None:
+        """Return the owner of the images nearest to this file, unless they are of several patients."""
+        nearest = self._nearest(PurePosixPath(name))
+        if nearest and all(map(nearest[0].is_same_patient, nearest)):
+            return nearest[0]
+        return None
+
+    def _nearest(self, path: PurePosixPath) -> list[Owner]:
+        return next((list(self._under[folder]) for folder in path.parents if folder in self._under), [])
