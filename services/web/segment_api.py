@@ -75,6 +75,8 @@ def segment_blueprint(segment: Segmenter, describe_methods: Callable[[], list[di
         request.max_content_length = MAX_UPLOAD_BYTES
         options = request.values.to_dict()
         method = options.pop("method", None)
+        if options.get("prior") == "":  # what the API's page sends when no file is chosen
+            del options["prior"]
         if method is None or len(request.files.getlist("file")) != 1 or set(request.files) - {"file", "prior"}:
             raise InputError("send `method`, one image as the multipart field `file`, and any scribbles as `prior`")
         if not running.acquire(timeout=WAIT_S):

@@ -1,6 +1,7 @@
 """What an expert says of a finding, and what is learnt from it."""
 
 import hashlib
+import math
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -9,6 +10,7 @@ from shared.records.base import Record
 from shared.records.report import Side
 
 HELD_OUT_SHARE = 0.3
+SAME_LESION_PX = 10  # between two points on a slice: about the ring that the viewer draws round one
 Name = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f]+$")]
 
 
@@ -110,24 +112,15 @@ class Mark(MarkRequest):
         if self.author != earlier.author:
             return False
         if self.point and earlier.point:
-            is_same_lesion = self._outlines(earlier.point) and earlier._outlines(self.point)
-            if self.about and earlier.about and self.about.tooth and earlier.about.tooth:
-                is_same_lesion = self.about.tooth == earlier.about.tooth
-            # A tooth can have several conditions, where a bleed has one subtype.
-            is_same_question = self.label == earlier.label or self.exam == "head_ct"
-            return is_same_lesion and is_same_question
+            if self.exam == "head_ct":
+                apart_px = math.hypot(self.point.column - earlier.point.column, self.point.row - earlier.point.row)
+                return self.point.slice == earlier.point.slice and apart_px <= SAME_LESION_PX
+            return self.about == earlier.about  # the same condition of the same tooth
         if self.point or earlier.point:
             return False
         if self.revision == earlier.revision:
             return self.finding == earlier.finding
         return bool(self.about and earlier.about and self.about.identity == earlier.about.identity)
-
-    def _outlines(self, point: Point) -> bool:
-        if not (self.point and self.about and self.about.box):
-            return point == self.point
-        left, top, right, bottom = self.about.box
-        is_inside = left <= point.column <= right and top <= point.row <= bottom
-        return point == self.point or (is_inside and point.slice == self.point.slice)
 
 
 class Tally(Record):

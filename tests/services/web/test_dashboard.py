@@ -14,6 +14,7 @@ from werkzeug.serving import make_server
 
 from shared.cases import learnt_models, listing
 from shared.cases.marks import list_marks
+from shared.cases.queues import queues
 from shared.phantoms.dental import Dentition, draw_panoramic
 from shared.phantoms.head_ct import Collection, Head
 from shared.records.marks import Comparison, Lesson, Tally
@@ -76,6 +77,25 @@ def press(page, name):
 def confirm(page, name):
     press(page, name)
     page.locator("#confirm [value=yes]").click()
+
+
+def double_click(page, x, y, between):
+    """In Chromium the second click waits until what the first has brought up is there, as on a quick server."""
+    if page.context.browser.browser_type.name == "firefox":  # which counts clicks by their times alone
+        page.mouse.dblclick(x, y)
+    else:
+        page.mouse.click(x, y)
+        expect(between).to_be_visible()
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+    expect(between).to_be_visible()
+    expect(page.locator(".settling, [aria-busy]")).to_have_count(0)
+
+
+def centre_of(locator):
+    locator.hover()  # which waits until it takes clicks
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
 def drop(page, path):
@@ -254,3 +274,85 @@ def test_a_case_shows_thickness_and_midline_shift(doors, page):
     expect(page.locator("#findings")).to_contain_text(
         re.compile(r"Midline shift [5-7]\.\d mm toward the patient's right")
     )
+
+
+def test_a_double_click_does_one_thing(doors, page):
+    open_afresh(page, "/queues")
+    double_click(page, *centre_of(page.locator("#switch-reporting")), page.get_by_role("button", name="Resume"))
+    assert [queue.stage for queue in queues(doors.database) if queue.paused] == ["reporting"]
+    doors.http.post("/api/v1/queues/reporting/resume")
+
+    case_id = read(doors, head(heights_mm=BLEED_HEIGHTS_MM[1:2]))
+    marks = f"/api/v1/cases/{case_id}/marks"
+    for by in ("Dr A", "Dr B"):
+        doors.http.post(marks, json={"action": "confirm", "finding": 0, "by": by})
+    page.goto(f"/cases/{case_id}")
+    withdraw = page.get_by_role("button", name="Withdraw").first
+    double_click(page, *centre_of(withdraw), page.locator(".finding .said").first.filter(has_text="Dr B"))
+
+    dialog = page.locator("#labelling")
+    press(page, "Relabel…")
+    over_a_label = centre_of(dialog.get_by_role("button", name="Subdural"))
+    page.keyboard.press("Escape")
+    press(page, "Add a missed finding")
+    double_click(page, *over_a_label, dialog)
+    page.keyboard.press("Escape")
+    assert [mark["by"] for mark in doors.http.get(marks).json["marks"]] == ["Dr B"]
+
+
+def test_going_to_a_finding_shows_it_however_the_viewer_was_left_and_keys_work_after_the_window_list(doors, page):
+    case_id = read(doors, head(heights_mm=BLEED_HEIGHTS_MM))
+    added = {"action": "missed", "label": "subdural", "point": {"column": 100, "row": 170, "slice": 0}}
+    doors.http.post(f"/api/v1/cases/{case_id}/marks", json=added)
+    open_afresh(page, f"/cases/{case_id}")
+    expect(page.locator("#place")).to_have_text("Slice 2 of 3")
+    page.locator("#window").focus()
+    page.locator("#window").select_option("subdural")
+    page.keyboard.press("ArrowUp")
+    expect(page.locator("#place")).to_have_text("Slice 3 of 3")
+    expect(page.locator("#window")).to_have_value("subdural")
+
+    wide = page.viewport_size
+    page.set_viewport_size({"width": 500, "height": 700})
+    for button, shape, place in [("#show-0", "path", "Slice 2 of 3"), ("[data-point]", "circle", "Slice 1 of 3")]:
+        page.keyboard.type("++++++o")
+        page.locator(button).evaluate("button => button.scrollIntoView()")
+        page.locator(button).click()
+        expect(page.locator("#place")).to_have_text(place)
+        expect(page.locator(f"#source {shape}").first).to_be_visible()
+        expect(page.locator(f"#source {shape}").first).to_be_in_viewport(ratio=0.9)
+    page.set_viewport_size(wide)
+
+
+@pytest.mark.chromium_only  # a driven Firefox answers that question itself
+def test_the_browser_asks_before_an_upload_is_left(page):
+    open_afresh(page, "/upload")
+    page.get_by_role("heading", name="Upload").click()  # it asks only on a page that has been used
+    held = []
+    page.route("**/api/v1/cases", lambda route: held.append(route))
+    with page.expect_request("**/api/v1/cases"):
+        page.locator("#files").set_input_files({"name": "notes.txt", "mimeType": "text/plain", "buffer": b"no image"})
+    with page.expect_event("dialog") as asked:
+        page.evaluate("setTimeout(() => location.assign('/'))")
+    assert asked.value.type == "beforeunload"
+    asked.value.dismiss()
+    held[0].continue_()
+    page.unroute("**/api/v1/cases")
+    expect(page.locator("#uploads")).to_contain_text("holds no readable image")
+    page.get_by_role("link", name="Worklist").click()
+    expect(page.locator("h1")).to_have_text("Worklist")
+
+
+def test_a_tab_goes_on_working_after_a_sign_in_in_another(page):
+    open_afresh(page, "/rules")
+    with page.context.expect_page() as opened:
+        page.evaluate("open('/sign-in', '_blank', 'noopener')")
+    other = opened.value
+    other.get_by_label("Name").fill(USER)
+    other.get_by_label("Password").fill(PASSWORD)
+    other.keyboard.press("Enter")
+    token = other.locator("meta[name=user]").evaluate("async () => (await import('/static/page.js')).csrf")
+    until(lambda: page.evaluate("async () => (await import('/static/page.js')).csrf") == token, "the new token")
+    other.close()
+    press(page, "Learn from the marks")
+    expect(page.locator("#toast")).to_contain_text("Too few marks")

@@ -107,3 +107,7 @@ def test_one_runs_at_a_time(tmp_path, monkeypatch):
         assert post(api, {"method": "fcm"}).status_code == 503
         may_finish.set()
         assert first.result().status_code == post(api, {"method": "fcm"}).status_code == 200
+
+
+def test_the_form_works_as_the_apis_page_sends_it(api):
+    assert post(api, {"method": "otsu", "prior": ""}).status_code == 200
