@@ -19,7 +19,18 @@ from services.classification.bleeds.wording import explain, millilitres, opinion
 from services.classification.learners.rules import Rule
 from services.classification.regions.shapes import describe_shape
 from shared.models.folder import Models
-from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, Lesion, Outline, Ruler, Segmentation, Size, Volume
+from shared.records.head_ct import (
+    SUBTYPES,
+    Anatomy,
+    Bleed,
+    Diagnosis,
+    Lesion,
+    Outline,
+    Ruler,
+    Segmentation,
+    Size,
+    Volume,
+)
 from shared.records.report import Measurement, Reason, Verdict
 
 KEY_SLABS = 6
@@ -71,9 +82,9 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
         not_assessed=list(NOT_ASSESSED),
         partial=partial,
         measurements=measured.shifts,
-        details=_details(measured, volume),
+        details=_details(measured, volume, segmentation.anatomy),
         warnings=[doubt.message for doubt in doubts] + cautions(volume, segmentation.anatomy),
-        models=segmentation.models | _versions(models),
+        models=volume.models | segmentation.models | _versions(models),
     )
     key_slabs = _key_slabs(groups, measured.rulers, segmentation)
     return Diagnosis(verdict=verdict, mask=_mask(kept, volume), key_slabs=key_slabs, rulers=measured.rulers)
@@ -158,12 +169,14 @@ def _rounded(scores: NDArray[np.float32]) -> list[float]:
     return [round(float(score), 6) for score in scores]
 
 
-def _details(measured: _Measured, volume: Volume) -> dict[str, Any]:
+def _details(measured: _Measured, volume: Volume, anatomy: Anatomy) -> dict[str, Any]:
+    left = anatomy.leftward @ volume.geometry.upright_axes[[1, 0]]
     return {
         "total_volume_ml": round(measured.total.volume_ml, 2),
         "total_volume_error_ml": measured.total.volume_error_ml,
         "measurement_notes": measured.notes,
         "slice_positions_mm": volume.geometry.positions_mm,
+        "patient_left": left.round(3).tolist(),
     }
 
 

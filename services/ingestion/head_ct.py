@@ -9,7 +9,7 @@ from pydicom import uid
 
 from services.ingestion.stacks import Stack, lie_apart, same_acquisition, stacks_of
 from shared.imaging.geometry import slice_normal
-from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
+from shared.imaging.protocols import has_bone_kernel, has_contrast, is_named_as_map, shows_head, why_not_plain_ct
 from shared.records.images import Choice, ImageHeader, Selection
 from shared.records.report import Reason
 
@@ -23,6 +23,7 @@ ADULT_YEARS = 18
 NOT_AXIAL = Reason(code="not_axial", message="a coronal or sagittal series")
 SCREEN_CAPTURE = Reason(code="screen_capture", message="a screen capture or report, not a CT slice")
 TIME_SERIES = Reason(code="time_series", message="a time series, such as perfusion or bolus tracking")
+NOT_PLAIN_CT = "not_plain_ct"
 OTHER_RECONSTRUCTION = Reason(code="other_reconstruction", message="another reconstruction of this scan was read")
 UNUSABLE_HEADS = {
     NOT_AXIAL: "The head CT has no axial series.",
@@ -31,6 +32,7 @@ UNUSABLE_HEADS = {
 # A flaw rules a series out only if the study has a series without it, and without any flaw listed earlier.
 FLAWS: list[tuple[Callable[[ImageHeader], bool | None], Reason]] = [
     (lambda image: shows_head(image) is False, Reason(code="other_body_part", message="labelled as another body part")),
+    (is_named_as_map, Reason(code="computed_map", message="named as a spectral map")),
     (has_contrast, Reason(code="contrast", message="a contrast series")),
     (has_bone_kernel, Reason(code="bone_kernel", message="a bone kernel")),
 ]
@@ -51,6 +53,11 @@ def select(images: list[ImageHeader]) -> Choice:
         heads = [image for image, reason in passed_over if reason == cause and shows_head(image)]
         if heads and not (stacks or selections):
             selections.append(Selection(exam=EXAM, images=heads, reason=cause.replace(message=message)))
+    maps = [(image, reason) for image, reason in passed_over if reason.code == NOT_PLAIN_CT]
+    maps = [(image, reason) for image, reason in maps if shows_head(image) is not False]
+    if maps and not selections and all(shows_head(stack.first) is False for stack in stacks):
+        reason = Reason(code=NOT_PLAIN_CT, message=f"The study has no plain CT of the head, only {maps[0][1].message}.")
+        selections.append(Selection(exam=EXAM, images=[image for image, _ in maps], reason=reason))
 
     longest_mm = max((stack.length_mm for stack in stacks), default=0)
     for flawed, reason in FLAWS:
@@ -83,6 +90,8 @@ def _why_not_a_slice(image: ImageHeader, beside_slices: bool) -> Reason | None:
         return SCREEN_CAPTURE
     if maps := COMPUTED_MAPS.intersection(image.image_type):
         return Reason(code="computed_map", message=f"a computed map ({', '.join(sorted(maps))}), not a CT slice")
+    if cause := why_not_plain_ct(image):
+        return Reason(code=NOT_PLAIN_CT, message=cause)
     if image.orientation and slice_normal(image.orientation)[2] < LEAST_AXIAL:
         return NOT_AXIAL
     return None
@@ -115,6 +124,7 @@ def _best(stacks: list[Stack]) -> Stack:
             stack.step_mm < 1.2 * (stack.first.thickness_mm or 10),  # no slices are still on their way
             "DERIVED" not in stack.first.image_type,
             -abs(stack.step_mm - 5),
+            -(stack.first.series_number or 0),  # the scanner's own reconstruction comes before what is made from it
             stack.first.series_uid or "",
         )
 
@@ -125,7 +135,7 @@ def _scope(image: ImageHeader) -> list[str]:
     warnings = []
     if image.age_years is not None and image.age_years < ADULT_YEARS:
         warnings.append("The patient is a child; accuracy in children has not been measured on its own.")
-    told = {"age": image.age_years, "use of contrast": has_contrast(image), "kernel": has_bone_kernel(image)}
+    told = {"age": image.age_years, "kernel": has_bone_kernel(image)}
     if unknown := [name for name, value in told.items() if value is None]:
-        warnings.append(f"Unknown from the files: {', '.join(unknown)}. Read as an adult's plain, soft-kernel scan.")
+        warnings.append(f"Unknown from the files: {', '.join(unknown)}. Read as an adult's soft-kernel scan.")
     return warnings

@@ -1,6 +1,6 @@
 """CT images to stacks of parallel slices, and whether two stacks come from one pass of the scanner."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -48,14 +48,22 @@ class Stack:
 
 
 def stacks_of(images: list[ImageHeader]) -> list[Stack]:
-    series: dict[str | None, list[list[ImageHeader]]] = defaultdict(list)
+    """Return the images as stacks: one for each series, grid and pass of the scanner."""
+    sizes = Counter(image.series_uid for image in images)
+    series: dict[object, list[list[ImageHeader]]] = defaultdict(list)
     for image in images:
-        groups = series[image.series_uid]
+        is_alone = sizes[image.series_uid] == 1 and image.frames == 1 and bool(image.positions_mm)
+        groups = series[_protocol(image) if is_alone else image.series_uid]
         if group := next((group for group in groups if _same_grid(group[0], image)), None):
             group.append(image)
         else:
             groups.append([image])
     return [stack for groups in series.values() for group in groups for stack in _passes(Stack(group))]
+
+
+def _protocol(image: ImageHeader) -> tuple[object, ...]:
+    """Stands in for the Series Instance UID where each slice has its own, as some anonymisers leave them."""
+    return image.description, image.kernel, image.rescale_type, *image.image_type
 
 
 def _same_grid(one: ImageHeader, other: ImageHeader) -> bool:

@@ -1,37 +1,95 @@
 """Is it a head? Judged from the pixels, since body-part tags are often absent or wrong."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from shared.imaging.sections import IN_PLANE, largest_per_slice, opened, sections_of
+from services.preprocessing.hounsfield import not_brain
+from services.preprocessing.outlines import Outlines
+from shared.errors import DeclinedError, OtherExamError
+from shared.imaging.sections import largest_per_slice, opened
 
 SMALLEST_CRANIUM_CM2 = 25
 SMALLEST_BRAIN_CM2 = 70
+LARGEST_BRAIN_CM2 = 320  # a large adult's is about 220
 LARGEST_HEAD_CM2 = 450  # a large adult's is about 300
 LONGEST_WITHOUT_CRANIUM_MM = 70
+SKULL_ABOVE_TISSUE_HU, INSIDE_SKULL_SHARE = 200, 0.55
+BRAIN_HEIGHT_TO_WIDTH = (0.3, 2.0)  # usually about 0.7
 
 
-def why_not_a_head(
-    hu: NDArray[np.int16], spacing_mm: tuple[float, float], length_mm: float, labelled_head: bool | None
-) -> str | None:
-    """A few slices of the face or the vertex show no cranium either, and get the benefit of the doubt."""
-    sections = sections_of(hu, spacing_mm, block_mm=3)
-    body_cm2 = sections.area_cm2(sections.body)
-    filled = ndimage.binary_fill_holes(sections.body, IN_PLANE)
-    filled_cm2 = sections.area_cm2(filled)
-    cranium_cm2 = sections.area_cm2(largest_per_slice(opened(sections.walled_in, 2)))
+def check_head(outlines: Outlines, thickness_mm: list[float], labelled_head: bool | None) -> None:
+    """Raise OtherExamError for another part of the body, and DeclinedError for a head whose size or values are wrong.
+
+    A few slices of the face or the vertex show no cranium either, and get the benefit of the doubt.
+    """
+    if _shows_cranium(outlines):
+        _check_proportions(outlines, thickness_mm)
+        return
+    if labelled_head is not False:
+        _check_for_skull_of_any_size(outlines)
+    if cause := _why_another_part(outlines, sum(thickness_mm), labelled_head):
+        raise OtherExamError("other_body_part", f"This CT is not of the head: {cause}.")
+
+
+def _shows_cranium(outlines: Outlines) -> bool:
+    sections, body_cm2, cranium_cm2 = outlines.sections, outlines.body_cm2, outlines.brain_cm2
+    head_sized = body_cm2 < LARGEST_HEAD_CM2
+    if cranium_cm2.max() > LARGEST_BRAIN_CM2 and not head_sized[cranium_cm2.argmax()]:
+        return False  # a head at too large a pixel spacing has slices near its vertex that would pass
+    if np.any((cranium_cm2 > SMALLEST_CRANIUM_CM2) & (cranium_cm2 > 0.4 * body_cm2) & head_sized):
+        return True
     # After a craniectomy the wall is open, but only a brain is so large and so evenly less dense than muscle.
     brain_cm2 = sections.area_cm2(largest_per_slice(opened((sections.hu > 0) & (sections.hu < 45), 3)))
-    walled = (cranium_cm2 > SMALLEST_CRANIUM_CM2) & (cranium_cm2 > 0.4 * filled_cm2)
-    open_skull = (brain_cm2 > SMALLEST_BRAIN_CM2) & (brain_cm2 > 0.55 * filled_cm2) & sections.bone.any((1, 2))
-    if np.any((walled | open_skull) & (filled_cm2 < LARGEST_HEAD_CM2)):
-        return None
-    if filled_cm2.max() > LARGEST_HEAD_CM2:
+    open_skull = (brain_cm2 > SMALLEST_BRAIN_CM2) & (brain_cm2 > 0.55 * body_cm2) & sections.bone.any((1, 2))
+    return bool(np.any(open_skull & head_sized))
+
+
+def _check_proportions(outlines: Outlines, thickness_mm: list[float]) -> None:
+    """A brain that is shown from end to end is about as high as it is wide, unless the slice spacing is wrong."""
+    area_cm2 = outlines.brain_cm2
+    height_mm = np.sum(thickness_mm, where=area_cm2 > 0.25 * area_cm2.max())
+    width_mm = 20 * np.sqrt(area_cm2.max() / np.pi)
+    if area_cm2.max() < SMALLEST_BRAIN_CM2:
+        return
+    narrows_to_both_ends = all(
+        np.any((part > 0.15 * area_cm2.max()) & (part < 0.6 * area_cm2.max()))
+        for part in np.split(area_cm2, [area_cm2.argmax()])
+    )
+    too_flat = narrows_to_both_ends and height_mm < BRAIN_HEIGHT_TO_WIDTH[0] * width_mm
+    if too_flat or np.sum(thickness_mm, where=area_cm2 > 0.6 * area_cm2.max()) > BRAIN_HEIGHT_TO_WIDTH[1] * width_mm:
+        raise _wrong_size(f"its brain would be {width_mm / 10:.0f} cm wide and {height_mm / 10:.0f} cm high")
+
+
+def _check_for_skull_of_any_size(outlines: Outlines) -> None:
+    """Only in the head does a closed ring of bone lie just under the skin, with the same tissue throughout."""
+    for slab in np.argsort(-outlines.body_cm2)[:8]:
+        body, hu = outlines.body[slab], outlines.sections.hu[slab]
+        if not body.any():
+            return
+        bone = body & (hu > np.median(hu[body]) + SKULL_ABOVE_TISSUE_HU)
+        inside = ndimage.binary_fill_holes(bone) & ~bone
+        if inside.sum() > INSIDE_SKULL_SHARE * body.sum():
+            body_cm2 = outlines.body_cm2[slab]
+            if not SMALLEST_BRAIN_CM2 < body_cm2 < LARGEST_HEAD_CM2:
+                raise _wrong_size(f"the head would be {2 * np.sqrt(body_cm2 / np.pi):.0f} cm wide")
+            raise not_brain(f"measures {np.median(hu[inside]):.0f} where a plain CT has 20 to 45 HU")
+
+
+def _wrong_size(cause: str) -> DeclinedError:
+    return DeclinedError(
+        "no_geometry",
+        f"This CT shows a head, but its voxel size is wrong: {cause}. The pixel and slice spacing, or a NIfTI file's "
+        "affine, may have been lost in a conversion.",
+    )
+
+
+def _why_another_part(outlines: Outlines, length_mm: float, labelled_head: bool | None) -> str | None:
+    body, body_cm2 = outlines.body, outlines.body_cm2
+    if body_cm2.max() > LARGEST_HEAD_CM2:
         return "the body is too wide for a head"
-    if np.any(filled_cm2 - body_cm2 > np.maximum(0.25 * filled_cm2, 30)):
+    if np.any(body_cm2 - outlines.sections.area_cm2(outlines.sections.body) > np.maximum(0.25 * body_cm2, 30)):
         return "it shows lungs"
-    if np.concatenate([filled[:, [0, -1]].ravel(), filled[:, :, [0, -1]].ravel()]).mean() > 0.5:
+    if np.concatenate([body[:, [0, -1]].ravel(), body[:, :, [0, -1]].ravel()]).mean() > 0.5:
         return "it shows a small field inside the body"
     if labelled_head is False or (length_mm > LONGEST_WITHOUT_CRANIUM_MM and not labelled_head):
         return "no slice shows a skull around a brain"

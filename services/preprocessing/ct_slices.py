@@ -1,8 +1,8 @@
-"""DICOM or NIfTI to slices in HU, ordered from foot to head and decoded when asked for."""
+"""A DICOM series as slices in HU, ordered from foot to head and decoded when asked for."""
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,12 +14,12 @@ from scipy import ndimage
 from shared.errors import DeclinedError, InputError
 from shared.imaging.dicom import frame_value, read_dataset, stored_frames
 from shared.imaging.geometry import SAME_POSITION_MM, Geometry, slice_normal
-from shared.imaging.nifti import nifti_header, stored_voxels
 from shared.records.images import ImageHeader, Originals
 
 AIR_HU, METAL_HU = -1024, 3071
 LIKE_AIR_HU, SOME_AIR = -800, 0.005
-MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+COMPACT_BONE_HU = 1500
+DENSEST_HU = 40_000  # extended scales end near 31,000
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,18 @@ class Slices:
     unplaced: list[str]  # images left out for want of a position, with that cause
     repeated: int  # images left out because another lies in the same place
     hu: Callable[[int], NDArray[np.float32]]  # a new array, in any thread; raises InputError naming the file
+    warnings: list[str] = field(default_factory=list)
+    sides_known: bool = True
+
+    def reversed(self) -> "Slices":
+        """Return the same slices in the opposite order."""
+        last = len(self.stated_thickness_mm) - 1
+        return replace(
+            self,
+            geometry=self.geometry.replace(positions_mm=self.geometry.positions_mm[::-1]),
+            stated_thickness_mm=self.stated_thickness_mm[::-1],
+            hu=lambda index: self.hu(last - index),
+        )
 
 
 def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
@@ -93,14 +105,38 @@ def _frame_hu(dataset: Dataset, frame: int, rescaled: bool) -> NDArray[np.float3
         )
     except (TypeError, ValueError):
         raise InputError("its Rescale Slope or Rescale Intercept is not a number") from None
-    hu = _rescaled(stored, slope, intercept)
+    hu = rescaled_to_hu(stored, int(dataset.BitsStored), slope, intercept)
     # Padding below air is clamped with it. Any other is known by its tag, by its height, or by real air inside it.
     corner = stored[0, 0]
     tagged = rescaled and corner == dataset.get("PixelPaddingValue")
     if hu[0, 0] > AIR_HU + 100 and (tagged or hu[0, 0] > METAL_HU or np.mean(hu < LIKE_AIR_HU) > SOME_AIR):
         parts, _ = ndimage.label(stored == corner)
         hu[np.isin(parts, parts[[0, 0, -1, -1], [0, -1, 0, -1]]) & (parts > 0)] = AIR_HU
-    return _clamped(hu)
+    return clamped(hu)
+
+
+def rescaled_to_hu(stored: NDArray[Any], bits: int, slope: float, intercept: float) -> NDArray[np.float32]:
+    """Return a slice's values in HU. Whole numbers are taken as signed or not as their values show, since files often
+    declare the wrong one."""
+    hu = _rescaled(stored, slope, intercept)
+    if stored.dtype.kind not in "iu" or not 8 < bits <= 16:
+        return hu
+    is_possible = hu.min() > -DENSEST_HU and hu.max() < DENSEST_HU
+    if is_possible and (_border(hu).min() < LIKE_AIR_HU or np.mean(hu < LIKE_AIR_HU) > SOME_AIR):
+        if stored.dtype.kind == "i" and 0 < 2 ** (bits - 1) * slope + intercept < COMPACT_BONE_HU:
+            hu[hu < AIR_HU - 500] += 2**bits * slope  # no scale ends so low, so dense bone has wrapped round
+        return hu
+    unused = 16 - bits
+    other = (stored.astype(np.uint16) << unused).view(np.int16 if stored.dtype.kind == "u" else np.uint16) >> unused
+    other_hu = _rescaled(other, slope, intercept)
+    body = other_hu[other_hu > LIKE_AIR_HU]
+    lies_in_air = np.mean(_border(other_hu) < LIKE_AIR_HU) > 0.5
+    is_tissue = not body.size or (np.median(body) < 500 and body.max() < DENSEST_HU)
+    return other_hu if lies_in_air and is_tissue else hu
+
+
+def _border(hu: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.concatenate([hu[0], hu[-1], hu[:, 0], hu[:, -1]])
 
 
 def _rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[np.float32]:
@@ -110,32 +146,6 @@ def _rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[n
     return hu
 
 
-def _clamped(hu: NDArray[np.float32]) -> NDArray[np.float32]:
+def clamped(hu: NDArray[np.float32]) -> NDArray[np.float32]:
     """NaN, which resampling tools leave outside the scan, becomes air too."""
     return np.minimum(np.fmax(hu, AIR_HU, out=hu), np.iinfo(np.int16).max, out=hu)
-
-
-def nifti_slices(image: ImageHeader, originals: Originals) -> Slices:
-    nifti = nifti_header(originals.read(image))  # intake has checked the voxels
-    header, shape = nifti.header, (*nifti.shape, 1, 1)
-    if np.prod(shape[3:]) > 1 or nifti.get_data_dtype().kind not in "iuf":
-        raise DeclinedError("not_a_volume", f"{image.name}: it is not a single volume of grey values.")
-    affine = np.diag([-1.0, -1.0, 1.0]) @ nifti.affine[:3] * MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
-    if not (header["sform_code"] or header["qform_code"]) or not abs(np.linalg.det(affine[:, :3])) > 0:
-        raise DeclinedError("no_geometry", f"{image.name}: it has no sform or qform, so left and right are unknown.")
-    spacing = np.linalg.norm(affine[:, :3], axis=0)
-    directions = affine[:, :3] / spacing
-    through = int(np.abs(directions[2]).argmax())
-    across, down = (axis for axis in range(3) if axis != through)
-    order = range(shape[through])[:: 1 if directions[2, through] > 0 else -1]
-    geometry = Geometry(
-        orientation=[*directions[:, across], *directions[:, down]],
-        spacing_mm=(spacing[down], spacing[across]),
-        positions_mm=[tuple(affine[:, 3] + index * affine[:, through]) for index in order],
-    )
-    stored = stored_voxels(nifti).transpose(through, down, across)
-
-    def hu(index: int) -> NDArray[np.float32]:
-        return _clamped(_rescaled(stored[order[index]], nifti.dataobj.slope, nifti.dataobj.inter))
-
-    return Slices(geometry, (shape[down], shape[across]), [spacing[through]] * len(order), [], 0, hu)

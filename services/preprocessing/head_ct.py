@@ -1,27 +1,29 @@
 """The chosen series to an upright volume in HU, or the reason why it is not read."""
 
-from bisect import bisect_left
+from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 
-from services.preprocessing.body_part import why_not_a_head
-from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, SOME_AIR, Slices, dicom_slices, nifti_slices
-from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, is_sparse, slice_thickness
-from shared.blocks import map_blocks
-from shared.errors import DeclinedError, InputError, OtherExamError
-from shared.imaging.protocols import has_bone_kernel, has_contrast, shows_head
-from shared.imaging.sections import BONE_HU
+from services.preprocessing import pose
+from services.preprocessing.body_part import check_head
+from services.preprocessing.ct_slices import Slices, dicom_slices
+from services.preprocessing.enhancement import find_enhancement
+from services.preprocessing.hounsfield import check_brain, check_hounsfield_units
+from services.preprocessing.nifti_slices import nifti_slices
+from services.preprocessing.outlines import Outlines
+from services.preprocessing.pose import Pose, find_pose
+from services.preprocessing.stacking import stack_slices
+from shared.errors import DeclinedError, OtherExamError
+from shared.imaging.protocols import contrast_by_site_rule, has_contrast, shows_head
 from shared.intake.files import explain
 from shared.models.folder import Models
 from shared.records.head_ct import Volume
 from shared.records.images import ImageHeader, Originals, Selection
 from shared.records.report import Reason
 
-MAX_SLAB_VOXELS = 500 * 1024 * 1024
-MAX_SLICE_PIXELS = 2048 * 2048
-PIXEL_RANGE_MM = (0.1, 3.0)
 ON_EVERY_CORE = Models()
+TURNED_BACK_FROM_DEGREES = 50  # the later stages find the midline of a head that is turned by up to 60
+BELIEVABLE_DEGREES = 135  # nobody lies further from what the scanner was told; the header is wrong, perhaps mirrored
 
 
 def run(selection: Selection, originals: Originals, models: Models = ON_EVERY_CORE) -> Volume:
@@ -30,104 +32,96 @@ def run(selection: Selection, originals: Originals, models: Models = ON_EVERY_CO
         slices = (
             nifti_slices(first, originals) if first.format == "nifti" else dicom_slices(selection.images, originals)
         )
-        volume = _assemble(slices, first, models.threads)
-        _check_hu(volume, first)
+        volume, outlines = stack_slices(slices, selection.images, models.threads)
+        check_hounsfield_units(volume, first)
     except DeclinedError as error:
         if shows_head(first) is False:  # it cannot be read, but nobody is waiting for it either
             raise OtherExamError(error.code, str(error)) from error
         raise
-    if cause := why_not_a_head(volume.hu, volume.spacing_mm, sum(volume.thickness_mm), shows_head(first)):
-        raise OtherExamError("other_body_part", f"This CT is not of the head: {cause}.")
-    if has_contrast(first):
-        raise DeclinedError("contrast", "The head CT has only contrast series, in which enhancement looks like blood.")
+    check_head(outlines, volume.thickness_mm, shows_head(first))
+
+    lying = find_pose(outlines, volume.thickness_mm, models)
+    if not lying.is_axial and (axial := _across_another_axis(first, originals, models)):
+        slices, volume, outlines, lying = axial
+    if lying.upside_down:
+        slices = slices.reversed()
+        volume, outlines = stack_slices(slices, selection.images, models.threads)
+        lying = find_pose(outlines, volume.thickness_mm, models)
+    warnings = _check_plain(volume, outlines, lying, first)
+    check_brain(outlines)
+
+    volume = _face_up(
+        volume.replace(warnings=[*volume.warnings, *warnings], models=models.version(pose.NETWORK)), lying
+    )
     if selection.lost_slices:
         message = f"Files that may be slices of this scan could not be read: {explain(selection.lost_slices)}."
         return volume.replace(gaps=[*volume.gaps, Reason(code="unreadable_slices", message=message)])
     return volume
 
 
-def _assemble(slices: Slices, first: ImageHeader, threads: int | None) -> Volume:
-    geometry, heights = slices.geometry, slices.geometry.heights_mm
-    if (pixels := slices.shape[0] * slices.shape[1]) > MAX_SLICE_PIXELS:
-        raise DeclinedError("too_large", f"{first.name}: its slices have more than {MAX_SLICE_PIXELS:,} pixels.")
-    if not all(PIXEL_RANGE_MM[0] <= step <= PIXEL_RANGE_MM[1] for step in geometry.spacing_mm):
-        low, high = PIXEL_RANGE_MM
-        raise DeclinedError("no_geometry", f"{first.name}: its pixel spacing is outside {low} to {high} mm.")
-    holes = find_holes(heights, slices.stated_thickness_mm)
-    thickness = slice_thickness(heights, holes, slices.stated_thickness_mm[0] or SLAB_MM)
-    slab_of_slice = group_into_slabs(thickness, holes)
-    if (slab_of_slice[-1] + 1) * pixels > MAX_SLAB_VOXELS:
-        raise DeclinedError("too_large", f"In 5 mm slabs the scan has more than {MAX_SLAB_VOXELS:,} voxels.")
-    hu, failures, blank = _decode_slabs(slices, slab_of_slice, thickness, threads)
-    if len(failures) == len(heights):
-        raise DeclinedError("unreadable", failures[0] + (f"; and {len(failures) - 1} more" if failures[1:] else ""))
+def warm_up(models: Models) -> None:
+    models.network(pose.NETWORK)
 
-    gaps = []
-    failures += slices.unplaced
-    if failures:
-        received = len(heights) + len(slices.unplaced)
-        message = f"{len(failures)} of {received} slices could not be read: {'; '.join(failures[:3])}."
-        gaps.append(Reason(code="unreadable_slices", message=message))
-    if holes.any():
-        at = int(holes.argmax())
-        message = (
-            f"Slices are missing: {heights[at + 1] - heights[at]:.1f} mm lie between slices {at + 1} and {at + 2}."
+
+def _across_another_axis(
+    image: ImageHeader, originals: Originals, models: Models
+) -> tuple[Slices, Volume, Outlines, Pose] | None:
+    """A NIfTI volume whose header names the wrong axis as foot-to-head can be cut along the right one."""
+    for axis_rank in (1, 2) if image.format == "nifti" else ():
+        with suppress(DeclinedError):
+            slices = nifti_slices(image, originals, axis_rank)
+            volume, outlines = stack_slices(slices, [image], models.threads)
+            if (lying := find_pose(outlines, volume.thickness_mm, models)).is_axial:
+                return slices, volume, outlines, lying
+    return None
+
+
+def _check_plain(volume: Volume, outlines: Outlines, lying: Pose, first: ImageHeader) -> list[str]:
+    """Raise DeclinedError for a contrast scan, else return any warning. A site's rule decides first, then the pixels,
+    and the tags only where those leave it open."""
+    by_rule, by_tags = contrast_by_site_rule(first), has_contrast(first)
+    if by_rule is False:
+        return []
+    seen = find_enhancement(volume, outlines, lying.turn_degrees)
+    if by_rule or seen.present or (seen.present is None and by_tags):
+        evidence = seen.evidence if seen.present else "it is labelled so"
+        raise DeclinedError(
+            "contrast", f"This is a contrast series ({evidence}), in which enhancement looks like blood."
         )
-        gaps.append(Reason(code="missing_slices", message=message))
-    if slices.repeated > 1:
-        message = f"{slices.repeated} images lie in the same place as others of the series, and were not read."
-        gaps.append(Reason(code="repeated_slices", message=message))
-    return Volume(
-        hu=hu,
-        thickness_mm=np.bincount(slab_of_slice, thickness).tolist(),
-        slab_of_slice=slab_of_slice,
-        geometry=geometry,
-        gaps=gaps,
-        blank_slices=blank,
-        sparse=is_sparse(heights, slices.stated_thickness_mm),
-        bone_kernel=bool(has_bone_kernel(first)),
-    )
+    if by_tags:
+        return [f"The series is labelled as a contrast scan, but {seen.evidence}. It was read as a plain one."]
+    if seen.present is None and by_tags is None:
+        return ["Neither the files nor the pixels show whether contrast was given. It was read as a plain scan."]
+    return []
 
 
-def _decode_slabs(
-    slices: Slices, slab_of_slice: list[int], thickness_mm: NDArray[np.float64], threads: int | None
-) -> tuple[NDArray[np.int16], list[str], list[int]]:
-    """With the failures and the blank slices. A slab without a readable slice is left as air."""
-    upright = slices.geometry.upright
-    hu = np.empty((slab_of_slice[-1] + 1, *upright(np.empty(slices.shape, bool)).shape), np.int16)
-    failures: dict[int, str] = {}
-    blank = []
-
-    def fill(slab: int, next_slab: int) -> None:
-        total, total_mm = np.zeros(slices.shape, np.float32), np.float32(0)
-        for index in range(bisect_left(slab_of_slice, slab), bisect_left(slab_of_slice, next_slab)):
-            try:
-                values = slices.hu(index)
-            except InputError as error:
-                failures[index] = str(error)
-                continue
-            if values.min() == values.max():
-                blank.append(index)
-            else:
-                total += np.multiply(values, np.float32(thickness_mm[index]), out=values)
-                total_mm += np.float32(thickness_mm[index])
-        hu[slab] = upright(np.rint(np.divide(total, total_mm, out=total), out=total)) if total_mm else AIR_HU
-
-    map_blocks(fill, len(hu), 1, threads)
-    return hu, [failures[index] for index in sorted(failures)], sorted(blank)
+def _face_up(volume: Volume, lying: Pose) -> Volume:
+    """Turn the volume by quarters until the face is up, and withhold the sides if they cannot be trusted."""
+    from_header = _degrees_from_header(volume, lying.turn_degrees)
+    if not lying.is_axial:
+        doubt = Reason(code="not_axial", message="The slices do not look axial, though the header calls them so.")
+        volume = _without_sides(volume.replace(gaps=[*volume.gaps, doubt]), "The head's front could not be found")
+    elif not lying.front_is_known:
+        volume = _without_sides(
+            volume, "The head seems not to lie face up, and its front could not be told from its back"
+        )
+    elif from_header > BELIEVABLE_DEGREES:
+        cause = f"The head lies {from_header:.0f} degrees from what the header says, so the header may be mirrored too"
+        volume = _without_sides(volume, cause)
+    if abs(lying.turn_degrees) < TURNED_BACK_FROM_DEGREES:
+        return volume
+    turns = round(lying.turn_degrees / 90) % 4
+    hu = np.ascontiguousarray(np.rot90(volume.hu, turns, axes=(1, 2)))
+    return volume.replace(hu=hu, geometry=volume.geometry.replace(quarter_turns=turns))
 
 
-def _check_hu(volume: Volume, first: ImageHeader) -> None:
-    """Values are HU only if they show air near -1000 and, where there is a body, soft tissue near 0."""
-    sample = volume.hu[:, ::4, ::4]
-    air, body = np.mean(sample < LIKE_AIR_HU) > SOME_AIR, sample[sample > -500]
-    if first.format == "dicom" and not first.has_rescale:  # then negative padding is no proof of air
-        air &= np.mean((sample > AIR_HU) & (sample < -200)) > SOME_AIR / 10
-    if air and len(sample) > 10 and body.size and np.mean(body == body.max()) > 0.02 and body.max() <= BONE_HU:
-        raise DeclinedError("no_hu", f"{first.name}: its values are cut off at {body.max()} HU, so it shows no bone.")
-    if air and (body.size < 0.1 * sample.size or np.mean((body > -150) & (body < 150)) > 0.03):
-        return
-    message = f"{first.name}: its values are not Hounsfield units, which put air near -1000 and soft tissue near 0."
-    if first.format == "nifti":
-        raise OtherExamError("no_hu", f"{message} It may be an MR image, or a windowed or skull-stripped CT.")
-    raise DeclinedError("no_hu", f"{message} Check Rescale Slope and Rescale Intercept.")
+def _degrees_from_header(volume: Volume, turn_degrees: float) -> float:
+    """The angle of the one rotation that takes the header's left, back and head to the anatomy's."""
+    across, down, up = volume.geometry.upright_axes
+    cos, sin = np.cos(np.radians(turn_degrees)), np.sin(np.radians(turn_degrees))
+    trace = np.trace([cos * across + sin * down, cos * down - sin * across, up])
+    return float(np.degrees(np.arccos(np.clip((trace - 1) / 2, -1, 1))))
+
+
+def _without_sides(volume: Volume, cause: str) -> Volume:
+    return volume.replace(sides_known=False, warnings=[*volume.warnings, f"{cause}. No side is given."])

@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 SLAB_MM = 5.0  # as in the network's training data
 LONGEST_STEP_MM = 11.0  # no head protocol steps further than 10 mm
+LONGEST_UNSTATED_STEP_MM = 8.5  # further, and it is likelier that every other slice is missing
+MOST_NUMBERS_SKIPPED = 4  # some scanners count in fives or tens
 HOLE_RATIO = 1.6  # a missing slice doubles the step
 
 
@@ -24,9 +26,24 @@ def find_holes(heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[fl
     return holes
 
 
-def is_sparse(heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[float | None]) -> bool:
-    steps = zip(np.diff(heights_mm), stated_thickness_mm, strict=False)
-    return 2 * sum(bool(stated and step > 2 * stated) for step, stated in steps) > len(heights_mm)
+def why_sparse(
+    heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[float | None], instance_numbers: Sequence[int | None]
+) -> str | None:
+    """Return why the steps, though even, leave tissue out, as when every other slice is missing; or None."""
+    steps = np.diff(heights_mm)
+    if not len(steps):
+        return None
+    if all(stated_thickness_mm):
+        stated = np.array(stated_thickness_mm, np.float64)
+        if np.median(steps / np.maximum(stated[:-1], stated[1:])) > HOLE_RATIO:
+            return f"slices of {np.median(stated):g} mm lie {np.median(steps):.1f} mm apart"
+        return None
+    if np.median(steps) > LONGEST_UNSTATED_STEP_MM:
+        return f"slices of unknown thickness lie {np.median(steps):.1f} mm apart"
+    numbers = np.unique([number for number in instance_numbers if number is not None])
+    if len(numbers) == len(heights_mm) and 1 < np.median(np.diff(numbers)) <= MOST_NUMBERS_SKIPPED:
+        return "slices of unknown thickness have gaps between their instance numbers"
+    return None
 
 
 def slice_thickness(heights_mm: NDArray[np.float64], holes: NDArray[np.bool_], lone_mm: float) -> NDArray[np.float64]:

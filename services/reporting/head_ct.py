@@ -39,6 +39,8 @@ VOLUME_ERROR = private_code("volume_error", "Error of the volume, plus or minus"
 MIDLINE_SHIFT = private_code("midline_shift", "Midline shift to the left (negative: right), not validated")
 RULER = (110, 255, 130)
 ALIKE_IN_SIZE = 0.25
+UNKNOWN_SIDE = "side unknown"
+HEADER_LEFT = [1.0, 0.0, 0.0]  # for stored reports that do not say where the anatomy has it
 
 
 def run(volume: Volume, diagnosis: Diagnosis) -> Rendering:
@@ -52,7 +54,7 @@ def _line(bleed: Bleed) -> str:
     if bleed.thickness_mm is not None:
         size += f" and {_thickness(bleed)} thick"
     seen = " in the slices received" if bleed.volume_is_lower_bound else ""
-    where = f"{bleed.label.capitalize()}, {bleed.side}"
+    where = f"{bleed.label.capitalize()}, {bleed.side or UNKNOWN_SIDE}"
     return f"{where}: {size}{seen}, {bleed.mean_hu:.0f} HU, largest on slice {bleed.key_slice + 1}."
 
 
@@ -114,11 +116,10 @@ def _tile(volume: Volume, diagnosis: Diagnosis, slab: int, size_px: int) -> Imag
         _draw_ruler(draw, ruler, box, size_px)
     first, count = volume.slab_of_slice.index(slab) + 1, volume.slab_of_slice.count(slab)
     which = f"Slices {first}-{first + count - 1}" if count > 1 else f"Slice {first}"
-    for position, text, size, anchor in (
-        ((10, size_px / 2), "R", 20, "lm"),
-        ((size_px - 10, size_px / 2), "L", 20, "rm"),
-        ((10, 8), f"{which} of {len(volume.slab_of_slice)}", 15, "la"),
-    ):
+    labels = [((10, 8), f"{which} of {len(volume.slab_of_slice)}", 15, "la")]
+    if volume.sides_known:
+        labels += [((10, size_px // 2), "R", 20, "lm"), ((size_px - 10, size_px // 2), "L", 20, "rm")]
+    for position, text, size, anchor in labels:
         draw.text(position, text, TEXT, font(size), anchor, stroke_width=2, stroke_fill=BACKGROUND)
     return tile
 
@@ -166,7 +167,7 @@ def describe(finding: Finding) -> CodedFinding:
         finding,
         HAEMORRHAGES[bleed.label],
         codes.SCT.IntracranialStructure,
-        where=str(bleed.side),
+        where=bleed.side or UNKNOWN_SIDE,
         key_slice=str(bleed.key_slice + 1),
         size=f"{at_least}{bleed.volume_ml:.{1 if bleed.volume_ml >= 0.1 else 2}f} mL",
         size_error=_volume_error(bleed),
@@ -177,7 +178,8 @@ def describe(finding: Finding) -> CodedFinding:
 
 def overall(report: Report) -> list[Quantity]:
     shifts = [MidlineShift.model_validate(measurement.model_dump()) for measurement in report.measurements]
-    return [Quantity(MIDLINE_SHIFT, -one.value if one.toward == "right" else one.value, MILLIMETRE) for one in shifts]
+    signed = [one for one in shifts if one.toward or not one.value]  # the code's sign names a side
+    return [Quantity(MIDLINE_SHIFT, -one.value if one.toward == "right" else one.value, MILLIMETRE) for one in signed]
 
 
 def _volume(bleeds: list[Bleed]) -> Quantity:
@@ -208,11 +210,12 @@ def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regio
         for value, label in enumerate(SUBTYPES, 1)
         if (of_label := [bleed for bleed in bleeds if bleed.label == label])
     ]
-    marks = [Mark(planes[bleed.key_slice], _outline(_key_section(bleed, mask, planes))) for bleed in bleeds]
+    left = report.details.get("patient_left", HEADER_LEFT)
+    marks = [Mark(planes[bleed.key_slice], _outline(_key_section(bleed, mask, planes, left))) for bleed in bleeds]
     return Regions(planes, mask, segments, marks)
 
 
-def _key_section(bleed: Bleed, mask: NDArray[np.uint8], planes: list[Plane]) -> NDArray[np.bool_]:
+def _key_section(bleed: Bleed, mask: NDArray[np.uint8], planes: list[Plane], left: list[float]) -> NDArray[np.bool_]:
     """The mask knows subtypes, not sides. So the lesion is told by its volume, and among its likes by its side."""
     blood = mask == 1 + SUBTYPES.index(bleed.label)
     first, last = np.flatnonzero(blood.any((1, 2)))[[0, -1]]
@@ -222,12 +225,12 @@ def _key_section(bleed: Bleed, mask: NDArray[np.uint8], planes: list[Plane]) -> 
     assert image.orientation
     assert image.spacing_mm
     heights_mm = [plane.image.positions_mm[plane.frame] for plane in planes] @ slice_normal(image.orientation)
-    steps_mm = np.gradient(heights_mm) if len(planes) > 1 else np.array([image.thickness_mm or 5.0])
+    steps_mm = np.abs(np.gradient(heights_mm)) if len(planes) > 1 else np.array([image.thickness_mm or 5.0])
     volumes_ml = np.bincount(lesions[blood], steps_mm[first + np.nonzero(blood)[0]]) * np.prod(image.spacing_mm) / 1000
     present = np.unique(key[key > 0])
     misfit = np.abs(np.log(volumes_ml[present] / max(bleed.lesions[0].volume_ml, 0.001)))
     likes = present[misfit <= misfit.min() + ALIKE_IN_SIZE]
-    leftward = np.multiply((image.orientation[3], image.orientation[0]), image.spacing_mm)
+    leftward = np.reshape(image.orientation, (2, 3))[::-1] @ left * image.spacing_mm
     from_right = likes[np.argsort(np.array(ndimage.center_of_mass(key > 0, key, likes)) @ leftward)]
     return np.asarray(key == from_right[{"right": 0, "left": -1}.get(str(bleed.side), len(likes) // 2)])
 

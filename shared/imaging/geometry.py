@@ -24,33 +24,52 @@ class Geometry(Record):
     orientation: list[float]  # the direction of rising column, then of rising row
     spacing_mm: tuple[float, float]  # between rows, between columns
     positions_mm: list[tuple[float, float, float]]  # of each slice's first pixel
+    quarter_turns: int = 0  # anticlockwise, that put the face up where the head does not lie as the header says
+
+    @property
+    def normal(self) -> NDArray[np.float64]:
+        """The slices' unit normal, pointing from the first to the last."""
+        normal = slice_normal(self.orientation)
+        return -normal if normal @ np.subtract(self.positions_mm[-1], self.positions_mm[0]) < 0 else normal
 
     @property
     def heights_mm(self) -> NDArray[np.float64]:
         """Each slice's distance along the normal. With a tilted gantry these are closer than the table's steps."""
-        return np.asarray(self.positions_mm @ slice_normal(self.orientation))
+        return np.asarray(self.positions_mm @ self.normal)
 
     @property
     def upright_spacing_mm(self) -> tuple[float, float]:
-        return self.spacing_mm[::-1] if self._turns[0] else self.spacing_mm
+        transposed = self._flips[0] != bool(self.quarter_turns % 2)
+        return self.spacing_mm[::-1] if transposed else self.spacing_mm
 
     @property
-    def _turns(self) -> tuple[bool, int, int]:
-        across, down = self.orientation[:3], self.orientation[3:]
-        transposed = abs(across[0]) < abs(down[0])
+    def upright_axes(self) -> NDArray[np.float64]:
+        """The directions of the upright image's rising column, rising row and rising slice, as rows."""
+        across, down = np.reshape(self.orientation, (2, 3, 1, 1))
+        corners = self.upright(down * [[0], [1]] + across * [0, 1])
+        return np.array([corners[:, 0, 1] - corners[:, 0, 0], corners[:, 1, 0] - corners[:, 0, 0], self.normal])
+
+    @property
+    def _flips(self) -> tuple[bool, int, int]:
+        """Whether to transpose, and the steps along rows and columns, that stand the header's patient upright."""
+        across, down = np.reshape(self.orientation, (2, 3))
+        transposed = bool(abs(across[0]) < abs(down[0]))
         if transposed:
             across, down = down, across
-        return transposed, 1 if down[1] > 0 else -1, 1 if across[0] > 0 else -1
+        row_step = 1 if down[1] > 0 else -1
+        # Left, back and head are right-handed, so the image is never shown in a mirror.
+        return transposed, row_step, 1 if np.cross(across, row_step * down) @ self.normal > 0 else -1
 
     def upright(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """A view of source pixels as radiologists hang them: face up, the patient's left on the right."""
-        transposed, row_step, column_step = self._turns
-        return (pixels.swapaxes(-1, -2) if transposed else pixels)[..., ::row_step, ::column_step]
+        transposed, row_step, column_step = self._flips
+        by_header = (pixels.swapaxes(-1, -2) if transposed else pixels)[..., ::row_step, ::column_step]
+        return np.rot90(by_header, self.quarter_turns, axes=(-2, -1))
 
     def as_stored(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """The inverse of `upright`."""
-        transposed, row_step, column_step = self._turns
-        pixels = pixels[..., ::row_step, ::column_step]
+        transposed, row_step, column_step = self._flips
+        pixels = np.rot90(pixels, -self.quarter_turns, axes=(-2, -1))[..., ::row_step, ::column_step]
         return pixels.swapaxes(-1, -2) if transposed else pixels
 
     def nifti_affine(self, lone_thickness_mm: float) -> NDArray[np.float64]:

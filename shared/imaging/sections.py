@@ -76,10 +76,14 @@ def opened(mask: NDArray[np.bool_], blocks: int) -> NDArray[np.bool_]:
     return spread(~spread(~mask, blocks), blocks)
 
 
+def block_size_px(shape: tuple[int, ...], spacing_mm: tuple[float, float], block_mm: float) -> tuple[int, int]:
+    """Return the rows and columns of a block about `block_mm` square, in a slice of this shape."""
+    rows, columns = (max(1, min(round(block_mm / step), size)) for step, size in zip(spacing_mm, shape, strict=True))
+    return rows, columns
+
+
 def sections_of(hu: NDArray[np.int16], spacing_mm: tuple[float, float], block_mm: float) -> Sections:
-    rows, columns = (
-        max(1, min(round(block_mm / step), size)) for step, size in zip(spacing_mm, hu.shape[1:], strict=True)
-    )
+    rows, columns = block_size_px(hu.shape[1:], spacing_mm, block_mm)
     mean, bone = _pool(hu, rows, columns)
     body = largest_per_slice(opened(mean > -400, round(5 / block_mm)))
     return Sections(

@@ -23,8 +23,10 @@ class Volume(Record):
     geometry: Geometry
     gaps: list[Reason]  # holes in the series, and images that could not be read
     blank_slices: list[int]  # of one value throughout: padding, or a failed copy
-    sparse: bool  # the slices are far thinner than their steps
     bone_kernel: bool
+    sides_known: bool = True  # false if the header cannot be believed on which side is the patient's left
+    warnings: list[str] = Field(default_factory=list)
+    models: dict[str, str] = Field(default_factory=dict)
 
     @property
     def spacing_mm(self) -> tuple[float, float]:
@@ -118,7 +120,7 @@ class Bleed(Size, Finding):
 class MidlineShift(Measurement):
     name: str = "midline_shift"
     unit: str = "mm"
-    toward: Literal["left", "right"] | None  # the patient's; None at 0 mm
+    toward: Literal["left", "right"] | None  # the patient's; None at 0 mm, and if the sides are unknown
     key_slice: int
 
 

@@ -10,6 +10,8 @@ from shared.records.report import Reason
 # Real scans often stop a few slices short. Of 98 routine ones, one began at 32% of the cavity's widest section, and one
 # ended at 33%. In a dome, 36% lies about 13 mm below the top.
 END_SHARE, VERTEX_CM2 = 0.36, 40
+TISSUE_HU, VERTEX_SHARE_OF_HEAD = -200, 0.65  # of the head's section where the cavity is widest
+FASTEST_CLOSING_CM2_PER_MM = 13
 CEREBELLUM_SHARE = 0.15  # a section this large lies above the floor of the posterior fossa
 NECK_SHARE = 0.5  # below the skull base, the floor of the mouth lies inside bone too, and reached 27%
 SHORTEST_CAVITY_MM = 75
@@ -25,19 +27,15 @@ def missing_parts(volume: Volume, anatomy: Anatomy) -> list[Reason]:
         return [Reason(code="single_slice", message="Only one slice was received.")]
     area = np.array(anatomy.cavity_cm2)
     doubts = [*volume.gaps]
-    brain = np.flatnonzero(area > CAVITY_CM2)
-    if blank := [at for at in volume.blank_slices if len(brain) and brain[0] <= volume.slab_of_slice[at] <= brain[-1]]:
-        message = f"{len(blank)} slices within the head are blank, from slice {blank[0] + 1} on."
-        doubts.append(Reason(code="missing_slices", message=message))
     if lacking := _part_not_shown(volume, area):
         doubts.append(Reason(code="partial_head", message=lacking))
     return doubts
 
 
-def _shown(volume: Volume, area_cm2: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Without the padding at either end, which would pass for the air above the head."""
+def _shown(volume: Volume) -> slice:
+    """The slabs without the padding at either end, which would pass for the air above the head."""
     slabs = np.delete(volume.slab_of_slice, volume.blank_slices)
-    return area_cm2[slabs[0] : slabs[-1] + 1] if len(slabs) else area_cm2
+    return slice(slabs[0], slabs[-1] + 1) if len(slabs) else slice(None)
 
 
 def _base_cm2(shown_cm2: NDArray[np.float64]) -> float:
@@ -47,21 +45,39 @@ def _base_cm2(shown_cm2: NDArray[np.float64]) -> float:
 
 
 def _part_not_shown(volume: Volume, area_cm2: NDArray[np.float64]) -> str | None:
-    shown, lacking = _shown(volume, area_cm2), []
+    shown, lacking = area_cm2[_shown(volume)], []
     if _base_cm2(shown) > END_SHARE * shown.max():
         lacking.append("the skull base")
-    near_vertex_cm2 = max(VERTEX_CM2, END_SHARE * shown.max())
-    if shown[-1] > CAVITY_CM2 and not (len(shown) > 1 and shown[-1] < min(near_vertex_cm2, shown[-2])):
+    if not _reaches_vertex(volume, shown):
         lacking.append("the vertex")
     length_mm = np.sum(volume.thickness_mm, where=area_cm2 > CAVITY_CM2)
     if shown.max() < SMALLEST_WIDEST_CM2 or (not lacking and length_mm < SHORTEST_CAVITY_MM):
         return "The scan shows too little of the cranial cavity."
     if lacking:
         return f"The scan does not reach {' or '.join(lacking)}."
+    if (lost := _where_cavity_is_lost(volume, area_cm2)) is not None:
+        return f"The cranial cavity breaks off at slice {volume.slice_of_slab(lost) + 1}."
     wide = volume.hu[area_cm2 > 0.7 * area_cm2.max()]
     if sum(_is_cut(hu, volume.spacing_mm) for hu in wide) >= 3:
         return "Part of the brain lies outside the field of view."
     return None
+
+
+def _reaches_vertex(volume: Volume, shown_cm2: NDArray[np.float64]) -> bool:
+    """The head must narrow with its cavity: a top slice in which the cavity was merely not found is still wide."""
+    top, widest = volume.hu[_shown(volume)][[-1, int(shown_cm2.argmax())], ::4, ::4] > TISSUE_HU
+    if top.sum() > VERTEX_SHARE_OF_HEAD * widest.sum():
+        return False
+    near_vertex_cm2 = max(VERTEX_CM2, END_SHARE * shown_cm2.max())
+    is_closing = len(shown_cm2) > 1 and shown_cm2[-1] < min(near_vertex_cm2, shown_cm2[-2])
+    return bool(shown_cm2[-1] <= CAVITY_CM2 or is_closing)
+
+
+def _where_cavity_is_lost(volume: Volume, area_cm2: NDArray[np.float64]) -> int | None:
+    """The first slab that has far less cavity than the one below it, though that is wide. A dome closes slowly."""
+    closing_cm2 = FASTEST_CLOSING_CM2_PER_MM * np.maximum(volume.thickness_mm[1:], 5)
+    lost = (area_cm2[1:] < area_cm2[:-1] / 2) & (area_cm2[:-1] - area_cm2[1:] > closing_cm2)
+    return int(lost.argmax()) + 1 if lost.any() else None
 
 
 def _is_cut(hu: NDArray[np.int16], spacing_mm: tuple[float, float]) -> bool:
@@ -86,17 +102,13 @@ def poor_quality(volume: Volume, anatomy: Anatomy) -> list[Reason]:
 
 
 def cautions(volume: Volume, anatomy: Anatomy) -> list[str]:
-    warnings = []
+    warnings = [*volume.warnings]
     if not missing_parts(volume, anatomy):
-        shown = _shown(volume, np.array(anatomy.cavity_cm2))
+        shown = np.array(anatomy.cavity_cm2)[_shown(volume)]
         if _base_cm2(shown) > CEREBELLUM_SHARE * shown.max():
             warnings.append("The scan leaves out the lowest part of the posterior fossa; it is counted as whole.")
         if shown[-1] > CAVITY_CM2:
             warnings.append("The scan stops just short of the vertex; it is counted as whole.")
-    if volume.sparse:
-        warnings.append(
-            "By their stated thickness the slices cover under half of the head; a thin bleed may lie between."
-        )
     at_brain = [hu for hu, area in zip(volume.hu, anatomy.cavity_cm2, strict=True) if area > CAVITY_CM2]
     if any(np.count_nonzero(hu >= METAL_HU) * volume.pixel_mm2 > METAL_MM2 for hu in at_brain):
         warnings.append("There is metal at the level of the brain; its streaks can hide or mimic blood.")

@@ -102,11 +102,9 @@ def measure_shift(volume: Volume, anatomy: Anatomy) -> tuple[MidlineShift | None
     if not (landmark := find_landmark(volume, anatomy, slabs)):
         return None, "Midline shift was not measured: the ventricles are not seen clearly, and may be compressed.", []
     slab, shift_mm = landmark.slab, landmark.leftward_mm
-    shift = MidlineShift(
-        value=abs(shift_mm),
-        toward="left" if shift_mm > 0 else "right" if shift_mm < 0 else None,
-        key_slice=volume.slice_of_slab(slab),
-    )
+    shift = MidlineShift(value=abs(shift_mm), toward=None, key_slice=volume.slice_of_slab(slab))
+    if shift_mm and volume.sides_known:
+        shift = shift.replace(toward="left" if shift_mm > 0 else "right")
     toward = f" toward the patient's {shift.toward}" if shift.toward else ""
     where = f"at the {landmark.name} on slice {shift.key_slice + 1}"
     words = f"Midline shift {shift.value:.1f} mm{toward}, {where}. This measurement is not validated."

@@ -26,7 +26,7 @@ class Region:
     voxels: Voxels
     key_slab: int  # where it is largest
     volume_ml: float
-    side: Side
+    side: Side | None  # None if the scan's left and right are unknown
     descriptors: dict[str, float]
 
 
@@ -84,7 +84,8 @@ def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmenta
             "volume_ml": volume_ml,
         }
         descriptors = {name: round(value, 3) for name, value in attributes.items()}
-        regions.append(Region(voxels, key, volume_ml, _side(left_mm), descriptors))
+        side = _side(left_mm) if volume.sides_known else None
+        regions.append(Region(voxels, key, volume_ml, side, descriptors))
     return regions
 
 

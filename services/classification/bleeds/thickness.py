@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from services.classification.bleeds.regions import Voxels
-from shared.imaging.geometry import slice_normal
 from shared.records.head_ct import Anatomy, Volume
 
 HOLE_MM2 = 100  # a smaller gap in the outline is unclotted blood; a larger one may be brain inside a ring
@@ -89,9 +88,6 @@ def _depth_mm(disc: _Disc, volume: Volume, anatomy: Anatomy) -> float:
 def _slab_origins_mm(volume: Volume) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Along the upright rows and columns, by which a tilted gantry slides the slabs, and along the normal."""
     geometry = volume.geometry
-    across, down = np.reshape(geometry.orientation, (2, 3, 1, 1))
-    corners = geometry.upright(down * [[0], [1]] + across * [0, 1])
-    axes = corners[:, 1, 0] - corners[:, 0, 0], corners[:, 0, 1] - corners[:, 0, 0], slice_normal(geometry.orientation)
     origins = np.take(geometry.positions_mm, [volume.slice_of_slab(slab) for slab in range(len(volume.hu))], 0)
-    origins_mm = origins @ np.transpose(axes)
+    origins_mm = origins @ geometry.upright_axes[[1, 0, 2]].T
     return origins_mm[:, :2], origins_mm[:, 2]

@@ -26,6 +26,7 @@ PLACES = {  # only a site's own rules test these
     "leftward_mm": ("the distance to the left of the midline", " mm"),
     "forward_mm": ("the distance in front of the middle of the head", " mm"),
 }
+SIDES = {"left": "on the left", "right": "on the right", "midline": "in the midline", None: "on an unknown side"}
 TOUCHING_MM = 2.5  # depth is known to about 2 mm
 
 
@@ -68,7 +69,7 @@ def explain(regions: list[Region], size: Size, rule: Rule, slice_number: int, sl
     region, values = regions[0], regions[0].descriptors
     volume = millilitres(size, at_least=partial)
     parts, subject = (f" in {len(regions)} parts", "The largest") if regions[1:] else ("", "It")
-    where = "in the midline" if region.side == "midline" else f"on the {region.side}"
+    where = SIDES[region.side]
     depth_mm = values["least_depth_mm"]
     depth = "against the inner table" if depth_mm <= TOUCHING_MM else f"{depth_mm:.0f} mm deep to the inner table"
     # The short axis of a crescent is that of its curve, and would be taken for its thickness.

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from services.cli.analysis.reading import Reading
     from shared.records.report import Report
 
-UNREADABLE = {"unreadable", "failed", "no_geometry", "no_hu", "too_large", "identity_conflict"}
+UNREADABLE = {"unreadable", "failed", "no_geometry", "no_hu", "no_skull", "too_large", "identity_conflict"}
 EXTENSION = re.compile(r"\.(nii\.gz|[A-Za-z]{3,4})$")
 LONGEST_FOLDER_NAME = 60  # characters, of up to 4 bytes each
 STYLES = {

@@ -1,5 +1,7 @@
 """The mask as a DICOM Segmentation: binary, uncompressed, pixel for pixel on the source's frames."""
 
+from collections import defaultdict
+
 import numpy as np
 from highdicom import AlgorithmIdentificationSequence
 from highdicom.base import SOPClass
@@ -85,7 +87,7 @@ def _single_frames(planes: list[Plane], shape: tuple[int, ...]) -> list[Dataset]
         frames[0].SOPClassUID = uid.SecondaryCaptureImageStorage  # a radiograph, which has no place in the patient
         return frames
     positions = [plane.image.positions_mm[plane.frame] for plane in planes]
-    steps_mm = np.diff(positions @ slice_normal(first.orientation))
+    steps_mm = np.abs(np.diff(positions @ slice_normal(first.orientation)))
     thickness_mm = first.thickness_mm or (round(float(np.median(steps_mm)), 4) if len(steps_mm) else LONE_THICKNESS_MM)
     for frame, position in zip(frames, positions, strict=True):
         frame.FrameOfReferenceUID = first.frame_of_reference_uid or derived_uid(series_uid(first), "frame of reference")
@@ -105,9 +107,12 @@ def _refer_to_sources(result: Dataset, planes: list[Plane]) -> None:
         item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = identifiers(plane.image)
         if numbers := frame_numbers(plane):
             item.ReferencedFrameNumber = numbers
-    instances = []
-    for sop_class, instance in dict.fromkeys(identifiers(plane.image) for plane in planes):
-        instances.append(item := Dataset())
-        item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = sop_class, instance
-    result.SourceImageSequence = result.ReferencedSeriesSequence[0].ReferencedInstanceSequence = instances
-    result.ReferencedSeriesSequence[0].SeriesInstanceUID = series_uid(planes[0].image)
+    by_series = defaultdict(list)  # a scan may have a series for each slice
+    for image in {plane.image.digest: plane.image for plane in planes}.values():
+        by_series[series_uid(image)].append(item := Dataset())
+        item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = identifiers(image)
+    result.SourceImageSequence = [item for instances in by_series.values() for item in instances]
+    result.ReferencedSeriesSequence = []
+    for series, instances in by_series.items():
+        result.ReferencedSeriesSequence.append(item := Dataset())
+        item.SeriesInstanceUID, item.ReferencedInstanceSequence = series, instances

@@ -27,7 +27,7 @@ def open_view(volume: Volume, nifti: bytes) -> Opened:
         rows=rows,
         pixel_aspect=volume.spacing_mm[0] / volume.spacing_mm[1],
         upright=to_upright(volume.geometry.as_stored, rows, columns),
-        shows_sides=True,
+        shows_sides=volume.sides_known,
         frames=frames,
     )
     return Opened(view, lambda slab, window: windowed(volume.hu[slab], WINDOWS_HU[window]))

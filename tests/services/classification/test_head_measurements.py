@@ -164,16 +164,29 @@ def test_a_scan_may_stop_two_slices_short_of_the_vertex(top_mm, whole):
         ([0, 0.1], [0.45, 0.33], None, "vertex"),
         ([0.38, 0.42], [0.1, 0], "the skull base", None),
         ([0.7, 0], [0.1, 0], "the skull base", None),  # no cavity was found in one slab of the brain
-        ([0, 0.1], [0.5, 0.38], "the vertex", None),
+        ([0, 0.1], [0.42, 0.38], "the vertex", None),
     ],
 )
 def test_the_ends_of_a_whole_scan_by_their_shares_of_the_widest_section(usual, lowest, highest, lacking, warned_of):
     volume, anatomy = usual
-    anatomy = anatomy.replace(cavity_cm2=[160.0 * share for share in (*lowest, *[1] * 25, *highest)])
-    volume = volume.replace(hu=volume.hu[[14] * 29], blank_slices=[])
+    anatomy = anatomy.replace(cavity_cm2=[160.0 * share for share in (*lowest, *[1] * 23, 0.7, 0.46, *highest)])
+    volume = volume.replace(hu=volume.hu[[14] * 28 + [28]], blank_slices=[])
     doubts = [doubt.message for doubt in missing_parts(volume, anatomy)]
     assert doubts == ([f"The scan does not reach {lacking}."] if lacking else [])
     assert [warned_of in warning for warning in cautions(volume, anatomy)] == [True] * bool(warned_of)
+
+
+def test_a_cavity_that_is_lost_in_wide_top_slices_is_not_the_vertex(usual):
+    volume, anatomy = usual
+    anatomy = anatomy.replace(cavity_cm2=[*anatomy.cavity_cm2[:20], 0, 0])
+    volume = volume.replace(hu=volume.hu[:22], thickness_mm=[5.0] * 22, slab_of_slice=list(range(22)))
+    assert [doubt.message for doubt in missing_parts(volume, anatomy)] == ["The scan does not reach the vertex."]
+
+
+def test_a_cavity_that_breaks_off_is_not_whole(usual):
+    volume, anatomy = usual
+    anatomy = anatomy.replace(cavity_cm2=[*anatomy.cavity_cm2[:20], *[0] * 9])
+    assert [doubt.message for doubt in missing_parts(volume, anatomy)] == ["The cranial cavity breaks off at slice 21."]
 
 
 @pytest.mark.parametrize(

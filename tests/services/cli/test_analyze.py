@@ -116,7 +116,7 @@ def test_a_whole_normal_head(tmp_path):
         (lambda scan: scan[:14] + scan[15:], "missing_slices"),
         (lambda scan: scan[14:15], "single_slice"),
         (lambda scan: blanked(scan, scan[15:16]), "missing_slices"),
-        (lambda scan: blanked(scan[:21], scan[18:21]), "partial_head"),
+        (lambda scan: blanked(scan[:21], scan[18:21]), "missing_slices"),
         (lambda scan: changed(scan, lambda pixels: pixels[:, 90:]), "partial_head"),
         (lambda scan: [*scan[:-1], without(scan[-1], "ImagePositionPatient")], "unreadable_slices"),
         (lambda scan: another_series(scan, ConvolutionKernel="H70h"), "bone_kernel"),

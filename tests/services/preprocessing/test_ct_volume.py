@@ -69,6 +69,9 @@ def test_a_torso_is_declined_whatever_its_tags_say():
     scan = head()[15:17]
     for image in scan:
         image.PixelSpacing = [1.8, 1.8]
+        pixels = image.pixel_array.copy()
+        pixels[:200] = pixels[:200].clip(max=1024 + 60)  # bone only at the back
+        set_pixels(image, pixels)
     with pytest.raises(OtherExamError, match="too wide"):
         volume_of(scan)
 

@@ -1,0 +1,143 @@
+"""Whether a contrast agent was given, from the blood in the sagittal sinus and in the vessels of the head and neck.
+
+Flowing blood measures 35 to 65 HU without an agent, and a clot at most about 90.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from services.preprocessing.outlines import Outlines
+from shared.imaging.sections import spread
+from shared.records.head_ct import Volume
+
+# Just inside the skull everything reads denser than it is, so the sinus is also held against the cortex beside it.
+PLAIN_SINUS_HU, PLAIN_ABOVE_CORTEX_HU = 85, (4, 25)  # with less of a difference, no sinus was seen
+ENHANCED_SINUS_HU, ENHANCED_ABOVE_CORTEX_HU = 100, 40
+SINUS_DEGREES = np.arange(-24, 25)  # from the back of the head; one degree is about 1.3 mm at the skull
+SINUS_WIDTH_DEGREES, SINUS_DEPTH_MM = 3, np.array([3.0, 3.5, 4.0, 4.5])
+RAY_STEP_MM = 0.5
+RAY_MM = np.arange(25, 125, RAY_STEP_MM)
+FEWEST_SINUS_SLABS, MOST_SINUS_SLABS = 3, 8
+
+VESSEL_PIXEL_MM = 1.0
+VESSEL_EDGE_HU, CORTICAL_BONE_HU = 110, 650
+LUMEN_HU = 130  # above the thyroid, which holds iodine of its own
+LUMEN_MM2 = (12, 400)  # from a vertebral artery to a carotid with its jugular vein
+EVEN_LUMEN = 0.65  # its median over its peak; calcium and bone are uneven
+LONG_VESSEL_MM, LONG_VESSELS_IN_ALL_MM = 18, 40
+ARTERIES_IN_A_SLAB, ARTERIES_OVER_MM = 3, 25
+
+
+@dataclass(frozen=True)
+class Enhancement:
+    present: bool | None  # None if the pixels leave it open
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class _Spot:
+    """A dense patch in one slab that is no part of a bone."""
+
+    slab: int
+    centre_mm: NDArray[np.float64]
+    area_mm2: float
+    is_lumen: bool
+    in_brain: bool
+
+
+def find_enhancement(volume: Volume, outlines: Outlines, turn_degrees: float) -> Enhancement:
+    """Return whether the blood is enhanced. `turn_degrees` says where the back of the head is."""
+    sinus_hu, cortex_hu = sagittal_sinus_hu(volume, outlines, turn_degrees)
+    if sinus_hu >= ENHANCED_SINUS_HU and sinus_hu - cortex_hu >= ENHANCED_ABOVE_CORTEX_HU:
+        return Enhancement(True, f"the sagittal sinus measures {sinus_hu:.0f} HU")
+    spots = [spot for slab in range(len(volume.hu)) for spot in _dense_spots(volume, outlines, slab)]
+    if _long_vessels_mm(spots, volume.thickness_mm) >= LONG_VESSELS_IN_ALL_MM:
+        return Enhancement(True, f"large vessels measure over {LUMEN_HU} HU")
+    arteries_mm = _height_with_arteries_mm(spots, volume.thickness_mm)
+    if arteries_mm >= ARTERIES_OVER_MM:
+        return Enhancement(True, f"the brain's arteries measure over {VESSEL_EDGE_HU} HU")
+    least_hu, most_hu = PLAIN_ABOVE_CORTEX_HU
+    if sinus_hu < PLAIN_SINUS_HU and least_hu <= sinus_hu - cortex_hu < most_hu and arteries_mm < ARTERIES_OVER_MM / 2:
+        return Enhancement(False, f"the sagittal sinus measures {sinus_hu:.0f} HU")
+    return Enhancement(None)
+
+
+def sagittal_sinus_hu(volume: Volume, outlines: Outlines, turn_degrees: float) -> tuple[float, float]:
+    """Return the density of the sinus and of the cortex beside it, or NaN if the scan does not show the place.
+
+    The slabs are those from the brain's widest section up, until the skull starts to slope through them.
+    """
+    area = outlines.brain_cm2
+    slabs = np.flatnonzero((area > max(50, 0.7 * area.max())) & np.logical_or.accumulate(area > 0.97 * area.max()))
+    if len(slabs) < FEWEST_SINUS_SLABS:
+        return np.nan, np.nan
+    angles = np.radians(turn_degrees + 180 + SINUS_DEGREES)
+    rays_px = np.array([-np.cos(angles), np.sin(angles)]).T[:, None] * RAY_MM[:, None] / volume.spacing_mm
+    densities = []
+    for slab in slabs[:MOST_SINUS_SLABS]:
+        centre_px = (np.argwhere(outlines.brain[slab]).mean(0) + 0.5) * outlines.sections.block_px
+        rays = ndimage.map_coordinates(volume.hu[slab], np.moveaxis(centre_px + rays_px, -1, 0), np.float32, order=1)
+        inner_table = (rays > np.median(rays.max(1)) / 2).argmax(1)
+        beneath = np.maximum(inner_table[:, None] - np.rint(SINUS_DEPTH_MM / RAY_STEP_MM).astype(int), 0)
+        lining = np.median(np.take_along_axis(rays, beneath, 1), 1)
+        densities.append((ndimage.minimum_filter1d(lining, SINUS_WIDTH_DEGREES).max(), np.median(lining)))
+    sinus_hu, cortex_hu = np.median(densities, 0)
+    return float(sinus_hu), float(cortex_hu)
+
+
+def _dense_spots(volume: Volume, outlines: Outlines, slab: int) -> list[_Spot]:
+    row_step, column_step = (max(1, round(VESSEL_PIXEL_MM / spacing)) for spacing in volume.spacing_mm)
+    hu = volume.hu[slab, ::row_step, ::column_step]
+    pixel_mm = np.multiply(volume.spacing_mm, (row_step, column_step))
+    dense = hu > VESSEL_EDGE_HU
+    patches, count = ndimage.label(dense, np.ones((3, 3)))
+    numbers, values = patches[dense], hu[dense]
+    sizes = np.bincount(numbers, minlength=count + 1)
+    is_bone = np.bincount(numbers[values > CORTICAL_BONE_HU], minlength=count + 1) > 0
+    areas_mm2 = sizes * pixel_mm.prod()
+    candidates = np.flatnonzero(~is_bone & (sizes > 1) & (areas_mm2 <= LUMEN_MM2[1]))
+    if not len(candidates):
+        return []
+    pixels = np.argwhere(dense)
+    body, brain = outlines.body[slab], ~spread(~outlines.brain[slab], 1)
+    spots = []
+    for number in candidates:
+        own = numbers == number
+        centre_mm = pixels[own].mean(0) * pixel_mm
+        block = tuple(np.minimum(centre_mm // outlines.sections.spacing_mm, np.subtract(body.shape, 1)).astype(int))
+        if body[block]:
+            is_lumen = areas_mm2[number] >= LUMEN_MM2[0] and _is_lumen(values[own], pixels[own] * pixel_mm, pixel_mm)
+            spots.append(_Spot(slab, centre_mm, float(areas_mm2[number]), is_lumen, bool(brain[block])))
+    return spots
+
+
+def _is_lumen(hu: NDArray[np.int16], points_mm: NDArray[np.float64], pixel_mm: NDArray[np.float64]) -> bool:
+    """Whether a patch is evenly dense and compact, as a vessel across the slab is. Cartilage and thin bone are flat."""
+    middle_hu = np.median(hu)
+    disc_variance_mm2 = len(hu) * pixel_mm.prod() / (2 * np.pi)
+    return bool(middle_hu >= max(LUMEN_HU, EVEN_LUMEN * hu.max()) and points_mm.var(0).sum() < 2 * disc_variance_mm2)
+
+
+def _long_vessels_mm(spots: list[_Spot], thickness_mm: list[float]) -> float:
+    """The summed length of the vessels that can be followed from slab to slab. One alone may be a tube or a drain."""
+    vessels: list[list[_Spot]] = []
+    for spot in (spot for spot in spots if spot.is_lumen):
+        reach_mm = 3 + np.sqrt(spot.area_mm2 / np.pi)
+        for vessel in vessels:
+            if 0 < spot.slab - vessel[-1].slab <= 2 and np.hypot(*spot.centre_mm - vessel[-1].centre_mm) < reach_mm:
+                vessel.append(spot)
+                break
+        else:
+            vessels.append([spot])
+    lengths_mm = [sum(thickness_mm[spot.slab] for spot in vessel) for vessel in vessels]
+    long_mm = [length for length in lengths_mm if length >= LONG_VESSEL_MM]
+    return sum(long_mm) if len(long_mm) > 1 else 0.0
+
+
+def _height_with_arteries_mm(spots: list[_Spot], thickness_mm: list[float]) -> float:
+    """The height of the slabs that show many dense spots in the brain. Calcium shows so in a few slabs only."""
+    counts = np.bincount([spot.slab for spot in spots if spot.in_brain], minlength=len(thickness_mm))
+    return float(np.sum(thickness_mm, where=counts >= ARTERIES_IN_A_SLAB))

@@ -1,0 +1,74 @@
+"""Slices whose pixels are damaged though their files decode, found by holding each against its neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from services.preprocessing.outlines import Outlines
+from shared.imaging.sections import spread
+
+LEAST_BRAIN_CM2 = 15  # a smaller walled-in piece may be the spinal canal, or a muscle
+LEAST_BRAIN_FOR_DENSITY_CM2 = 40  # no bleed fills nine tenths of this, in a slice whose neighbours show brain
+GAS_HU, SOFT_TISSUE_HU = -300, (-100, 200)
+DENSER_HU, THINNER_HU = 20, 15  # than the scan's brain
+OTHER_VALUE_HU, OTHER_SHARE = 3, 0.25
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One source slice, upright, at the centres of the outlines' blocks."""
+
+    hu: NDArray[np.float32]
+    flat: NDArray[np.bool_]  # the block holds a row of the file that has one value from end to end
+
+
+def find_wiped_slices(samples: dict[int, Sample], slab_of_slice: list[int], outlines: Outlines) -> list[int]:
+    """Return the slices that have flat rows where their neighbours have brain, or anything else that varies.
+
+    Flat rows that neighbours share are padding, or air that a scanner has blanked.
+    """
+    brains, wiped = _brains(outlines), []
+    for index, sample in samples.items():
+        slab = slab_of_slice[index]
+        over_brain = (sample.flat & brains[max(slab - 1, 0) : slab + 2]).any()
+        if over_brain or all(_varies_under(sample, samples.get(other)) for other in (index - 1, index + 1)):
+            wiped.append(index)
+    return wiped
+
+
+def find_foreign_slices(samples: dict[int, Sample], slab_of_slice: list[int], outlines: Outlines) -> list[int]:
+    """Return the slices that show no brain where their neighbours do: noise, another picture, or another rescale."""
+    brains, foreign = _brains(outlines), []
+    if not brains.any():
+        return []
+    brain_hu = float(np.median(outlines.sections.hu[brains]))
+    block_cm2 = np.prod(outlines.sections.spacing_mm) / 100
+    padded = np.pad(brains, ((1, 1), (0, 0), (0, 0)))
+    for index, sample in samples.items():
+        below, above = padded[slab_of_slice[index]] & ~sample.flat, padded[slab_of_slice[index] + 2] & ~sample.flat
+        beside, between = sample.hu[below | above], sample.hu[below & above]
+        has_vanished = beside.size * block_cm2 > LEAST_BRAIN_CM2 and np.median(beside) < GAS_HU
+        if has_vanished or _is_not_brain(between, between.size * block_cm2, brain_hu):
+            foreign.append(index)
+    return foreign
+
+
+def _brains(outlines: Outlines) -> NDArray[np.bool_]:
+    """Without their rims, which differ from slab to slab."""
+    return ~spread(~outlines.brain, 1) & (outlines.brain_cm2 > LEAST_BRAIN_CM2)[:, None, None]
+
+
+def _varies_under(sample: Sample, neighbour: Sample | None) -> bool:
+    if neighbour is None or not (only_here := sample.flat & ~spread(neighbour.flat, 1)).any():
+        return False
+    return bool(np.mean(np.abs(neighbour.hu - sample.hu)[only_here] >= OTHER_VALUE_HU) > OTHER_SHARE)
+
+
+def _is_not_brain(hu: NDArray[np.float32], area_cm2: float, brain_hu: float) -> bool:
+    if area_cm2 < LEAST_BRAIN_FOR_DENSITY_CM2:
+        return False
+    if np.mean((hu > SOFT_TISSUE_HU[0]) & (hu < SOFT_TISSUE_HU[1])) < 0.5:
+        return True
+    low_hu, high_hu = np.percentile(hu, (10, 90))
+    return bool(low_hu > brain_hu + DENSER_HU or high_hu < brain_hu - THINNER_HU)

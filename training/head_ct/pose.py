@@ -1,0 +1,201 @@
+"""Train the network that finds a head's front and top: `python -m training.head_ct.pose DATA OUT.onnx`.
+
+It needs no labels. Every head of the collection lies roughly face up, the falx gives its exact turn, and the cranial
+cavity gives each slice's level.
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import ndimage
+from torch import Tensor, nn
+from torch.nn import functional
+
+from services.preprocessing.outlines import outlines_of
+from services.preprocessing.pose import LEVELS, RINGS, SMALLEST_SECTION, TURNS_DEGREES, rings_of
+from services.segmentation.skull import find_anatomy
+from shared.imaging.geometry import Geometry
+from shared.phantoms.head_ct import Collection, Haematoma, Head, head_hu
+from shared.records.head_ct import Volume
+from training.head_ct.collection import load_slices
+from training.head_ct.slices import AIR_HU, BONE_HU
+from training.head_ct.splits import Scan, split_scans
+
+SLICE_MM = 5.0
+CHANNELS, BATCH, STEPS = 48, 96, 5000
+PHANTOMS, VIEWS_OF_A_SCAN = 80, 4
+ALTERED_SHARE = 0.3
+NOT_AXIAL = np.eye(len(LEVELS) + 1)[-1]
+ANY_LEVEL = (1 - NOT_AXIAL) / len(LEVELS)
+UNKNOWN_LEVEL = np.zeros(len(LEVELS) + 1)
+ANY_TURN = np.full(len(TURNS_DEGREES), 1 / len(TURNS_DEGREES))
+
+
+@dataclass(frozen=True)
+class Example:
+    rings: NDArray[np.float32]
+    turn: NDArray[np.float64]  # the probability of each of TURNS_DEGREES
+    level: NDArray[np.float64]  # of each of LEVELS, then of "not axial"; all 0 for an axial slice of unknown level
+
+
+class PoseNetwork(nn.Module):
+    """Its convolutions run round the rings, so a turned head gives the same scores, turned."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = self._layer(3 * len(RINGS), 1)
+        self.layers = nn.ModuleList(self._layer(CHANNELS, dilation) for dilation in (1, 2, 4, 8))
+        self.turn = nn.Conv1d(CHANNELS, 1, 1)
+        self.level = nn.Sequential(nn.Linear(2 * CHANNELS, 64), nn.ReLU(), nn.Linear(64, len(LEVELS) + 1))
+
+    @staticmethod
+    def _layer(inputs: int, dilation: int) -> nn.Module:
+        convolution = nn.Conv1d(inputs, CHANNELS, 5, padding=2 * dilation, dilation=dilation, padding_mode="circular")
+        return nn.Sequential(convolution, nn.BatchNorm1d(CHANNELS), nn.ReLU())
+
+    def forward(self, rings: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.first(rings)
+        for layer in self.layers:
+            features = features + layer(features)
+        return self.turn(features)[:, 0], self.level(torch.cat([features.mean(2), features.amax(2)], 1))
+
+
+def bell(distances: NDArray[np.float64], width: float) -> NDArray[np.float64]:
+    weights = np.exp(-0.5 * (distances / width) ** 2)
+    return weights / weights.sum()
+
+
+def turned(degrees: float) -> NDArray[np.float64]:
+    return bell((TURNS_DEGREES - degrees + 180) % 360 - 180, 5)
+
+
+def volume_of(scan: Scan) -> Volume:
+    """At half the resolution, with bone and air where the picture's window has cut them off."""
+    windowed = np.array([one.hu[::2, ::2] for one in load_slices([scan])], np.int16)
+    heads = [ndimage.binary_fill_holes(ndimage.binary_closing(hu > AIR_HU, iterations=2)) for hu in windowed]
+    hu = np.select([~np.array(heads), windowed <= AIR_HU, windowed >= BONE_HU], [-1000, -100, 800], windowed)
+    positions = [(0.0, 0.0, SLICE_MM * index) for index in range(len(hu))]
+    return Volume(
+        hu=hu.astype(np.int16),
+        thickness_mm=[SLICE_MM] * len(hu),
+        slab_of_slice=list(range(len(hu))),
+        geometry=Geometry(orientation=[1, 0, 0, 0, 1, 0], spacing_mm=(2 * scan.pixel_mm,) * 2, positions_mm=positions),
+        gaps=[],
+        blank_slices=[],
+        bone_kernel=False,
+    )
+
+
+def cropped_or_opened(hu: NDArray[np.int16], rng: np.random.Generator) -> NDArray[np.int16]:
+    """With one side outside the field of view, or without its bone, as after a craniectomy."""
+    rows, columns = np.ogrid[-1 : 1 : hu.shape[1] * 1j, -1 : 1 : hu.shape[2] * 1j]
+    angle = rng.integers(4) * np.pi / 2
+    beyond = rows * np.cos(angle) + columns * np.sin(angle) > rng.uniform(0.15, 0.6)
+    if rng.random() < 0.6:
+        return np.where(beyond, np.int16(-1000), hu)
+    return np.where(beyond & (hu >= BONE_HU), np.int16(35), hu)
+
+
+def views(hu: NDArray[np.int16], spacing_mm: tuple[float, float], rng: np.random.Generator) -> dict[int, NDArray]:
+    """The rings of each large enough slab, with other densities of bone and air, and in blocks of another size."""
+    hu = np.select([hu == 800, hu == -100], [rng.integers(200, 1200), rng.integers(-350, -50)], hu).astype(np.int16)
+    if rng.random() < ALTERED_SHARE:
+        hu = cropped_or_opened(hu, rng)
+    outlines = outlines_of(hu, tuple(np.multiply(spacing_mm, rng.uniform(0.7, 1.4))))
+    slabs = np.flatnonzero(outlines.body_cm2 > SMALLEST_SECTION * outlines.body_cm2.max())
+    return dict(zip(slabs.tolist(), rings_of(outlines, slabs), strict=True))
+
+
+def examples_of(scan: Scan, rng: np.random.Generator) -> Iterator[Example]:
+    volume = volume_of(scan)
+    anatomy = find_anatomy(volume)
+    degrees, cavity_cm2 = np.degrees(np.arctan2(*anatomy.leftward)), np.array(anatomy.cavity_cm2)
+    if len(volume.hu) == 1:
+        if abs(degrees) < 25:  # one slice's symmetry is not to be trusted further
+            for rings in views(volume.hu, volume.spacing_mm, rng).values():
+                yield Example(rings, turned(degrees), UNKNOWN_LEVEL)
+        return
+    widest, radius_mm = np.flatnonzero(cavity_cm2 > 0.9 * cavity_cm2.max()).mean(), 10 * np.sqrt(cavity_cm2.max() / 3)
+    for _ in range(VIEWS_OF_A_SCAN):
+        for slab, rings in views(volume.hu, volume.spacing_mm, rng).items():
+            level = np.clip((slab - widest) * SLICE_MM / radius_mm, LEVELS[0], LEVELS[-1])
+            yield Example(rings, turned(degrees), np.r_[bell(LEVELS - level, 0.15), 0])
+    for axis in (1, 2):  # coronal and sagittal
+        sections = np.moveaxis(volume.hu, axis, 0)[rng.integers(8) :: 8]
+        sections = np.pad(sections.repeat(5, 1), ((0, 0), (20, 20), (0, 0)), constant_values=-1000)
+        for rings in views(sections, (SLICE_MM / 5, volume.spacing_mm[0]), rng).values():
+            yield Example(rings, ANY_TURN, NOT_AXIAL)
+
+
+def phantom_examples(rng: np.random.Generator) -> Iterator[Example]:
+    """An egg without a face has a long axis, but neither front nor top. The network must not invent them."""
+    bleed = Haematoma(tuple(rng.uniform(-35, 35, 3)), tuple(rng.uniform(5, 25, 3)))
+    collection = Collection(rng.uniform(4, 20), tuple(rng.normal(size=3))) if rng.random() < 0.4 else None
+    head = Head(rng.normal(0, 4), 0, rng.normal(0, 5), has_ventricles=rng.random() < 0.7, collection=collection)
+    steps = np.linspace(-120, 120, 160, dtype=np.float32)
+    heights = rng.uniform(-85, 70, (16, 1, 1)).astype(np.float32)
+    hu = head_hu((steps * rng.uniform(0.9, 1.1), steps[:, None], heights), bleed if rng.random() < 0.7 else None, head)
+    for rings in views(hu.astype(np.int16), (1.5, 1.5), rng).values():
+        yield Example(rings, (turned(0) + turned(180)) / 2, ANY_LEVEL)
+
+
+def loss_of(network: PoseNetwork, rings: Tensor, turn: Tensor, level: Tensor) -> Tensor:
+    turn_logits, level_logits = network(rings)
+    log_levels = functional.log_softmax(level_logits, 1)
+    log_axial = log_levels[:, :-1].logsumexp(1)
+    level_loss = -(level * log_levels).sum(1) - (1 - level.sum(1)) * log_axial
+    return functional.cross_entropy(turn_logits, turn, label_smoothing=0.02) + level_loss.mean()
+
+
+def fit(examples: list[Example]) -> PoseNetwork:
+    rings, turns, levels = (
+        torch.tensor(np.array([getattr(example, name) for example in examples], np.float32))
+        for name in ("rings", "turn", "level")
+    )
+    network = PoseNetwork()
+    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=STEPS)
+    for step in range(STEPS):
+        chosen = torch.randint(len(rings), (BATCH,))
+        batch, turn = rings[chosen], turns[chosen]
+        if step % 2:  # in the mirror
+            batch, turn = batch.flip(2).roll(1, 2), turn.flip(1).roll(1, 1)
+        batch = batch * (1 + 0.08 * torch.randn(BATCH, 1, 1)) + 0.08 * torch.randn_like(batch)
+        loss = loss_of(network, batch, turn, levels[chosen])
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+        if step % 500 == 0:
+            print(f"step {step}: loss {loss.item():.3f}", flush=True)
+    return network.eval()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds head-ct/")
+    parser.add_argument("out", type=Path)
+    arguments, rng = parser.parse_args(), np.random.default_rng(0)
+    torch.manual_seed(0)
+    scans = split_scans(arguments.data / "head-ct")["train"]
+    examples = [example for scan in scans for example in examples_of(scan, rng)]
+    examples += [example for _ in range(PHANTOMS) for example in phantom_examples(rng)]
+    print(f"{len(examples)} examples", flush=True)
+    torch.onnx.export(
+        fit(examples),
+        (torch.tensor(examples[0].rings[None]),),
+        arguments.out,
+        input_names=["rings"],
+        output_names=["turn", "level"],
+        dynamic_axes={"rings": {0: "slab"}},
+        dynamo=False,
+    )
+
+
+if __name__ == "__main__":
+    main()
