@@ -7,6 +7,7 @@ def add_note(case_id: str) -> tuple[dict[str, Any], int]:
     note = read_body(Note)
 """
 
+import codecs
 import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -80,7 +81,8 @@ def read_query(model: type[Model]) -> Model:
 def read_body(model: type[Model]) -> Model:
     if not request.is_json:
         abort(415, "Send JSON, with `Content-Type: application/json`.")
-    return _valid(lambda: model.model_validate_json(request.get_data(), strict=True))
+    body = request.get_data().removeprefix(codecs.BOM_UTF8)  # as in a file that Windows saved
+    return _valid(lambda: model.model_validate_json(body, strict=True))
 
 
 def refuse_unknown_fields(given: Iterable[str | None], known: Collection[str], advice: str = "") -> None:
