@@ -121,7 +121,8 @@ def _without_notes_on(selection: Selection, copies: set[str]) -> Selection:
 
 
 def _unreadable(path: str, name: str, skipped: list[Skipped], started: float) -> Reading:
-    reason = Reason(code="unreadable", message=explain(skipped) or f"{printable(path)}: it holds no files")
+    code = "too_large" if any(entry.reason.code == "too_large" for entry in skipped) else "unreadable"
+    reason = Reason(code=code, message=explain(skipped) or f"{printable(path)}: it holds no files")
     selection = Selection(exam=None, images=[], skipped=[] if name else skipped, reason=reason)
     return _reading(path, name, selection, Originals(lambda _: b""), started)
 
