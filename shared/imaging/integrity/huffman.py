@@ -1,6 +1,6 @@
 """Stepping through JPEG's Huffman-coded data (ITU-T T.81, annexes F, G and H) without working out any pixel.
 
-Each walk returns the number of bits that it used. `data` has its stuffed zeros removed and three spare bytes added.
+Each walk returns the number of bits that it used. Its `data` comes from `unstuffed`.
 """
 
 import numpy as np
@@ -11,8 +11,11 @@ from shared.compiled import kernel
 Bytes = NDArray[np.uint8]
 Table = NDArray[np.uint16]  # for any 16 bits, the code that they start with: its length * 256 + its symbol, or 0
 NO_SUCH_CODE = 2**40  # added to a position, so that it lies past the end of any data
+SPARE_BYTES = 3  # so that 16 bits can be fetched from any position
 SIXTEEN_ZEROS = 0xF0  # the symbol for that many coefficients of 0
-WINDOW_BITS = 12
+WINDOW_BITS = 13
+STEP_BITS = 15  # a step's last sample may reach past its window
+STEPS_PER_FETCH = 3  # of 64 bits, of which up to 7 are already used
 
 
 def lookup_table(counts: bytes, symbols: bytes) -> Table:
@@ -25,8 +28,19 @@ def lookup_table(counts: bytes, symbols: bytes) -> Table:
 
 
 @kernel
+def unstuffed(stuffed: Bytes) -> Bytes:
+    """Return the data of a scan without the zero that follows each 0xFF in it, and with SPARE_BYTES added."""
+    data, size, previous = np.zeros(len(stuffed) + SPARE_BYTES, np.uint8), 0, 0
+    for byte in stuffed:
+        data[np.uint64(size)] = byte
+        size += (previous != 0xFF) | (byte != 0)
+        previous = byte
+    return data[: size + SPARE_BYTES]
+
+
+@kernel
 def _next_16_bits(data: Bytes, at: int) -> int:
-    byte = np.uint64(min(at >> 3, len(data) - 3))
+    byte = np.uint64(min(at >> 3, len(data) - SPARE_BYTES))
     one = np.uint64(1)
     three_bytes = np.int64(data[byte]) << 16 | np.int64(data[byte + one]) << 8 | np.int64(data[byte + one + one])
     return int(three_bytes >> (8 - (at & 7)) & 0xFFFF)
@@ -59,7 +73,7 @@ def _window_steps(table: Table) -> Bytes:
         used = 0
         while used < WINDOW_BITS:
             entry = np.int64(table[window << (16 - WINDOW_BITS + used) & 0xFFFF])
-            if entry == 0 or used + (entry >> 8) > WINDOW_BITS:
+            if entry == 0 or used + (entry >> 8) > WINDOW_BITS or used + (entry >> 8) + entry % 16 > STEP_BITS:
                 break
             used += int((entry >> 8) + entry % 16)
             steps[window, 0] = used
@@ -72,13 +86,21 @@ def walk_grey_samples(data: Bytes, samples: int, table: Table) -> int:
     """Walk a lossless scan of one component, such as a CT slice, several samples at a step."""
     at, steps = 0, _window_steps(table)
     while samples and at < NO_SUCH_CODE:
-        window = np.uint64(_next_16_bits(data, at) >> (16 - WINDOW_BITS))
-        if 0 < steps[window, 1] <= samples:
-            at += steps[window, 0]
-            samples -= steps[window, 1]
-        else:
-            at = _skip_difference(data, at, table)
-            samples -= 1
+        if samples >= STEPS_PER_FETCH * WINDOW_BITS and at >> 3 < len(data) - 8:
+            bits = np.uint64(0)
+            for byte in range(8):
+                bits = bits << np.uint64(8) | np.uint64(data[np.uint64(at >> 3) + np.uint64(byte)])
+            bits <<= np.uint64(at & 7)
+            for _ in range(STEPS_PER_FETCH):
+                window = bits >> np.uint64(64 - WINDOW_BITS)
+                used, walked = steps[window, 0], steps[window, 1]
+                bits <<= np.uint64(used)
+                at += used
+                samples -= walked
+            if walked:
+                continue
+        at = _skip_difference(data, at, table)
+        samples -= 1
     return at
 
 

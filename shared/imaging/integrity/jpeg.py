@@ -81,7 +81,7 @@ def warm_up() -> None:
     pixels = np.zeros((8, 8), np.uint8)
     for lossless in (False, True):
         is_whole(bytes(imagecodecs.jpeg8_encode(pixels, lossless=lossless)))
-    huffman.walk_refinement(np.frombuffer(bytes(3), np.uint8), np.zeros(0, np.int64), NO_TABLE, 1, 63)
+    huffman.walk_refinement(np.zeros(huffman.SPARE_BYTES, np.uint8), np.zeros(0, np.int64), NO_TABLE, 1, 63)
 
 
 def _segments(stream: bytes) -> Iterator[tuple[int, bytes, bytes]]:
@@ -155,9 +155,9 @@ def _is_whole_scan(frame: _Frame, tables: dict[int, huffman.Table], interval: in
     if len(pieces) < len(starts) or any(pieces[len(starts) :]):
         return False
     for start, stuffed in zip(starts, pieces, strict=False):
-        piece = stuffed.replace(b"\xff\0", b"\xff")
-        used = bits_used(np.frombuffer(piece + bytes(3), np.uint8), start, min(start + starts.step, units))
-        if not _ends_at(piece, math.ceil(used / 8)):
+        piece = huffman.unstuffed(np.frombuffer(stuffed, np.uint8))
+        used = bits_used(piece, start, min(start + starts.step, units))
+        if not _ends_at(piece[: -huffman.SPARE_BYTES].tobytes(), math.ceil(used / 8)):
             return False
     return True
 
