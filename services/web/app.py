@@ -64,7 +64,7 @@ def create_app(settings: Settings, database: Database, store: ObjectStore, teach
         results_api(settings, database, store),
         dicomweb_api(database, store, settings.quiet_s),
         metrics_api(settings, database),
-        operating_api(database),
+        operating_api(settings, database),
         deletions_api(database, store),
         models_api(database, settings.models, teacher),
         audit_api(database),

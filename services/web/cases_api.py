@@ -17,6 +17,7 @@ from shared.cases import tables
 from shared.cases.database import Database
 from shared.cases.listing import CaseView, await_cases, count_cases, in_state, list_cases, of_studies
 from shared.cases.revisions import files_of, result_key
+from shared.cases.undelivered import DeliveryFilter, has_delivery
 from shared.exams import ExamName
 from shared.objects import ObjectStore
 from shared.records.images import Urgency
@@ -75,6 +76,7 @@ class Search(BaseModel):
     outcome: Outcome | None = None
     exam: ExamName | None = None
     state: Literal["receiving", *STAGES[1:], "done", "failed", "cancelled"] | None = None  # type: ignore[valid-type]
+    delivery: DeliveryFilter | None = Field(None, description="`undelivered` stands for any of the other three.")
     study_uid: Text | None = None
     accession_number: Text | None = None
     patient_id: Text | None = None
@@ -89,6 +91,7 @@ class Search(BaseModel):
         return [
             *(cases[name] == value for name in exact if (value := getattr(self, name)) is not None),
             *([in_state(self.state)] if self.state else []),
+            *([has_delivery(self.delivery)] if self.delivery else []),
             *([of_studies([self.study_uid])] if self.study_uid is not None else []),
             *([received_at >= self.since.timestamp()] if self.since else []),
             *([received_at < self.until.timestamp()] if self.until else []),

@@ -1,5 +1,6 @@
 """Metrics for Prometheus. They come from the database, so any web process gives those of the whole installation."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
@@ -43,8 +44,11 @@ class Figures(Collector):
         undelivered = GaugeMetricFamily(
             "readroom_undelivered", "Objects and alerts that a destination lacks.", labels=["destination", "state"]
         )
-        for entry in self.now.undelivered:
-            undelivered.add_metric([entry.destination, entry.state], entry.count)
+        counts = Counter[tuple[str, str]]()
+        for entry in self.now.undelivered:  # one for each cause
+            counts[entry.destination, entry.state] += entry.count
+        for labels, count in counts.items():
+            undelivered.add_metric(labels, count)
         yield undelivered
         refused = GaugeMetricFamily(
             "readroom_refused_cases", "Cases whose picture, or all, a destination refused.", labels=["destination"]

@@ -1,17 +1,19 @@
-"""What operators do: watching and pausing queues, and retrying, forcing and cancelling cases."""
+"""What operators do: watching and pausing queues, retrying, forcing and cancelling cases, and undelivered results."""
 
 from collections.abc import Callable
 from typing import Any
 
 from flask import Blueprint, abort
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from services.web.cases_api import Case, find_case
-from services.web.openapi import documented
+from services.web.cases_api import Case, Text, find_case
+from services.web.openapi import documented, read_body
 from services.web.problems import as_conflict
-from shared.cases import actions, queues
+from shared.cases import actions, queues, undelivered
 from shared.cases.database import Database
 from shared.cases.queues import Queue, Sample
+from shared.cases.undelivered import Undelivered
+from shared.settings import Settings
 
 
 class Acted(Case):
@@ -24,9 +26,16 @@ on_case = documented(replies={202: Acted}, errors={409: "It does not apply to th
 class Queues(BaseModel):
     queues: list[Queue]
     history: dict[str, list[Sample]] = Field(description="Of the last hour, by stage, oldest first.")
+    undelivered: list[Undelivered]
 
 
-def operating_api(database: Database) -> Blueprint:
+class OfDestination(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    destination: Text = Field(description="Its name.", examples=["pacs"])
+
+
+def operating_api(settings: Settings, database: Database) -> Blueprint:
     api = Blueprint("operating", __name__, url_prefix="/api/v1")
 
     def switch(change: Callable[[Database, str], None], stage: str) -> tuple[str, int]:
@@ -44,7 +53,9 @@ def operating_api(database: Database) -> Blueprint:
     @documented(replies={200: Queues})
     def index() -> dict[str, Any]:
         """List the queues, as they are and as they have been."""
-        return Queues(queues=queues.queues(database), history=queues.history(database)).model_dump()
+        with database.reading() as connection:
+            unsent = undelivered.list_undelivered(connection, settings)
+        return Queues(queues=queues.queues(database), history=queues.history(database), undelivered=unsent).model_dump()
 
     @api.post("/queues/<stage>/pause")
     @documented(replies={204: None})
@@ -60,6 +71,22 @@ def operating_api(database: Database) -> Blueprint:
     def resume(stage: str) -> tuple[str, int]:
         """Resume a queue."""
         return switch(queues.resume, stage)
+
+    @api.post("/undelivered/retry")
+    @documented(body=OfDestination, replies={204: None}, errors={409: "The settings have no such destination."})
+    def try_again() -> tuple[str, int]:
+        """Try a destination's refused and failed deliveries again."""
+        with as_conflict():
+            undelivered.try_again(database, settings, read_body(OfDestination).destination)
+        return "", 204
+
+    @api.post("/undelivered/withdraw")
+    @documented(body=OfDestination, replies={204: None}, errors={409: "The destination is still in the settings."})
+    def give_up() -> tuple[str, int]:
+        """Give up the deliveries to a destination that has left the settings."""
+        with as_conflict():
+            undelivered.give_up(database, settings, read_body(OfDestination).destination)
+        return "", 204
 
     @api.post("/cases/<case_id>/retry")
     @on_case

@@ -7,20 +7,14 @@ from pathlib import Path
 from sqlalchemy import func, select
 
 from shared.cases.database import Database
-from shared.cases.deliveries import LEAVES_NO_RESULT, UNSENT
+from shared.cases.deliveries import LEAVES_NO_RESULT
 from shared.cases.queues import Queue, queues
 from shared.cases.tables import cases, deliveries, revisions, studies
+from shared.cases.undelivered import Undelivered, list_undelivered
 from shared.records.base import Record
 from shared.settings import Settings
 
 DAY_S = 86_400
-
-
-class Undelivered(Record):
-    destination: str
-    state: str
-    count: int
-    last_error: str | None
 
 
 class Status(Record):
@@ -38,11 +32,6 @@ def status(database: Database, settings: Settings) -> Status:
     lately = cases.c.outcome.is_not(None) & (cases.c.changed_at > time.time() - DAY_S)
     outcomes = select(cases.c.outcome, func.count()).where(~cases.c.retired, lately).group_by(cases.c.outcome)
     failed = select(func.count()).where(~cases.c.retired, cases.c.state == "failed")
-    undelivered = (
-        select(*deliveries.c["destination", "state"], func.count(), func.max(deliveries.c.last_error))
-        .where(deliveries.c.state.in_(UNSENT))
-        .group_by(*deliveries.c["destination", "state"])
-    )
     without_result = (
         select(deliveries.c.destination, func.count(revisions.c.case_id.distinct()))
         .select_from(deliveries.join(revisions))
@@ -52,15 +41,12 @@ def status(database: Database, settings: Settings) -> Status:
     folder = Path(settings.store.removeprefix("file://"))
     disk = shutil.disk_usage(folder) if folder.is_dir() else None
     its_queues = queues(database)
-    columns = list(Undelivered.model_fields)
     with database.reading() as connection:
         return Status(
             queues=its_queues,
             outcomes=dict(connection.execute(outcomes).all()),
             failed_cases=connection.scalar(failed) or 0,
-            undelivered=[
-                Undelivered(**dict(zip(columns, row, strict=True))) for row in connection.execute(undelivered)
-            ],
+            undelivered=list_undelivered(connection, settings),
             without_result=dict(connection.execute(without_result).all()),
             last_image_at=connection.scalar(select(func.max(studies.c.last_image_at))),
             disk_free_bytes=disk.free if disk else None,

@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, and_, func, or_, select
 
@@ -11,6 +11,7 @@ from shared.cases.database import Database
 from shared.cases.labels import searchable
 from shared.cases.listing import CaseView, list_cases
 from shared.cases.tables import cases, marks, outcomes
+from shared.cases.undelivered import DeliveryFilter, has_delivery
 from shared.exams import EMERGENCIES
 
 PINNED_DAYS = 7  # older bleeds take their place in time, or they would fill the first page for good
@@ -37,11 +38,20 @@ def rows_of(database: Database, case_ids: list[str]) -> list[Row]:
 
 
 def worklist(
-    database: Database, *, text: str = "", exam: str = "", outcome: str = "", offset: int = 0
+    database: Database,
+    *,
+    text: str = "",
+    exam: str = "",
+    outcome: str = "",
+    delivery: Literal[""] | DeliveryFilter = "",
+    destination: str = "",
+    offset: int = 0,
 ) -> tuple[list[Row], bool]:
     """A page, and whether there is another. Only narrow tables are searched; reports are read for the page alone."""
     where: list[ColumnElement[bool]] = [~cases.c.retired, *([_matching(text.strip())] if text.strip() else [])]
     where += [column == value for column, value in ((outcomes.c.exam, exam), (outcomes.c.outcome, outcome)) if value]
+    if delivery:
+        where.append(has_delivery(delivery, destination))
     found: Any = select(cases.c.id).outerjoin(outcomes, outcomes.c.case_id == cases.c.id).where(*where)
     found = found.order_by(cases.c.created_at.desc(), cases.c.id)
     bleeds = outcomes.alias()

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import func, inspect, select
+from sqlalchemy import inspect
 
 from services.cli.doctor.check import Check
 from services.cli.doctor.destinations import check_destination, check_source
@@ -17,6 +17,7 @@ from services.cli.exams import warm_up
 from shared.cases.database import Database
 from shared.cases.database_faults import drivers_words
 from shared.cases.tables import deliveries, metadata
+from shared.cases.undelivered import Undelivered, list_undelivered
 from shared.errors import InputError, MisconfiguredError, UnavailableError
 from shared.exams import EXAMS
 from shared.models.folder import SHIPPED, Models
@@ -76,15 +77,10 @@ def _database(settings: Settings) -> Iterator[Check]:
         if folder.level == "FAULT" or not (settings.data_dir / "readroom.db").exists():
             yield folder
             return
-    unsent = (
-        select(deliveries.c.destination, deliveries.c.state, func.count(), func.max(deliveries.c.last_error))
-        .where(deliveries.c.state.in_(("waiting", "failed")))
-        .group_by(deliveries.c.destination, deliveries.c.state)
-    )
     try:
         database.check_rights(list(metadata.tables))
         with database.reading() as connection:
-            backlog = connection.execute(unsent).all() if inspect(connection).has_table(deliveries.name) else []
+            backlog = list_undelivered(connection, settings) if inspect(connection).has_table(deliveries.name) else []
     except MisconfiguredError as error:
         yield Check("FAULT", "Database", str(error))
         return
@@ -96,15 +92,19 @@ def _database(settings: Settings) -> Iterator[Check]:
     finally:
         database.close()
     yield Check("ok", "Database", "it answers")
-    for name, state, count, cause in backlog:
-        subject, found = f"Deliveries to {name}", f"{count} {state}" + (f" ({cause})" if cause else "")
-        if name not in settings.all_destinations:
-            remedy = "Put it back under the same name, or send those cases elsewhere with `readroom resend`."
-            yield Check("note", subject, f"{found}, but these settings have no such destination", remedy)
-        elif state == "failed":
-            yield Check("note", subject, found, "Report the log's lines; after an upgrade, use `readroom resend`.")
-        elif cause:
-            yield Check("note", subject, found, "They leave by themselves once the destination takes them.")
+    yield from (_undelivered(entry) for entry in backlog if entry.is_stuck)
+
+
+def _undelivered(entry: Undelivered) -> Check:
+    subject, found = f"Deliveries to {entry.destination}", f"{entry.count} {entry.state}"
+    if entry.last_error:
+        found += f" ({entry.last_error})"
+    if not entry.in_settings:
+        remedy = "Put it back, add the one that replaces it, or give them up on the dashboard's Queues page."
+        return Check("note", subject, f"{found}, but these settings have no such destination", remedy)
+    if entry.state == "waiting":
+        return Check("note", subject, found, "They leave by themselves once the destination takes them.")
+    return Check("note", subject, found, "Once the cause is mended, press Try again on the dashboard's Queues page.")
 
 
 def _store(settings: Settings) -> Iterator[Check]:

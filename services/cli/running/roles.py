@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Ready = Callable[[], None]
 CHECK_S = 4.0
 EXPIRY_CHECK_S = 3600.0
+RENAMING_CHECK_S = 60.0  # a worker that still has the old settings may go on queueing for an old name
 
 
 def listener(settings: Settings, ready: Ready) -> None:
@@ -49,10 +50,12 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
         from services.cli.exams import coding_of
         from services.reporting.delivery import couriers
         from services.reporting.on_demand import StoredResults
+        from shared.cases.undelivered import follow_renamed_destinations
 
         its_couriers = couriers(settings, StoredResults(database, store, coding_of))
         for courier in its_couriers:
             loops.repeat(courier.send_due, courier.every_s)
+        loops.repeat(lambda: follow_renamed_destinations(database, settings), RENAMING_CHECK_S)
     gc.freeze()  # or each full collection would go through the libraries' tables, in the middle of a case
     try:
         Worker(settings, database, handlers, ready).consume()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import Event
 
 from pydicom import Dataset, uid
 from pynetdicom import evt
@@ -53,7 +54,6 @@ def failure(status: int) -> NotTakenError:
 
 def probe(to: DicomDestination, calling_title: str) -> list[str]:
     """The outputs that the destination is to get, but does not accept."""
-    connect(to, to.address.host, to.address.port).close()  # pynetdicom would not say why it cannot
     with _association(to, calling_title, [SOP_CLASSES[name] for name in to.send]) as association:
         accepted = _accepted(association)
         if Verification in accepted and association.send_c_echo().get("Status") != 0:
@@ -65,9 +65,21 @@ def _accepted(association: Association) -> set[uid.UID | None]:
     return {context.abstract_syntax for context in association.accepted_contexts}
 
 
+def _name_connection_fault(to: DicomDestination) -> None:
+    """Raise the cause for which a plain connection fails, since pynetdicom keeps it to itself."""
+    try:
+        connect(to, to.address.host, to.address.port).close()
+    except UnreachableError as error:
+        error.may_have_arrived = False
+        raise
+
+
 @contextmanager
 def _association(to: DicomDestination, calling_title: str, sop_classes: list[uid.UID]) -> Iterator[Association]:
+    has_opened = Event()
+
     def opened(event: evt.Event) -> None:
+        has_opened.set()
         send_without_delay(event)
         # Without this, a peer that stops reading blocks the sender for ever, whatever the other timeouts.
         event.assoc.dul.socket.socket.settimeout(to.timeout_s)  # type: ignore[union-attr]
@@ -88,6 +100,8 @@ def _association(to: DicomDestination, calling_title: str, sop_classes: list[uid
         )
     except (OSError, UnicodeError) as error:
         raise unreachable(error) from error
+    if not has_opened.is_set():
+        _name_connection_fault(to)
     if association.is_rejected:
         remedy = f"Check that its AE title is {title}, and have {calling_title} on this machine added to its callers."
         raise UnreachableError("the association was rejected", remedy)

@@ -14,6 +14,7 @@ from shared.accounts.audit import list_entries
 from shared.cases import figures, learnt_models, queues
 from shared.cases.database import Database
 from shared.cases.marks import count_marks
+from shared.cases.undelivered import list_undelivered
 from shared.settings import Settings
 
 # What is plotted, and how a minute of it is summed up.
@@ -33,7 +34,9 @@ def oversight_pages(settings: Settings, database: Database, teacher: Teacher) ->
     def live_queues() -> str:
         """View the queues."""
         plots = {stage: _by_minute(samples) for stage, samples in queues.history(database).items()}
-        return render_template("queues.html", queues=queues.queues(database), plots=plots)
+        with database.reading() as connection:
+            undelivered = list_undelivered(connection, settings)
+        return render_template("queues.html", queues=queues.queues(database), plots=plots, undelivered=undelivered)
 
     @pages.get("/rules")
     @page()

@@ -14,6 +14,7 @@ from services.web.marks_api import may_withdraw
 from services.web.models_api import Teacher
 from services.web.openapi import read_query
 from shared.cases.database import Database
+from shared.cases.undelivered import DeliveryFilter
 from shared.cases.worklist import PAGE, PINNED_DAYS, rows_of, worklist
 from shared.exams import EXAMS, ExamName
 from shared.records.dental import LOWER_ARCH, UPPER_ARCH
@@ -26,6 +27,8 @@ class Search(BaseModel):
     text: Text = Field("", max_length=300)
     exam: Literal[""] | ExamName = ""
     outcome: Literal[""] | Outcome = ""
+    delivery: Literal[""] | DeliveryFilter = ""
+    destination: Text = Field("", max_length=300)
     offset: Count = 0
 
 
