@@ -62,7 +62,8 @@ def fill(database: Database) -> None:
         found = {"exam": None, "outcome": None} if is_waiting else {"exam": exam, "outcome": outcome}
         case = {"id": case_id, "study_id": study_id, "created_at": at, "revision": 1, "retired": False}
         case |= {"result": None if is_waiting else 1, **names}
-        rows[tables.cases].append(case | state | found | {"search_text": labels.searchable(" ".join(names.values()))})
+        case["search_text"] = " ".join(labels.search_words("^".join(names.values())))
+        rows[tables.cases].append(case | state | found)
         revision = {"id": revision_id, "case_id": case_id, "number": 1, "record": {}}
         rows[tables.revisions].append(revision | state | {"report": None if is_waiting else reports[exam, outcome]})
         if is_waiting:

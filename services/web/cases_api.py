@@ -9,7 +9,7 @@ from flask import Blueprint, Response, abort, request
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 from sqlalchemy import ColumnElement
 
-from services.web.access import acted_on
+from services.web.access import acted_on, served_file
 from services.web.multipart import request_parts
 from services.web.openapi import BYTES, documented, read_query, refuse_unknown_fields
 from services.web.uploads import in_order_of_files, take_in
@@ -171,6 +171,7 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         revision_id = f"{case.id}-{(case.report or {}).get('revision') if number is None else number}"
         if name not in files_of(database, revision_id):
             abort(404, "The case has no such file.")
+        served_file(name)
         data = store.get(result_key(revision_id, name))
         known = MEDIA_TYPES.get(name.rpartition(".")[2]) or mimetypes.guess_type(name)[0]
         return Response(data, mimetype=known or "application/octet-stream")

@@ -49,7 +49,7 @@ class ByCase(Previewed):
 
 
 class DeletionRequest(RootModel[ByPatient | ByCase]):
-    pass
+    model_config = ConfigDict(json_schema_extra={"examples": [{"patient_id": "EXAMPLE-1"}]})
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 All of it comes from the case's own images, never from others in its study.
 """
 
+import re
 import time
 import uuid
 from pathlib import PurePosixPath
@@ -23,6 +24,12 @@ SEARCHED = ("patient_name", "patient_id", "accession_number")
 def searchable(text: str) -> str:
     """So that a search finds a name whatever its case and accents."""
     return anyascii(text).replace("^", " ").replace(",", " ").lower()
+
+
+def search_words(text: str) -> list[str]:
+    """Return each component of a name, or an ID, in small letters and digits alone, so that "obrien" is O'Brien."""
+    words = (re.sub(r"[^a-z0-9]", "", searchable(component)) for component in re.split(r"[\^=,]", text))
+    return [word for word in words if word]
 
 
 def add_case(connection: Connection, study_id: str, first: ImageHeader) -> str:
@@ -52,4 +59,4 @@ def _labels(selection: Selection) -> dict[str, Any]:
         labels[name] = next(filter(None, known), None)
     first = selection.images[0]
     terms = [labels[name] for name in SEARCHED] if first.format == "dicom" else [PurePosixPath(first.name).name]
-    return labels | {"search_text": " ".join(searchable(term)[:LONGEST_TEXT] for term in terms if term)}
+    return labels | {"search_text": " ".join(search_words("^".join(term[:LONGEST_TEXT] for term in terms if term)))}

@@ -1,15 +1,17 @@
-"""The worklist: recent suspected bleeds first, then everything else, newest first."""
+"""The worklist: what a search names exactly first, then recent suspected bleeds, then everything else, newest first."""
 
+import re
 import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, and_, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, and_, func, or_, select
 
 from shared.cases.arrivals import study_id_for
 from shared.cases.database import Database
-from shared.cases.labels import searchable
+from shared.cases.labels import search_words
 from shared.cases.listing import CaseView, list_cases
+from shared.cases.marks import STANDS
 from shared.cases.tables import cases, marks, outcomes
 from shared.cases.undelivered import DeliveryFilter, has_delivery
 from shared.exams import EMERGENCIES
@@ -17,6 +19,8 @@ from shared.exams import EMERGENCIES
 PINNED_DAYS = 7  # older bleeds take their place in time, or they would fill the first page for good
 PAGE = 50
 MOST_WORDS = 8
+SHORT_ID = re.compile(r"[0-9a-f]{8,32}")
+SHOWN = ("patient_name", "patient_id", "issuer", "birth_date", "sex", "studied_at")
 
 
 @dataclass(frozen=True)
@@ -24,14 +28,18 @@ class Row:
     case: CaseView
     patient_name: str | None
     patient_id: str | None
+    issuer: str | None
+    birth_date: str | None
+    sex: str | None
+    studied_at: str | None
     is_marked: bool
 
 
 def rows_of(database: Database, case_ids: list[str]) -> list[Row]:
     """In the order given."""
     listed = {case.id: case for case in list_cases(database, cases.c.id.in_(case_ids))}
-    is_marked = select(marks.c.id).where(marks.c.case_id == cases.c.id, marks.c.withdrawn_at.is_(None)).exists()
-    query = select(cases.c.id, *cases.c["patient_name", "patient_id"], is_marked)
+    is_marked = select(marks.c.id).where(marks.c.case_id == cases.c.id, STANDS).exists()
+    query = select(cases.c.id, *cases.c[SHOWN], is_marked)
     with database.reading() as connection:
         about: dict[str, Any] = {row[0]: row[1:] for row in connection.execute(query.where(cases.c.id.in_(case_ids)))}
     return [Row(listed[one], *about[one]) for one in case_ids if one in listed and one in about]
@@ -48,7 +56,7 @@ def worklist(
     offset: int = 0,
 ) -> tuple[list[Row], bool]:
     """A page, and whether there is another. Only narrow tables are searched; reports are read for the page alone."""
-    where: list[ColumnElement[bool]] = [~cases.c.retired, *([_matching(text.strip())] if text.strip() else [])]
+    where: list[ColumnElement[bool]] = [~cases.c.retired]
     where += [column == value for column, value in ((outcomes.c.exam, exam), (outcomes.c.outcome, outcome)) if value]
     if delivery:
         where.append(has_delivery(delivery, destination))
@@ -60,18 +68,47 @@ def worklist(
         bleeds.c.outcome == "suspected",
         bleeds.c.received_at > time.time() - PINNED_DAYS * 86400,
     )
-    first, rest = found.where(cases.c.id.in_(pinned)), found.where(cases.c.id.not_in(pinned))
+    is_pinned = cases.c.id.in_(pinned)
+    groups = [found.where(is_pinned), found.where(~is_pinned)]
+    if text := text.strip():
+        exact = _named_by(text)
+        groups = [
+            *(group.where(cases.c.id.in_(exact)) for group in groups),
+            *(group.where(_containing(text), cases.c.id.not_in(exact)) for group in groups),
+        ]
     with database.reading() as connection:
-        ids = list(connection.scalars(first.offset(offset).limit(PAGE + 1)))
-        if len(ids) <= PAGE:
-            count = select(func.count()).select_from(first.subquery())
-            passed = offset if ids or not offset else connection.scalar(count)
-            ids += connection.scalars(rest.offset(offset - (passed or 0)).limit(PAGE + 1 - len(ids)))
+        ids = _page_of(connection, groups, offset)
     return rows_of(database, ids[:PAGE]), len(ids) > PAGE
 
 
-def _matching(text: str) -> ColumnElement[bool]:
-    """Every word is part of the name, the patient ID or the accession number; or the text is a whole UID or id."""
-    words = searchable(text).split()[:MOST_WORDS] or [text]
-    named = and_(*(cases.c.search_text.contains(word, autoescape=True) for word in words))
-    return or_(named, cases.c.study_id == study_id_for(text), cases.c.id == text)
+def _page_of(connection: Connection, groups: list[Select[Any]], offset: int) -> list[str]:
+    """A page of ids and one more, of the groups laid end to end."""
+    ids: list[str] = []
+    for group in groups:
+        ids += connection.scalars(group.offset(offset).limit(PAGE + 1 - len(ids)))
+        if len(ids) > PAGE:
+            break
+        if ids:
+            offset = 0
+        elif offset:
+            offset -= connection.scalar(select(func.count()).select_from(group.subquery())) or 0
+    return ids
+
+
+def _named_by(text: str) -> Select[Any]:
+    """The cases whose patient ID, accession number, study UID or id is the text. Each has an index."""
+    named, spellings = cases.alias().c, {text, text.upper(), text.lower()}
+    exact = [
+        named.patient_id.in_(spellings),
+        named.accession_number.in_(spellings),
+        named.study_id == study_id_for(text),
+    ]
+    if SHORT_ID.fullmatch(start := text.lower()):
+        exact.append(named.id.between(start, start.ljust(32, "f")))
+    return select(named.id).where(or_(*exact))
+
+
+def _containing(text: str) -> ColumnElement[bool]:
+    """Every word is part of the name, the patient ID or the accession number."""
+    words = search_words("^".join(text.split()))[:MOST_WORDS] or [text]
+    return and_(*(cases.c.search_text.contains(word, autoescape=True) for word in words))

@@ -41,7 +41,9 @@ page = partial(documented, replies={}, is_page=True)
 def frame(app: Flask, guard: Guard) -> Blueprint:
     pages = Blueprint("frame", __name__, template_folder="templates")
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.filters.update(words=words, moment=moment, duration=duration, person=person, rounded=rounded)
+    app.jinja_env.filters.update(
+        words=words, moment=moment, as_dated=as_dated, duration=duration, person=person, rounded=rounded
+    )
     app.jinja_env.globals.update(EXAMS=EXAMS, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)
     app.jinja_env.globals.update(EMERGENCIES=exams.EMERGENCIES, TAUGHT=exams.TAUGHT)
 
@@ -84,6 +86,12 @@ def moment(when: datetime | float | str) -> Markup:
     if not isinstance(when, datetime):
         when = datetime.fromisoformat(when) if isinstance(when, str) else datetime.fromtimestamp(when, UTC)
     return Markup('<time datetime="{}">{:%Y-%m-%d %H:%M} UTC</time>').format(when.isoformat(timespec="seconds"), when)
+
+
+def as_dated(studied_at: str) -> str:
+    """A study's date and time as its images give them. Most name no zone, so none is put into the reader's."""
+    day, _, time = studied_at.partition("T")
+    return " ".join(filter(None, (day, time[:5], time[8:])))
 
 
 def duration(seconds: float) -> str:

@@ -35,6 +35,20 @@ def test_the_docs_page_needs_no_token_and_nothing_from_elsewhere(doors):
     assert page.headers["Content-Security-Policy"].startswith("default-src 'self'")
 
 
+def test_every_json_body_has_an_example_that_its_route_can_read(doors):
+    document = doors.http.get(DOCUMENT).json
+    bodies = {
+        path: body["schema"]["$ref"].rpartition("/")[2]
+        for path, operations in document["paths"].items()
+        if (body := operations.get("post", {}).get("requestBody", {}).get("content", {}).get("application/json"))
+    }
+    assert len(bodies) >= 4
+    [case] = doors.upload(files_of(head()[:1])).json["cases"]
+    for path, name in bodies.items():
+        for example in document["components"]["schemas"][name]["examples"]:
+            assert doors.http.post(path.format(case_id=case["id"]), json=example).status_code in (404, 409, 422)
+
+
 @pytest.fixture
 def url(doors, monkeypatch):
     monkeypatch.setattr(cases_api, "LONGEST_WAIT_S", 0)  # no worker would end the wait

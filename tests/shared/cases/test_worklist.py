@@ -60,13 +60,41 @@ def test_search_takes_parts_of_names_in_any_spelling_and_whole_uids(database):
     assert names(database, text="%") == names(database, text="^") == names(database, text="' OR 1=1") == []
 
 
+@pytest.mark.parametrize(
+    ("name", "texts"),
+    [
+        ("O'Brien^Mary-Jane", ["obrien", "o'brien", "O\u2019BRIEN", "o brien", "maryjane obrien", "mary jane"]),
+        ("O Brien^Seán", ["obrien", "O'Brien, Sean"]),
+        ("van den Berg^J.P.", ["vandenberg", "van den berg jp"]),
+        ("Yamada^Taro=山田^太郎", ["山田", "taro"]),
+    ],
+)
+def test_search_minds_no_punctuation_or_space_in_a_name(database, name, texts):
+    add(database, name, patient_id="12", accession_number="34")
+    assert [text for text in texts if names(database, text=text) != [name]] == []
+    assert names(database, text="23") == []
+
+
+def test_an_exact_id_comes_before_bleeds_and_newer_cases_that_only_contain_it(database, monkeypatch):
+    add(database, "exact, old", "head_ct", "nothing_detected", 90, patient_id="AB12")
+    add(database, "exact bleed", "head_ct", "suspected", 5, patient_id="ab12")
+    add(database, "exact accession", days_ago=50, patient_id="X", accession_number="AB12")
+    add(database, "longer bleed", "head_ct", "suspected", 3, patient_id="Ab123")
+    add(database, "newest", patient_id="ab-12")
+    monkeypatch.setattr(worklist, "PAGE", 2)
+    listed = [name for offset in (0, 2, 4, 6) for name in names(database, text="ab12", offset=offset)]
+    assert listed == ["exact bleed", "exact accession", "exact, old", "longer bleed", "newest"]
+    [row] = worklist.worklist(database, text="newest")[0]
+    assert names(database, text=row.case.id[:8].upper()) == ["newest"]
+
+
 def test_cases_from_before_the_worklist_are_found_after_an_upgrade(new_database):
     database, report = Database(new_database()), {"exam": "head_ct", "outcome": "suspected"}
     with database.writing() as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(MIGRATIONS))
         command.upgrade(config, "0003")
-        study = "INSERT INTO studies (id, last_image_at, uploaded, patient_id) VALUES ('s', 1, true, 'P7')"
+        study = "INSERT INTO studies (id, last_image_at, uploaded, patient_id) VALUES ('s', 1, true, 'P-7')"
         connection.exec_driver_sql(study)
         connection.execute(tables.cases.insert().values(id="c", study_id="s", created_at=1, revision=1, retired=False))
         revision = {"id": "c-1", "case_id": "c", "number": 1, "state": "done", "changed_at": 1}
