@@ -43,9 +43,10 @@ def _has_streak_of_zeros(plane: NDArray[Any]) -> bool:
 def _has_lost_rows(plane: NDArray[Any], is_uncompressed: bool) -> bool:
     height, width = plane.shape
     bands = _blank_bands(plane)
-    borders = sum(end - start for start, end in bands if start == 0 or end == height)
+    at_an_edge = [(start, end) for start, end in bands if start < DEPTH_ROWS or end > height - DEPTH_ROWS]
+    borders = sum(end - start for start, end in at_an_edge)
     for start, end in bands:
-        is_at_an_edge = start == 0 or end == height
+        is_at_an_edge = (start, end) in at_an_edge
         # How much wider it is than the opposite border, if it is a border itself.
         unmatched_rows = 2 * (end - start) - borders if is_at_an_edge else end - start
         if is_at_an_edge and borders > end - start and abs(unmatched_rows) <= 1:

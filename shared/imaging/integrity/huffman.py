@@ -13,6 +13,7 @@ Table = NDArray[np.uint16]  # for any 16 bits, the code that they start with: it
 NO_SUCH_CODE = 2**40  # added to a position, so that it lies past the end of any data
 SPARE_BYTES = 3  # so that 16 bits can be fetched from any position
 SIXTEEN_ZEROS = 0xF0  # the symbol for that many coefficients of 0
+MOST_EQUAL_COEFFICIENTS = 48  # in a row, in any picture; zeroed data gives whole blocks of them
 WINDOW_BITS = 13
 STEP_BITS = 15  # a step's last sample may reach past its window
 STEPS_PER_FETCH = 3  # of 64 bits, of which up to 7 are already used
@@ -149,13 +150,15 @@ def walk_blocks(
 @kernel
 def walk_refinement(data: Bytes, coded: NDArray[np.int64], table: Table, first: int, last: int) -> int:
     """Walk a later pass of a progressive scan, in which each coefficient that is already `coded` gets a bit."""
-    at = empty_blocks = 0
+    at = empty_blocks = made_of_zeros = 0
     for block in range(len(coded)):
         index = first
         while index <= last:
             zeros, size = 64, 0  # in an empty block, no run of zeros ends
             if not empty_blocks:
+                is_zeros = _next_16_bits(data, at) == 0
                 at, symbol = _read_code(data, at, table)
+                made_of_zeros = made_of_zeros + 1 if is_zeros and symbol & 15 else 0
                 if symbol & 15 or symbol == SIXTEEN_ZEROS:
                     zeros, size = symbol >> 4, symbol & 15
                 else:
@@ -163,7 +166,7 @@ def walk_refinement(data: Bytes, coded: NDArray[np.int64], table: Table, first: 
             while index <= last and (zeros or coded[block] >> index & 1):
                 is_coded = coded[block] >> index & 1
                 at, zeros, index = at + is_coded, zeros - 1 + is_coded, index + 1
-            if size > 1 or (size and index > last) or at >= NO_SUCH_CODE:
+            if size > 1 or (size and index > last) or made_of_zeros > MOST_EQUAL_COEFFICIENTS or at >= NO_SUCH_CODE:
                 return NO_SUCH_CODE
             if size:
                 coded[block] |= 1 << index

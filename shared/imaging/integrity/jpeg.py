@@ -22,7 +22,7 @@ HUFFMAN_TABLES, END, SCAN, QUANTISATION_TABLES, RESTART_INTERVAL = 0xC4, 0xD9, 0
 SEGMENT_OR_END = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 DC, AC = 0x00, 0x10  # a table's class, to which its number is added
-END_OF_BLOCK = 0
+NARROWEST_BAND = 5  # coefficients; in a scan of fewer, a straight edge or a ramp can make them all equal
 ZEROED = bytes(16)  # some 40 equal coefficients in a row, which no picture has
 NO_TABLE = np.zeros(2**16, np.uint16)
 
@@ -130,8 +130,9 @@ def _is_whole_scan(frame: _Frame, tables: dict[int, huffman.Table], interval: in
     if not bits_to_come:
         for component in scanned:
             component.finished.update(range(first, last + 1))
-    # Zeros are how a flat border is coded only where the code of all zeros ends a block.
-    if frame.process in (SEQUENTIAL, EXTENDED) and (ac[:, 0] & 0xFF != END_OF_BLOCK).any() and ZEROED in data:
+    # Where the code of all zeros stands for a coefficient, zeros are no flat border, but can give whole blocks.
+    has_coefficients = frame.process != LOSSLESS and not is_refinement and last - first >= NARROWEST_BAND - 1
+    if has_coefficients and (ac[:, 0] & 15).any() and ZEROED in data:
         return False
 
     units, blocks = frame.layout(scanned)
