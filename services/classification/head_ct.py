@@ -13,6 +13,7 @@ from services.classification.bleeds.coverage import cautions, missing_parts, poo
 from services.classification.bleeds.measurement_errors import MeasurementErrors
 from services.classification.bleeds.midline_shift import measure_shift
 from services.classification.bleeds.regions import Region, find_regions
+from services.classification.bleeds.rejected import Rejected, describe_rejected
 from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
 from services.classification.bleeds.sizes import measure_finding
 from services.classification.bleeds.wording import explain, millilitres, opinion_in_words, rule_in_words
@@ -60,12 +61,13 @@ class _Measured:
 def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Models) -> Diagnosis:
     rules = BleedRules.from_bytes(models.read(bleed_rules.FILE))
     score = rules.score(segmentation.slab_scores[:, 0])
-    judged = _judge(outline, volume, segmentation, rules) if score >= rules.threshold else []
+    judged = _judge(outline, volume, segmentation, rules)
     kept = [(region, rule) for region, rule in judged if rule.label != NOT_BLOOD]
+    rejected = [describe_rejected(region, rule, volume) for region, rule in judged if rule.label == NOT_BLOOD]
 
     missing = missing_parts(volume, segmentation.anatomy)
     partial, doubts = bool(missing), missing + poor_quality(volume, segmentation.anatomy)
-    if not kept and score >= rules.strong:
+    if not kept and score >= (rules.threshold if rejected else rules.strong):
         doubts.append(_rejected_candidate(volume, segmentation, judged))
     reason = doubts.pop(0) if doubts and not kept else None  # every other doubt is a warning
 
@@ -82,7 +84,7 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
         not_assessed=list(NOT_ASSESSED),
         partial=partial,
         measurements=measured.shifts,
-        details=_details(measured, volume, segmentation.anatomy),
+        details=_details(measured, rejected, volume, segmentation.anatomy),
         warnings=[doubt.message for doubt in doubts] + cautions(volume, segmentation.anatomy),
         models=volume.models | segmentation.models | _versions(models),
     )
@@ -95,8 +97,10 @@ def warm_up(_: Models) -> None:
 
 
 def _judge(outline: Outline, volume: Volume, segmentation: Segmentation, rules: BleedRules) -> Judged:
-    """Each region, largest first, with the rule that names or rejects it."""
-    regions = sorted(find_regions(outline.blood, volume, segmentation), key=lambda region: -region.volume_ml)
+    """Each region, largest first, with the rule that names or rejects it. Each is judged as if it were alone."""
+    found = find_regions(outline.blood, volume, segmentation)
+    regions = [rules.scored(region, segmentation.slab_scores[:, 0]) for region in found]
+    regions.sort(key=lambda region: -region.volume_ml)
     return [(region, rules.rule_for(region.descriptors)) for region in regions]
 
 
@@ -153,7 +157,7 @@ def _rejected_candidate(volume: Volume, segmentation: Segmentation, judged: Judg
     if judged:
         region, rule = max(judged, key=lambda pair: pair[0].descriptors["blood_score"])
         slab, why = region.key_slab, f"the region was rejected because {rule_in_words(rule)}"
-    message = f"The network strongly suspects blood on slice {volume.slice_of_slab(slab) + 1}, but {why}."
+    message = f"The network suspects blood on slice {volume.slice_of_slab(slab) + 1}, but {why}."
     return Reason(code="rejected_candidate", message=message)
 
 
@@ -169,12 +173,13 @@ def _rounded(scores: NDArray[np.float32]) -> list[float]:
     return [round(float(score), 6) for score in scores]
 
 
-def _details(measured: _Measured, volume: Volume, anatomy: Anatomy) -> dict[str, Any]:
+def _details(measured: _Measured, rejected: list[Rejected], volume: Volume, anatomy: Anatomy) -> dict[str, Any]:
     left = anatomy.leftward @ volume.geometry.upright_axes[[1, 0]]
     return {
         "total_volume_ml": round(measured.total.volume_ml, 2),
         "total_volume_error_ml": measured.total.volume_error_ml,
         "measurement_notes": measured.notes,
+        "rejected": [entry.model_dump(mode="json") for entry in rejected],
         "slice_positions_mm": volume.geometry.positions_mm,
         "patient_left": left.round(3).tolist(),
     }

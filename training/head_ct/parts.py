@@ -28,7 +28,7 @@ from shared.models.folder import Models
 from shared.records.head_ct import CoarseMap, Segmentation
 from shared.records.marks import ShippedExamples
 from training.head_ct.labelled_scans import read_scan, true_mask
-from training.head_ct.rules import examples_of, fit_tree
+from training.head_ct.rules import answers_for, examples_of, fit_tree
 
 CLASSICAL = [name for name in ATTRIBUTES if not name.endswith("_score")]
 SMALLEST_MM2 = 25
@@ -61,7 +61,7 @@ def classical_tree(labelled):
     examples = []
     for scan in read_labels(labelled / "train/ct-ich") + read_labels(labelled / "tune/ct-ich"):
         _, volume = read_scan(scan)
-        examples += examples_of(scan, classical_regions(volume), true_mask(scan, volume))
+        examples += examples_of(scan, answers_for(scan, classical_regions(volume), true_mask(scan, volume)))
     return fit_tree(examples, CLASSICAL, CLASSICAL)
 
 

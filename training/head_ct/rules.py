@@ -11,7 +11,7 @@ import argparse
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from services.classification.bleeds import rules as bleed_rules
 from services.classification.bleeds import second_opinion
 from services.classification.bleeds.regions import Region, find_regions
-from services.classification.bleeds.rules import NOT_BLOOD, BleedRules, scan_evidence, share_of_chances
+from services.classification.bleeds.rules import NOT_BLOOD, OWN_SCORE, BleedRules, scan_evidence, share_of_chances
 from services.classification.learners.grafting import graft, leaf_of
 from services.classification.learners.id3 import ID3
 from services.cli.evaluation.head_ct_labels import LABELS, LabelledScan, read_labels
@@ -35,30 +35,50 @@ from shared.records.head_ct import SUBTYPES
 from shared.records.marks import Example, ShippedExamples
 from training.head_ct.labelled_scans import read_scan, true_mask
 
-KEEPING = ["relative_score"]
 NAMING = [*(f"{name}_score" for name in SUBTYPES), "mean_depth_mm", "axis_ratio"]
 SUBTYPE_STEP = 0.8  # so that a rule asks whether a subtype's score is above 0.4
 NOT_BLOOD_WEIGHT = 0.8  # a miss costs more than a false alarm
 FALSE_ALARM_SHARE = 0.05  # of the tuning patients' normal scans, but at least one: it may be mislabelled
 STRONG_MARGIN = 1.0  # in evidence above the threshold
 
+Answer = tuple[Region, str | None]  # a region and its subtype, or None if it is no blood
+
 
 @dataclass(frozen=True)
 class Seen:
-    bleeds: bool
-    evidence: float
-    chances: float
-    examples: list[Example]
+    """One scan, as the networks and the clustering see it."""
+
+    scan: LabelledScan
+    slab_scores: NDArray[np.float32]
+    answers: list[Answer]
+
+    @property
+    def bleeds(self) -> bool:
+        return self.scan.bleeds
+
+    @property
+    def evidence(self) -> float:
+        return scan_evidence(self.slab_scores)
+
+    @property
+    def chances(self) -> float:
+        return share_of_chances(len(self.slab_scores))
+
+    def examples(self, rules: BleedRules) -> list[Example]:
+        """Returns its regions as these rules will meet them."""
+        return examples_of(
+            self.scan, [(rules.scored(region, self.slab_scores), label) for region, label in self.answers]
+        )
 
     def net_evidence(self, allowance: float) -> float:
         return self.evidence - allowance * self.chances
 
 
-def examples_of(scan: LabelledScan, regions: list[Region], mask: NDArray[np.uint8] | None) -> list[Example]:
+def answers_for(scan: LabelledScan, regions: list[Region], mask: NDArray[np.uint8] | None) -> list[Answer]:
     """Without a mask, only the largest region of a scan with one subtype has a known answer."""
     present = [name for name, there in scan.subtypes.items() if there]
     only = present[0] if len(present) == 1 else ""
-    answers: list[tuple[Region, str | None]] = []
+    answers: list[Answer] = []
     if not scan.bleeds:
         answers = [(region, None) for region in regions]
     elif mask is None:
@@ -71,12 +91,13 @@ def examples_of(scan: LabelledScan, regions: list[Region], mask: NDArray[np.uint
                 answers.append((region, None))
             elif np.mean(labels > 0) > 0.2:
                 answers.append((region, SUBTYPES[named.argmax()] if named.any() else only))
+    return [(region, label) for region, label in answers if label != ""]
+
+
+def examples_of(scan: LabelledScan, answers: list[Answer]) -> list[Example]:
+    """Returns the answers as examples, under a pseudonym of the scan."""
     patient = hashlib.sha256(scan.path.name.encode()).hexdigest()[:12]
-    return [
-        Example(patient=patient, label=label, descriptors=region.descriptors)
-        for region, label in answers
-        if label != ""
-    ]
+    return [Example(patient=patient, label=label, descriptors=region.descriptors) for region, label in answers]
 
 
 def scans_under(folder: Path) -> list[LabelledScan]:
@@ -93,10 +114,7 @@ def look_at(scans: list[LabelledScan], models: Models) -> list[Seen]:
             continue
         maps = segmentation.run(volume, models)
         regions = find_regions(clustering.run(volume, maps).blood, volume, maps)
-        examples = examples_of(scan, regions, true_mask(scan, volume))
-        seen.append(
-            Seen(scan.bleeds, scan_evidence(maps.slab_scores[:, 0]), share_of_chances(len(volume.hu)), examples)
-        )
+        seen.append(Seen(scan, maps.slab_scores[:, 0], answers_for(scan, regions, true_mask(scan, volume))))
     return seen
 
 
@@ -105,26 +123,39 @@ def _coarse(name: str, value: float) -> float:
     return round(value / SUBTYPE_STEP) * SUBTYPE_STEP if name.removesuffix("_score") in SUBTYPES else value
 
 
-def fit_tree(examples: list[Example], keeping: list[str] = KEEPING, naming: list[str] = NAMING) -> ID3:
+def _fit(examples: list[Example], names: list[str], labels: list[str], weight: float, **options: int) -> ID3:
+    rows = [[_coarse(name, example.descriptors[name]) for name in names] for example in examples]
+    return ID3(names, class_weights={NOT_BLOOD: weight}, **options).fit(rows, labels)
+
+
+def fit_tree(examples: list[Example], keeping: list[str], naming: list[str]) -> ID3:
     """First whether a region is blood, and then of which kind. Asked both at once, ID3 names the kind first, and
     then throws out unmistakable blood on quirks of the few examples that are left."""
-
-    def fit(part: list[Example], names: list[str], labels: list[str], weight: float, **options: int) -> ID3:
-        rows = [[_coarse(name, example.descriptors[name]) for name in names] for example in part]
-        return ID3(names, class_weights={NOT_BLOOD: weight}, **options).fit(rows, labels)
-
     is_blood = ["blood" if example.label else NOT_BLOOD for example in examples]
-    tree = fit(examples, keeping, is_blood, NOT_BLOOD_WEIGHT, max_depth=3, min_cases=15)
+    return _with_subtypes(
+        _fit(examples, keeping, is_blood, NOT_BLOOD_WEIGHT, max_depth=3, min_cases=15), examples, naming
+    )
+
+
+def fit_tree_at(threshold: float, examples: list[Example]) -> ID3:
+    """Returns a tree that keeps a region if that alone would make its scan positive, and learns only the subtypes."""
+    keeping = ID3([OWN_SCORE], class_weights={NOT_BLOOD: NOT_BLOOD_WEIGHT}, prune=False)
+    keeping.fit([[0], [1]], [NOT_BLOOD, "blood"]).nodes_[0].threshold = threshold
+    return _with_subtypes(keeping, examples, NAMING)
+
+
+def _with_subtypes(tree: ID3, examples: list[Example], naming: list[str]) -> ID3:
+    """Grafts a tree for the subtype onto each leaf of `tree` that keeps its regions."""
     leaves, kept = defaultdict(list), {}
     for example in examples:
         leaves[leaf := leaf_of(tree, example.descriptors)].append(example)
-        kept[leaf] = tree.rule_for([example.descriptors[name] for name in keeping]).label != NOT_BLOOD
+        kept[leaf] = tree.rule_for([example.descriptors[name] for name in tree.attributes]).label != NOT_BLOOD
     tree.classes_ = np.array(sorted([NOT_BLOOD, *SUBTYPES]))
     for node in tree.nodes_:
         node.counts = [sum(node.counts) * (label == NOT_BLOOD) for label in tree.classes_]  # leaves get theirs below
     for leaf, part in leaves.items():
         labels = [example.label or NOT_BLOOD for example in part]
-        graft(tree, leaf, fit(part, naming, labels, 0.01, max_depth=4 * kept[leaf], min_cases=8))
+        graft(tree, leaf, _fit(part, naming, labels, 0.01, max_depth=4 * kept[leaf], min_cases=8))
     return tree
 
 
@@ -149,16 +180,17 @@ def calibration(tune: list[Seen], allowance: float) -> tuple[float, float]:
 
 def save(folder: Path, train: list[Seen], tune: list[Seen], test: list[Seen], earlier: Sequence[Example] = ()) -> None:
     """The score and its threshold come from the tuning patients alone: the networks are too sure of the others.
-    The tree learns from the regions that it will meet, which are those of scans above the threshold."""
+    The tree learns from the regions of scans above the threshold, since it keeps none of any other."""
     least, allowance = operating_point(tune)
     slope, intercept = calibration(tune, allowance)
     threshold, strong = (round(float(expit(slope * at + intercept)), 4) for at in (least, least + STRONG_MARGIN))
+    scoring = BleedRules(ID3(), slope, intercept, threshold, strong, allowance)
     learning, held_out = (
-        [example for seen in part if seen.net_evidence(allowance) >= least for example in seen.examples]
+        [example for seen in part if seen.net_evidence(allowance) >= least for example in seen.examples(scoring)]
         for part in (train + tune, test)
     )
     learning += earlier
-    rules = BleedRules(fit_tree(learning), slope, intercept, threshold, strong, allowance)
+    rules = replace(scoring, tree=fit_tree_at(threshold, learning))
     (folder / bleed_rules.FILE).write_bytes(rules.to_bytes())
     (folder / second_opinion.FILE).write_bytes(second_opinion.fit_forest(learning).to_bytes())
     examples = ShippedExamples(learning=learning, held_out=held_out)

@@ -69,12 +69,12 @@ def _by_compartment(piece: Voxels, volume: Volume, segmentation: Segmentation) -
 def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmentation) -> list[Region]:
     keys = [int(np.bincount(slabs).argmax()) for slabs, _, _ in parts]
     shapes = [_shape(_take(part, part[0] == key), volume) for part, key in zip(parts, keys, strict=True)]
-    regions, highest = [], _highest_score(segmentation) if parts else 1.0
+    regions = []
     for voxels, key, shape, radial in zip(parts, keys, shapes, radial_distances(shapes), strict=True):
         left_mm, forward_mm = _from_centre_mm(voxels, volume, segmentation)
         volume_ml = float(_voxel_ml(voxels, volume).sum())
         attributes = {
-            **_network_attributes(voxels, segmentation, highest),
+            **_network_attributes(voxels, segmentation),
             **_density_attributes(voxels, volume, segmentation),
             **_shape_attributes(shape, volume),
             "radial_distance": radial.normalised,
@@ -110,19 +110,13 @@ def _side(left_mm: NDArray[np.float64]) -> Side:
     return "left" if left > right else "right"
 
 
-def _highest_score(segmentation: Segmentation) -> float:
-    """Of any spot in the scan, as far as its slab's score bears it out."""
-    return max(1e-3, float(np.minimum(segmentation.slab_scores[:, 0], segmentation.blood.max((1, 2)) / 255).max()))
-
-
-def _network_attributes(voxels: Voxels, segmentation: Segmentation, highest: float) -> dict[str, float]:
+def _network_attributes(voxels: Voxels, segmentation: Segmentation) -> dict[str, float]:
     probability = segmentation.blood[voxels] / 255
     subtypes = np.average(segmentation.subtypes.at(*voxels), 0, probability + 1e-3)
     slab_scores = segmentation.slab_scores[voxels[0], 0]
     # A slice's score may be owed to another region in it, so the region's own pixels must agree.
     return {
         "blood_score": float(min(slab_scores.max(), np.quantile(probability, 0.9))),
-        "relative_score": float(np.minimum(slab_scores, probability).max()) / highest,
         **{f"{name}_score": float(score) for name, score in zip(SUBTYPES, subtypes, strict=True)},
     }
 

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from scipy.special import expit, logit
 
+from services.classification.bleeds.regions import Region
 from services.classification.learners.id3 import ID3
 from services.classification.learners.rules import Rule
 
 FILE = "head_ct_rules.json"
 EXAMPLES_FILE = "head_ct_examples.json"
 NOT_BLOOD = "not_blood"
+OWN_SCORE = "own_score"
 WHOLE_HEAD_SLABS = 30
 _RULES = TypeAdapter(tuple[Rule, ...])
 
@@ -39,8 +41,8 @@ class BleedRules:
     tree: ID3
     slope: float  # with `intercept`, turns a scan's evidence into its score
     intercept: float
-    threshold: float  # below this score a scan has no findings
-    strong: float  # from this score on, a scan without findings is inconclusive
+    threshold: float  # the tree rejects a region whose own score is not above it
+    strong: float  # from this score on, a scan is inconclusive even if no region could be outlined
     allowance: float = 0.0  # the further evidence that a whole head needs, beyond a single slice
     taught: tuple[Rule, ...] = ()  # a site's exceptions to the tree
 
@@ -48,8 +50,26 @@ class BleedRules:
         evidence = scan_evidence(slab_scores) - self.allowance * share_of_chances(len(slab_scores))
         return float(expit(self.slope * evidence + self.intercept))
 
+    def scored(self, region: Region, slab_scores: NDArray[np.float32]) -> Region:
+        """Returns the region with its own score: what the scan would score if nothing else were in it.
+
+        Only its slabs and their neighbours count, and none for more than the region's own pixels bear out.
+        """
+        slabs = region.voxels[0]
+        near = slice(max(slabs.min() - 1, 0), slabs.max() + 2)
+        own = np.zeros_like(slab_scores)
+        own[near] = np.minimum(slab_scores[near], region.descriptors["blood_score"])
+        return replace(region, descriptors=region.descriptors | {OWN_SCORE: round(self.score(own), 4)})
+
+    def completed(self, descriptors: dict[str, float]) -> dict[str, float]:
+        """Returns the descriptors with an own score. Marks of version 0.1.0 lack one, and count as single slices."""
+        if OWN_SCORE in descriptors:
+            return descriptors
+        return descriptors | {OWN_SCORE: self.score(np.array([descriptors["blood_score"]], np.float32))}
+
     def rule_for(self, descriptors: dict[str, float]) -> Rule:
         """The rule that names or rejects a region: one that the site taught, or else the tree's."""
+        descriptors = self.completed(descriptors)
         for rule in self.taught:
             if rule.covers(descriptors):
                 return rule
@@ -63,4 +83,15 @@ class BleedRules:
     def from_bytes(cls, data: bytes) -> Self:
         stored = json.loads(data)
         tree, taught = ID3.from_json(json.dumps(stored["tree"])), _RULES.validate_python(stored.get("taught", ()))
+        _test_own_score(tree, stored["threshold"])
         return cls(**stored | {"tree": tree, "taught": taught})
+
+
+def _test_own_score(tree: ID3, threshold: float) -> None:
+    """A tree that a site trained with version 0.1.0 holds a region against the scan's best. Make it test its own."""
+    if "relative_score" in tree.attributes:
+        attribute = tree.attributes.index("relative_score")
+        tree.attributes[attribute] = OWN_SCORE
+        for node in tree.nodes_:
+            if node.attribute == attribute:
+                node.threshold = threshold

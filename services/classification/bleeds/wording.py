@@ -6,7 +6,7 @@ from shared.records.head_ct import SUBTYPES, SecondOpinion, Size, plus_or_minus
 
 ATTRIBUTES = {
     "blood_score": ("the network's score for blood", ""),
-    "relative_score": ("its score as a share of the scan's highest", ""),
+    "own_score": ("the score that it alone would give the scan", ""),
     **{f"{name}_score": (f"its {name} score", "") for name in SUBTYPES},
     "mean_hu": ("mean density", " HU"),
     "sd_hu": ("the spread of density", " HU"),

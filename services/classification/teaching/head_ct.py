@@ -29,7 +29,7 @@ BONE_HU = 110
 SIZE_MARGIN, PLACE_MARGIN_MM = 0.2, 4.0
 PLACE = ("mean_depth_mm", "midline_mm", "leftward_mm", "forward_mm")
 # No rule may turn on what else the scan holds.
-OWN_ATTRIBUTES = [name for name in ATTRIBUTES if name not in ("relative_score", "radial_distance")]
+OWN_ATTRIBUTES = [name for name in ATTRIBUTES if name != "radial_distance"]
 
 
 def describe_point(
@@ -54,8 +54,8 @@ def describe_point(
 
     voxels = np.full_like(rows, slab), rows, columns
     rules = BleedRules.from_bytes(models.read(FILE))
-    offered = outline.blood[voxels].any() and rules.score(segmentation.slab_scores[:, 0]) >= rules.threshold
-    [region] = describe_regions([voxels], volume, segmentation)
+    offered = outline.blood[voxels].any()
+    region = rules.scored(describe_regions([voxels], volume, segmentation)[0], segmentation.slab_scores[:, 0])
     [(down, across)] = ndimage.find_objects(volume.geometry.as_stored(grown).astype(np.uint8))
     subject = Subject(side=region.side, key_slice=point.slice, box=(across.start, down.start, across.stop, down.stop))
     return subject, Example(patient="", label=None, descriptors=region.descriptors, offered=bool(offered))
@@ -68,7 +68,7 @@ def induce(basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
     everywhere, and nobody could review that.
     """
     rules = BleedRules.from_bytes(basis)
-    marked = [example for example in site if example.offered]
+    marked = [one.replace(descriptors=rules.completed(one.descriptors)) for one in site if one.offered]
     by_leaf = defaultdict(list)
     for example in marked:
         by_leaf[leaf_of(rules.tree, example.descriptors)].append(example)

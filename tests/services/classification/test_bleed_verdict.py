@@ -52,14 +52,9 @@ def test_the_forest_gives_a_second_opinion_with_similar_cases(read):
 
 
 def test_a_strong_candidate_that_a_rule_rejects_is_no_negative(read):
-    def outshone(maps):
-        blood = maps.blood // 3
-        blood[maps.slab_scores[:, 0].argmax(), 0, 0] = 255
-        return maps.replace(blood=blood)
-
-    verdict = read(outshone)
+    verdict = read(lambda maps: maps.replace(blood=maps.blood // 3))
     assert (verdict.outcome, verdict.findings, verdict.reason.code) == ("inconclusive", [], "rejected_candidate")
-    assert "rejected because its score as a share of the scan's highest is at most" in verdict.reason.message
+    assert "rejected because the score that it alone would give the scan is at most" in verdict.reason.message
 
 
 def test_a_whole_head_needs_more_evidence_than_a_single_slice():

@@ -3,21 +3,27 @@
 import io
 import json
 
+import hl7
 import pytest
 from PIL import Image
 from pypdf import PdfReader
 from typer.testing import CliRunner
 
 from services.cli.main import app
+from services.reporting.alert import Alert
+from services.reporting.formats.oru import oru
 from services.reporting.overview import IMAGE_ROWS, draw_overview
+from shared.destinations import Hl7Destination
 from shared.records.report import Report
 from tests.support.results import finish, read_bleed
 
 SENTENCE = "Not assessed: infarct, fracture, mass or tumour, hydrocephalus, "
+RIS = Hl7Destination(name="ris", host="ris", port=1)
 TEXT_OF = {
     "pdf": lambda read: " ".join(PdfReader(io.BytesIO(read["report.pdf"])).pages[0].extract_text().split()),
     "sr": lambda read: " ".join(item.value for item in read.dicom("measurements").iterall() if item.VR == "UT"),
     "fhir": lambda read: json.loads(read["fhir.json"])["conclusion"],
+    "hl7": lambda read: str(hl7.parse(oru(RIS, Alert("1", "link"), read.finished))),
 }
 
 
