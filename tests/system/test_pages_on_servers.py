@@ -78,3 +78,14 @@ def test_the_audit_trail_names_each_download_and_tells_it_from_a_view(admin, cas
         *("Download report.json", "Download report.json", "Download fhir.json"),
     ]
     assert "before=" in admin.client.get("/audit?since=2020-01-01T00:00:00Z&limit=1").text
+
+
+def test_a_case_that_is_cancelled_while_receiving_counts_under_its_own_exam(doors, admin):
+    def not_analysed():
+        return int(re.search(r"Not analysed [\w ]+ \S+ (\d+) of", admin.text_of("/figures"))[1])
+
+    case_id, before = upload(doors, PatientID="cancelled"), not_analysed()
+    assert admin.call("POST", f"/api/v1/cases/{case_id}/cancel").status_code == 202
+    doors.work()
+    assert not_analysed() == before + 1
+    assert "Head CT" in admin.text_of(f"/cases/{case_id}")

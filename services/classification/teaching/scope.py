@@ -9,10 +9,12 @@ from shared.records.marks import Example
 def marked_ranges(
     marked: list[Example], names: Iterable[str], *, margin: float = 0.0, share: float = 0.0
 ) -> dict[str, Range]:
-    """The range of each descriptor that every example has, widened at each end by `margin` and a `share` of itself."""
+    """The range of each descriptor, among the examples that have it.
+
+    Each end moves out by `margin` and by a `share` of itself.
+    """
     ranges = {}
     for name in names:
-        if all(name in example.descriptors for example in marked):
-            values = [example.descriptors[name] for example in marked]
+        if values := [example.descriptors[name] for example in marked if name in example.descriptors]:
             ranges[name] = round(min(values) * (1 - share) - margin, 3), round(max(values) * (1 + share) + margin, 3)
     return ranges
