@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from services.reporting.alert import Alert
-from services.reporting.finished import Finished
+from services.reporting.finished import NOT_A_NEGATIVE, Finished
 from services.reporting.sending.connections import NotTakenError, check_status, connect, post
 from shared.destinations import WebhookDestination
 from shared.intake.headers import studied_at
@@ -47,6 +47,9 @@ def _payload(alert: Alert, finished: Finished, include_patient: bool) -> dict[st
         ],
     }
     if not include_patient:
+        if report.reason:  # the summary quotes its message, which may name files
+            outcome = report.outcome.replace("_", " ").capitalize()
+            payload["summary"] = f"{outcome} ({report.reason.code}). {NOT_A_NEGATIVE[report.outcome]}"
         return payload
     patient = finished.patient
     return payload | {
