@@ -30,9 +30,9 @@ class Queues(BaseModel):
 
 
 class OfDestination(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"destination": "old-pacs"}]})
 
-    destination: Text = Field(description="Its name.", examples=["pacs"])
+    destination: Text = Field(description="Its name.")
 
 
 def operating_api(settings: Settings, database: Database) -> Blueprint:
@@ -81,7 +81,7 @@ def operating_api(settings: Settings, database: Database) -> Blueprint:
         return "", 204
 
     @api.post("/undelivered/withdraw")
-    @documented(body=OfDestination, replies={204: None}, errors={409: "The destination is still in the settings."})
+    @documented(body=OfDestination, replies={204: None}, errors={409: "It is still in the settings, or lacks nothing."})
     def give_up() -> tuple[str, int]:
         """Give up the deliveries to a destination that has left the settings."""
         with as_conflict():

@@ -111,7 +111,9 @@ def give_up(database: Database, settings: Settings, destination: str) -> None:
     if destination in settings.all_destinations:
         raise InputError("This destination is still in the settings. Remove it there first.")
     is_unsent = (deliveries.c.destination == destination) & deliveries.c.state.in_(UNSENT)
-    for case_id, study_id in _cases_with(database, is_unsent):
+    if not (affected := _cases_with(database, is_unsent)):
+        raise InputError("Nothing is undelivered to a destination of that name.")
+    for case_id, study_id in affected:
         with database.writing() as connection:
             lock_study(connection, study_id)
             withdraw(connection, _of_case(case_id) & is_unsent)
