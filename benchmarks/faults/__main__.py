@@ -1,5 +1,6 @@
 """The full fault runs, with the default leases and timers. Each prints Markdown, and exits with 1 if it fails."""
 
+import json
 import shutil
 import tempfile
 from contextlib import contextmanager
@@ -10,53 +11,56 @@ from typing import Annotated
 import typer
 
 from benchmarks.faults import kinds
-from benchmarks.faults.trial import Trial
+from benchmarks.faults.trial import Trial, small_study
 from benchmarks.front_doors.systems import resident_mb
 from shared.cases.database import Database
 from shared.cases.queues import queues
 from tests.support.distributed import Distributed
 from tests.support.readroom import Readroom
+from tests.support.receivers import http_receiver
 from tests.support.servers import Pacs
 
 RESUME_WITHIN_S = 30
 FAULT_S = 5
 SMALL_DISK_BYTES = 2 * 1024**3
-SETTINGS = {"hold_s": 2}  # three slices without a bleed are inconclusive, and would wait 30 s for more
+
+Faults = Annotated[int | None, typer.Option(min=1, help="Stop after this many.", show_default="all")]
 
 app = typer.Typer(help=__doc__, add_completion=False, pretty_exceptions_enable=False)
 
 
 @app.command()
-def distributed(studies: int = 200, seed: int = 1) -> None:
+def distributed(studies: int = 200, seed: int = 1, faults: Faults = None) -> None:
     """Each service is killed, each store restarted, the PACS taken away, and one study kills its worker."""
-    with Pacs() as pacs, Distributed(pacs.start(), **SETTINGS) as site:
-        trial = Trial(site.start(), seed)
-        faults = list(kinds.of_distributed(site).items())
-        trial.random.shuffle(faults)
-        _run(trial, faults, studies)
+    with Pacs() as pacs, http_receiver() as pager, Distributed(pacs.start(), **_paging(pager)) as site:
+        _run(Trial(site.start(), seed, pager=pager), list(kinds.of_distributed(site).items()), studies, faults)
 
 
 @app.command()
 def embedded(
-    small_disk: Annotated[Path, typer.Argument(help="A file system of 1 to 2 GB, which is filled up.")],
+    small_disk: Annotated[Path, typer.Argument(help="A file system of 2 GB, which is filled up.")],
     studies: int = 200,
     seed: int = 1,
+    faults: Faults = None,
 ) -> None:
     """`readroom serve` is killed eight times, and its disk is full twice."""
     if shutil.disk_usage(small_disk).total > SMALL_DISK_BYTES:
         raise typer.BadParameter("That disk is too large to fill. Mount a small tmpfs.")
-    with tempfile.TemporaryDirectory(dir=small_disk) as folder, _serving(Path(folder)) as site:
-        trial = Trial(site, seed)
-        faults = [("SIGKILL", kinds.killed([site.listener]))] * 8 + [("disk full", kinds.disk_full(Path(folder)))] * 2
-        trial.random.shuffle(faults)
-        _run(trial, faults, studies)
+    with (
+        tempfile.TemporaryDirectory(dir=small_disk) as folder,
+        http_receiver() as pager,
+        _serving(Path(folder), **_paging(pager)) as site,
+    ):
+        kills, full = [("SIGKILL", kinds.killed([site.listener]))], [("disk full", kinds.disk_full(Path(folder)))]
+        _run(Trial(site, seed, pager=pager), 8 * kills + 2 * full, studies, faults)
 
 
 @app.command()
 def memory(studies: int = 1000, seed: int = 1) -> None:
     """The resident memory of all of `readroom serve`'s processes, as cases go by."""
-    with tempfile.TemporaryDirectory() as folder, _serving(Path(folder)) as site:
-        trial = Trial(site, seed)
+    # Three slices without a bleed are inconclusive, and would wait 30 s for more.
+    with tempfile.TemporaryDirectory() as folder, _serving(Path(folder), hold_s=2) as site:
+        trial = Trial(site, seed, draw=small_study)
         print("| Cases | Resident MB |\n|---|---|")
         for _ in range(10):
             trial.await_delivery([trial.send(trial.new_study()) for _ in range(studies // 10)])
@@ -65,15 +69,21 @@ def memory(studies: int = 1000, seed: int = 1) -> None:
         _conclude(trial, [])
 
 
+def _paging(pager):
+    return {"destinations": json.dumps([{"name": "pager", "kind": "webhook", "url": pager.url, "secret": "s" * 16}])}
+
+
 @contextmanager
-def _serving(folder):
-    with Pacs() as pacs, Readroom("serve", data_dir=folder, send_to=pacs.address, threads=1, **SETTINGS) as readroom:
+def _serving(folder, **settings):
+    with Pacs() as pacs, Readroom("serve", data_dir=folder, send_to=pacs.address, threads=1, **settings) as readroom:
         database = Database(f"sqlite:///{folder}/readroom.db")
         yield SimpleNamespace(pacs=pacs.start(), listener=readroom.start(), database=database)
         database.close()
 
 
-def _run(trial, faults, studies):
+def _run(trial, faults, studies, most_faults):
+    trial.random.shuffle(faults)
+    faults = faults[:most_faults]
     print("| Fault | Studies | Resumed, s | Cleared, s |\n|---|---|---|---|")
     rounds = []
     for at, (name, fault) in enumerate(faults):

@@ -1,5 +1,6 @@
 """Sending studies through faults, and checking that each ends as it would have without them."""
 
+import json
 import random
 import time
 from collections import Counter, defaultdict
@@ -11,11 +12,14 @@ import pydicom
 from pynetdicom import evt
 from sqlalchemy import func, select
 
+from services.reporting.dicom_identity import SERIES
 from shared.cases import tables
+from shared.cases.changes import differs_materially
 from shared.cases.listing import list_cases, of_studies
 from shared.dicom_network import application_entity, send_without_delay
 from shared.errors import UnavailableError
 from shared.phantoms.head_ct import Haematoma
+from shared.records.report import Verdict
 from tests.support.poisoned import POISON
 from tests.support.scans import another_series, head
 from tests.support.waiting import until
@@ -30,6 +34,11 @@ def small_study(kind, **tags):
     return another_series(head(BLEEDS[kind], [CENTRE_MM - 5, CENTRE_MM, CENTRE_MM + 5]), **tags)
 
 
+def whole_study(kind, **tags):
+    """From the skull's base to its vertex, so that a fault can cut a transfer in two."""
+    return another_series(head(BLEEDS[kind]), **tags)
+
+
 @dataclass(frozen=True)
 class Round:
     fault: str
@@ -39,18 +48,19 @@ class Round:
 
 
 class Trial:
-    """`site` has a `listener`, a `pacs` and a `database`."""
+    """`site` has a `listener`, a `pacs` and a `database`. `pager` receives its webhook, if it has one."""
 
-    def __init__(self, site, seed, kinds=None):
-        self.site, self.random = site, random.Random(seed)
+    def __init__(self, site, seed, kinds=None, draw=whole_study, pager=None):
+        self.site, self.random, self.draw, self.pager = site, random.Random(seed), draw, pager
         self.kinds, self.poison, self.refusals = {}, [], 0
-        undisturbed = [self.send(small_study(kind)) for kind in range(kinds or len(BLEEDS))]
+        self.revisions_shown, self.hidden = {}, set()  # by study
+        undisturbed = [self.send(draw(kind)) for kind in range(kinds or len(BLEEDS))]
         self.await_delivery(undisturbed)
         self.expected = [_reading(self._cases([uid])[0].report) for uid in undisturbed]
 
     def new_study(self, **tags):
         kind = self.random.randrange(len(self.expected))
-        study = small_study(kind, **tags)
+        study = self.draw(kind, **tags)
         self.kinds[study[0].StudyInstanceUID] = kind
         return study
 
@@ -67,7 +77,7 @@ class Trial:
         return study[0].StudyInstanceUID
 
     def send_poison(self):
-        self.poison.append(self.send(small_study(1, AccessionNumber=POISON)))
+        self.poison.append(self.send(self.draw(1, AccessionNumber=POISON)))
 
     def round(self, name, faults, count, lasting_s):
         """Each fault is a context manager, which is entered while the studies flow."""
@@ -119,27 +129,49 @@ class Trial:
         in_pacs = defaultdict(list)
         for path in sorted(self.site.pacs.folder.glob("received/SC*.whole"), key=lambda path: path.stat().st_mtime):
             picture = pydicom.dcmread(path, stop_before_pixels=True)
-            in_pacs[picture.StudyInstanceUID].append(picture.SeriesDescription)
+            in_pacs[picture.StudyInstanceUID].append(picture.SeriesNumber - SERIES["overview"][0])
         return Counter(self._verdict(uid, in_pacs[uid]) for uid in [*self.kinds, *self.poison])
 
     def _verdict(self, uid, in_pacs):
         cases = self._cases([uid])
         if len(cases) != 1:
             return f"WRONG: {len(cases)} cases"
-        report, states = cases[0].report, {entry.state for entry in cases[0].deliveries}
-        if not in_pacs or report["outcome"].replace("_", " ") not in in_pacs[-1]:
+        [case], report = cases, cases[0].report
+        if uid in self.hidden:
+            return "WRONG: a result was hidden for a time"
+        if not in_pacs or not self._says_the_same(case, in_pacs[-1]):
             return "WRONG: the PACS lacks its result"
         if uid in self.poison:
-            return "failed visibly" if (cases[0].state, report["outcome"]) == ("failed", "not_analysed") else "WRONG"
+            return "failed visibly" if (case.state, report["outcome"]) == ("failed", "not_analysed") else "WRONG"
         if _reading(report) != self.expected[self.kinds[uid]]:
             differing = [name for name, value in self.expected[self.kinds[uid]].items() if report[name] != value]
             return f"WRONG: {report['source']['images']} images gave other {', '.join(differing)}"
-        if states == {"withdrawn"}:  # a partial scan's positive is sent once, and three slices are always partial
-            return "equal, and the PACS has the positive from its first slices"
-        return "equal and delivered" if states == {"sent"} else f"WRONG: deliveries are {sorted(states)}"
+        if self.pager and not self._was_paged_rightly(case):
+            return "WRONG: its last alert is not its result"
+        if (states := {entry.state for entry in case.deliveries}) != {"sent"}:
+            return f"WRONG: deliveries are {sorted(states)}"
+        return "equal and delivered" if len(set(in_pacs)) == 1 else "equal, and delivered after a part's result"
+
+    def _was_paged_rightly(self, case):
+        alerts = [json.loads(request.body) for request in self.pager.received]
+        revisions = [alert["revision"] for alert in alerts if alert["case"] == case.id]
+        return self._says_the_same(case, revisions[-1]) if revisions else case.report["outcome"] != "suspected"
+
+    def _says_the_same(self, case, revision):
+        query = select(tables.revisions.c.report).where(tables.revisions.c.id == f"{case.id}-{revision}")
+        with self.site.database.reading() as connection:
+            told = connection.scalar(query)
+        return not differs_materially(Verdict.model_validate(case.report), Verdict.model_validate(told))
 
     def _cases(self, uids):
-        return list_cases(self.site.database, of_studies(uids))
+        """Each look also checks that no case has lost the result that it had."""
+        cases = list_cases(self.site.database, of_studies(uids))
+        for case in cases:
+            revision = case.report["revision"] if case.report else 0
+            if revision < self.revisions_shown.get(case.study_uid, 0):
+                self.hidden.add(case.study_uid)
+            self.revisions_shown[case.study_uid] = revision
+        return cases
 
 
 def _stored(study, port):

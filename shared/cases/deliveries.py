@@ -142,23 +142,26 @@ def _history(connection: Connection, case_id: str, destination: Destination) -> 
 
 def _standing_revision(history: Sequence[Any], news: _News, outputs: list[str]) -> str | None:
     """The revision that the destination has or is about to get, if that says all that the news does."""
+    if any(delivery.revision_id == news.case.revision_id and delivery.state != "withdrawn" for delivery in history):
+        return news.case.revision_id
     for revision_id, group in groupby(history, lambda delivery: str(delivery.revision_id)):
         told = list(group)
         states = {delivery.state for delivery in told}
-        if revision_id == news.case.revision_id and states != {"withdrawn"}:
-            return revision_id
         is_complete = {delivery.output for delivery in told if delivery.state != "withdrawn"}.issuperset(outputs)
-        if outputs and is_complete and states & {"waiting", "sent"} and _says_the_same(told[0], news):
+        if is_complete and states & {"waiting", "sent"} and _will_do(told[0], news, outputs):
             return revision_id
         if any(delivery.may_have_arrived for delivery in told):  # what came before it no longer counts
             break
     return None
 
 
-def _says_the_same(delivery: Any, news: _News) -> bool:
+def _will_do(delivery: Any, news: _News, outputs: list[str]) -> bool:
     if delivery.corrections != news.case.corrections:
         return False
-    return not differs_materially(news.verdict, Verdict.model_validate(delivery.verdict or delivery.report))
+    told = Verdict.model_validate(delivery.verdict or delivery.report)
+    if not outputs:  # nothing could be made of the news, and an older suspicion is better than silence
+        return told.outcome == news.verdict.outcome == "suspected"
+    return not differs_materially(news.verdict, told)
 
 
 def _outputs(destination: Destination, news: _News) -> list[str]:

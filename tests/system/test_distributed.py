@@ -92,7 +92,7 @@ def test_the_short_fault_run(system):
         yield
 
     assert all(map(is_ready, system.services.values()))
-    trial, faults = Trial(system, seed=1, kinds=2), kinds.of_distributed(system)
+    trial, faults = Trial(system, seed=1, kinds=2, draw=small_study), kinds.of_distributed(system)
     names = ["poison study", "preprocessing killed", "listener killed", "PACS away", "Redis killed, and started empty"]
     everything = [*map(faults.get, names), kinds.killed([system.store]), faults["PostgreSQL crashed"], seen_unready]
     trial.round("all at once", everything, count=8, lasting_s=0)
