@@ -63,8 +63,8 @@ def leftovers(connection: Connection, study_id: str, deleted_cases: Collection[s
 def clear_leftovers(database: Database, store: ObjectStore, study_id: str) -> None:
     """Delete the study's leftovers. Their rows go last, so that what an outage spares is found again."""
     with database.reading() as connection:
-        unneeded = leftovers(connection, study_id)
         last_image_at = connection.scalar(select(studies.c.last_image_at).where(studies.c.id == study_id))
+        unneeded = leftovers(connection, study_id)
     if not unneeded.digests:
         return
     for folder in unneeded.folders:

@@ -14,7 +14,7 @@ from services.ingestion.study import plan_study
 from services.reporting.result import Result, conclude
 from shared.intake.files import File, Intake, explain, files_at
 from shared.intake.folders import with_folders
-from shared.intake.neighbours import Neighbours
+from shared.intake.neighbours import UNNAMED, Neighbours
 from shared.logs import fault
 from shared.models.folder import Models
 from shared.printable import printable
@@ -47,7 +47,7 @@ class _Found:
 def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Reading]:
     """Yields every case of these inputs. Each folder or zip is read on its own, and loose DICOM files together."""
     loose: list[_Found] = []
-    strays: list[Skipped] = []
+    strays: list[tuple[Path, Skipped]] = []
     for path in paths:
         started, intake = time.perf_counter(), Intake()
         try:
@@ -60,12 +60,14 @@ def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Rea
         images = with_folders([image for image, _ in taken])
         found = [_Found(path, image, file) for image, (_, file) in zip(images, taken, strict=True)]
         is_loose = is_file and not files[0].is_zip
-        strays += [entry for entry in intake.skipped if is_loose and entry.is_lost]
+        strays += [(Path(path).parent, entry) for entry in intake.skipped if is_loose and entry.is_lost]
         if is_loose and found and found[0].image.format == "dicom":
             loose.append(replace(found[0], image=found[0].image.replace(folder=None)))
         else:
             yield from _readings_of_input(path, found, intake.skipped, rules, started)
-    yield from _readings(loose, strays, rules, time.perf_counter())
+    folders = {Path(entry.path).parent for entry in loose}  # a damaged file from another may be another patient's
+    notes = [entry if folder in folders else entry.replace(files=[UNNAMED]) for folder, entry in strays]
+    yield from _readings(loose, notes, rules, time.perf_counter())
 
 
 def _readings_of_input(
