@@ -77,6 +77,7 @@ class Notes:
         box: Box,
         explanation: str,
         *descriptors: dict[str, float],
+        image: int | None = None,
     ) -> None:
         finding = ToothFinding(
             label=label,
@@ -86,6 +87,7 @@ class Notes:
             descriptors=list(descriptors),
             tooth=None if number == UNNUMBERED else number,
             box=self.radiograph.source_box(self.mouth.radiograph_box(box)),
+            image=image,
         )
         self.found.append((finding, box))
 
@@ -162,6 +164,8 @@ def _judge_teeth(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
                     notes.cavities.append((x, y))
                     box = min(box[0], x), min(box[1], y), max(box[2], x), max(box[3], y)
                 which = "" if notes.numbers[tooth] == UNNUMBERED else f" at {notes.numbers[tooth]}"
+                image = notes.mouth.tooth_images[tooth] if notes.radiograph.mounted else None
+                which += f" in image {image}" if image else ""
                 words = f"{WORDING[condition].capitalize()}{which}: {evidence.in_words(condition, weighing, tooth)}."
                 words += BROKEN_MEANS if condition == "root_fracture" else ""
                 notes.add(
@@ -172,6 +176,7 @@ def _judge_teeth(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
                     box,
                     words,
                     descriptors_of(teeth, tooth, notes.radiograph.kind),
+                    image=image,
                 )
 
 
@@ -207,6 +212,11 @@ def _measure_bone(notes: Notes, outlines: Outlines) -> None:
 
 
 def _orientation(radiograph: Radiograph) -> str:
+    if radiograph.mounted:
+        return (
+            f"This is a mount of {len(radiograph.mounted)}, each image read on its own and counted in rows from the top"
+            " left. Sides are unknown, teeth are not numbered, and a tooth in two images is reported twice."
+        )
     if radiograph.kind == "intraoral":
         side = f"The tags give the patient's {radiograph.side}" if radiograph.side else "The side is unknown"
         return f"{side}. Teeth on an intraoral image are not numbered."
@@ -225,6 +235,8 @@ def _outcome(notes: Notes) -> tuple[Outcome, str, Reason | None]:
         return "suspected", f"Suspected: {', '.join(counts)}.", None
     if not notes.shapes:
         reason = Reason(code="no_teeth", message="No tooth was found: there may be none, or the image is too poor.")
+    elif _unread_images(notes):
+        reason = Reason(code="partial", message="Nothing was detected, but not every image of the mount was read.")
     elif _unseen(notes):
         reason = Reason(code="partial", message="Nothing was detected, but part of the mouth is outside the image.")
     else:
@@ -235,6 +247,15 @@ def _outcome(notes: Notes) -> tuple[Outcome, str, Reason | None]:
 
 def _unseen(notes: Notes) -> list[int]:
     return sorted(number for number, state in notes.chart.items() if state == "out_of_view" and number % 10 != WISDOM)
+
+
+def _unread_images(notes: Notes) -> dict[int, str]:
+    """Why, for each image of a mount in which no tooth was judged."""
+    return {
+        number: image.not_read or "no tooth was found in it"
+        for number, image in enumerate(notes.radiograph.mounted, 1)
+        if number not in notes.mouth.tooth_images
+    }
 
 
 def _not_assessed(notes: Notes) -> list[str]:
@@ -249,6 +270,8 @@ def _verdict(notes: Notes, versions: dict[str, str]) -> Verdict:
         warnings.append("The image looked like a negative, and was inverted.")
     if unseen := _unseen(notes):
         warnings.append(f"Outside the image, and not assessed: teeth {', '.join(map(str, unseen))}.")
+    unread = _unread_images(notes)
+    warnings += [f"Image {number} was not read: {why}." for number, why in unread.items()]
     for why in dict.fromkeys(notes.not_assessed.values()):
         labels = ", ".join(WORDING[label] for label, reason in notes.not_assessed.items() if reason == why)
         warnings.append(f"Not assessed for {labels}: {why}.")
@@ -259,6 +282,11 @@ def _verdict(notes: Notes, versions: dict[str, str]) -> Verdict:
         "tooth_chart": {str(number): state for number, state in notes.chart.items()},
         "not_assessed": notes.not_assessed,
     }
+    if radiograph.mounted:
+        details["images"] = [
+            {"image": number, "box": list(image.box), "not_read": unread.get(number)}
+            for number, image in enumerate(radiograph.mounted, 1)
+        ]
     outcome, summary, reason = _outcome(notes)
     return Verdict(
         outcome=outcome,

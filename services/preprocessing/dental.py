@@ -1,17 +1,29 @@
-"""Decode a radiograph, make sure that it is dental, and stand it upright with dense matter bright."""
+"""Decode a radiograph or a mount, make sure that it is dental, and stand it upright in standard tones."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset
 
-from services.preprocessing.dental_gate import recognise
-from shared.errors import DeclinedError, InputError, OtherExamError
-from shared.imaging.contrast import stretched
+from services.preprocessing.dental_gate import Recognition, recognise
+from services.preprocessing.dental_mounts import (
+    FILM_ASPECT,
+    area,
+    aspect,
+    crop,
+    find_images,
+    shorter_side,
+    straight_edge_share,
+)
+from shared.errors import DeclinedError, InputError, OtherExamError, TooLargeError
+from shared.imaging.contrast import standardised, stretched
 from shared.imaging.dicom import read_dataset
 from shared.imaging.pictures import Picture, dicom_picture, read_picture
 from shared.models.folder import Models
-from shared.records.dental import DENTAL_MODALITIES, Kind, Radiograph
+from shared.records.dental import DENTAL_MODALITIES, Kind, MountedImage, PixelBox, Radiograph
 from shared.records.images import ImageHeader, Originals, Selection
 from shared.records.report import Side
 
@@ -19,47 +31,136 @@ LONGEST_SIDE_PX = 2400  # a larger image is reduced by a whole factor
 SHORTEST_SIDE_PX = 64
 MAX_ASPECT = 5
 SMALLEST_READABLE_PX: dict[Kind, int] = {"panoramic": 400, "intraoral": 128}  # the longer side
-MIN_DENTAL_PROBABILITY = 0.85
 MIN_DENTAL_PROBABILITY_IF_TAGGED = 0.1
+MIN_DENTAL_PROBABILITY_IF_MOUNTED = 0.3
+MAX_PARTS = 40  # a full-mouth series has up to 22 images
+FILLING_SHARE = 0.6  # a film that covers this much of a picture is the picture
+MOUNT_EDGE_SHARE = 0.64  # implants one above the other reach 0.62
+NOT_SPLIT = "This looks like a mount of several radiographs, which could not be parted. Send each on its own."
 FLESH_REDNESS = 50  # red minus green: lips and gums have more, a film under a warm lamp has less
 HUE_SPREAD = 6  # in levels of 255: above what compression and uneven lighting leave on a film
 OPPOSITE = {"L": "R", "R": "L"}
 SIDES: dict[str, Side] = {"L": "left", "R": "right"}
 
 
+@dataclass(frozen=True)
+class _Part:
+    """A picture, or one of the parts that it falls into."""
+
+    box: PixelBox
+    seen: Recognition | None  # None if it was not worth the gate's look
+    objection: str  # why it is no dental radiograph; empty if it is one
+
+
 def run(selection: Selection, originals: Originals, models: Models) -> Radiograph:
     header = selection.images[0]
     picture, tags = _decode(header, originals.read(header))
     tagged = header.modality in DENTAL_MODALITIES
+    rows, columns = picture.levels.shape
+    whole = (0, 0, columns, rows)
+    boxes = find_images(picture.unwindowed) if min(rows, columns) >= SHORTEST_SIDE_PX else []
+    if len(boxes) > MAX_PARTS or (len(boxes) == 1 and area(boxes[0]) > FILLING_SHARE * area(whole)):
+        boxes = []
+    parts = [_examine(picture, box, tagged, models) for box in boxes]
+    dental = [part for part in parts if not part.objection]
+    if len(dental) == 1 and area(dental[0].box) > FILLING_SHARE * area(whole):
+        dental = []  # the rest is a border or a caption
+    kinds = [part.seen.kind for part in dental if part.seen]
+    if "intraoral" in kinds:
+        return _mount(picture, parts, header)
+    if len(dental) > 1:
+        raise DeclinedError("mount_not_split", NOT_SPLIT)
+    part = dental[0] if dental else _examine(picture, whole, tagged, models)
+    if part.objection or part.seen is None:
+        raise _not_dental(tagged, part.objection)
+    return _single(picture, part.box, part.seen, tags).replace(age_years=header.age_years)
+
+
+def _examine(picture: Picture, box: PixelBox, tagged: bool, models: Models) -> _Part:
+    levels = crop(picture.unwindowed, box)
+    if min(levels.shape) < SHORTEST_SIDE_PX or aspect(box) > MAX_ASPECT:
+        return _Part(box, None, f"it measures {levels.shape[1]} x {levels.shape[0]} pixels")
+    colour = None if picture.colour is None else crop(picture.colour, box)
+    if colour is not None and (_shows_flesh(colour) or _has_many_hues(colour)):
+        return _Part(box, None, "it is a colour photograph")
+    if not stretched(levels[::2, ::2]).any():
+        return _Part(box, None, "it is blank")
+    seen = recognise(levels, models)
+    if seen.convincing or (tagged and seen.dental >= MIN_DENTAL_PROBABILITY_IF_TAGGED):
+        return _Part(box, seen, "")
+    return _Part(box, seen, "it looks like neither a panoramic nor an intraoral radiograph")
+
+
+def _single(picture: Picture, film: PixelBox, seen: Recognition, tags: Dataset) -> Radiograph:
+    """`film` is the part of the picture that is not surround."""
     shape = picture.levels.shape
-    if min(shape) < SHORTEST_SIDE_PX or max(shape) > MAX_ASPECT * min(shape):
-        raise _not_dental(tagged, f"it measures {shape[1]} x {shape[0]} pixels")
-    if picture.colour is not None and (_shows_flesh(picture.colour) or _has_many_hues(picture.colour)):
-        raise _not_dental(tagged, "it is a colour photograph")
-    grey = stretched(_reduced(picture))
-    if not grey.any():
-        raise _not_dental(tagged, "it is blank")
-    seen = recognise(grey, models)
-    if seen.dental < (MIN_DENTAL_PROBABILITY_IF_TAGGED if tagged else MIN_DENTAL_PROBABILITY):
-        raise _not_dental(tagged, "it looks like neither a panoramic nor an intraoral radiograph")
     if max(shape) < (least := SMALLEST_READABLE_PX[seen.kind]):
         raise DeclinedError("too_small", f"This {seen.kind} image is {max(shape)} pixels long; a read needs {least}.")
-
+    levels = _positive(picture.unwindowed, seen.negative)
+    standard = standardised(levels, seen.kind, like=crop(levels, film))
+    upright_film = np.rot90(crop(standard, film), seen.quarter_turns)
+    if seen.kind == "panoramic" and straight_edge_share(upright_film) > MOUNT_EDGE_SHARE:
+        raise DeclinedError("mount_not_split", NOT_SPLIT)
     rightwards = _rightwards(tags, seen.quarter_turns) if seen.kind == "panoramic" else None
-    grey = np.rot90(255 - grey if seen.negative else grey, seen.quarter_turns)
+
+    def upright(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        turned = np.rot90(_reduced(grey), seen.quarter_turns)
+        return np.ascontiguousarray(turned[:, ::-1] if rightwards == "R" else turned)
+
+    laterality = str(tags.get("ImageLaterality") or tags.get("Laterality"))
     return Radiograph(
-        grey=np.ascontiguousarray(grey[:, ::-1] if rightwards == "R" else grey),
+        grey=upright(stretched(_positive(picture.levels, seen.negative))),
+        standard=upright(standard),
         kind=seen.kind,
         source_shape=shape,
         quarter_turns=seen.quarter_turns,
         mirrored=rightwards == "R",
         inverted=seen.negative,
         sides_tagged=rightwards is not None,
-        side=SIDES.get(str(tags.get("ImageLaterality") or tags.get("Laterality")))
-        if seen.kind == "intraoral"
-        else None,
+        side=SIDES.get(laterality) if seen.kind == "intraoral" else None,
+    )
+
+
+def _mount(picture: Picture, parts: list[_Part], header: ImageHeader) -> Radiograph:
+    """One laterality cannot be trusted for several images, so a mount has no side."""
+    films = [part for part in parts if not part.objection]
+    smallest_film = min(area(part.box) for part in films)
+    # A title or a logo is no image. A part that may be one is kept, so that the report can say that it was not read.
+    kept = [
+        part
+        for part in parts
+        if not part.objection or (area(part.box) > smallest_film / 3 and not _is_caption(part.box, films))
+    ]
+    images = [_mounted_image(picture, part) for part in kept]
+    if all(image.standard is None for image in images):
+        raise DeclinedError("too_small", f"No image of this mount can be read: {images[0].not_read}.")
+    inverted = 2 * sum(part.seen.negative for part in films if part.seen) > len(films)
+    return Radiograph(
+        grey=_reduced(stretched(_positive(picture.levels, inverted))),
+        mounted=images,
+        kind="intraoral",
+        source_shape=picture.levels.shape,
+        inverted=inverted,
         age_years=header.age_years,
     )
+
+
+def _is_caption(box: PixelBox, films: list[_Part]) -> bool:
+    narrowest_film = min(shorter_side(film.box) for film in films)
+    return shorter_side(box) < narrowest_film / 2
+
+
+def _mounted_image(picture: Picture, part: _Part) -> MountedImage:
+    """Among images that are surely dental, a doubtful one gets the benefit of the doubt."""
+    levels, least = crop(picture.unwindowed, part.box), SMALLEST_READABLE_PX["intraoral"]
+    if part.seen is None or part.seen.dental < MIN_DENTAL_PROBABILITY_IF_MOUNTED:
+        return MountedImage(box=part.box, not_read=part.objection or "it does not look like an intraoral radiograph")
+    if part.seen.kind == "panoramic" or aspect(part.box) > FILM_ASPECT:
+        return MountedImage(box=part.box, not_read="it is not a single intraoral image; send it on its own")
+    if max(levels.shape) < least:
+        return MountedImage(box=part.box, not_read=f"it is {max(levels.shape)} pixels long, and a read needs {least}")
+    standard = standardised(_positive(levels, part.seen.negative), "intraoral")
+    return MountedImage(box=part.box, standard=_reduced(standard))
 
 
 def warm_up(models: Models) -> None:
@@ -72,6 +173,8 @@ def _decode(header: ImageHeader, data: bytes) -> tuple[Picture, Dataset]:
             return read_picture(data), Dataset()
         dataset = read_dataset(data)
         return dicom_picture(dataset), dataset
+    except TooLargeError as error:
+        raise DeclinedError("too_large", f"{header.name}: {error}") from error
     except InputError as error:
         raise DeclinedError("unreadable", f"{header.name}: {error}") from error
 
@@ -99,9 +202,13 @@ def _has_many_hues(colour: NDArray[np.uint8]) -> bool:
     return bool(np.median(np.linalg.norm(unexplained, axis=1)) > HUE_SPREAD)
 
 
-def _reduced(picture: Picture) -> NDArray[np.generic]:
-    factor = -(-max(picture.levels.shape) // LONGEST_SIDE_PX)
-    return np.asarray(Image.fromarray(picture.grey).reduce(factor)) if factor > 1 else picture.levels
+def _positive(levels: NDArray[Any], is_negative: bool) -> NDArray[Any]:
+    return np.asarray(levels.max() - levels) if is_negative else levels
+
+
+def _reduced(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    factor = -(-max(grey.shape) // LONGEST_SIDE_PX)
+    return np.asarray(Image.fromarray(grey).reduce(factor))
 
 
 def _rightwards(tags: Dataset, quarter_turns: int) -> str | None:

@@ -41,14 +41,17 @@ def _lines(findings: list[ToothFinding]) -> list[str]:
     lines = []
     for label, words in WORDING.items():
         chosen = sorted(
-            (finding for finding in findings if finding.label == label), key=lambda f: f.tooth or UNNUMBERED
+            (finding for finding in findings if finding.label == label),
+            key=lambda finding: finding.tooth or finding.image or UNNUMBERED,
         )
         if chosen:
-            teeth = ", ".join(
-                f"{finding.tooth or 'unnumbered tooth'} (score {finding.score:.2f})" for finding in chosen
-            )
+            teeth = ", ".join(f"{_short_place(finding)} (score {finding.score:.2f})" for finding in chosen)
             lines.append(f"{words.capitalize()}: {teeth}.")
     return lines
+
+
+def _short_place(finding: ToothFinding) -> str:
+    return f"image {finding.image}" if finding.image else str(finding.tooth or "unnumbered tooth")
 
 
 def _resampled(teeth: NDArray[np.uint8], size: tuple[int, int], box: Box | None = None) -> NDArray[np.uint8]:
@@ -109,6 +112,9 @@ def _annotated(
         if number != UNNUMBERED:
             x, y = scale * (columns.start + columns.stop, rows.start + rows.stop) / 2
             write(x, y + (-14 if number < 30 else 14), str(number), TEXT, 15)
+    for number, image in enumerate(radiograph.mounted, 1):
+        x, y = np.multiply(image.box[:2], width / radiograph.source_shape[1])
+        write(x + 18, y + 16, str(number), TEXT, 18)
     if radiograph.kind == "panoramic":
         write(18, height, "R", TEXT, 22)
         write(width - 18, height, "L", TEXT, 22)
@@ -124,8 +130,10 @@ def tooth_code(number: int | None) -> Code:
 
 
 def describe(finding: Finding) -> CodedFinding:
-    tooth = ToothFinding.of(finding).tooth
+    tooth, image = ToothFinding.of(finding).tooth, ToothFinding.of(finding).image
     where = f"tooth {tooth} (FDI)" if tooth else "an unnumbered tooth" + f" on the {finding.side}" * bool(finding.side)
+    if image:
+        where += f" in image {image} of the mount"
     return CodedFinding(
         finding, private_code(finding.label, WORDING[finding.label].capitalize()), tooth_code(tooth), where
     )

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from skimage.segmentation import expand_labels
 
+from services.segmentation.mounted_teeth import as_one_mouth
 from services.segmentation.tooth_instances import separate_teeth, with_overlooked
 from services.segmentation.tooth_maps import Planes, ToothMaps, lesion_logits, resized, tooth_maps, view_of
 from shared.imaging.contrast import stretched
@@ -28,9 +29,14 @@ FAINT_TOOTH = 0.03  # probability
 
 
 def run(radiograph: Radiograph, models: Models) -> Mouth:
+    if radiograph.mounted:
+        images = {number: image.standard for number, image in enumerate(radiograph.mounted, 1)}
+        mouths = {number: _read_intraoral(image, models) for number, image in images.items() if image is not None}
+        return as_one_mouth(radiograph, mouths)
+    image = radiograph.grey if radiograph.standard is None else radiograph.standard
     if radiograph.kind == "intraoral":
-        return _read_intraoral(radiograph.grey, models)
-    box, grey, maps, teeth = find_teeth(radiograph.grey, models)
+        return _read_intraoral(image, models)
+    box, grey, maps, teeth = find_teeth(image, models)
     lesions = lesion_logits(models, grey, turns=1)
     # Root remnants and buried teeth are rare among the outlined teeth, and the lesion network knows them better.
     suspicious = (resized(lesions[1:].max(0), grey.shape) > 0) & (resized(maps.tooth, grey.shape) > FAINT_TOOTH)

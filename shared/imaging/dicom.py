@@ -109,8 +109,8 @@ def frame_value(dataset: Dataset, frame: int, group: str, keyword: str) -> Any:
     return dataset.get(keyword)
 
 
-def stored_frames(dataset: Dataset, indices: list[int] | None = None) -> Iterator[NDArray[Any]]:
-    """Stored values, frame by frame, with colour as RGB. Raises InputError if they cannot be decoded."""
+def stored_frames(dataset: Dataset, indices: list[int] | None = None, raw: bool = False) -> Iterator[NDArray[Any]]:
+    """Stored values, frame by frame, with colour as RGB unless `raw`. Raises InputError if they cannot be decoded."""
     codecs.register()
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in READABLE_SYNTAXES:
@@ -119,7 +119,7 @@ def stored_frames(dataset: Dataset, indices: list[int] | None = None) -> Iterato
         raise TooLargeError(f"it has more than {MAX_FRAME_PIXELS:,} pixels")
     plugin = codecs.PLUGIN if codecs.is_available(syntax) else ""
     try:
-        for frame in iter_pixels(dataset, indices=indices, decoding_plugin=plugin):
+        for frame in iter_pixels(dataset, indices=indices, raw=raw, decoding_plugin=plugin):
             # pydicom leaves the bits above Bits Stored in JPEG-LS and JPEG 2000 pixels.
             unused = 8 * frame.itemsize - dataset.BitsStored if plugin else 0
             yield frame << unused >> unused if unused > 0 else frame

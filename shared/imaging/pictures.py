@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +31,12 @@ class Picture:
     white: int = 255  # the top of the scale of `levels`
     is_ct: bool = False  # then a level is HU - LOWEST_HU, with no window
     colour: NDArray[np.uint8] | None = None  # (rows, columns, 3), if the file's channels differ
+    before_window: NDArray[Any] | None = None  # unsigned, if a DICOM window or lookup table made `levels` of them
+
+    @property
+    def unwindowed(self) -> NDArray[Any]:
+        """Levels that no choice of window has clipped or merged."""
+        return self.levels if self.before_window is None else self.before_window
 
     @property
     def grey(self) -> NDArray[np.float32]:
@@ -103,8 +109,6 @@ def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image | None:
 
 def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_PIXELS) -> Picture:
     """A CT slice in HU; anything else as a viewer shows it: rescaled, windowed, then inverted if it asks to be."""
-    from pydicom.pixels.processing import apply_color_lut
-
     from shared.imaging.dicom import stored_frames
 
     if "PixelData" not in dataset:
@@ -113,14 +117,13 @@ def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_PIXELS) -> Picture:
         if int(dataset.get("NumberOfFrames") or 1) > 1:
             raise InputError(f"it holds {dataset.NumberOfFrames} frames; give a single image")
         _check_size(dataset.get("Rows") or 0, dataset.get("Columns") or 0, max_pixels)
-        stored = next(stored_frames(dataset))
+        stored = next(stored_frames(dataset, raw=True))
         if dataset.get("Modality") != "CT":  # whose padding may have any outline
             _check_rows(stored, is_uncompressed=not dataset.file_meta.TransferSyntaxUID.is_compressed)
-        if dataset.PhotometricInterpretation == "PALETTE COLOR":
-            stored = apply_color_lut(stored, dataset)[..., :3]
         if stored.ndim == 3:
-            eight_bits = stored / (_white(stored) / 255)
-            return _from_image(Image.fromarray(np.rint(eight_bits).astype(np.uint8)))
+            return _from_samples(dataset, stored)
+        if dataset.PhotometricInterpretation == "PALETTE COLOR" and "RedPaletteColorLookupTableDescriptor" in dataset:
+            return _from_palette(dataset, stored)
         return _from_monochrome(dataset, stored)
     except InputError:
         raise
@@ -162,6 +165,35 @@ def _from_image(image: Image.Image) -> Picture:
     colour = np.asarray(image)
     is_grey = np.array_equal(colour[..., 0], colour[..., 1]) and np.array_equal(colour[..., 1], colour[..., 2])
     return Picture(np.asarray(image.convert("L")), colour=None if is_grey else colour)
+
+
+def _eight_bits(values: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.asarray(np.rint(values / np.float32(_white(values) / 255)), np.uint8)
+
+
+def _from_samples(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
+    from pydicom.uid import JPEGTransferSyntaxes
+
+    from shared.imaging.colour import as_rgb
+
+    is_converted = dataset.file_meta.TransferSyntaxUID in JPEGTransferSyntaxes  # by its decoder
+    is_ybr = dataset.PhotometricInterpretation.startswith("YBR_FULL") and not is_converted
+    return _from_image(Image.fromarray(as_rgb(_eight_bits(stored), bool(dataset.get("PlanarConfiguration")), is_ybr)))
+
+
+def _from_palette(dataset: "Dataset", indices: NDArray[Any]) -> Picture:
+    """A palette that is a ramp only paints a grey picture, as a window would."""
+    from pydicom.pixels.processing import apply_color_lut
+
+    from shared.imaging.colour import is_colour_map
+
+    picture = _from_image(Image.fromarray(_eight_bits(apply_color_lut(indices, dataset)[..., :3])))
+    used = np.arange(int(indices.min()), int(indices.max()) + 1).astype(indices.dtype)
+    if is_colour_map(_eight_bits(apply_color_lut(used, dataset)[..., :3]).astype(np.int16)):
+        is_falling = picture.levels.flat[indices.argmax()] < picture.levels.flat[indices.argmin()]
+        ramp = _inverted(_from_numbers(indices)) if is_falling else _from_numbers(indices)
+        return replace(picture, before_window=ramp.levels) if picture.colour is None else ramp
+    return picture
 
 
 def _from_numbers(values: NDArray[Any]) -> Picture:
@@ -222,7 +254,10 @@ def _from_monochrome(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
         picture = _from_numbers(values)
     # A conformant MONOCHROME1 radiograph carries both marks, and they mean one inversion.
     inverse = dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE"
-    return _inverted(picture) if inverse else picture
+    unwindowed = _from_numbers(values)
+    if inverse:
+        picture, unwindowed = _inverted(picture), _inverted(unwindowed)
+    return replace(picture, before_window=unwindowed.levels)
 
 
 def _window(values: NDArray[Any], centre: float, width: float, function: str | None) -> NDArray[Any]:

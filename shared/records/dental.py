@@ -6,11 +6,13 @@ Boxes are (x0, y0, x1, y1) on pixel edges. Arrays of a mouth share one grid, on 
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
 from shared.records.base import Record
 from shared.records.report import Finding, Side, Verdict
 
 Box = tuple[float, float, float, float]
+PixelBox = tuple[int, int, int, int]
 Kind = Literal["panoramic", "intraoral"]
 Condition = Literal["caries", "impacted_tooth", "root_fracture"]
 
@@ -32,8 +34,18 @@ WORDING = {
 }
 
 
+class MountedImage(Record):
+    """One image of a mount. They are numbered from 1, in rows from the top left."""
+
+    box: PixelBox  # in the source's pixels
+    standard: np.ndarray | None = None  # uint8, as the networks read it; None if it cannot be read
+    not_read: str = ""  # why
+
+
 class Radiograph(Record):
-    grey: np.ndarray  # uint8, upright, dense matter bright, perhaps reduced
+    grey: np.ndarray  # uint8, upright, dense matter bright, perhaps reduced; in the source's tones, for people
+    standard: np.ndarray | None = None  # the same with a standard histogram, for the networks; a mount has none
+    mounted: list[MountedImage] = Field(default_factory=list)  # empty unless it is a mount
     kind: Kind
     source_shape: tuple[int, int]
     quarter_turns: int = 0  # anticlockwise, from the source to `grey`
@@ -51,7 +63,7 @@ class Radiograph(Record):
     def as_source(self, upright: np.ndarray) -> np.ndarray:
         return np.rot90(upright[:, ::-1] if self.mirrored else upright, -self.quarter_turns)
 
-    def source_box(self, box: Box) -> tuple[int, int, int, int]:
+    def source_box(self, box: Box) -> PixelBox:
         """A box of `grey` in the source's pixels."""
         corners = np.clip(np.reshape(box, (2, 2)) / self.grey.shape[::-1], 0, 1)
         if self.mirrored:
@@ -73,6 +85,7 @@ class Mouth(Record):
     condition_logits: np.ndarray  # (teeth, CONDITIONS, 2): the first look and the close one
     caries_spots: np.ndarray  # (teeth, 2): x and y of each tooth's most suspicious place
     mixed_dentition: float  # 0 to 1: how far the teeth look like a child's
+    tooth_images: list[int] = Field(default_factory=list)  # in a mount, the number of the image that shows each tooth
 
     def radiograph_box(self, box: Box) -> Box:
         x0, y0, x1, y1 = self.box
@@ -87,7 +100,8 @@ class Outlines(Record):
 
 class ToothFinding(Finding):
     tooth: int | None  # FDI number
-    box: tuple[int, int, int, int]  # round the tooth or its gap, in source pixels
+    box: PixelBox  # round the tooth or its gap, in source pixels
+    image: int | None = None  # which image of a mount, from 1
 
 
 class DentalRead(Record):

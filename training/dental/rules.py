@@ -20,7 +20,7 @@ from services.classification.teeth.shapes import ToothShape, tooth_shapes
 from services.cli.evaluation.dental import matches
 from services.clustering import dental as clustering
 from services.segmentation import dental as segmentation
-from shared.imaging.contrast import stretched
+from shared.imaging.contrast import standardised
 from shared.models.folder import Models
 from shared.records.dental import CONDITIONS, Condition, Mouth, Outlines, Radiograph
 from training.dental.collection import Picture, pictures_of
@@ -50,7 +50,8 @@ class Seen:
 
 
 def look_at(picture: Picture, models: Models) -> Seen:
-    grey, kind = stretched(picture.grey()), "intraoral" if picture.source == "periapical" else "panoramic"
+    kind = "intraoral" if picture.source == "periapical" else "panoramic"
+    grey = standardised(picture.grey(), kind)
     mouth = segmentation.run(Radiograph(grey=grey, kind=kind, source_shape=grey.shape), models)
     outlines = clustering.run(mouth)
     return Seen(picture, mouth, outlines, tooth_shapes(outlines.teeth))
