@@ -109,13 +109,20 @@ def frame_value(dataset: Dataset, frame: int, group: str, keyword: str) -> Any:
     return dataset.get(keyword)
 
 
+def _pixels_per_frame(dataset: Dataset) -> int:
+    try:
+        return int(dataset.get("Rows") or 0) * int(dataset.get("Columns") or 0)
+    except Exception as error:  # pydicom parses a tag when it is first read, and raises many kinds
+        raise InputError("damaged DICOM: its Rows or Columns cannot be read") from error
+
+
 def stored_frames(dataset: Dataset, indices: list[int] | None = None, raw: bool = False) -> Iterator[NDArray[Any]]:
     """Stored values, frame by frame, with colour as RGB unless `raw`. Raises InputError if they cannot be decoded."""
     codecs.register()
-    syntax = dataset.file_meta.TransferSyntaxUID
+    syntax = uid.UID(str(dataset.file_meta.TransferSyntaxUID))
     if syntax not in READABLE_SYNTAXES:
         raise InputError(f"its transfer syntax, {syntax.name} ({syntax}), is not supported")
-    if (dataset.get("Rows") or 0) * (dataset.get("Columns") or 0) > MAX_FRAME_PIXELS:
+    if _pixels_per_frame(dataset) > MAX_FRAME_PIXELS:
         raise TooLargeError(f"it has more than {MAX_FRAME_PIXELS:,} pixels")
     plugin = codecs.PLUGIN if codecs.is_available(syntax) else ""
     try:

@@ -1,5 +1,6 @@
 """Cut or zeroed at any place, an image is refused or gives the same pixels. A sound one is never refused."""
 
+import contextlib
 import gzip
 import io
 from pathlib import Path
@@ -78,6 +79,14 @@ def test_a_damaged_frame_costs_no_other(syntax):
 def test_a_slice_whose_last_rows_are_padding_is_sound(syntax, padding):
     pixels = np.pad(SLICE, [(0, 416), (156, 156)], constant_values=padding)
     assert slice_pixels(damage.dicom_file(pixels, syntax)).shape == (512, 512)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.RLELossless], ids=lambda each: each.keyword)
+def test_zeros_anywhere_in_the_tags_are_no_crash(syntax):
+    whole = damage.dicom_file(SLICE, syntax)
+    for at in range(128, whole.index(b"\xe0\x7f\x10\0") + 12):
+        with contextlib.suppress(InputError):
+            assert slice_pixels(damage.zeroed(whole, at, 16)).ndim == 2
 
 
 @pytest.mark.parametrize("name", ["JPEG2000.dcm", "JPGExtended.dcm", "SC_rgb_jpeg_gdcm.dcm", "image_dfl.dcm"])
