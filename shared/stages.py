@@ -8,6 +8,7 @@ from shared.errors import DeclinedError, OtherExamError
 from shared.objects import ObjectStore
 from shared.records.base import Record
 from shared.records.case import Case
+from shared.records.images import FAULTS_OF_ONE_SERIES
 from shared.records.report import Reason
 
 STAGES = ("ingestion", "preprocessing", "segmentation", "clustering", "classification", "reporting")
@@ -27,8 +28,12 @@ class Shelf:
         assert isinstance(item, kind)
         return item
 
+    def hold(self, item: object) -> None:
+        """Keep an item in memory, in place of any of its type."""
+        self._items[type(item)] = item
+
     def put(self, record: Record) -> None:
-        self._items[type(record)] = record
+        self.hold(record)
 
     def call(self, stage: StageFunction) -> Any:
         return stage(**{name: self.take(kind) for name, kind in get_type_hints(stage).items() if name != "return"})
@@ -54,11 +59,15 @@ class StoredShelf(Shelf):
 
 
 def advance(case: Case, stage: str, function: StageFunction, shelf: Shelf) -> Case:
+    """Run one stage and return the case after it. A series that proves unfit gives way to the next best."""
     started = time.perf_counter()
     try:
         shelf.put(shelf.call(function))
     except DeclinedError as error:
         reason = Reason(code=error.code, message=str(error))
+        if reason.code in FAULTS_OF_ONE_SERIES and (selection := case.selection.next_best(reason)):
+            shelf.hold(selection)
+            return advance(case.replace(selection=selection), stage, function, shelf).timed(stage, started)
         case = case.replace(reason=reason, other_exam=isinstance(error, OtherExamError))
     return case.timed(stage, started)
 

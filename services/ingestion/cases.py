@@ -17,7 +17,7 @@ from shared.logs import log
 from shared.objects import ObjectStore
 from shared.records.case import Case
 from shared.records.identity import Identity
-from shared.records.images import ImageHeader, Selection
+from shared.records.images import FAULTS_OF_ONE_SERIES, ImageHeader, Selection
 from shared.settings import Settings
 from shared.stages import STAGES
 
@@ -118,7 +118,16 @@ def _apply(connection: Connection, study_id: str, found: Sorted, last_image_at: 
 
 def _needs_reading(selection: Selection, old: Known) -> bool:
     is_asked_for = old.request in ("retry", "force") and not old.is_being_read
-    return is_asked_for or not _same_reading(selection, old)
+    return is_asked_for or not _same_reading(selection, old) or _has_new_alternative(selection, old)
+
+
+def _has_new_alternative(selection: Selection, old: Known) -> bool:
+    """Whether more of another reconstruction has come, where the one that ingestion prefers proved unfit."""
+    if not old.latest:
+        return False
+    was_declined = old.latest.reason is not None and old.latest.reason.code in FAULTS_OF_ONE_SERIES
+    are_new = {image.digest for image in selection.alternatives} - {image.digest for image in old.images}
+    return bool(are_new) and (was_declined or bool(old.latest.selection.first_choice))
 
 
 def _next_revision(case_id: str, selection: Selection, old: Known | None) -> Case:
@@ -161,7 +170,7 @@ def _may_continue(selection: Selection, case: Known, found: Sorted) -> bool:
 
 def _same_reading(selection: Selection, case: Known) -> bool:
     def fingerprint(of: Selection) -> tuple[object, ...]:
-        return of.exam, of.reason and of.reason.code, {image.digest for image in of.images}, bool(of.lost_slices)
+        return of.exam, of.reason and of.reason.code, of.chosen_digests, bool(of.lost_slices)
 
     return case.latest is not None and fingerprint(selection) == fingerprint(case.latest.selection)
 

@@ -32,7 +32,6 @@ UNUSABLE_HEADS = {
 # A flaw rules a series out only if the study has a series without it, and without any flaw listed earlier.
 FLAWS: list[tuple[Callable[[ImageHeader], bool | None], Reason]] = [
     (lambda image: shows_head(image) is False, Reason(code="other_body_part", message="labelled as another body part")),
-    (is_named_as_map, Reason(code="computed_map", message="named as a spectral map")),
     (has_contrast, Reason(code="contrast", message="a contrast series")),
     (has_bone_kernel, Reason(code="bone_kernel", message="a bone kernel")),
 ]
@@ -62,7 +61,8 @@ def select(images: list[ImageHeader]) -> Choice:
     longest_mm = max((stack.length_mm for stack in stacks), default=0)
     for flawed, reason in FLAWS:
         # A test slice or a planning scan is no substitute for a flawed series that covers the head.
-        sound = [stack for stack in stacks if not flawed(stack.first) and stack.length_mm >= min(longest_mm / 2, 60)]
+        sound = [stack for stack in stacks if not (flawed(stack.first) or is_named_as_map(stack.first))]
+        sound = [stack for stack in sound if stack.length_mm >= min(longest_mm / 2, 60)]
         needless = [
             stack
             for stack in stacks
@@ -72,8 +72,8 @@ def select(images: list[ImageHeader]) -> Choice:
         stacks = [stack for stack in stacks if stack not in needless]
 
     for reconstructions in _acquisitions(stacks):
-        best = _best(reconstructions)
-        others = [image for stack in reconstructions if stack is not best for image in stack.images]
+        best, *rest = _best_first(reconstructions)
+        others = [image for stack in rest for image in stack.images]
         passed_over += [(image, OTHER_RECONSTRUCTION) for image in others]
         selections.append(Selection(exam=EXAM, images=best.images, alternatives=others, warnings=_scope(best.first)))
     return Choice(selections=selections, passed_over=passed_over)
@@ -112,12 +112,13 @@ def _acquisitions(stacks: list[Stack]) -> list[list[Stack]]:
     return groups
 
 
-def _best(stacks: list[Stack]) -> Stack:
+def _best_first(stacks: list[Stack]) -> list[Stack]:
     enough_mm = min(max(stack.length_mm for stack in stacks) - 8, 160)
 
     def merit(stack: Stack) -> tuple[object, ...]:
         return (
             "prefer" in stack.first.site_rules,
+            not is_named_as_map(stack.first),
             not any(flawed(stack.first) for flawed, _ in FLAWS),
             min(stack.length_mm, enough_mm),
             not any(image.damage for image in stack.images),
@@ -128,7 +129,7 @@ def _best(stacks: list[Stack]) -> Stack:
             stack.first.series_uid or "",
         )
 
-    return max(stacks, key=merit)
+    return sorted(stacks, key=merit, reverse=True)
 
 
 def _scope(image: ImageHeader) -> list[str]:

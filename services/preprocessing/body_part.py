@@ -7,6 +7,7 @@ from services.preprocessing.hounsfield import not_brain
 from services.preprocessing.outlines import Outlines
 from shared.errors import DeclinedError, OtherExamError
 from shared.imaging.sections import largest_per_slice, opened
+from shared.records.head_ct import Volume
 
 SMALLEST_CRANIUM_CM2 = 25
 SMALLEST_BRAIN_CM2 = 70
@@ -17,17 +18,19 @@ SKULL_ABOVE_TISSUE_HU, INSIDE_SKULL_SHARE = 200, 0.55
 BRAIN_HEIGHT_TO_WIDTH = (0.3, 2.0)  # usually about 0.7
 
 
-def check_head(outlines: Outlines, thickness_mm: list[float], labelled_head: bool | None) -> None:
+def check_head(volume: Volume, outlines: Outlines, labelled_head: bool | None) -> None:
     """Raise OtherExamError for another part of the body, and DeclinedError for a head whose size or values are wrong.
 
     A few slices of the face or the vertex show no cranium either, and get the benefit of the doubt.
     """
     if _shows_cranium(outlines):
-        _check_proportions(outlines, thickness_mm)
+        if not volume.gaps:  # lost slices make a brain look flat too
+            _check_proportions(outlines, volume.thickness_mm)
         return
     if labelled_head is not False:
         _check_for_skull_of_any_size(outlines)
-    if cause := _why_another_part(outlines, sum(thickness_mm), labelled_head):
+    length_mm = np.sum(volume.thickness_mm, where=outlines.body.any((1, 2)))
+    if cause := _why_another_part(outlines, 0 if volume.gaps else length_mm, labelled_head):  # it may be in a gap
         raise OtherExamError("other_body_part", f"This CT is not of the head: {cause}.")
 
 

@@ -57,10 +57,11 @@ def find_enhancement(volume: Volume, outlines: Outlines, turn_degrees: float) ->
     if _long_vessels_mm(spots, volume.thickness_mm) >= LONG_VESSELS_IN_ALL_MM:
         return Enhancement(True, f"large vessels measure over {LUMEN_HU} HU")
     arteries_mm = _height_with_arteries_mm(spots, volume.thickness_mm)
-    if arteries_mm >= ARTERIES_OVER_MM:
-        return Enhancement(True, f"the brain's arteries measure over {VESSEL_EDGE_HU} HU")
     least_hu, most_hu = PLAIN_ABOVE_CORTEX_HU
-    if sinus_hu < PLAIN_SINUS_HU and least_hu <= sinus_hu - cortex_hu < most_hu and arteries_mm < ARTERIES_OVER_MM / 2:
+    sinus_is_plain = sinus_hu < PLAIN_SINUS_HU and least_hu <= sinus_hu - cortex_hu < most_hu
+    if arteries_mm >= ARTERIES_OVER_MM * (2 if sinus_is_plain else 1):  # some brains are full of calcium
+        return Enhancement(True, f"the brain's arteries measure over {VESSEL_EDGE_HU} HU")
+    if sinus_is_plain and arteries_mm < ARTERIES_OVER_MM:
         return Enhancement(False, f"the sagittal sinus measures {sinus_hu:.0f} HU")
     return Enhancement(None)
 
@@ -102,7 +103,8 @@ def _dense_spots(volume: Volume, outlines: Outlines, slab: int) -> list[_Spot]:
     if not len(candidates):
         return []
     pixels = np.argwhere(dense)
-    body, brain = outlines.body[slab], ~spread(~outlines.brain[slab], 1)
+    # Dense spots leave holes in the brain's outline, which are closed. Its rim, where the dura calcifies, is left out.
+    body, brain = outlines.body[slab], ~spread(~spread(outlines.brain[slab], 3), 4)
     spots = []
     for number in candidates:
         own = numbers == number

@@ -38,7 +38,7 @@ def run(selection: Selection, originals: Originals, models: Models = ON_EVERY_CO
         if shows_head(first) is False:  # it cannot be read, but nobody is waiting for it either
             raise OtherExamError(error.code, str(error)) from error
         raise
-    check_head(outlines, volume.thickness_mm, shows_head(first))
+    check_head(volume, outlines, shows_head(first))
 
     lying = find_pose(outlines, volume.thickness_mm, models)
     if not lying.is_axial and (axial := _across_another_axis(first, originals, models)):

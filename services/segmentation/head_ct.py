@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.special import expit, softmax
 
 from services.segmentation.skull import find_anatomy
+from services.segmentation.straightening import Straightening
 from services.segmentation.thinning import thin
 from shared.blocks import map_blocks
 from shared.imaging.sections import sections_of
@@ -27,14 +28,17 @@ Logits = list[NDArray[np.float32]]  # of blood, of its subtype, and of the whole
 def run(volume: Volume, models: Models) -> Segmentation:
     anatomy = find_anatomy(volume)
     box, size = _field_of_view(volume, anatomy)
-    looks = map_blocks(
-        lambda slab, _: _look(_resampled(volume.hu[slab], box, size), models), len(volume.hu), 1, models.threads
-    )
+    straightening = Straightening.of(volume, anatomy, size)
+
+    def look(slab: int, _: int) -> Logits:
+        return _look(straightening.straighten(_resampled(volume.hu[slab], box, size), AIR_HU), models)
+
+    looks = map_blocks(look, len(volume.hu), 1, models.threads)
     blood, subtypes, evidence = (np.concatenate(outputs) for outputs in zip(*looks, strict=True))
     return Segmentation(
         anatomy=anatomy,
-        blood=_at_full_resolution(_with_neighbours(blood[:, 0]), box, volume.hu.shape),
-        subtypes=CoarseMap(values=softmax(subtypes, axis=1), box=box),
+        blood=_at_full_resolution(_with_neighbours(blood[:, 0]), straightening, box, volume.hu.shape),
+        subtypes=CoarseMap(values=softmax(straightening.turn_back(subtypes, 0), axis=1), box=box),
         slab_scores=_slab_scores(blood[:, 0], evidence),
         models=models.version(FIRST_LOOK) | models.version(_second_look(models)),
     )
@@ -99,12 +103,13 @@ def _with_neighbours(logits: NDArray[np.float32]) -> NDArray[np.float32]:
 
 
 def _at_full_resolution(
-    logits: NDArray[np.float32], box: tuple[int, int, int, int], shape: tuple[int, ...]
+    logits: NDArray[np.float32], straightening: Straightening, box: tuple[int, int, int, int], shape: tuple[int, ...]
 ) -> NDArray[np.uint8]:
     left, top, right, bottom = box
     blood = np.zeros(shape, np.uint8)
     for slab in np.flatnonzero(logits.max((1, 2)) > LEAST_LOGIT):
-        coarse = Image.fromarray(np.rint(255 * expit(logits[slab])).astype(np.uint8))
+        probability = expit(straightening.turn_back(logits[slab], 2 * LEAST_LOGIT))
+        coarse = Image.fromarray(np.rint(255 * probability).astype(np.uint8))
         fine = coarse.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
         blood[slab] = np.asarray(fine.crop((-left, -top, shape[2] - left, shape[1] - top)))
     return blood

@@ -10,6 +10,8 @@ from shared.records.base import Record
 from shared.records.report import Reason, Skipped, Source
 
 MANUFACTURER = "Readroom"  # marks results, so that they are known if a PACS routes them back
+# Reasons for declining a series that say nothing against another reconstruction of the same scan.
+FAULTS_OF_ONE_SERIES = {"not_plain_ct", "no_hu", "no_skull"}
 Urgency = Literal["urgent", "routine", "bulk"]  # in the order in which they are read
 
 
@@ -75,11 +77,32 @@ class Selection(Record):
 
     exam: str | None  # None when the study holds nothing to read
     images: list[ImageHeader]
-    alternatives: list[ImageHeader] = Field(default_factory=list)  # other reconstructions of the same acquisition
+    alternatives: list[ImageHeader] = Field(default_factory=list)  # the acquisition's other reconstructions, best first
     skipped: list[Skipped] = Field(default_factory=list)
     reason: Reason | None = None  # why there is nothing to read
     warnings: list[str] = Field(default_factory=list)
     given_name: str | None = None  # where the caller knows more than the images' own names say
+    first_choice: list[str] = Field(default_factory=list)  # ingestion's images, by digest, if these have replaced them
+
+    @property
+    def chosen_digests(self) -> set[str]:
+        """Returns the digests of the images that ingestion chose."""
+        return set(self.first_choice) or {image.digest for image in self.images}
+
+    def next_best(self, reason: Reason) -> "Selection | None":
+        """Returns the selection with its best untried alternative for images, or None if all have been tried."""
+        series = self.images[0].series_uid
+        tried = {series} | {entry.series_uid for entry in self.skipped if entry.reason.code in FAULTS_OF_ONE_SERIES}
+        best = next((image for image in self.alternatives if image.series_uid not in tried), None)
+        if best is None:
+            return None
+        declined = Skipped(files=[image.name for image in self.images], series_uid=series, reason=reason)
+        return self.replace(
+            images=[image for image in self.alternatives if image.series_uid == best.series_uid],
+            alternatives=[image for image in self.alternatives if image.series_uid != best.series_uid] + self.images,
+            skipped=[*(entry for entry in self.skipped if entry.series_uid != best.series_uid), declined],
+            first_choice=sorted(self.chosen_digests),
+        )
 
     @property
     def folder(self) -> str | None:
@@ -98,7 +121,7 @@ class Selection(Record):
         """The files that could not be read, and may be slices of this scan."""
         if not self.images or not self.images[0].positions_mm:
             return []
-        series = (None, self.images[0].series_uid)
+        series = {None, *(image.series_uid for image in self.images)}
         return [entry for entry in self.skipped if entry.is_lost and entry.series_uid in series]
 
     @property
