@@ -108,8 +108,9 @@ def _apply(connection: Connection, study_id: str, found: Sorted, last_image_at: 
             continue
         case_id = old.id if old else labels.add_case(connection, study_id, selection.images[0])
         case = _next_revision(case_id, selection, old).timed("ingestion", started)
-        if not (old and old.result) or old.listed_corrections == case.corrections:
-            labels.label_case(connection, case)  # otherwise the result would stand under another's name
+        # A result must not stand under another's name, so a corrected case is relabelled with its new result.
+        if not (old and old.result and old.listed_corrections != case.corrections):
+            labels.label_case(connection, case)
         revisions.start(connection, case.cancelled() if request == "cancel" else case, urgent=request == "force")
         begun.append(case)
     connection.execute(tables.cases.update().where(tables.cases.c.study_id == study_id).values(request=None))
@@ -136,7 +137,8 @@ def _next_revision(case_id: str, selection: Selection, old: Known | None) -> Cas
         return case
     before, after = old.latest.selection.images[0], selection.images[0]
     has_new_order = after.accession_number not in ("", before.accession_number)
-    is_correction = has_new_order or not old.patient.matches(Identity.of(after))
+    has_got_a_name = bool(after.patient_name) and not before.patient_name
+    is_correction = has_new_order or has_got_a_name or not old.patient.matches(Identity.of(after))
     corrections = old.latest.corrections + is_correction
     return case.replace(revision=old.latest.revision + 1, replaces=old.result, corrections=corrections)
 

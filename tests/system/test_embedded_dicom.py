@@ -52,7 +52,7 @@ def test_a_bleed_comes_back_as_a_picture_in_the_same_study(embedded, pacs):
     assert len(overviews(pacs, study)) == 1
 
 
-def test_a_scan_in_pieces_sends_one_partial_positive_and_then_the_whole(embedded, pacs):
+def test_a_scan_in_pieces_sends_each_larger_part_of_its_bleed_and_then_the_whole(embedded, pacs):
     scan = head()
     study = scan[0].StudyInstanceUID
     for revision, piece in enumerate((scan[13:17], scan[17:19], scan[:13] + scan[19:]), 1):
@@ -61,7 +61,7 @@ def test_a_scan_in_pieces_sends_one_partial_positive_and_then_the_whole(embedded
         assert (case["report"]["outcome"], case["report"]["partial"]) == ("suspected", revision < 3)
     assert case["report"]["replaces"] == 2
     assert len(embedded.cases(study)) == 1
-    assert [result.SeriesDescription[:14] for result in overviews(pacs, study)] == ["Readroom rev 1", "Readroom rev 3"]
+    assert [result.SeriesNumber for result in overviews(pacs, study)] == [9001, 9002, 9003]
 
 
 def test_nothing_is_read_while_an_association_is_open(embedded):

@@ -158,6 +158,19 @@ def test_a_correction_moves_the_case_once_it_is_whole_and_leaves_nothing_of_the_
         deletion.preview(tiny.database, Identity(patient_id="TRAUMA-7"))
 
 
+@pytest.mark.parametrize(
+    ("before", "is_sent_again"),
+    [({"PatientName": ""}, True), ({"AccessionNumber": "A0"}, True), ({"PatientBirthDate": ""}, False)],
+)
+def test_a_name_or_an_order_that_is_filled_in_is_sent_and_a_lesser_detail_only_listed(tiny, before, is_sent_again):
+    known = OKAFOR | {"PatientBirthDate": "19600102"}
+    [case] = tiny.push(tiny_scan(30, **known | before)).finish().push(tiny_scan(30, **known)).finish().cases
+    assert (len(tiny.pictures), len(tiny.alerts)) == (1 + is_sent_again,) * 2
+    assert [study.patient.birth_date for study in deletion.preview(tiny.database, OfCase(case.id)).studies] == [
+        "1960-01-02"
+    ]
+
+
 def test_a_result_that_waits_for_its_archive_goes_under_the_corrected_identity_alone(tiny):
     tiny.push(tiny_scan(30, **UNKNOWN)).work().push(tiny_scan(30, **OKAFOR)).work(STAGES[:2]).deliver().finish()
     assert (
