@@ -18,6 +18,7 @@ NETWORK = "head_ct_pose.onnx"
 TURNS_DEGREES = np.arange(64) * 360 / 64  # clockwise, from face up
 RINGS = np.linspace(0.05, 1.3, 24)  # in radii of the slab's own outline, so that the head's size plays no part
 LEVELS = np.linspace(-1.6, 1.2, 15)  # above the brain's widest section, in radii of that section
+CROWN_LEVEL = 0.3
 SMALLEST_SECTION = 0.2  # of the largest; the very top of the head has no front
 FURTHEST_RADII = 1.5  # from the widest section; further down lies the neck
 MOST_SLABS = 24
@@ -46,8 +47,11 @@ def find_pose(outlines: Outlines, thickness_mm: list[float], models: Models) -> 
     turn_logits, level_logits = models.network(NETWORK).run(None, {"rings": rings_of(outlines, slabs)})
     if len(slabs) >= FEWEST_SLABS_FOR_TOP and softmax(level_logits, 1)[:, -1].mean() > SURELY_NOT_AXIAL:
         return Pose(is_axial=False)
-    turn_degrees, front_is_known = _turn(log_softmax(turn_logits, 1).mean(0) * min(len(slabs), INDEPENDENT_SLABS))
     levels = softmax(level_logits[:, :-1], 1) @ LEVELS
+    evidence = log_softmax(turn_logits, 1).mean(0) * min(len(slabs), INDEPENDENT_SLABS)
+    turn_degrees, front_is_known = _turn(evidence)
+    if abs(turn_degrees) >= USUAL_TURN_DEGREES and levels.min() > CROWN_LEVEL:
+        front_is_known = False  # the crown alone is too round to overrule a header
     return Pose(turn_degrees, front_is_known, _levels_fall(levels, heights_mm[slabs]))
 
 
