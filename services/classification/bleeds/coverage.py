@@ -64,13 +64,11 @@ def _part_not_shown(volume: Volume, area_cm2: NDArray[np.float64]) -> str | None
 
 
 def _reaches_vertex(volume: Volume, shown_cm2: NDArray[np.float64]) -> bool:
-    """The head must narrow with its cavity: a top slice in which the cavity was merely not found is still wide."""
-    top, widest = volume.hu[_shown(volume)][[-1, int(shown_cm2.argmax())], ::4, ::4] > TISSUE_HU
-    if top.sum() > VERTEX_SHARE_OF_HEAD * widest.sum():
-        return False
+    if shown_cm2[-1] <= CAVITY_CM2:  # a top slice in which the cavity was merely not found is still wide
+        top, widest = volume.hu[_shown(volume)][[-1, int(shown_cm2.argmax())], ::4, ::4] > TISSUE_HU
+        return bool(top.sum() < VERTEX_SHARE_OF_HEAD * widest.sum())
     near_vertex_cm2 = max(VERTEX_CM2, END_SHARE * shown_cm2.max())
-    is_closing = len(shown_cm2) > 1 and shown_cm2[-1] < min(near_vertex_cm2, shown_cm2[-2])
-    return bool(shown_cm2[-1] <= CAVITY_CM2 or is_closing)
+    return bool(len(shown_cm2) > 1 and shown_cm2[-1] < min(near_vertex_cm2, shown_cm2[-2]))
 
 
 def _where_cavity_is_lost(volume: Volume, area_cm2: NDArray[np.float64]) -> int | None:
