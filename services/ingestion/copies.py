@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -106,8 +107,10 @@ class Copies:
 
     def _pixels_of(self, image: ImageHeader) -> str | None:
         if image.digest not in self._pixels:
-            is_sound = image.shape and not image.damage
-            self._pixels[image.digest] = pixel_digest(self.originals.read(image)) if is_sound else None
+            self._pixels[image.digest] = None
+            if image.shape and not image.damage:
+                with suppress(KeyError):  # it came just as its study was being deleted, so any other copy is better
+                    self._pixels[image.digest] = pixel_digest(self.originals.read(image))
         return self._pixels[image.digest]
 
 

@@ -3,6 +3,7 @@
 Each case gets the caller's `deed` in the audit trail, in the transaction that deletes it.
 """
 
+import math
 import secrets
 import time
 from collections.abc import Sequence
@@ -61,7 +62,8 @@ def delete(database: Database, store: ObjectStore, target: Target, deed: Deed, p
         objects = _objects_of(connection, parts)
         for part in parts:
             _delete_part(connection, part, deed)
-    _delete_objects(store, objects)
+        deleted_at = time.time()
+    _delete_objects(store, objects, deleted_at)  # what a sender has stored since is a new study's
     database.drop_old_pages()
     return Deleted(studies=len(parts), case_ids=[case_id for part in parts for case_id in part.case_ids])
 
@@ -121,9 +123,9 @@ def _folders_of_cases(connection: Connection, case_ids: list[str]) -> list[str]:
     return [folder for revision_id in revision_ids for folder in folders_of(revision_id)]
 
 
-def _delete_objects(store: ObjectStore, objects: list[tuple[str, set[str] | None]]) -> None:
+def _delete_objects(store: ObjectStore, objects: list[tuple[str, set[str] | None]], before: float = math.inf) -> None:
     for folder, names in objects:
-        store.delete_under(folder, only=names)
+        store.delete_under(folder, before, only=names)
 
 
 def _expired(before: float) -> ColumnElement[bool]:

@@ -4,11 +4,13 @@ import html
 import io
 import json
 import re
+import time
 from urllib.parse import urlsplit
 
 import pytest
 from minio.versioningconfig import ENABLED, VersioningConfig
 from PIL import Image
+from pydicom.uid import ImplicitVRLittleEndian
 from typer.testing import CliRunner
 
 from services.cli.main import app
@@ -19,6 +21,7 @@ from shared.records.identity import Identity
 from tests.support.front_doors import FrontDoors
 from tests.support.servers import Minio
 from tests.support.tiny import DEED, TinySite, tiny_scan
+from tests.support.waiting import until
 
 ALICE = {"PatientID": "7", "IssuerOfPatientID": "NORTH", "PatientName": "Abara^Alice"}
 BERTA = {"PatientID": "7", "IssuerOfPatientID": "SOUTH", "PatientName": "Brandt^Berta"}
@@ -106,6 +109,28 @@ def test_the_command_shows_what_it_would_delete_and_asks(tmp_path):
         assert ("Brandt^Berta" in shown, "Abara" in shown, len(tiny.cases)) == (True, False, 2)
         assert "Deleted studies: 1" in run("--issuer", "south", answer="y\n").stdout
         assert [case.study_uid for case in tiny.cases] == ["1.2.1"]
+
+
+def test_a_study_that_is_sent_again_during_its_deletion_is_read(tmp_path, monkeypatch):
+    with TinySite(tmp_path) as tiny:
+        delete_under, scan = tiny.upload(tiny_scan(30, **ALICE)).store.delete_under, tiny_scan(30, **ALICE)
+
+        def send_once_the_rows_are_gone(*arguments, **options):
+            if not tiny.cases:
+                until(lambda: time.time() > arguments[1] + 0.02, "the file system's coarse clock")
+                tiny.upload(scan)
+            delete_under(*arguments, **options)
+
+        monkeypatch.setattr(tiny.store, "delete_under", send_once_the_rows_are_gone)
+        deletion.delete(tiny.database, tiny.store, Identity(patient_id="7"), DEED)
+        assert [case.report["outcome"] for case in tiny.finish().cases] == ["suspected"]
+
+
+def test_a_copy_whose_bytes_are_gone_gives_way_to_another(tmp_path):
+    with TinySite(tmp_path) as tiny:
+        tiny.upload(tiny_scan(30)).store.delete_under("images")
+        [case] = tiny.upload(tiny_scan(30, encoding=ImplicitVRLittleEndian)).finish().cases
+        assert case.report["outcome"] == "suspected"
 
 
 @pytest.fixture(scope="module")
