@@ -59,7 +59,8 @@ def find_images(levels: Levels) -> list[PixelBox]:
     """Return the boxes of a picture's separate parts, in rows from the top left. One radiograph gives one box."""
     cell = -(-max(levels.shape) // CELLS)
     low, high = np.percentile(levels[::cell, ::cell], (0.1, 99.9)).tolist()
-    sheet = _Sheet(levels, cell, level=max(high - low, 1) / 255)
+    level = max(high - low, 1) / 255
+    sheet = _Sheet(_evenly_lit(levels, cell, level), cell, level)
     best: list[PixelBox] = [(0, 0, levels.shape[1], levels.shape[0])]
     best_merit = 0.0
     for card in sheet.card_levels():
@@ -70,6 +71,20 @@ def find_images(levels: Levels) -> list[PixelBox]:
                 best, best_merit = boxes, merit
     parts = [part for box in best for part in sheet.cut_at_seams(box)]
     return _in_rows([box for box in parts if not sheet.is_plain(box)])
+
+
+def _evenly_lit(levels: Levels, cell: int, level: float) -> Levels:
+    """Take out the slope of light across a photographed or scanned card, if the picture's rim shows one."""
+    sampled = levels[::cell, ::cell]
+    rim = np.ones(sampled.shape, bool)
+    rim[1:-1, 1:-1] = False
+    places = np.column_stack([np.argwhere(rim) * cell, np.ones(rim.sum())])
+    down, across, _ = plane = np.linalg.lstsq(places, sampled[rim])[0]
+    unexplained = np.percentile(np.abs(places @ plane - sampled[rim]), 90)
+    if unexplained > level * PLAIN_SPREAD / 2 or np.ptp(places @ plane) < max(unexplained, 2 * level):
+        return levels
+    rows, columns = (np.arange(side, dtype=np.float32) for side in levels.shape)
+    return np.asarray(levels - np.float32(down) * rows[:, None] - np.float32(across) * columns)
 
 
 def _in_rows(boxes: list[PixelBox]) -> list[PixelBox]:

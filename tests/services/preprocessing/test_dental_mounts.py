@@ -57,3 +57,10 @@ def test_a_panoramic_is_one_image_even_with_a_faulty_line():
     panoramic[:, 500] //= 2
 
     assert find_images(panoramic) == [(0, 0, 1400, 700)]
+
+
+def test_one_film_is_found_in_an_unevenly_lit_surround():
+    photograph = np.linspace(200, 230, 2000) + np.random.default_rng(0).normal(0, 3, (1400, 2000))
+    photograph[350:1050, 300:1700] = healthy().grey
+
+    assert worst_error(find_images(photograph.astype(np.uint8)), [(300, 350, 1700, 1050)]) <= 2
