@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shared.errors import InputError
 from shared.imaging.dicom import frame_value, read_dataset, stored_frames
@@ -18,6 +19,7 @@ from shared.records.images import ImageHeader, Originals, Selection
 OF_THE_FILE = {"name", "folder", "digest", "instance_uid", "encoding", "urgency", "site_rules"}
 DETAILS = {"issuer", "patient_name", "birth_date", "sex", "age_years", "accession_number", "studied_at"}
 RESCALE = "PixelValueTransformationSequence"
+ZEROED_BLOCK_VALUES = 64  # a disk's sector of zeros covers at least one such block, wherever it begins
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,18 @@ class Copies:
         """The last sound copy, unless it only repeats one that has been read."""
         if len(copies) == 1:
             return copies[0]
-        last = max(reversed(copies), key=lambda copy: (bool(self._pixels_of(copy)), self.arrived_at[copy.digest]))
+        sound = [copy for copy in copies if self._is_sound(copy, copies)] or copies
+        last = max(reversed(sound), key=lambda copy: self.arrived_at[copy.digest])
         kept = next((copy for copy in copies if copy.digest in self.in_use and self._repeats(last, copy)), last)
         self.arrived_at[kept.digest] = self.arrived_at[last.digest]
         return kept
+
+    def _is_sound(self, image: ImageHeader, copies: list[ImageHeader]) -> bool:
+        """Zeros in uncompressed pixels decode like any other values, and show only beside another copy."""
+        if not (pixels := self._pixels_of(image)):
+            return False
+        others = [copy for copy in copies if self._pixels_of(copy) not in (None, pixels)]
+        return not any(is_partly_zeroed(self.originals.read(image), self.originals.read(other)) for other in others)
 
     def _repeats(self, new: ImageHeader, old: ImageHeader) -> bool:
         changed = {name for name, value in new if value != getattr(old, name)} - OF_THE_FILE
@@ -127,6 +137,23 @@ def pixel_digest(data: bytes) -> str | None:
     except (InputError, TypeError, ValueError):  # the last two for a rescale that is no number
         return None
     return digest.hexdigest()
+
+
+def is_partly_zeroed(data: bytes, original: bytes) -> bool:
+    """Return whether a DICOM file's stored values are the original's but for stretches of zeros. Both must decode."""
+    values, originals = (np.ravel(list(stored_frames(read_dataset(each), raw=True))) for each in (data, original))
+    if values.shape != originals.shape:
+        return False
+    changed, zero = values != originals, values == 0
+    if not changed.any() or np.any(changed & ~_and_neighbours(zero)):  # a stretch's last value may keep one byte
+        return False
+    blocks = np.arange(0, len(values), ZEROED_BLOCK_VALUES)
+    in_a_stretch = _and_neighbours(np.logical_and.reduceat(zero, blocks))
+    return bool(in_a_stretch[np.logical_or.reduceat(changed, blocks)].all())
+
+
+def _and_neighbours(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return flags | np.roll(flags, 1) | np.roll(flags, -1)
 
 
 def _place(image: ImageHeader) -> Hashable:

@@ -1,11 +1,14 @@
 """Slow, split, repeated and late transfers end in one current case."""
 
+import io
 import time
 from itertools import pairwise
 
+import pydicom
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydicom import uid
 
 from shared.accounts.audit import Deed
 from shared.cases import actions, arrivals, deletion, jobs, tables, transfers
@@ -15,8 +18,10 @@ from shared.cases.transfers import Transfer
 from shared.errors import UnavailableError
 from shared.intake.headers import identify
 from shared.records.identity import Identity
+from tests.support import damage
 from tests.support.front_doors import FrontDoors
 from tests.support.scans import another_series, encoded, head
+from tests.support.storage_forms import in_syntax
 
 
 @pytest.fixture
@@ -81,10 +86,25 @@ def test_a_better_series_or_a_changed_image_is_a_revision_that_names_what_it_rep
     assert [(again.id, again.revision, again.replaces) for again in doors.chosen()] == [(case.id, 3, 2)]
 
 
-def test_a_damaged_copy_never_replaces_a_sound_image(doors):
+def with_cut_jpeg_stream(data):
+    whole = encoded(in_syntax(pydicom.dcmread(io.BytesIO(data)), uid.JPEGLosslessSV1))
+    return damage.rewrapped(whole, damage.codestream_of(whole)[:5000])
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda data: data[:5000],
+        with_cut_jpeg_stream,
+        lambda data: damage.ending_in_zeros(data, len(data) // 2),
+        lambda data: damage.zeroed(data, len(data) // 4 * 2 + 1, 512),
+    ],
+    ids=["a cut file", "a cut stream", "ending in zeros", "a sector of zeros"],
+)
+def test_a_damaged_copy_never_replaces_a_sound_image(doors, harm):
     [(image, data)] = STUDY[:1]
-    cut = [(identify("cut", data[:5000]), data[:5000])]
-    for images in (cut, STUDY[:1], cut):
+    damaged = [(identify("damaged", harm(data)), harm(data))]
+    for images in (damaged, STUDY[:1], damaged):
         send(doors, images)
         [case] = doors.chosen()
     assert (case.revision, digests(case)) == (2, {image.digest})
