@@ -11,7 +11,7 @@ from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
 from shared.cases.listing import list_cases
 from shared.cases.marks import add_mark
-from shared.errors import InputError
+from shared.errors import DeclinedError, InputError
 from shared.exams import TAUGHT
 from shared.models.folder import Models
 from shared.objects import ObjectStore
@@ -101,5 +101,7 @@ def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> tup
             shelf.put(shelf.call(stage_module(stage, exam).run))
     except KeyError:
         raise InputError("The case's images have been deleted, so no region can be grown in them.") from None
+    except DeclinedError as error:  # an earlier version read it
+        raise InputError(str(error)) from None
     described: tuple[Subject, Example] = shelf.call(pupil_of(exam).describe_point)
     return described

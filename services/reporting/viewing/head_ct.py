@@ -7,6 +7,8 @@ import numpy as np
 
 from services.reporting.drawing import windowed
 from services.reporting.viewing.frames import Opened, label_paths, to_upright
+from shared.errors import InputError
+from shared.imaging.geometry import SAME_POSITION_MM
 from shared.records.head_ct import SUBTYPES, Volume
 from shared.records.viewing import Contour, Frame, View, Window
 
@@ -14,8 +16,11 @@ WINDOWS_HU: dict[Window, tuple[int, int]] = {"brain": (0, 80), "subdural": (-25,
 
 
 def open_view(volume: Volume, nifti: bytes) -> Opened:
-    mask = np.asarray(nibabel.Nifti1Image.from_bytes(gzip.decompress(nifti)).dataobj).T
-    frames = []
+    """Returns the view. Raises InputError if an earlier version, which made the mask, ordered the slices otherwise."""
+    stored = nibabel.Nifti1Image.from_bytes(gzip.decompress(nifti))
+    if not np.allclose(stored.affine, volume.geometry.nifti_affine(volume.thickness_mm[0]), atol=SAME_POSITION_MM):
+        raise InputError("The head does not lie as this result assumed. Read the case again.")
+    mask, frames = np.asarray(stored.dataobj).T, []
     for slab in range(len(volume.hu)):
         first, count = volume.slab_of_slice.index(slab), volume.slab_of_slice.count(slab)
         contours = [Contour(label=SUBTYPES[label - 1], path=path) for label, path in label_paths(mask[first]).items()]
