@@ -181,7 +181,7 @@ def _details(measured: _Measured, rejected: list[Rejected], volume: Volume, anat
         "measurement_notes": measured.notes,
         "rejected": [entry.model_dump(mode="json") for entry in rejected],
         "slice_positions_mm": volume.geometry.positions_mm,
-        "patient_left": left.round(3).tolist(),
+        "patient_left": left.round(3).tolist() if volume.sides_known else None,
     }
 
 

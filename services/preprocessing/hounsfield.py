@@ -12,7 +12,7 @@ from shared.records.images import ImageHeader
 
 # The upper quartile lies in grey matter even beside large ventricles. In 131 real heads it was 24 to 55 HU.
 BRAIN_QUARTILE_HU = (17, 57)
-BRAIN_MEDIAN_HU = 50
+BRAIN_MEDIAN_HU, DENSEST_BLOOD_HU = 50, 100
 LEAST_BRAIN_SPREAD_HU = 4  # from fluid to cortex; the least in those heads was 14
 LEAST_BRAIN_CM2 = 50
 
@@ -20,7 +20,9 @@ LEAST_BRAIN_CM2 = 50
 def check_hounsfield_units(volume: Volume, first: ImageHeader) -> None:
     """Raise DeclinedError unless the values show air near -1000, soft tissue near 0, and bone."""
     sample = volume.hu[:, ::4, ::4]
-    air, body = np.mean(sample < LIKE_AIR_HU) > SOME_AIR, sample[sample > -500]
+    measured = (sample != AIR_HU).any(2, keepdims=True)  # a row of one value has been made air, whatever that was
+    air = not measured.any() or np.mean((sample < LIKE_AIR_HU) & measured) > SOME_AIR * measured.mean()
+    body = sample[sample > -500]
     if first.format == "dicom" and not first.has_rescale:  # then negative padding is no proof of air
         air &= np.mean((sample > AIR_HU) & (sample < -200)) > SOME_AIR / 10
     if len(sample) > 1 and body.size:
@@ -41,7 +43,9 @@ def _check_for_skull(body: NDArray[np.int16], name: str) -> None:
     highest = tissue.max()
     if highest <= BONE_HU and np.mean(tissue == highest) > 0.02:
         raise DeclinedError("no_hu", f"{name}: its values are cut off at {highest} HU, so it shows no bone.")
-    if np.mean((tissue < -20) | (tissue > BONE_HU + 100)) < 0.01 and np.median(tissue) < BRAIN_MEDIAN_HU:
+    lacks_bone_and_fat = np.mean((tissue < -20) | (tissue > BONE_HU + 100)) < 0.01
+    measures_like_brain = np.median(tissue) < BRAIN_MEDIAN_HU and np.percentile(tissue, 95) < DENSEST_BLOOD_HU
+    if lacks_bone_and_fat and measures_like_brain:  # an MR image of eight bits has brighter tissue
         message = (
             f"{name}: it is skull-stripped, which also removes blood along the skull. Give the scan as it was made."
         )

@@ -40,7 +40,7 @@ MIDLINE_SHIFT = private_code("midline_shift", "Midline shift to the left (negati
 RULER = (110, 255, 130)
 ALIKE_IN_SIZE = 0.25
 UNKNOWN_SIDE = "side unknown"
-HEADER_LEFT = [1.0, 0.0, 0.0]  # for stored reports that do not say where the anatomy has it
+HEADER_LEFT = [1.0, 0.0, 0.0]  # for reports that do not say where the anatomy has it
 
 
 def run(volume: Volume, diagnosis: Diagnosis) -> Rendering:
@@ -210,7 +210,7 @@ def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regio
         for value, label in enumerate(SUBTYPES, 1)
         if (of_label := [bleed for bleed in bleeds if bleed.label == label])
     ]
-    left = report.details.get("patient_left", HEADER_LEFT)
+    left = report.details.get("patient_left") or HEADER_LEFT
     marks = [Mark(planes[bleed.key_slice], _outline(_key_section(bleed, mask, planes, left))) for bleed in bleeds]
     return Regions(planes, mask, segments, marks)
 

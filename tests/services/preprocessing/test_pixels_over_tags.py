@@ -66,7 +66,7 @@ def test_a_head_that_is_upside_down_is_read_whole_and_without_a_side(bleed):
     assert report.details["total_volume_ml"] == pytest.approx(22, rel=0.1)
     assert any("No side is given" in warning for warning in report.warnings)
     assert not any(side in report.findings[0].explanation for side in ("on the left", "on the right"))
-    assert report.measurements[0].toward is None
+    assert (report.measurements[0].toward, report.details["patient_left"]) == (None, None)
 
 
 def test_a_head_without_a_face_that_lies_on_its_side_gets_no_side():
@@ -119,6 +119,21 @@ def test_a_skull_stripped_volume_is_called_so(background):
     for read, stripped in ((volume_of, scan), (volume_of_nifti, nifti_of(scan))):
         code, message = refusal(read, stripped)
         assert (code, "skull-stripped" in message) == ("no_skull", True)
+
+
+def test_an_mr_image_of_eight_bits_is_not_called_skull_stripped():
+    scan = nifti_of(head()[12:18])
+    levels = np.interp(scan.dataobj, (-1000, 10, 30, 40, 300), (20, 40, 130, 170, 30)).astype(np.uint8)
+    with pytest.raises(OtherExamError, match="may be an MR image"):
+        volume_of_nifti(nibabel.Nifti1Image(levels, scan.affine))
+
+
+@pytest.mark.parametrize(
+    "change", [lambda hu: (hu + 1000).clip(0), lambda hu: (hu * 255 / 80).clip(0, 255)], ids=["shifted", "windowed"]
+)
+def test_rows_of_zeros_round_the_head_do_not_pass_for_air(change):
+    scan = changed(head()[12:18], lambda hu: change(np.where(hu < -900, -1000, hu)))
+    assert refusal(volume_of, scan)[0] == "no_hu"
 
 
 @pytest.mark.parametrize("repeats", [1, 2], ids=["too flat", "too wide"])
