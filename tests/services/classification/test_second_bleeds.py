@@ -51,6 +51,13 @@ def test_a_subdural_beside_a_stronger_haematoma_is_reported(read, score):
     }
 
 
+def test_the_larger_bleed_leads_even_if_the_network_is_surer_of_the_smaller(read):
+    verdict = read(left=0.95)
+    larger, smaller = verdict.findings
+    assert (larger.label, larger.side, larger.score < smaller.score) == ("intraparenchymal", "left", True)
+    assert verdict.summary.startswith("Haemorrhage suspected: intraparenchymal, subdural;")
+
+
 @settings(max_examples=8, deadline=None, derandomize=True)
 @given(st.floats(0.8, 1), st.floats(0, 1))
 def test_a_regions_fate_does_not_depend_on_the_strength_of_another(read, own, other):
