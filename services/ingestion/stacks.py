@@ -1,13 +1,13 @@
 """CT images to stacks of parallel slices, and whether two stacks come from one pass of the scanner."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from shared.imaging.geometry import SAME_POSITION_MM, slice_normal
-from shared.records.images import ImageHeader
+from shared.records.images import ImageHeader, by_series
 
 SAME_PASS_S = 15
 MOST_PASSES = 4
@@ -49,21 +49,17 @@ class Stack:
 
 def stacks_of(images: list[ImageHeader]) -> list[Stack]:
     """Return the images as stacks: one for each series, grid and pass of the scanner."""
-    sizes = Counter(image.series_uid for image in images)
-    series: dict[object, list[list[ImageHeader]]] = defaultdict(list)
-    for image in images:
-        is_alone = sizes[image.series_uid] == 1 and image.frames == 1 and bool(image.positions_mm)
-        groups = series[_protocol(image) if is_alone else image.series_uid]
+    return [stack for series in by_series(images) for group in _by_grid(series) for stack in _passes(Stack(group))]
+
+
+def _by_grid(series: list[ImageHeader]) -> list[list[ImageHeader]]:
+    groups: list[list[ImageHeader]] = []
+    for image in series:
         if group := next((group for group in groups if _same_grid(group[0], image)), None):
             group.append(image)
         else:
             groups.append([image])
-    return [stack for groups in series.values() for group in groups for stack in _passes(Stack(group))]
-
-
-def _protocol(image: ImageHeader) -> tuple[object, ...]:
-    """Stands in for the Series Instance UID where each slice has its own, as some anonymisers leave them."""
-    return image.description, image.kernel, image.rescale_type, *image.image_type
+    return groups
 
 
 def _same_grid(one: ImageHeader, other: ImageHeader) -> bool:

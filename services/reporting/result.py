@@ -19,6 +19,7 @@ UNDRAWN = "Readroom failed to draw the findings. Look for them in the images."
 
 @dataclass(frozen=True)
 class Result:
+    case: Case  # as it ended, which may be with another series than it began with
     report: Report
     files: dict[str, bytes]
 
@@ -34,7 +35,7 @@ def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
         finished = Finished(case, report, None, datetime.now().astimezone(), shelf.take(Originals), files.__getitem__)
         files["overview.dcm"] = secondary_capture(picture, finished)
     report = report.replace(timings=case.timed("reporting", started).timings)
-    return Result(report, files | {"report.json": report.model_dump_json(indent=2).encode()})
+    return Result(case, report, files | {"report.json": report.model_dump_json(indent=2).encode()})
 
 
 def report_of(case: Case, verdict: Verdict | None = None) -> Report:

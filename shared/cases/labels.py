@@ -48,6 +48,11 @@ def label_case(connection: Connection, case: Case) -> None:
 
 def note_skipped(connection: Connection, case: Case, selection: Selection) -> None:
     """Bring up to date what else the study holds, unless the case is still listed under another patient."""
+    if case.selection.first_choice:  # ingestion does not know which of the scan's series proved unfit
+        own = {image.series_uid for image in (*selection.images, *selection.alternatives)}
+        of_others = [entry for entry in selection.skipped if entry.series_uid not in own]
+        its_own = [entry for entry in case.selection.skipped if entry.series_uid in own]
+        selection = selection.replace(skipped=of_others + its_own)
     as_listed = (cases.c.id == case.id) & (cases.c.corrections == case.corrections)
     connection.execute(cases.update().where(as_listed), {"skipped": _labels(selection)["skipped"]})
 

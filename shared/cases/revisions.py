@@ -103,7 +103,7 @@ def finish(connection: Connection, case: Case, report: Report, files: Iterable[s
     found = {"exam": report.exam, "outcome": report.outcome}
     connection.execute(cases.update().where(cases.c.id == case.id), {"result": case.revision, **found})
     upsert(connection, outcomes, {"case_id": case.id}, {"received_at": listed.created_at, **found})
-    if listed.corrections != case.corrections:
+    if listed.corrections != case.corrections or case.selection.first_choice:  # then another series was read
         label_case(connection, case)
     return True
 

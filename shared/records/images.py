@@ -1,7 +1,9 @@
 """What is known of an image before its pixels are decoded, and ingestion's choice among a study's images."""
 
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 from pydantic import Field, computed_field
@@ -72,6 +74,20 @@ class ImageHeader(Record):
         return self.instance_uid or self.digest
 
 
+def by_series(images: list[ImageHeader]) -> list[list[ImageHeader]]:
+    """Returns the images of each series, in the order given.
+
+    Some anonymisers leave each slice with a Series Instance UID of its own. Its protocol then stands in for that.
+    """
+    sizes = Counter(image.series_uid for image in images)
+    series: dict[object, list[ImageHeader]] = defaultdict(list)
+    for image in images:
+        is_alone = sizes[image.series_uid] == 1 and image.frames == 1 and bool(image.positions_mm)
+        protocol = image.description, image.kernel, image.rescale_type, image.shape, *image.image_type
+        series[protocol if is_alone else image.series_uid].append(image)
+    return list(series.values())
+
+
 class Selection(Record):
     """The images of one case."""
 
@@ -91,16 +107,18 @@ class Selection(Record):
 
     def next_best(self, reason: Reason) -> "Selection | None":
         """Returns the selection with its best untried alternative for images, or None if all have been tried."""
-        series = self.images[0].series_uid
-        tried = {series} | {entry.series_uid for entry in self.skipped if entry.reason.code in FAULTS_OF_ONE_SERIES}
-        best = next((image for image in self.alternatives if image.series_uid not in tried), None)
-        if best is None:
+        # A series that has been tried goes to the end of the alternatives, so the first choice leads those.
+        untried = list(takewhile(lambda image: image.digest not in self.first_choice, self.alternatives))
+        if not untried:
             return None
-        declined = Skipped(files=[image.name for image in self.images], series_uid=series, reason=reason)
+        best = by_series(untried)[0]
+        its_uids = {image.series_uid for image in best}
+        still_skipped = [entry for entry in self.skipped if entry.is_lost or entry.series_uid not in its_uids]
+        names = [image.name for image in self.images]
         return self.replace(
-            images=[image for image in self.alternatives if image.series_uid == best.series_uid],
-            alternatives=[image for image in self.alternatives if image.series_uid != best.series_uid] + self.images,
-            skipped=[*(entry for entry in self.skipped if entry.series_uid != best.series_uid), declined],
+            images=best,
+            alternatives=[image for image in self.alternatives if image.series_uid not in its_uids] + self.images,
+            skipped=[*still_skipped, Skipped(files=names, series_uid=self.images[0].series_uid, reason=reason)],
             first_choice=sorted(self.chosen_digests),
         )
 

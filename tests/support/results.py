@@ -54,7 +54,7 @@ def bleed(**tags):
 def finish(folder, models=None):
     [reading] = readings_of([str(folder)])
     result = read(reading, models or Models(threads=1))
-    return Outputs(reading.case, result, coding_of(result.report.exam), reading.originals)
+    return Outputs(result.case, result, coding_of(result.report.exam), reading.originals)
 
 
 class Outputs:
@@ -75,7 +75,7 @@ class Outputs:
     def but(self, source=None, **changes):
         """The same read with another report, or as if the source's header had been another."""
         originals = Originals(lambda _: encoded(source)) if source else self.finished.originals
-        result = Result(self.report.replace(**changes), self.result.files)
+        result = Result(self.result.case, self.report.replace(**changes), self.result.files)
         return Outputs(self.finished.case, result, self.finished.coding, originals)
 
 

@@ -70,6 +70,8 @@ def analyze(
             if exam := reading.case.selection.exam:
                 models.open_ahead(EXAMS[exam].module)
             result = read(reading, models, lambda stage, name=name: spinner.update(text=Text(f"{name}: {stage}")))  # type: ignore[misc]
+            reading = reading.continued_as(result.case)
+            name = str(reading.case.selection.name)
             further, complaints = further_files(reading, result) if all_formats else ({}, [])
             unwritten += [f"{name}: {complaint}" for complaint in complaints]
             folder = _write_case(out / _folder_name(reading, named), result.files | further)

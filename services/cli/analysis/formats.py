@@ -12,13 +12,13 @@ from shared.logs import fault
 
 def finished_of(reading: Reading, result: Result) -> Finished:
     coding, now = coding_of(result.report.exam), datetime.now().astimezone()
-    return Finished(reading.case, result.report, coding, now, reading.originals, result.files.__getitem__)
+    return Finished(result.case, result.report, coding, now, reading.originals, result.files.__getitem__)
 
 
 def further_files(reading: Reading, result: Result) -> tuple[dict[str, bytes], list[str]]:
     """Those that could be made, and a complaint for each that could not."""
     finished, files, complaints = finished_of(reading, result), {}, []
-    for name in possible_files(reading.case, result, finished.coding):
+    for name in possible_files(result.case, result, finished.coding):
         try:
             files[name] = WRITERS[name](finished)
         except Exception as error:  # a bug costs this file, and no other

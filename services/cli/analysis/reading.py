@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -28,6 +28,13 @@ NO_RULES = SeriesRules()
 
 
 @dataclass(frozen=True)
+class _Found:
+    path: str  # of the input that it came from, as the user gave it
+    image: ImageHeader
+    file: File
+
+
+@dataclass(frozen=True)
 class Reading:
     """A case that is ready to be read."""
 
@@ -35,13 +42,16 @@ class Reading:
     case: Case
     originals: Originals
     inside: str = ""  # where in that folder or zip the case lies; empty if the input is nothing but this case
+    study: Sequence[_Found] = ()
 
-
-@dataclass(frozen=True)
-class _Found:
-    path: str  # of the input that it came from, as the user gave it
-    image: ImageHeader
-    file: File
+    def continued_as(self, case: Case) -> "Reading":
+        """Returns the reading of a later state of its case, renamed if another series has taken the first's place."""
+        if not case.selection.first_choice:
+            return replace(self, case=case)
+        path, name = _source_of(case.selection, self.study)
+        inside, given_name = _place_and_name(path, name)
+        case = case.replace(selection=case.selection.replace(given_name=given_name))
+        return replace(self, path=path, case=case, inside=inside if self.inside else "")
 
 
 def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Reading]:
@@ -101,16 +111,22 @@ def _readings(found: list[_Found], skipped: list[Skipped], rules: SeriesRules, s
         notes_for = partial(neighbours.notes_for, skipped, study_key)
         for selection in plan_study([entry.image for entry in study], selectors, rules, notes_for):
             digests = {image.digest for image in selection.images}
-            own = [entry for entry in study if entry.image.digest in digests]
             if len(digests) > 1:
-                name = own[0].image.name if selection.folder is None else selection.folder
-                readings.append(_reading(own[0].path, name, selection, originals, started))
+                readings.append(_reading(*_source_of(selection, study), selection, originals, started, study))
             else:  # each copy of such a file gets its result
+                own = [entry for entry in study if entry.image.digest in digests]
                 alone = _without_notes_on(selection, {entry.image.name for entry in own})
                 for entry in own:
                     copy = alone.replace(images=[selection.images[0].replace(name=entry.image.name)])
-                    readings.append(_reading(entry.path, entry.image.name, copy, originals, started))
+                    readings.append(_reading(entry.path, entry.image.name, copy, originals, started, study))
     return readings
+
+
+def _source_of(selection: Selection, study: Sequence[_Found]) -> tuple[str, str]:
+    """Returns the input that the images came from, and the name of their folder or else of their first file."""
+    digests = {image.digest for image in selection.images}
+    first = next(entry for entry in study if entry.image.digest in digests)
+    return first.path, first.image.name if selection.folder is None else selection.folder
 
 
 def _without_notes_on(selection: Selection, copies: set[str]) -> Selection:
@@ -129,15 +145,25 @@ def _unreadable(path: str, name: str, skipped: list[Skipped], started: float) ->
     return _reading(path, name, selection, Originals(lambda _: b""), started)
 
 
-def _reading(path: str, name: str, selection: Selection, originals: Originals, started: float) -> Reading:
-    """`name` is a file's or a folder's as intake gives it: relative to a folder, but beginning with a zip's own."""
+def _place_and_name(path: str, name: str) -> tuple[str, str]:
+    """Returns where a file or folder lies in an input, and its whole name.
+
+    `name` is as intake gives it: relative to a folder, but beginning with a zip's own.
+    """
     inside = name if os.path.isdir(path) else name.partition("/")[2]  # noqa: PTH112 - it takes any text
     shown = printable(path)
-    selection = selection.replace(given_name=f"{shown.rstrip('/')}/{inside}" if inside else shown)
+    return inside, f"{shown.rstrip('/')}/{inside}" if inside else shown
+
+
+def _reading(
+    path: str, name: str, selection: Selection, originals: Originals, started: float, study: Sequence[_Found] = ()
+) -> Reading:
+    inside, given_name = _place_and_name(path, name)
+    selection = selection.replace(given_name=given_name)
     # The same images get the same id, and so their results the same UIDs, however often they are read.
     case_id = hashlib.sha256("".join(sorted(image.digest for image in selection.images)).encode()).hexdigest()[:32]
     case = Case(id=case_id, selection=selection, reason=selection.reason).timed("ingestion", started)
-    return Reading(path, case, originals, inside)
+    return Reading(path, case, originals, inside, study)
 
 
 def read(reading: Reading, models: Models, on_stage: Callable[[str], None] = lambda _: None) -> Result:
@@ -151,7 +177,7 @@ def read(reading: Reading, models: Models, on_stage: Callable[[str], None] = lam
             function = stage_module(stage, str(case.selection.exam)).run
             if stage == STAGES[-1]:
                 return conclude(case, function, shelf)
-            case = advance(case, stage, function, shelf)
+            case = reading.continued_as(advance(case, stage, function, shelf)).case
         return conclude(case, None, shelf)
     except Exception as error:  # a bug costs this case, and no other
         failure = case.failed(stage)

@@ -51,7 +51,7 @@ def try_scan(scan: LabelledScan, models: Models) -> Trial:
     if not scan.bleeds or not scan.mask:
         return Trial(scan, result.report, np.full(slices, scan.bleeds) if slices == 1 or not scan.bleeds else None)
     image = open_nifti(result.files["mask.nii.gz"])
-    volume = preprocessing.run(readings[0].case.selection, readings[0].originals)
+    volume = preprocessing.run(result.case.selection, readings[0].originals)
     found, true = (
         volume.geometry.upright(mask.T) for mask in (np.asarray(image.dataobj), reference_mask(scan.mask, image))
     )

@@ -109,7 +109,7 @@ class Stages:
                 jobs.release(connection, job, TURN_S, refund=True)
             return
         if job.exhausted:  # not even the picture that says so could be made
-            result = Result(report_of(case), {})
+            result = Result(case, report_of(case), {})
         else:
             render = None if case.reason else stage_module(job.stage, str(case.selection.exam)).run
             result = conclude(case, render, shelf)
