@@ -249,7 +249,9 @@ def straight_edge_share(grey: NDArray[np.uint8]) -> float:
     height = max(round(width * (bottom - top) / (right - left)), SMALLEST_SIDE_PX)
     view = Image.fromarray(grey).resize((width, height), Image.Resampling.BOX, (left, top, right, bottom))
     steps = np.abs(ndimage.correlate1d(np.asarray(view, np.float32)[::2], [-1, 0, 1], axis=1))
-    edges = ndimage.maximum_filter1d(steps > 2.5 * ndimage.median_filter(steps, (1, 21)) + 12, 2, axis=1)
+    level_step = 256 // np.count_nonzero(np.bincount(grey[::4, ::4].ravel()))  # few levels make edges of every slope
+    least = 2.5 * ndimage.median_filter(steps, (1, 21)) + 11 + level_step
+    edges = ndimage.maximum_filter1d(steps > least, 2, axis=1)
     edges[:, [0, -1]] = False
     y, x = np.ogrid[: len(edges), :width]
     length, best = int(min(0.75 * height, 0.9 * width)) // 2, 0.0

@@ -9,7 +9,7 @@ from PIL import Image
 
 from shared.records.head_ct import Anatomy, Volume
 
-STRAIGHTENED_FROM_DEGREES = 15  # the networks are at home with less
+STRAIGHTENED_FROM_DEGREES = 25  # twice the standard deviation of the turns in their training
 FEWEST_SLABS = 3  # one or two show the turn too poorly
 
 
