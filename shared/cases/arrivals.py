@@ -48,6 +48,7 @@ class Unplaced(Skipped):
     """A damaged file that may be a slice of this patient's."""
 
     patient: Identity | None = None  # unknown for a file that version 0.1.0 took in
+    name_digest: str | None = None  # to know the file again by, even if its name may not be kept
 
 
 @dataclass(frozen=True)
@@ -112,9 +113,10 @@ def record_upload(database: Database, images: list[ImageHeader], damaged: Sequen
     with database.writing() as connection:
         for study_id, its_images in by_study.items():
             unplaced = [
-                Unplaced(**dict(note), patient=patient)
+                Unplaced(**dict(note), patient=patient, name_digest=_name_digest(entry.files[0]))
                 for patient in by_patient(its_images)
-                for note in neighbours.notes_for(damaged, its_images[0].study_key, patient)
+                for entry in damaged
+                for note in neighbours.notes_for([entry], its_images[0].study_key, patient)
             ]
             jobs.schedule(connection, "ingestion", study_id)
             _add_images(connection, its_images, unplaced, uploaded=True)
@@ -244,5 +246,9 @@ def _still_unplaced(connection: Connection, earlier: list[Any], images: list[Ima
     held_uids = set(connection.scalars(held.where(tables.images.c.study_id == study_id_of(images[0]))))
     if any(image.instance_uid in held_uids for image in images):
         return []
-    names = {PurePosixPath(image.name).name for image in images}
-    return [entry for entry in earlier if PurePosixPath(entry["files"][0]).name not in names]
+    names = {_name_digest(image.name) for image in images}
+    return [entry for entry in earlier if (entry.get("name_digest") or _name_digest(entry["files"][0])) not in names]
+
+
+def _name_digest(path: str) -> str:
+    return hashlib.sha256(PurePosixPath(path).name.encode(errors="replace")).hexdigest()[:8]

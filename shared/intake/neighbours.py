@@ -1,6 +1,7 @@
 """Whose a file is that names nobody, going by the images that came with it. Its path may name a patient."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -35,8 +36,10 @@ class Neighbours:
     def __init__(self, images: Iterable[ImageHeader]) -> None:
         self._with_images: set[PurePosixPath] = set()
         self._under: dict[PurePosixPath, dict[Owner, None]] = defaultdict(dict)  # sets that keep their order
+        self._numberings: Counter[str] = Counter()
         for image in images:
             owner, path = Owner.of(image), PurePosixPath(image.name)
+            self._numberings.update(_numberings(path))
             self._with_images.add(path.parent)
             for folder in path.parents:
                 self._under[folder][owner] = None
@@ -44,18 +47,24 @@ class Neighbours:
     def notes_for(self, left_out: Sequence[Skipped], study_key: str, patient: Identity) -> list[Skipped]:
         """Return the notes on left-out files that may be this patient's, in a form that their case may keep.
 
-        A file is named only if it lies among this patient's images and nobody else's.
+        A file is named only if it lies among this patient's images and nobody else's. A damaged one may be another
+        patient's only image, so it must also be numbered as they are.
         """
         owner, notes = Owner(study_key, patient), []
         for entry in left_out:
             path = PurePosixPath(entry.files[0])
-            nearest = self._nearest(path)
-            if not any(owner.is_same_patient(other) for other in nearest):
+            if not any(owner.is_same_patient(other) for other in self._nearest(path)):
                 continue
-            is_among_them = path.parent in self._with_images or path.name.upper() == "DICOMDIR"
-            is_theirs = is_among_them and all(map(owner.is_same_patient, nearest))
+            is_numbered_alike = any(self._numberings[numbering] > 1 for numbering in _numberings(path))
+            is_theirs = self.lies_with(entry.files[0], owner) and (is_numbered_alike or not entry.is_lost)
             notes.append(entry if is_theirs else entry.replace(files=[UNNAMED]))
         return notes
+
+    def lies_with(self, name: str, owner: Owner) -> bool:
+        """Return whether the file lies among this patient's images and nobody else's."""
+        path = PurePosixPath(name)
+        is_among_images = path.parent in self._with_images or path.name.upper() == "DICOMDIR"
+        return is_among_images and all(map(owner.is_same_patient, self._nearest(path)))
 
     def sole_owner(self, name: str) -> Owner | None:
         """Return the owner of the images nearest to this file, unless they are of several patients."""
@@ -66,3 +75,9 @@ class Neighbours:
 
     def _nearest(self, path: PurePosixPath) -> list[Owner]:
         return next((list(self._under[folder]) for folder in path.parents if folder in self._under), [])
+
+
+def _numberings(path: PurePosixPath) -> list[str]:
+    """The path with each number of its file's name blanked in turn: `s2/IM07` gives `s2/IM##`."""
+    name, numbers = path.name, re.finditer(r"\d+", path.name)
+    return [f"{path.parent}/{name[: number.start()]}{'#' * len(number[0])}{name[number.end() :]}" for number in numbers]

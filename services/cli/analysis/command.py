@@ -75,7 +75,7 @@ def analyze(
             further, complaints = further_files(reading, result) if all_formats else ({}, [])
             unwritten += [f"{name}: {complaint}" for complaint in complaints]
             folder = _write_case(out / _folder_name(reading, named), result.files | further)
-            reports.append((name, folder, result.report))
+            reports.append((name, folder, result.report.replace(skipped=[*result.report.skipped, *reading.unnamed])))
             if as_json:
                 line = {"input": reading.path, "output": str(folder), "report": result.report.model_dump(mode="json")}
                 print(json.dumps(line), flush=True)
@@ -139,6 +139,7 @@ def _summarise(console: "Console", name: str, folder: Path, report: "Report") ->
     from rich.text import Text
 
     from shared.intake.files import explain
+    from shared.intake.neighbours import UNNAMED
 
     outcome = report.outcome.replace("_", " ").upper()
     console.print(Text.assemble("\n", (outcome, STYLES[report.outcome]), f"  {name}"), soft_wrap=True)
@@ -150,7 +151,7 @@ def _summarise(console: "Console", name: str, folder: Path, report: "Report") ->
     notes = [f"Warning: {warning}" for warning in report.warnings]
     for entry in report.skipped:
         files = explain([entry]) if len(entry.files) == 1 else f"{len(entry.files)} files: {entry.reason.message}"
-        if files not in report.summary:
+        if files not in report.summary and entry.files != [UNNAMED]:
             notes.append(f"Skipped {files}")
     for note in [*notes, f"Files in {folder}"]:
         console.print(Text(f"  {printable(note)}", "dim"), soft_wrap=True)

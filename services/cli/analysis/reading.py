@@ -14,7 +14,7 @@ from services.ingestion.study import plan_study
 from services.reporting.result import Result, conclude
 from shared.intake.files import File, Intake, explain, files_at
 from shared.intake.folders import with_folders
-from shared.intake.neighbours import UNNAMED, Neighbours
+from shared.intake.neighbours import UNNAMED, Neighbours, Owner
 from shared.logs import fault
 from shared.models.folder import Models
 from shared.printable import printable
@@ -43,6 +43,7 @@ class Reading:
     originals: Originals
     inside: str = ""  # where in that folder or zip the case lies; empty if the input is nothing but this case
     study: Sequence[_Found] = ()
+    unnamed: Sequence[Skipped] = ()  # damaged files among its own that its result does not name; the user is told
 
     def continued_as(self, case: Case) -> "Reading":
         """Returns the reading of a later state of its case, renamed if another series has taken the first's place."""
@@ -87,8 +88,9 @@ def _readings_of_input(
     broken = [entry for entry in skipped if entry.reason.code == "damaged_image"]
     skipped = [entry for entry in skipped if entry not in broken]
     readings = _readings(found, skipped, rules, started)
-    # So is a damaged file that no case may name, since it may be another patient's.
-    named = {name for reading in readings for entry in reading.case.selection.skipped for name in entry.files}
+    # So is a damaged file that does not lie among one patient's images.
+    notes = [entry for reading in readings for entry in (*reading.case.selection.skipped, *reading.unnamed)]
+    named = {name for entry in notes for name in entry.files}
     broken += [entry for entry in skipped if found and entry.is_lost and entry.files[0] not in named]
     readings += [_unreadable(path, entry.files[0], [entry], started) for entry in broken]
     if len(readings) == 1 and len(found) > 1:
@@ -110,16 +112,23 @@ def _readings(found: list[_Found], skipped: list[Skipped], rules: SeriesRules, s
         neighbours = among_dicom if study[0].image.format == "dicom" else among_all
         notes_for = partial(neighbours.notes_for, skipped, study_key)
         for selection in plan_study([entry.image for entry in study], selectors, rules, notes_for):
-            digests = {image.digest for image in selection.images}
+            digests, its_readings = {image.digest for image in selection.images}, []
             if len(digests) > 1:
-                readings.append(_reading(*_source_of(selection, study), selection, originals, started, study))
+                its_readings.append(_reading(*_source_of(selection, study), selection, originals, started, study))
             else:  # each copy of such a file gets its result
                 own = [entry for entry in study if entry.image.digest in digests]
                 alone = _without_notes_on(selection, {entry.image.name for entry in own})
                 for entry in own:
                     copy = alone.replace(images=[selection.images[0].replace(name=entry.image.name)])
-                    readings.append(_reading(entry.path, entry.image.name, copy, originals, started, study))
+                    its_readings.append(_reading(entry.path, entry.image.name, copy, originals, started, study))
+            readings += [replace(each, unnamed=_unnamed(selection, skipped, neighbours)) for each in its_readings]
     return readings
+
+
+def _unnamed(selection: Selection, skipped: list[Skipped], neighbours: Neighbours) -> list[Skipped]:
+    """Returns the damaged files that lie among this patient's images, but that the case does not name."""
+    unquoted = [entry for entry in skipped if entry.is_lost and entry not in selection.skipped]
+    return [entry for entry in unquoted if neighbours.lies_with(entry.files[0], Owner.of(selection.images[0]))]
 
 
 def _source_of(selection: Selection, study: Sequence[_Found]) -> tuple[str, str]:

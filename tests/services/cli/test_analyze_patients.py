@@ -38,3 +38,25 @@ def test_a_damaged_file_is_named_but_never_in_another_patients_case(tmp_path, se
     assert "Abara" not in str(brandt)
     assert "Abara0.dcm" in str(selections)
     assert bool(brandt.lost_slices) == (is_loose or separator == "-" or not sound_files)
+
+
+@pytest.mark.parametrize("is_loose", [False, True])
+@pytest.mark.parametrize(
+    ("pattern", "damaged", "is_quoted"),
+    [
+        ("IM{}.dcm", "IM3.dcm", True),
+        ("P4711-{}.dcm", "P4711-3.dcm", True),
+        ("IM{}.dcm", "Abara.dcm", False),
+        ("P4711-{}.dcm", "P4712-1.dcm", False),
+        ("{}.dcm", "4712.dcm", False),
+    ],
+)
+def test_a_damaged_file_among_a_patients_own_is_quoted_only_if_numbered_as_they_are(
+    tmp_path, pattern, damaged, is_quoted, is_loose
+):
+    write(tmp_path, pattern, tiny_scan(**BRANDT))
+    write(tmp_path, damaged, [tiny_scan(study=2, **ABARA)[0][:200]])
+    *by_itself, reading = readings_of(list(map(str, sorted(tmp_path.iterdir()) if is_loose else [tmp_path])))
+    assert len(by_itself) == is_loose
+    assert reading.case.selection.lost_slices
+    assert (damaged in str(reading.case), damaged in str(reading.unnamed)) == (is_quoted, not is_quoted)

@@ -53,6 +53,15 @@ def test_what_may_be_a_slice_stays_with_the_study_until_the_study_is_sent_again(
         assert bool(case.selection.lost_slices) is expected
 
 
+def test_a_damaged_file_that_may_be_anybodys_is_named_to_the_uploader_alone_and_can_be_made_good(doors):
+    first, second = files_of(head()[:2]).values()
+    [skipped] = doors.upload({"a": first, "Abara.dcm": b""}).json["skipped"]
+    [case] = doors.chosen()
+    assert (skipped["files"], len(case.selection.lost_slices), "Abara" in str(case)) == (["Abara.dcm"], 1, False)
+    doors.upload({"Abara.dcm": second})
+    assert doors.chosen()[0].selection.lost_slices == []
+
+
 def test_a_repeated_upload_gives_the_same_case_and_starts_nothing(doors):
     files = study()
     [first] = doors.upload(files).json["cases"]
