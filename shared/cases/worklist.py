@@ -69,13 +69,12 @@ def worklist(
         bleeds.c.received_at > time.time() - PINNED_DAYS * 86400,
     )
     is_pinned = cases.c.id.in_(pinned)
-    groups = [found.where(is_pinned), found.where(~is_pinned)]
+    matches = [found]
     if text := text.strip():
         exact = _named_by(text)
-        groups = [
-            *(group.where(cases.c.id.in_(exact)) for group in groups),
-            *(group.where(_containing(text), cases.c.id.not_in(exact)) for group in groups),
-        ]
+        matches = [found.where(cases.c.id.in_(exact)), found.where(_containing(text), cases.c.id.not_in(exact))]
+    # SQLite tests conditions in the order given, and the text rules out the most.
+    groups = [match.where(rank) for match in matches for rank in (is_pinned, ~is_pinned)]
     with database.reading() as connection:
         ids = _page_of(connection, groups, offset)
     return rows_of(database, ids[:PAGE]), len(ids) > PAGE
