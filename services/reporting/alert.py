@@ -5,8 +5,10 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, select
 
-from shared.cases.deliveries import MAY_HAVE_ARRIVED
+from shared.cases.deliveries import MAY_HAVE_ARRIVED, addressed_to
 from shared.cases.tables import deliveries, revisions
+from shared.destinations import Destination
+from shared.settings import Settings
 
 Kind = Literal["suspicion", "update", "correction", "retraction"]
 FOLLOW_UPS: dict[Kind, str] = {
@@ -24,14 +26,13 @@ class Alert:
     replaces: str | None = None  # the id of the alert before it
 
 
-def alert_of(connection: Connection, delivery: Any, site_url: str) -> Alert:
+def alert_of(connection: Connection, delivery: Any, to: Destination, settings: Settings) -> Alert:
     """Return the alert that this delivery is, given what its destination may have had of the case."""
-    link = f"{site_url}/cases/{delivery.case_id}"
+    link = f"{settings.site_url}/cases/{delivery.case_id}"
     before = connection.execute(
         select(deliveries.c.id, revisions.c.corrections)
         .join(revisions)
-        .where(revisions.c.case_id == delivery.case_id, revisions.c.number < delivery.number)
-        .where(deliveries.c.destination == delivery.destination, MAY_HAVE_ARRIVED)
+        .where(addressed_to(to, delivery.case_id, settings), revisions.c.number < delivery.number, MAY_HAVE_ARRIVED)
         .order_by(revisions.c.number.desc())
     ).first()
     if (delivery.verdict or delivery.report)["outcome"] != "suspected":

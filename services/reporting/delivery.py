@@ -114,7 +114,7 @@ class Courier:
                 stow.send(to, data)
         else:
             with self._database.reading() as connection:
-                alert = alert_of(connection, delivery, self._settings.site_url)
+                alert = alert_of(connection, delivery, to, self._settings)
             verdict = Verdict.model_validate(delivery.verdict) if delivery.verdict else None
             if isinstance(to, Hl7Destination):
                 mllp.send(to, alert, results.finished(delivery.revision_id, verdict))

@@ -36,9 +36,10 @@ def possible_files(case: Case, result: Result, coding: Coding | None) -> list[st
     """A scan without outlines gets no SEG: an empty one would pass for a negative whatever the outcome."""
     for_pacs, pictured = coding is not None and case.from_dicom, "overview.png" in result.files
     has_mask = coding is not None and coding.mask_file in result.files
+    needs_mask = result.report.findings or (coding and coding.has_segments(result.report))
     possible = {
         "segmentation.dcm": for_pacs and has_mask and coding and coding.has_segments(result.report),
-        "measurements.dcm": for_pacs and (has_mask or not result.report.findings),
+        "measurements.dcm": for_pacs and (has_mask or not needs_mask),
         "pdf.dcm": for_pacs and pictured,
         "report.pdf": pictured,
         "fhir.json": True,

@@ -24,11 +24,11 @@ class Result:
     files: dict[str, bytes]
 
 
-def conclude(case: Case, render: StageFunction | None, shelf: Shelf) -> Result:
-    """`render` is the exam's reporting stage; a case that has a reason needs none."""
+def conclude(case: Case, render: StageFunction | None, shelf: Shelf, verdict: Verdict | None = None) -> Result:
+    """`render` is the exam's reporting stage. A case that has a reason, or whose `verdict` is given, needs none."""
     started = time.perf_counter()
     rendering: Rendering | None = shelf.call(render) if render and not case.reason else None
-    report = report_of(case, rendering.verdict if rendering else None)
+    report = report_of(case, rendering.verdict if rendering else verdict)
     picture, png = draw_overview(report, rendering)
     files = {"overview.png": png, **(rendering.files if rendering else {})}
     if case.from_dicom and (report.exam or may_be_awaited(case)):

@@ -1,4 +1,4 @@
-"""Once a case has its result under a corrected identity, nothing that names the other patient stays with it."""
+"""A corrected case takes its result to the new identity, and nothing that names the other patient stays with it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,24 +7,51 @@ from sqlalchemy import Connection, select
 
 from shared.accounts.audit import Deed, record_within
 from shared.cases.arrivals import folder_of
+from shared.cases.changes import replaces
 from shared.cases.database import Database
 from shared.cases.locks import lock_study
-from shared.cases.revisions import folders_of
+from shared.cases.revisions import IS_RESULT, folders_of
 from shared.cases.tables import cases, deliveries, images, revisions, studies
 from shared.objects import ObjectStore
 from shared.records.case import Case
 from shared.records.identity import Identity
 from shared.records.images import Selection
-from shared.records.report import Reason, Report, Source
+from shared.records.report import Reason, Report, Source, Verdict
 from shared.stages import STAGES
 
 MOVED = Reason(code="corrected", message="This read was made before the patient's identity was corrected.")
+NOT_READ_AGAIN = (
+    "This result is from before the patient or order was corrected, and has no outlines: a new read gave none."
+)
 
 
 @dataclass(frozen=True)
 class Leftovers:
     digests: set[str]  # of superseded copies of images
     folders: list[str]  # of stripped revisions
+
+
+def verdict_to_move(connection: Connection, case: Case, unread: Report) -> Verdict | None:
+    """Return the case's present verdict, if this revision is a correction whose own report would not replace it.
+
+    Reported again, it reaches the right patient. Texts that quote the earlier files' names are left behind.
+    """
+    uncorrected = select(*revisions.c["record", "report"]).where(IS_RESULT, cases.c.corrections < case.corrections)
+    if not (row := connection.execute(uncorrected.where(cases.c.id == case.id)).first()):
+        return None
+    report, selection = Report.model_validate(row.report), Case.model_validate(row.record).selection
+    if replaces(unread, report) or report.exam != case.selection.exam:
+        return None
+    names = [image.name for image in selection.images] + [name for entry in selection.skipped for name in entry.files]
+
+    def quotes_a_file(text: str) -> bool:
+        return any(name in text for name in names)
+
+    verdict = Verdict(**{name: getattr(report, name) for name in Verdict.model_fields})
+    if quotes_a_file(verdict.summary) or (verdict.reason and quotes_a_file(verdict.reason.message)):
+        verdict = verdict.replace(summary=_summary_without_names(report), reason=verdict.reason and MOVED)
+    warnings = [text for text in verdict.warnings if text not in selection.warnings and not quotes_a_file(text)]
+    return verdict.replace(warnings=list(dict.fromkeys([NOT_READ_AGAIN, *warnings])))
 
 
 def forget_former_patient(connection: Connection, case_id: str) -> None:
@@ -78,5 +105,9 @@ def clear_leftovers(database: Database, store: ObjectStore, study_id: str) -> No
 
 def _without_names(report: Report) -> Report:
     """Its findings stay, since experts' marks refer to them. Its other texts may quote files' names."""
-    summary = report.summary if report.findings else MOVED.message
+    summary = _summary_without_names(report)
     return report.replace(source=Source(), skipped=[], warnings=[], summary=summary, reason=report.reason and MOVED)
+
+
+def _summary_without_names(report: Report) -> str:
+    return report.summary if report.findings else MOVED.message

@@ -12,7 +12,7 @@ from datetime import UTC, date, datetime
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from shared.cases import jobs, tables
 from shared.cases.changes import differs_materially, is_emergency
@@ -60,7 +60,7 @@ def settle(connection: Connection, settings: Settings, case_id: str, destination
     for destination in destinations:
         if not (news := _news_for(connection, case_id, destination)):
             continue
-        history = _history(connection, case_id, destination)
+        history = _history(connection, settings, case_id, destination)
         was_told = any(delivery.may_have_arrived for delivery in history)
         outputs = _outputs(destination, news)
         if outputs == [ALERT] and not (was_told or _should_page(news, settings.alert_within_days)):
@@ -71,6 +71,24 @@ def settle(connection: Connection, settings: Settings, case_id: str, destination
         if not standing:
             for output in outputs:
                 _request(connection, settings, news, destination, output, by_hand=False)
+
+
+def addressed_to(destination: Destination, case_id: str, settings: Settings) -> ColumnElement[bool]:
+    """Return the condition on deliveries, joined with their revisions, that they are the case's to this destination.
+
+    A name that has left the settings may have been its own. So an alert to such a name counts too, if it went before
+    any to the present one: it must be followed up.
+    """
+    of_case, is_its_own = revisions.c.case_id == case_id, deliveries.c.destination == destination.name
+    if isinstance(destination, Archive):
+        return of_case & is_its_own
+    its_first = select(func.min(revisions.c.number)).select_from(deliveries.join(revisions)).where(of_case, is_its_own)
+    came_before = revisions.c.number < func.coalesce(
+        its_first.correlate(None).scalar_subquery(), revisions.c.number + 1
+    )
+    was_alerted = (deliveries.c.output == ALERT) & (deliveries.c.state != "waiting") & MAY_HAVE_ARRIVED
+    has_left = deliveries.c.destination.not_in(list(settings.all_destinations))
+    return of_case & (is_its_own | (has_left & was_alerted & came_before))
 
 
 def withdraw(connection: Connection, which: ColumnElement[bool]) -> None:
@@ -98,7 +116,7 @@ def repeat_deliveries(database: Database, settings: Settings, case_id: str, name
             raise InputError("The case has no result yet.")
         for destination in destinations:
             news = _news_for(connection, case_id, destination)
-            if news and _is_of_interest(connection, destination, news):
+            if news and _is_of_interest(connection, settings, destination, news):
                 for output in _outputs(destination, news):
                     _request(connection, settings, news, destination, output, by_hand=True)
                     asked.append((destination.name, output))
@@ -108,11 +126,11 @@ def repeat_deliveries(database: Database, settings: Settings, case_id: str, name
     return asked
 
 
-def _is_of_interest(connection: Connection, destination: Destination, news: _News) -> bool:
+def _is_of_interest(connection: Connection, settings: Settings, destination: Destination, news: _News) -> bool:
     """Even by hand, an alert is of an emergency or follows one up."""
     if isinstance(destination, Archive) or is_emergency(news.exam, news.verdict.outcome):
         return True
-    return any(delivery.may_have_arrived for delivery in _history(connection, news.case.id, destination))
+    return any(delivery.may_have_arrived for delivery in _history(connection, settings, news.case.id, destination))
 
 
 def _news_for(connection: Connection, case_id: str, destination: Destination) -> _News | None:
@@ -128,13 +146,13 @@ def _news_for(connection: Connection, case_id: str, destination: Destination) ->
     return _News(Case.model_validate(result.record), report.exam, report, result.files)
 
 
-def _history(connection: Connection, case_id: str, destination: Destination) -> Sequence[Any]:
+def _history(connection: Connection, settings: Settings, case_id: str, destination: Destination) -> Sequence[Any]:
     """Every delivery of the case to the destination, the latest revision's first."""
     query = (
         select(*deliveries.c["id", "revision_id", "output", "state", "verdict"], *revisions.c["corrections", "report"])
         .add_columns(MAY_HAVE_ARRIVED.label("may_have_arrived"))
         .select_from(deliveries.join(revisions))
-        .where(revisions.c.case_id == case_id, deliveries.c.destination == destination.name)
+        .where(addressed_to(destination, case_id, settings))
         .order_by(revisions.c.number.desc())
     )
     return connection.execute(query).all()

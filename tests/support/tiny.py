@@ -116,12 +116,11 @@ class TinySite(ExitStack):
         self.enter_context(patch.object(result, "draw_overview", lambda *_: (Image.new("RGB", (8, 8)), b"")))
         self.enter_context(patch.object(delivery, "_backoff_s", lambda *_: 3600))  # `deliver` ends each pause
         self.archive, self.hook = self.enter_context(http_receiver()), self.enter_context(http_receiver())
-        destinations = (
-            {"name": "archive", "kind": "dicomweb", "url": self.archive.url, "send": ["overview"]},
-            {"name": "hook", "kind": "webhook", "url": self.hook.url, "secret": "s" * 16, "include_patient": True},
-        )
-        self._start = lambda: Site(folder, *destinations, **{"hold_s": 0, "quiet_s": 0} | settings)
-        self.site = self._start()
+        archive = {"name": "archive", "kind": "dicomweb", "url": self.archive.url, "send": ["overview"]}
+        hook = {"kind": "webhook", "url": self.hook.url, "secret": "s" * 16, "include_patient": True}
+        settings = {"hold_s": 0, "quiet_s": 0} | settings
+        self._start = lambda hook_name: Site(folder, archive, hook | {"name": hook_name}, **settings)
+        self.site = self._start("hook")
         self.callback(lambda: self.database.close())
 
     @property
@@ -137,9 +136,9 @@ class TinySite(ExitStack):
         """Oldest first."""
         return list_cases(self.database)[::-1]
 
-    def restart(self):
+    def restart(self, hook_name="hook"):
         self.database.close()
-        self.site = self._start()
+        self.site = self._start(hook_name)
 
     def change(self, statement):
         with self.database.writing() as connection:

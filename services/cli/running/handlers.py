@@ -104,15 +104,17 @@ class Stages:
         with self.database.reading() as connection:
             suspicions = revisions.unreported_suspicions(connection, case.id)
             case = case.replace(replaces=revisions.result_of(connection, case.id))
+            kept = corrections.verdict_to_move(connection, case, report_of(case)) if case.reason else None
         if any(other.revision < case.revision for other in suspicions):  # results follow each other in order
             with self.database.writing() as connection:
                 jobs.release(connection, job, TURN_S, refund=True)
             return
+        case = case.replace(other_exam=False) if kept else case
         if job.exhausted:  # not even the picture that says so could be made
-            result = Result(case, report_of(case), {})
+            result = Result(case, report_of(case, kept), {})
         else:
             render = None if case.reason else stage_module(job.stage, str(case.selection.exam)).run
-            result = conclude(case, render, shelf)
+            result = conclude(case, render, shelf, kept)
         for name, data in result.files.items():
             self.store.put(revisions.result_key(case.revision_id, name), data)
         files = [*result.files, *possible_files(case, result, coding_of(result.report.exam))]

@@ -171,6 +171,39 @@ def test_a_name_or_an_order_that_is_filled_in_is_sent_and_a_lesser_detail_only_l
     ]
 
 
+@pytest.mark.parametrize("ending", ["failed", "cancelled"])
+@pytest.mark.parametrize(("blood_ml", "outcome"), [(30, "suspected"), (0, "nothing_detected")])
+def test_a_correction_whose_read_does_not_finish_moves_the_result_all_the_same(tiny, ending, blood_ml, outcome):
+    [before] = tiny.upload(tiny_scan(blood_ml, **UNKNOWN), folder="Unknown^Male").finish().cases
+    tiny.push(tiny_scan(blood_ml, **OKAFOR)).work(STAGES[:2])
+    if ending == "failed":
+        tiny.exhaust("segmentation")
+    else:
+        actions.cancel(tiny.database, before.id)
+    [moved] = tiny.finish().cases
+    assert (moved.id, moved.state, moved.accession_number) == (before.id, ending, "A1")
+    assert (moved.report["outcome"], moved.report["findings"]) == (outcome, before.report["findings"])
+    assert "before the patient or order was corrected" in moved.report["warnings"][0]
+    assert [picture.PatientID for picture in tiny.pictures] == ["TRAUMA-7", "4711"]
+    assert [kind for kind, _ in said(tiny)] == (["suspicion", "correction"] if blood_ml else [])
+    assert b"Unknown^Male" not in stored(tiny)
+
+    actions.retry(tiny.database, before.id)
+    assert tiny.finish().cases[0].report["warnings"] == []
+
+
+def test_a_renamed_destination_hears_of_each_change_to_the_alert_that_it_had(tmp_path, new_database):
+    with TinySite(tmp_path, database_url=new_database()) as tiny:
+        [case] = tiny.upload(tiny_scan(30)).finish().cases
+        tiny.restart(hook_name="renamed")
+        actions.force(tiny.database, case.id)
+        assert said(tiny.finish()) == [("suspicion", "30.0 mL")]
+        tiny.upload(tiny_scan(0)).work()
+        actions.force(tiny.database, case.id)
+        suspicion, retraction = tiny.work().finish().alerts
+    assert (retraction["kind"], retraction["replaces"]) == ("retraction", suspicion["id"])
+
+
 def test_a_result_that_waits_for_its_archive_goes_under_the_corrected_identity_alone(tiny):
     tiny.push(tiny_scan(30, **UNKNOWN)).work().push(tiny_scan(30, **OKAFOR)).work(STAGES[:2]).deliver().finish()
     assert (

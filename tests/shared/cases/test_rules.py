@@ -20,6 +20,7 @@ from sqlalchemy import select
 
 from services.reporting.dicom_identity import derived_uid
 from shared.cases import actions, arrivals, deletion, jobs, revisions, tables
+from shared.cases.corrections import NOT_READ_AGAIN
 from shared.cases.deletion_plan import OfCase
 from shared.cases.deliveries import repeat_deliveries
 from shared.cases.worklist import worklist
@@ -251,6 +252,7 @@ class CaseLife(RuleBasedStateMachine):
         if after := self.shown.get(case.id):
             is_kept = after.report == case.report or after.report["revision"] in found_already
             is_kept |= bool(case.report) and was_interrupted(case.report) and was_interrupted(after.report)
+            is_kept |= NOT_READ_AGAIN in after.report["warnings"] and gist(after.report) == gist(case.report)
             assert is_kept if "keeps the result" in answer else after.report["outcome"] == "not_analysed"
             self.counts["cancel"] += 1
 
