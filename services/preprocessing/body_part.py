@@ -16,6 +16,7 @@ LARGEST_HEAD_CM2 = 450  # a large adult's is about 300
 LONGEST_WITHOUT_CRANIUM_MM = 70
 SKULL_ABOVE_TISSUE_HU, INSIDE_SKULL_SHARE = 200, 0.55
 BRAIN_HEIGHT_TO_WIDTH = (0.3, 2.0)  # usually about 0.7
+FLAT_HEAD_HEIGHT_TO_WIDTH = 0.5
 
 
 def check_head(volume: Volume, outlines: Outlines, labelled_head: bool | None) -> None:
@@ -58,7 +59,10 @@ def _check_proportions(outlines: Outlines, thickness_mm: list[float]) -> None:
         np.any((part > 0.15 * area_cm2.max()) & (part < 0.6 * area_cm2.max()))
         for part in np.split(area_cm2, [area_cm2.argmax()])
     )
-    too_flat = narrows_to_both_ends and height_mm < BRAIN_HEIGHT_TO_WIDTH[0] * width_mm
+    # Bone walls in only a part of the brain after a craniectomy, so the head must be flat too.
+    head_height_mm = np.sum(thickness_mm, where=outlines.body_cm2 > 0.6 * outlines.body_cm2[area_cm2.argmax()])
+    is_flat = height_mm < BRAIN_HEIGHT_TO_WIDTH[0] * width_mm and head_height_mm < FLAT_HEAD_HEIGHT_TO_WIDTH * width_mm
+    too_flat = narrows_to_both_ends and is_flat
     if too_flat or np.sum(thickness_mm, where=area_cm2 > 0.6 * area_cm2.max()) > BRAIN_HEIGHT_TO_WIDTH[1] * width_mm:
         raise _wrong_size(f"its brain would be {width_mm / 10:.0f} cm wide and {height_mm / 10:.0f} cm high")
 

@@ -110,9 +110,14 @@ def _frame_hu(dataset: Dataset, frame: int, rescaled: bool) -> NDArray[np.float3
     corner = stored[0, 0]
     tagged = rescaled and corner == dataset.get("PixelPaddingValue")
     if hu[0, 0] > AIR_HU + 100 and (tagged or hu[0, 0] > METAL_HU or np.mean(hu < LIKE_AIR_HU) > SOME_AIR):
-        parts, _ = ndimage.label(stored == corner)
-        hu[np.isin(parts, parts[[0, 0, -1, -1], [0, -1, 0, -1]]) & (parts > 0)] = AIR_HU
+        hu[padding_of(stored, corner)] = AIR_HU
     return clamped(hu)
+
+
+def padding_of(stored: NDArray[Any], value: float) -> NDArray[np.bool_]:
+    """Return the pixels of a slice that have this value and are joined to a corner by it."""
+    parts, _ = ndimage.label(stored == value)
+    return np.asarray(np.isin(parts, parts[[0, 0, -1, -1], [0, -1, 0, -1]]) & (parts > 0))
 
 
 def rescaled_to_hu(stored: NDArray[Any], bits: int, slope: float, intercept: float) -> NDArray[np.float32]:

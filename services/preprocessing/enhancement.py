@@ -17,7 +17,9 @@ from shared.records.head_ct import Volume
 PLAIN_SINUS_HU, PLAIN_ABOVE_CORTEX_HU = 85, (4, 25)  # with less of a difference, no sinus was seen
 ENHANCED_SINUS_HU, ENHANCED_ABOVE_CORTEX_HU = 100, 40
 SINUS_DEGREES = np.arange(-24, 25)  # from the back of the head; one degree is about 1.3 mm at the skull
-SINUS_WIDTH_DEGREES, SINUS_DEPTH_MM = 3, np.array([3.0, 3.5, 4.0, 4.5])
+SINUS_WIDTH_DEGREES, SINUS_DEPTH_MM = 3, (3.0, 12.0)
+LINING_STEPS = 4
+FADES_AWAY = 1.7  # times the distance in which the bone would, if it went on falling as at the inner table
 RAY_STEP_MM = 0.5
 RAY_MM = np.arange(25, 125, RAY_STEP_MM)
 FEWEST_SINUS_SLABS, MOST_SINUS_SLABS = 3, 8
@@ -54,11 +56,12 @@ def find_enhancement(volume: Volume, outlines: Outlines, turn_degrees: float) ->
     if sinus_hu >= ENHANCED_SINUS_HU and sinus_hu - cortex_hu >= ENHANCED_ABOVE_CORTEX_HU:
         return Enhancement(True, f"the sagittal sinus measures {sinus_hu:.0f} HU")
     spots = [spot for slab in range(len(volume.hu)) for spot in _dense_spots(volume, outlines, slab)]
-    if _long_vessels_mm(spots, volume.thickness_mm) >= LONG_VESSELS_IN_ALL_MM:
-        return Enhancement(True, f"large vessels measure over {LUMEN_HU} HU")
-    arteries_mm = _height_with_arteries_mm(spots, volume.thickness_mm)
     least_hu, most_hu = PLAIN_ABOVE_CORTEX_HU
     sinus_is_plain = sinus_hu < PLAIN_SINUS_HU and least_hu <= sinus_hu - cortex_hu < most_hu
+    # A neck has long, evenly dense things of its own: ossified ligaments and cartilage, marrow, tubes.
+    if _long_vessels_mm(spots, volume.thickness_mm) >= LONG_VESSELS_IN_ALL_MM * (4 if sinus_is_plain else 1):
+        return Enhancement(True, f"large vessels measure over {LUMEN_HU} HU")
+    arteries_mm = _height_with_arteries_mm(spots, volume.thickness_mm)
     if arteries_mm >= ARTERIES_OVER_MM * (2 if sinus_is_plain else 1):  # some brains are full of calcium
         return Enhancement(True, f"the brain's arteries measure over {VESSEL_EDGE_HU} HU")
     if sinus_is_plain and arteries_mm < ARTERIES_OVER_MM:
@@ -81,12 +84,22 @@ def sagittal_sinus_hu(volume: Volume, outlines: Outlines, turn_degrees: float) -
     for slab in slabs[:MOST_SINUS_SLABS]:
         centre_px = (np.argwhere(outlines.brain[slab]).mean(0) + 0.5) * outlines.sections.block_px
         rays = ndimage.map_coordinates(volume.hu[slab], np.moveaxis(centre_px + rays_px, -1, 0), np.float32, order=1)
-        inner_table = (rays > np.median(rays.max(1)) / 2).argmax(1)
-        beneath = np.maximum(inner_table[:, None] - np.rint(SINUS_DEPTH_MM / RAY_STEP_MM).astype(int), 0)
-        lining = np.median(np.take_along_axis(rays, beneath, 1), 1)
+        lining = _lining_hu(rays)
         densities.append((ndimage.minimum_filter1d(lining, SINUS_WIDTH_DEGREES).max(), np.median(lining)))
     sinus_hu, cortex_hu = np.median(densities, 0)
     return float(sinus_hu), float(cortex_hu)
+
+
+def _lining_hu(rays: NDArray[np.float32]) -> NDArray[np.float32]:
+    """For each ray, the density just inside the skull. In thick, sloping or resampled slices the bone fades over many
+    millimetres and would pass for an enhanced sinus, so the slower it fades, the deeper this looks."""
+    half_hu = np.median(rays.max(1)) / 2
+    inner_table = (rays > half_hu).argmax(1)
+    at_table = np.take_along_axis(rays, np.maximum(inner_table[:, None] - [0, 2], 0), 1)
+    fall_hu_per_mm = np.maximum(at_table[:, 0] - at_table[:, 1], 1) / (2 * RAY_STEP_MM)
+    depth_mm = np.clip(FADES_AWAY * half_hu / fall_hu_per_mm, *SINUS_DEPTH_MM)
+    beneath = inner_table[:, None] - np.rint(depth_mm / RAY_STEP_MM).astype(int)[:, None] - np.arange(LINING_STEPS)
+    return np.asarray(np.median(np.take_along_axis(rays, np.maximum(beneath, 0), 1), 1))
 
 
 def _dense_spots(volume: Volume, outlines: Outlines, slab: int) -> list[_Spot]:

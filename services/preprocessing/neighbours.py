@@ -1,9 +1,11 @@
 """Slices whose pixels are damaged though their files decode, found by holding each against its neighbours."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from services.preprocessing.outlines import Outlines
 from shared.imaging.sections import spread
@@ -13,6 +15,9 @@ LEAST_BRAIN_FOR_DENSITY_CM2 = 40  # no bleed fills nine tenths of this, in a sli
 GAS_HU, SOFT_TISSUE_HU = -300, (-100, 200)
 DENSER_HU, THINNER_HU = 20, 15  # than the scan's brain
 OTHER_VALUE_HU, OTHER_SHARE = 3, 0.25
+NOISE_STEP_HU = 300  # between adjacent samples, for half of a slice
+ZEROED_BLOCKS = 7  # a square of 2 cm
+LONGEST_REPEAT_MM = 8.5  # a tool that resamples to the nearest slice repeats some, over a shorter distance
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,27 @@ def find_wiped_slices(samples: dict[int, Sample], slab_of_slice: list[int], outl
     return wiped
 
 
+def find_zeroed_patches(samples: dict[int, Sample], slab_of_slice: list[int], outlines: Outlines) -> list[int]:
+    """Return the slices with a patch of one value in the brain: a lost tile, or an anonymiser's black box."""
+    zeroed = []
+    for index, sample in samples.items():
+        hu, slab = sample.hu, slab_of_slice[index]
+        even = (hu[:-1, :-1] <= 0) & (hu[:-1, :-1] == hu[1:, :-1]) & (hu[:-1, :-1] == hu[:-1, 1:])
+        patches = ~spread(~even, ZEROED_BLOCKS // 2) & outlines.body[slab, :-1, :-1]
+        if patches.any() and (patches & ndimage.binary_fill_holes(outlines.brain[slab])[:-1, :-1]).any():
+            zeroed.append(index)
+    return zeroed
+
+
+def find_copied_slices(samples: dict[int, Sample], thickness_mm: NDArray[np.float64]) -> list[int]:
+    """Return the slices that only repeat the pixels of the one below, in place of their own."""
+    with_tissue = [index for index in sorted(samples) if samples[index].hu.max() > SOFT_TISSUE_HU[1]]
+    runs = [list(run) for _, run in groupby(with_tissue, lambda index: samples[index].hu.tobytes())]
+    usual_length = np.median([len(run) for run in runs] or [1])
+    copied = [run for run in runs if len(run) >= 2 * usual_length and thickness_mm[run].sum() > LONGEST_REPEAT_MM]
+    return [index for run in copied for index in run[1:]]
+
+
 def find_foreign_slices(samples: dict[int, Sample], slab_of_slice: list[int], outlines: Outlines) -> list[int]:
     """Return the slices that show no brain where their neighbours do: noise, another picture, or another rescale."""
     brains, foreign = _brains(outlines), []
@@ -49,7 +75,8 @@ def find_foreign_slices(samples: dict[int, Sample], slab_of_slice: list[int], ou
         below, above = padded[slab_of_slice[index]] & ~sample.flat, padded[slab_of_slice[index] + 2] & ~sample.flat
         beside, between = sample.hu[below | above], sample.hu[below & above]
         has_vanished = beside.size * block_cm2 > LEAST_BRAIN_CM2 and np.median(beside) < GAS_HU
-        if has_vanished or _is_not_brain(between, between.size * block_cm2, brain_hu):
+        is_noise = np.mean(np.abs(np.diff(sample.hu)) > NOISE_STEP_HU) > 0.5  # its neighbours may be noise too
+        if has_vanished or is_noise or _is_not_brain(between, between.size * block_cm2, brain_hu):
             foreign.append(index)
     return foreign
 

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from services.preprocessing.ct_slices import Slices, clamped, rescaled_to_hu
+from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, Slices, clamped, padding_of, rescaled_to_hu
 from shared.errors import DeclinedError
 from shared.imaging.geometry import Geometry
 from shared.imaging.nifti import nifti_header, stored_voxels
 from shared.records.images import ImageHeader, Originals
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+FILLED_CORNERS = 0.1
 SAME_WITHIN_MM = 0.5  # at any corner of the volume; the qform's quaternion is rounded
 
 
@@ -39,14 +40,25 @@ def nifti_slices(image: ImageHeader, originals: Originals, axis_rank: int = 0) -
         positions_mm=[tuple(affine[:, 3] + index * affine[:, through]) for index in order],
     )
     stored = stored_voxels(nifti).transpose(through, down, across)
+    scaling = nifti.dataobj.slope, nifti.dataobj.inter
+    is_filled = _is_filled_with_zeros(stored[:, ::4, ::4] * np.float32(scaling[0]) + np.float32(scaling[1]))
 
     def hu(index: int) -> NDArray[np.float32]:
-        scaling = nifti.dataobj.slope, nifti.dataobj.inter
-        return clamped(rescaled_to_hu(stored[order[index]], 8 * stored.itemsize, *scaling))
+        values = rescaled_to_hu(stored[order[index]], 8 * stored.itemsize, *scaling)
+        if is_filled and values.any():  # a slice that is all zeros may be a lost one
+            values[padding_of(values, 0)] = AIR_HU
+        return clamped(values)
 
     warnings, mirrored = _compare_qform_with_sform(header, shape[:3], mm_per_unit)
     unstated: list[float | None] = [None if len(order) > 1 else spacing[through]] * len(order)
     return Slices(geometry, (shape[down], shape[across]), unstated, [], 0, hu, warnings, sides_known=not mirrored)
+
+
+def _is_filled_with_zeros(hu: NDArray[np.floating[Any]]) -> bool:
+    """Whether a CT has zeros, which is water, where a tool masked it or turned it out of its frame. They are its
+    default. Air, if only the sinuses', tells it from an MR image."""
+    corners = hu[:, [0, 0, -1, -1], [0, -1, 0, -1]]
+    return bool(np.mean(corners == 0) > FILLED_CORNERS and np.any(hu < LIKE_AIR_HU))
 
 
 def _compare_qform_with_sform(header: Any, shape: tuple[int, ...], mm_per_unit: float) -> tuple[list[str], bool]:

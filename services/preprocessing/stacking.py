@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, Slices
-from services.preprocessing.neighbours import Sample, find_foreign_slices, find_wiped_slices
+from services.preprocessing.neighbours import (
+    Sample,
+    find_copied_slices,
+    find_foreign_slices,
+    find_wiped_slices,
+    find_zeroed_patches,
+)
 from services.preprocessing.outlines import BLOCK_MM, Outlines, outlines_of
 from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, slice_thickness, why_sparse
 from shared.blocks import map_blocks
@@ -46,6 +52,7 @@ def stack_slices(slices: Slices, images: list[ImageHeader], threads: int | None)
 
     outlines = outlines_of(decoded.hu, slices.geometry.upright_spacing_mm)
     wiped = find_wiped_slices(decoded.samples, slab_of_slice, outlines)
+    wiped += find_zeroed_patches(decoded.samples, slab_of_slice, outlines)
     if foreign := find_foreign_slices(decoded.samples, slab_of_slice, outlines):  # they could pass for blood
         decoded = _decode(slices, slab_of_slice, thickness, threads, left_out=foreign)
         outlines = outlines_of(decoded.hu, slices.geometry.upright_spacing_mm)
@@ -55,6 +62,7 @@ def stack_slices(slices: Slices, images: list[ImageHeader], threads: int | None)
         _damaged(sorted({*wiped, *foreign})),
         _missing(heights, holes, slices, images),
         _blanked(decoded, slab_of_slice, outlines, may_be_padded=first.format == "nifti"),
+        _copied(find_copied_slices(decoded.samples, thickness)),
         _repeated(slices.repeated),
     ]
     volume = Volume(
@@ -168,6 +176,13 @@ def _blanked(decoded: _Decoded, slab_of_slice: list[int], outlines: Outlines, *,
     if not lost:
         return None
     return Reason(code="missing_slices", message=f"Slices within the head are blank, from slice {lost[0] + 1} on.")
+
+
+def _copied(copies: list[int]) -> Reason | None:
+    if not copies:
+        return None
+    message = f"Slices are missing: from slice {copies[0] + 1} on, some only repeat the pixels of the one below."
+    return Reason(code="missing_slices", message=message)
 
 
 def _repeated(images: int) -> Reason | None:

@@ -17,6 +17,8 @@ ROLL_BELOW_MM = 20  # the falx says nothing of the head further below its widest
 USUAL_BRAIN_HU = 32.0
 # A piece of soft tissue is brain if it is this large and this much walled in. The neck's pieces are the smaller ones.
 BRAIN_CM2_AND_SHARE = ((30, 0.3), (55, 0.03))
+THICKER_THAN_SCALP_BLOCKS = 6
+LEAST_BULGE_CM2, LEAST_CAVITY_BESIDE_BULGE_CM2 = 8, 45
 
 
 def find_anatomy(volume: Volume) -> Anatomy:
@@ -24,7 +26,10 @@ def find_anatomy(volume: Volume) -> Anatomy:
     closed = ~opened(~sections.bone, 2)  # bridges sutures, fractures and burr holes
     skull = _largest(closed) if len(closed) > 2 else closed
     enclosed = np.array([_enclosed_by(section) for section in skull])
-    cavity = _cavity(sections, enclosed)
+    tissue = _inner_tissue(sections, enclosed)
+    cavity = _cavity(tissue)
+    if (bulge := _beyond_open_skull(sections, enclosed, cavity)).any():
+        enclosed, cavity = enclosed | bulge, _cavity(tissue | bulge)
     height, width = np.multiply(cavity.shape[1:], sections.block_px).tolist()
     midline_px, leftward = _midline(volume, sections, cavity)
     brain = sections.hu[cavity]
@@ -72,9 +77,8 @@ def _inner_tissue(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np
     return np.asarray(opened(walled, 2) | is_brain[pieces])
 
 
-def _cavity(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _cavity(tissue: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Enclosed soft tissue, followed up and down from the widest slice so that face and neck stay out."""
-    tissue = _inner_tissue(sections, enclosed)
     cavity = np.zeros_like(tissue)
     widest = int(tissue.sum((1, 2)).argmax())
     cavity[widest] = tissue[widest]
@@ -84,6 +88,26 @@ def _cavity(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np.bool_
             cavity[slab] = tissue[slab] & spread(previous, 4)
             previous = cavity[slab] if cavity[slab].any() else previous
     return cavity
+
+
+def _beyond_open_skull(sections: Sections, enclosed: NDArray[np.bool_], cavity: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The brain under a large craniectomy, which the hull of the remaining bone cuts off. Without it the cavity's
+    centre, and so the midline, would lie centimetres toward the other side."""
+    bulge = np.zeros_like(cavity)
+    thick = opened(sections.soft, THICKER_THAN_SCALP_BLOCKS)
+    block_cm2 = np.prod(sections.spacing_mm) / 100
+    for slab in np.flatnonzero(sections.area_cm2(thick & ~enclosed) > LEAST_BULGE_CM2):
+        # Toward the vertex little bone is left, and the brain is known by the slab below. The neck never is.
+        below = bulge[max(int(slab) - 1, 0)]
+        known = cavity[slab] | below
+        pieces, _ = ndimage.label(thick[slab])
+        known_cm2 = np.bincount(pieces[known & thick[slab]], minlength=1) * block_cm2
+        brain = thick[slab] & (pieces == known_cm2.argmax())
+        goes_on = (brain & below).any()
+        is_brain = goes_on or known_cm2.max() > LEAST_CAVITY_BESIDE_BULGE_CM2
+        if is_brain and np.sum(brain & ~enclosed[slab]) * block_cm2 > LEAST_BULGE_CM2:
+            bulge[slab] = brain
+    return bulge
 
 
 def _depth_mm(sections: Sections, enclosed: NDArray[np.bool_]) -> NDArray[np.float16]:

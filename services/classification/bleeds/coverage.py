@@ -2,8 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
-from shared.imaging.sections import BONE_HU
+from shared.imaging.sections import BONE_HU, spread
 from shared.records.head_ct import Anatomy, Volume
 from shared.records.report import Reason
 
@@ -17,7 +18,8 @@ NECK_SHARE = 0.5  # below the skull base, the floor of the mouth lies inside bon
 SHORTEST_CAVITY_MM = 75
 SMALLEST_WIDEST_CM2 = 50
 CAVITY_CM2 = 3  # less is a speck
-CUT_MM, AIR_HU = 35, -900
+CUT_MM = 35
+PADDING_HU, AIR_HU, FAT_HU = -1024, -900, -30
 BONE_KERNEL_NOISE_HU = 16
 METAL_HU, METAL_MM2 = 3000, 10
 
@@ -72,20 +74,27 @@ def _reaches_vertex(volume: Volume, shown_cm2: NDArray[np.float64]) -> bool:
 
 
 def _where_cavity_is_lost(volume: Volume, area_cm2: NDArray[np.float64]) -> int | None:
-    """The first slab that has far less cavity than the one below it, though that is wide. A dome closes slowly."""
+    """The first slab whose cavity differs far from that of the one below it. A skull opens and closes slowly."""
     closing_cm2 = FASTEST_CLOSING_CM2_PER_MM * np.maximum(volume.thickness_mm[1:], 5)
-    lost = (area_cm2[1:] < area_cm2[:-1] / 2) & (area_cm2[:-1] - area_cm2[1:] > closing_cm2)
+    smaller_cm2, larger_cm2 = np.sort([area_cm2[:-1], area_cm2[1:]], 0)
+    lost = (smaller_cm2 < larger_cm2 / 2) & (larger_cm2 - smaller_cm2 > closing_cm2)
     return int(lost.argmax()) + 1 if lost.any() else None
 
 
 def _is_cut(hu: NDArray[np.int16], spacing_mm: tuple[float, float]) -> bool:
-    """Whether the slice's edge runs through bone, brain and bone. Padding round the scanned field is passed over."""
+    """Whether the edge of the scanned field, straight or round, runs through bone, brain and bone."""
     rows, columns = (np.flatnonzero((hu > AIR_HU).any(axis)) for axis in (1, 0))
-    edges = [(hu[rows[at]], spacing_mm[1]) for at in (0, -1)] + [(hu[:, columns[at]], spacing_mm[0]) for at in (0, -1)]
-    for edge, step_mm in edges:
-        bone = np.flatnonzero(edge > BONE_HU)
-        between = edge[bone[0] : bone[-1]] if len(bone) else edge[:0]
-        if np.count_nonzero((between > 0) & (between < 80)) * step_mm > CUT_MM:
+    hu = np.pad(hu[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], 1, constant_values=PADDING_HU)
+    edge = spread(hu <= PADDING_HU, 1)
+    bone = edge & (hu > BONE_HU)
+    if not bone.any() or np.count_nonzero(edge & (hu > FAT_HU)) * np.mean(spacing_mm) <= CUT_MM:
+        return False
+    touching = np.ones((3, 3))
+    bones, _ = ndimage.label(bone, touching)
+    stretches, _ = ndimage.label(edge & (hu > FAT_HU) & ~bone, touching)
+    for number in np.flatnonzero(np.bincount(stretches[stretches > 0]) * np.mean(spacing_mm) > CUT_MM):
+        bones_at_ends = np.unique(bones[spread(stretches == number, 2) & bone])
+        if len(bones_at_ends) > 1:
             return True
     return False
 

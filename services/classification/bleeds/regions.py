@@ -19,6 +19,9 @@ COMPARTMENTS = np.array([[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0], [0, 
 SURE, TORN = 0.9, 0.35
 OWN_REGION_SHARE, OWN_REGION_ML = 0.2, (0.3, 1.5)  # a fair part: that share, within these bounds
 MIDLINE_MM = 3.0
+BELOW_BRAIN = "below_brain_mm"
+LEAST_CAVITY_CM2 = 25
+WIDE_SHARE, WIDE_CM2 = 0.4, 45  # the floor of the mouth lies inside bone too, but is smaller
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,7 @@ def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmenta
             "leftward_mm": float(left_mm.mean()),
             "forward_mm": float(forward_mm.mean()),
             "volume_ml": volume_ml,
+            **_height_attributes(voxels, volume, segmentation),
         }
         descriptors = {name: round(value, 3) for name, value in attributes.items()}
         side = _side(left_mm) if volume.sides_known else None
@@ -101,6 +105,15 @@ def _from_centre_mm(voxels: Voxels, volume: Volume, segmentation: Segmentation) 
     offsets = np.column_stack(voxels[1:]) - np.asarray(anatomy.midline_px)[voxels[0]]
     forward = -anatomy.leftward[1], anatomy.leftward[0]
     return np.asarray(np.array([anatomy.leftward, forward]) @ (offsets * volume.spacing_mm).T)
+
+
+def _height_attributes(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> dict[str, float]:
+    """How far the region's middle lies below the cavity's lowest wide section. Nothing, if no cavity was found."""
+    area_cm2, heights_mm = np.array(segmentation.anatomy.cavity_cm2), np.cumsum(volume.thickness_mm)
+    if area_cm2.max() < LEAST_CAVITY_CM2:
+        return {}
+    wide = (area_cm2 > max(WIDE_CM2, WIDE_SHARE * area_cm2.max())) | (area_cm2 == area_cm2.max())
+    return {BELOW_BRAIN: max(0.0, float(heights_mm[wide.argmax()] - np.median(heights_mm[voxels[0]])))}
 
 
 def _side(left_mm: NDArray[np.float64]) -> Side:

@@ -10,15 +10,21 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from scipy.special import expit, logit
 
-from services.classification.bleeds.regions import Region
+from services.classification.bleeds.regions import BELOW_BRAIN, Region
 from services.classification.learners.id3 import ID3
-from services.classification.learners.rules import Rule
+from services.classification.learners.rules import Condition, Rule
 
 FILE = "head_ct_rules.json"
 EXAMPLES_FILE = "head_ct_examples.json"
 NOT_BLOOD = "not_blood"
 OWN_SCORE = "own_score"
 WHOLE_HEAD_SLABS = 30
+# Not learnt, since the training scans show no neck. The foramen magnum lies up to 4 cm below the brain's wide part.
+OUTSIDE_THE_CAVITY = (
+    Rule((Condition(BELOW_BRAIN, ">", 45.0),), NOT_BLOOD, {}),
+    # Small true bleeds lie outside the contour now and then, where that has missed a piece of the skull.
+    Rule((Condition("mean_depth_mm", "<=", -2.0), Condition("volume_ml", ">", 3.0)), NOT_BLOOD, {}),
+)
 _RULES = TypeAdapter(tuple[Rule, ...])
 
 
@@ -68,9 +74,10 @@ class BleedRules:
         return descriptors | {OWN_SCORE: self.score(np.array([descriptors["blood_score"]], np.float32))}
 
     def rule_for(self, descriptors: dict[str, float]) -> Rule:
-        """The rule that names or rejects a region: one that the site taught, or else the tree's."""
+        """The rule that names or rejects a region: by its place, or one that the site taught, or else the tree's."""
         descriptors = self.completed(descriptors)
-        for rule in self.taught:
+        by_place = OUTSIDE_THE_CAVITY if BELOW_BRAIN in descriptors else ()  # else no cavity was found
+        for rule in (*by_place, *self.taught):
             if rule.covers(descriptors):
                 return rule
         return self.tree.rule_for([descriptors[name] for name in self.tree.attributes])

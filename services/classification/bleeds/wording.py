@@ -1,6 +1,7 @@
 """Regions and rules in a radiologist's words."""
 
 from services.classification.bleeds.regions import Region
+from services.classification.bleeds.rules import OUTSIDE_THE_CAVITY
 from services.classification.learners.rules import Condition, Rule
 from shared.records.head_ct import SUBTYPES, SecondOpinion, Size, plus_or_minus
 
@@ -22,7 +23,8 @@ ATTRIBUTES = {
     "midline_mm": ("the distance from the midline", " mm"),
     "volume_ml": ("volume", " mL"),
 }
-PLACES = {  # only a site's own rules test these
+PLACES = {  # the tree tests none of these
+    "below_brain_mm": ("the distance below the wide part of the brain", " mm"),
     "leftward_mm": ("the distance to the left of the midline", " mm"),
     "forward_mm": ("the distance in front of the middle of the head", " mm"),
 }
@@ -55,6 +57,8 @@ def _condition(condition: Condition) -> str:
 
 def rule_in_words(rule: Rule) -> str:
     premise = ", ".join(map(_condition, rule.conditions)) or "the rules make no distinction"
+    if rule in OUTSIDE_THE_CAVITY:
+        return f"it lies outside the cranial cavity: {premise}"
     return f"{premise} (right in {rule.cases - rule.errors} of {rule.cases} training regions)"
 
 

@@ -169,7 +169,9 @@ def test_a_scan_may_stop_two_slices_short_of_the_vertex(top_mm, whole):
 )
 def test_the_ends_of_a_whole_scan_by_their_shares_of_the_widest_section(usual, lowest, highest, lacking, warned_of):
     volume, anatomy = usual
-    anatomy = anatomy.replace(cavity_cm2=[160.0 * share for share in (*lowest, *[1] * 23, 0.7, 0.46, *highest)])
+    anatomy = anatomy.replace(
+        cavity_cm2=[160.0 * share for share in (*lowest, 0.4, 0.7, *[1] * 21, 0.7, 0.46, *highest)]
+    )
     volume = volume.replace(hu=volume.hu[[14] * 28 + [28]], blank_slices=[])
     doubts = [doubt.message for doubt in missing_parts(volume, anatomy)]
     assert doubts == ([f"The scan does not reach {lacking}."] if lacking else [])
