@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Ready = Callable[[], None]
 CHECK_S = 4.0
 EXPIRY_CHECK_S = 3600.0
+UNDATED_CHECK_S = 86_400.0
 RENAMING_CHECK_S = 60.0  # a worker that still has the old settings may go on queueing for an old name
 
 
@@ -42,6 +43,10 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
     database, store = Database(settings.database), open_store(settings.store)
     handlers = {stage: Stages(settings, database, store).handler(stage) for stage in stages}
     loops, its_couriers = Loops(), []
+    if "ingestion" in stages:
+        from services.ingestion.undated_cases import fill_in_details
+
+        Loops().repeat(lambda: fill_in_details(database, store), UNDATED_CHECK_S)  # safe to break off at any point
     if "ingestion" in stages and (keep_days := settings.keep_days):
         from services.cli.running.retention import expire
 

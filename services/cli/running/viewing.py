@@ -43,6 +43,8 @@ class Viewer:
         exam, shelf = str(selection.exam), Shelf(selection, originals_in(self._store), self._models)
         if not (EXAMS[exam].viewed and (coding := coding_of(exam))):
             raise InputError("This exam has no viewer; its picture is overview.png.")
+        if coding.mask_file not in revisions.files_of(self._database, revision_id):
+            raise InputError("This result has no outlines to show. Read the case again.")
         try:
             images = shelf.call(stage_module("preprocessing", exam).run)
             mask = self._store.get(revisions.result_key(revision_id, coding.mask_file))

@@ -4,13 +4,17 @@ import json
 import tarfile
 from pathlib import Path
 
+import pydicom
 from alembic import command
 from alembic.config import Config
 from sqlalchemy import MetaData, text
 
+from services.ingestion.undated_cases import fill_in_details
 from shared.cases import actions, deletion
 from shared.cases.database import MIGRATIONS, Database
+from shared.cases.deletion_plan import OfCase
 from shared.cases.listing import list_cases
+from shared.cases.worklist import worklist
 from shared.records.identity import Identity
 from shared.stages import STAGES
 from tests.support.receivers import http_receiver, scripted_pacs
@@ -83,3 +87,24 @@ def test_every_case_goes_on_and_each_hidden_bleed_is_back(tmp_path, new_database
         unalerted = ("half-delivered", "cancelled unsorted")
         assert alerted == sorted(case.id for name, case in before.items() if name not in unalerted)
         site.database.close()
+
+
+def test_a_case_gets_the_date_and_the_patients_details_that_its_images_state(tmp_path, new_database):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path)
+    copy_released_database(tmp_path, url := new_database())
+    details = {"StudyDate": "20190304", "PatientBirthDate": "19600102", "PatientSex": "F", "IssuerOfPatientID": "NORTH"}
+    for path in tmp_path.glob("objects/images/*/*"):  # the stored phantoms state none
+        (image := pydicom.dcmread(path)).update(details)
+        image.save_as(path)
+    site = Site(tmp_path, database_url=url)
+    before = [case.report for case in list_cases(site.database)]
+    for _ in range(2):
+        fill_in_details(site.database, site.store)
+
+    [row], _ = worklist(site.database, text="half-delivered")
+    assert (row.studied_at, row.birth_date, row.sex, row.issuer) == ("2019-03-04", "1960-01-02", "F", "NORTH")
+    [study] = deletion.preview(site.database, OfCase(row.case.id)).studies
+    assert (study.studied_at, study.patient.issuer, study.images) == ("2019-03-04", "NORTH", 3)
+    assert [case.report for case in list_cases(site.database)] == before
+    site.database.close()
