@@ -30,6 +30,11 @@ def may_withdraw(caller: Actor, mark: Mark) -> bool:
     return caller.may("operator") and mark.token is None and users.key_of(mark.by) == users.key_of(caller.name)
 
 
+def _as_it_reads(name: str) -> str:
+    """A page shows any run of spaces as one."""
+    return users.key_of(" ".join(name.split()))
+
+
 def marks_api(database: Database, make_mark: Callable[[str, MarkRequest, str | None], Mark]) -> Blueprint:
     api = Blueprint("marks", __name__, url_prefix="/api/v1")
 
@@ -51,7 +56,7 @@ def marks_api(database: Database, make_mark: Callable[[str, MarkRequest, str | N
         if actor().via == "dashboard":
             return make_mark(case.id, mark.replace(by=actor().name), None).model_dump(), 201
         by = mark.by or actor().name
-        if any(user.id == users.key_of(by) for user in users.list_users(database)):
+        if _as_it_reads(by) in {_as_it_reads(user.name) for user in users.list_users(database)}:
             abort(403, "A token cannot sign a mark with a user's name. Give another name in `by`, or sign in.")
         return make_mark(case.id, mark.replace(by=by), actor().name).model_dump(), 201
 

@@ -97,6 +97,7 @@ def test_only_its_author_or_an_admin_withdraws_a_mark_and_a_token_is_never_a_use
 
     relayed, anns, bobs = (f"/api/v1/marks/{one['id']}" for one in (relayed, anns, bobs))
     cox = signed_in(doors, "Dr Cox", "operator")
+    assert by_token(ris, by="Dr  Cox").status_code == 403
     refused = [bob.call("DELETE", anns), cox.call("DELETE", relayed)]
     refused += [doors.http.delete(path, headers=other) for path in (anns, relayed)]
     assert {answer.status_code for answer in refused} == {403}
