@@ -41,7 +41,7 @@ class Patient:
 
     @classmethod
     def of(cls, source: Dataset) -> Self:
-        time = re.match(r"([01]\d|2[0-3]):?([0-5]\d)", _text(source, "StudyTime"))
+        time = re.match(r"([01]\d|2[0-3])(?::?([0-5]\d)|$)", _text(source, "StudyTime"))  # minutes are optional
         return cls(
             id=_text(source, "PatientID"),
             issuer=_text(source, "IssuerOfPatientID"),
@@ -51,7 +51,7 @@ class Patient:
             accession=_text(source, "AccessionNumber"),
             study_uid=_text(source, "StudyInstanceUID"),
             study_date=_date(_text(source, "StudyDate")),
-            study_time=time[1] + time[2] if time else "",
+            study_time="".join(time.groups("00")) if time else "",
             study_zone=_zone(_text(source, "TimezoneOffsetFromUTC")),
             study_description=_text(source, "StudyDescription"),
             referrer=" / ".join(map(str, _names(_text(source, "ReferringPhysicianName")).values())),
