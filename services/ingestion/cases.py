@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from services.ingestion.copies import Copies, Correction
 from services.ingestion.study import Selector, plan, plan_study
 from shared.cases import arrivals, deliveries, jobs, labels, revisions, tables
-from shared.cases.changes import is_emergency
+from shared.cases.changes import is_emergency, may_page
 from shared.cases.database import Database
 from shared.cases.unsorted import unsorted_selections
 from shared.logs import log
@@ -66,7 +66,7 @@ def ingest(
         found = _sort(seen, known, copies, settings, selectors)
     with jobs.finishing(database, job, job.subject) as connection:
         arrivals.record_sorted(connection, job.subject, seen, found.superseded, settings.quiet_s)
-        begun = _apply(connection, job.subject, found, seen.last_image_at, started)
+        begun = _apply(connection, settings, job.subject, found, seen.last_image_at, started)
     for case in begun:
         log.info("case started", case=case.id, revision=case.revision)
 
@@ -89,7 +89,9 @@ def _left_unsorted(seen: arrivals.Arrived, known: list[Known]) -> Sorted:
     return Sorted([*earlier, *unsorted_selections(seen.images)])
 
 
-def _apply(connection: Connection, study_id: str, found: Sorted, last_image_at: float, started: float) -> list[Case]:
+def _apply(
+    connection: Connection, settings: Settings, study_id: str, found: Sorted, last_image_at: float, started: float
+) -> list[Case]:
     """Returns the revisions that it has begun."""
     known = _known_cases(connection, study_id, last_image_at)
     pairs = _pair(found, known)
@@ -103,7 +105,7 @@ def _apply(connection: Connection, study_id: str, found: Sorted, last_image_at: 
     begun = []
     for selection, old in pairs:
         request = old.request if old else of_study
-        if old and old.latest and not _needs_reading(selection, old):
+        if old and old.latest and not _needs_reading(selection, old, settings):
             labels.note_skipped(connection, old.latest, selection)
             continue
         case_id = old.id if old else labels.add_case(connection, study_id, selection.images[0])
@@ -117,9 +119,17 @@ def _apply(connection: Connection, study_id: str, found: Sorted, last_image_at: 
     return begun
 
 
-def _needs_reading(selection: Selection, old: Known) -> bool:
+def _needs_reading(selection: Selection, old: Known, settings: Settings) -> bool:
     is_asked_for = old.request in ("retry", "force") and not old.is_being_read
-    return is_asked_for or not _same_reading(selection, old) or _has_new_alternative(selection, old)
+    has_changed = not _same_reading(selection, old) or _has_new_alternative(selection, old)
+    return is_asked_for or has_changed or _has_become_urgent(selection, old, settings.alert_within_days)
+
+
+def _has_become_urgent(selection: Selection, old: Known, within_days: float) -> bool:
+    """Whether a study that was too old to page anybody has come again as urgent. A new read then alerts."""
+    if not (old.latest and (old.is_emergency or old.is_being_read)):
+        return False
+    return may_page(selection, within_days) and not may_page(old.latest.selection, within_days)
 
 
 def _has_new_alternative(selection: Selection, old: Known) -> bool:
@@ -135,7 +145,7 @@ def _next_revision(case_id: str, selection: Selection, old: Known | None) -> Cas
     case = Case(id=case_id, selection=selection, reason=selection.reason)
     if not (old and old.latest):
         return case
-    before, after = old.latest.selection.images[0], selection.images[0]
+    before, after = old.latest.selection.typical_image, selection.typical_image
     has_new_order = after.accession_number not in ("", before.accession_number)
     has_got_a_name = bool(after.patient_name) and not before.patient_name
     is_correction = has_new_order or has_got_a_name or not old.patient.matches(Identity.of(after))

@@ -39,14 +39,16 @@ class Copies:
     _pixels: dict[str, str | None] = field(default_factory=dict)
 
     def newest(self, images: list[ImageHeader]) -> list[ImageHeader]:
-        """Return one copy of each of a patient's images, in the order given."""
+        """Return one copy of each of a patient's images, in the order given. It is urgent if any copy is."""
         kept: set[str] = set()
         for its_images in by_patient(images).values():
             instances = [self._one_of(copies) for copies in _grouped(its_images, attrgetter("instance_key"))]
             for neighbours in _grouped(instances, _place):  # some converters give a copy a new UID
                 alike = _grouped(neighbours, self._pixels_or_bytes) if len(neighbours) > 1 else [neighbours]
                 kept.update(self._one_of(copies).digest for copies in alike)
-        return [image for image in images if image.digest in kept]
+        urgent = {image.instance_key for image in images if image.urgency == "urgent"}
+        newest = [image for image in images if image.digest in kept]
+        return [image.replace(urgency="urgent") if image.instance_key in urgent else image for image in newest]
 
     def corrections(
         self, images: list[ImageHeader], select: Callable[[list[ImageHeader]], list[Selection]]

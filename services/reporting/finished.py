@@ -31,10 +31,10 @@ class Finished:
     file: Callable[[str], bytes]  # one of those that the reporting stage wrote
 
     def source(self) -> Dataset:
-        """The first image's header, read afresh so that its text is still bytes. Empty if it is not DICOM."""
+        """The typical image's header, read afresh so that its text is still bytes. Empty if it is not DICOM."""
         if not self.case.from_dicom:
             return Dataset()
-        image = self.case.selection.images[0]
+        image = self.case.selection.typical_image
         return read_dataset(self.originals.read(image), header_only=True, encoding=image.encoding)
 
     @cached_property

@@ -1,6 +1,9 @@
 """Whether a newer read replaces a case's result, and whether those who have the old one must be told."""
 
+from datetime import UTC, date, datetime
+
 from shared.exams import EMERGENCIES
+from shared.records.images import Selection
 from shared.records.report import Report, Verdict
 
 INTERRUPTED = ("failed", "cancelled")  # the reasons that say nothing of the images
@@ -11,6 +14,17 @@ LARGE_CHANGE_ML, SMALL_CHANGE_ML, CHANGED_SHARE = 5.0, 1.0, 0.2
 def is_emergency(exam: str | None, outcome: str | None) -> bool:
     """Return whether this is a suspected bleed, or another exam's like of it."""
     return exam in EMERGENCIES and outcome == "suspected"
+
+
+def may_page(selection: Selection, within_days: float) -> bool:
+    """Return whether the study is urgent or recent. A date that is missing, or lies ahead, does not make it old."""
+    today = datetime.now(UTC).date()
+    return any(
+        image.urgency == "urgent"
+        or not image.studied_at
+        or (today - date.fromisoformat(image.studied_at[:10])).days <= within_days
+        for image in selection.images
+    )
 
 
 def replaces(new: Report, current: Report) -> bool:

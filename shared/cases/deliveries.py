@@ -8,14 +8,13 @@ import hashlib
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
 from itertools import groupby
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from shared.cases import jobs, tables
-from shared.cases.changes import differs_materially, is_emergency
+from shared.cases.changes import differs_materially, is_emergency, may_page
 from shared.cases.database import Database, upsert
 from shared.cases.locks import lock_study
 from shared.cases.revisions import IS_RESULT, result_of, unreported_suspicions
@@ -195,16 +194,8 @@ def _outputs(destination: Destination, news: _News) -> list[str]:
 
 
 def _should_page(news: _News, within_days: float) -> bool:
-    """For a first alert. A date that is missing, or lies ahead, does not show that the study is old."""
-    if not is_emergency(news.exam, news.verdict.outcome):
-        return False
-    today = datetime.now(UTC).date()
-    return any(
-        image.urgency == "urgent"
-        or not image.studied_at
-        or (today - date.fromisoformat(image.studied_at[:10])).days <= within_days
-        for image in news.case.selection.images
-    )
+    """For a first alert."""
+    return is_emergency(news.exam, news.verdict.outcome) and may_page(news.case.selection, within_days)
 
 
 def _request(

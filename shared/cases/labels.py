@@ -59,8 +59,9 @@ def note_skipped(connection: Connection, case: Case, selection: Selection) -> No
 
 def _labels(selection: Selection) -> dict[str, Any]:
     labels: dict[str, Any] = {"name": selection.name, "skipped": [entry.model_dump() for entry in selection.skipped]}
+    images = [selection.typical_image, *selection.images]
     for name in LABELS:
-        known = (getattr(image, name)[:LONGEST_TEXT] for image in selection.images)
+        known = (getattr(image, name)[:LONGEST_TEXT] for image in images)
         labels[name] = next(filter(None, known), None)
     first = selection.images[0]
     terms = [labels[name] for name in SEARCHED] if first.format == "dicom" else [PurePosixPath(first.name).name]

@@ -105,6 +105,12 @@ class Selection(Record):
         """Returns the digests of the images that ingestion chose."""
         return set(self.first_choice) or {image.digest for image in self.images}
 
+    @property
+    def typical_image(self) -> ImageHeader:
+        """Returns the image whose tags stand for the case: the first of the order that most images name."""
+        orders = Counter(image.accession_number for image in self.images if image.accession_number)
+        return max(self.images, key=lambda image: (orders[image.accession_number], bool(image.patient_name)))
+
     def next_best(self, reason: Reason) -> "Selection | None":
         """Returns the selection with its best untried alternative for images, or None if all have been tried."""
         # A series that has been tried goes to the end of the alternatives, so the first choice leads those.

@@ -132,6 +132,32 @@ def test_only_a_study_that_is_known_to_be_old_pages_nobody(tiny, day, header, pa
     assert (len(tiny.alerts), len(tiny.pictures)) == (pages, 1)
 
 
+@pytest.mark.parametrize("encoding", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+@pytest.mark.parametrize("stages_done", [STAGES, ("ingestion",)])
+def test_an_old_study_pages_once_when_it_comes_again_as_urgent(tiny, encoding, stages_done):
+    tiny.upload(tiny_scan(30, StudyDate="20190304")).work(stages_done).deliver()
+    again = tiny_scan(30, StudyDate="20190304", encoding=encoding)
+    paged = tiny.upload(again, urgency="urgent").finish().cases
+    assert tiny.upload(again, urgency="urgent").finish().cases == paged
+    assert (said(tiny), len(tiny.pictures)) == ([("suspicion", "30.0 mL")], 1)
+
+
+def test_a_recent_study_that_comes_again_as_urgent_changes_nothing(tiny):
+    scan = tiny_scan(30, StudyDate=days_ago(1))
+    before = tiny.upload(scan).finish().cases
+    assert tiny.upload(scan, urgency="urgent").finish().cases == before
+
+
+@pytest.mark.parametrize("stray", [{"AccessionNumber": "STRAY"}, {"AccessionNumber": ""}, {"PatientName": ""}])
+@pytest.mark.parametrize("odd", range(3))
+def test_one_slices_odd_tags_do_not_label_the_case_or_its_result(tiny, stray, odd):
+    scan = tiny_scan(30, **OKAFOR)
+    scan[odd] = tiny_slice(odd, 10, **OKAFOR | stray)
+    [case], [alert], [picture] = tiny.push(scan).finish().cases, tiny.alerts, tiny.pictures
+    assert (case.accession_number, alert["study"]["accession"], picture.AccessionNumber) == ("A1",) * 3
+    assert picture.PatientName == "Okafor^Ben"
+
+
 def test_an_alert_has_the_sites_link_and_the_studys_time(tmp_path):
     with TinySite(tmp_path, public_url="https://ct.example/", alert_within_days=10_000) as tiny:
         [case] = tiny.upload(tiny_scan(30, StudyDate="20190304", StudyTime="0506")).finish().cases
