@@ -70,6 +70,7 @@ class Subject(Record):
     label: str = ""
     side: Side | None = None
     tooth: int | None = None
+    image: int | None = None  # of a mount, from 1
     key_slice: int | None = None
     volume_ml: float | None = None
     box: tuple[int, int, int, int] | None = None  # x0, y0, x1, y1 in source pixels
@@ -81,6 +82,8 @@ class Subject(Record):
 
     def __str__(self) -> str:
         parts = [self.label, f"tooth {self.tooth}" if self.tooth else self.side]
+        if self.image is not None:
+            parts.append(f"image {self.image}")
         if self.volume_ml is not None:
             parts.append(f"{self.volume_ml:.1f} mL")
         if self.key_slice is not None:

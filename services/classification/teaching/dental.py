@@ -52,6 +52,7 @@ def describe_point(
     tooth, shapes = int(label) - 1, tooth_shapes(outlines.teeth)
     subject = Subject(
         tooth=None if read.numbers[tooth] == UNNUMBERED else read.numbers[tooth],
+        image=mouth.tooth_images[tooth] if mouth.tooth_images else None,
         box=radiograph.source_box(mouth.radiograph_box(shapes[tooth].box)),
     )
     descriptors = descriptors_of(describe_teeth(mouth, outlines, shapes), tooth, radiograph.kind)

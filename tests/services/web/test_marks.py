@@ -1,15 +1,18 @@
 """Whose a mark is, what it is about, and how it is counted."""
 
+import io
 import json
 import re
 
 import pytest
+from PIL import Image
 
 from services.cli.teaching.teacher import SiteTeacher
 from shared.accounts import tokens
 from shared.cases import learnt_models
 from shared.cases.figures import site_figures
 from shared.records.marks import Lesson
+from tests.mounts import drawn_films, grid, mounted
 from tests.support.scans import head
 from tests.support.sessions import signed_in
 from tests.support.storage_forms import files_of
@@ -74,6 +77,19 @@ def test_an_added_finding_names_its_slice_and_adding_it_again_replaces_it(doors)
         mark(ann, case, {"action": "missed", "label": label, "point": {"column": column, "row": 120, "slice": 1}})
     assert "Added findings Epidural, left, slice 2 Added by Ann" in ann.text_of(case)
     assert agreement(doors) == (0, 1)
+
+
+def test_a_mark_on_a_mount_names_its_image(doors):
+    picture = io.BytesIO()
+    Image.fromarray(mounted(drawn_films()[:2], grid(2, 1, gutter=10), card=0)).save(picture, "PNG")
+    [uploaded] = doors.upload({"mount.png": picture.getvalue()}).json["cases"]
+    doors.work()
+    ann, case = signed_in(doors, "Ann", "operator"), f"/cases/{uploaded['id']}"
+    about = mark(ann, case, CONFIRM)["about"]
+    x0, y0, x1, y1 = about["box"]
+    mark(ann, case, {"action": "missed", "label": "caries", "point": {"column": (x0 + x1) // 2, "row": (y0 + y1) // 2}})
+    assert about["image"] == 2
+    assert "Added findings Caries, image 2 Added by Ann" in ann.text_of(case)
 
 
 def test_only_its_author_or_an_admin_withdraws_a_mark_and_a_token_is_never_a_user(doors, case):
