@@ -85,7 +85,7 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
         partial=partial,
         measurements=measured.shifts,
         details=_details(measured, rejected, volume, segmentation.anatomy),
-        warnings=[doubt.message for doubt in doubts] + cautions(volume, segmentation.anatomy),
+        warnings=[doubt.message for doubt in doubts] + cautions(volume, segmentation.anatomy, partial=partial),
         models=volume.models | segmentation.models | _versions(models),
     )
     key_slabs = _key_slabs(groups, measured.rulers, segmentation)

@@ -55,7 +55,9 @@ def find_enhancement(volume: Volume, outlines: Outlines, turn_degrees: float) ->
     sinus_hu, cortex_hu = sagittal_sinus_hu(volume, outlines, turn_degrees)
     if sinus_hu >= ENHANCED_SINUS_HU and sinus_hu - cortex_hu >= ENHANCED_ABOVE_CORTEX_HU:
         return Enhancement(True, f"the sagittal sinus measures {sinus_hu:.0f} HU")
-    spots = [spot for slab in range(len(volume.hu)) for spot in _dense_spots(volume, outlines, slab)]
+    # Dense spots leave holes in the brain's outline, which are closed. Its rim, where the dura calcifies, is left out.
+    brains = ~spread(~spread(outlines.brain, 3), 4)
+    spots = [spot for slab, brain in enumerate(brains) for spot in _dense_spots(volume, outlines, slab, brain)]
     least_hu, most_hu = PLAIN_ABOVE_CORTEX_HU
     sinus_is_plain = sinus_hu < PLAIN_SINUS_HU and least_hu <= sinus_hu - cortex_hu < most_hu
     # A neck has long, evenly dense things of its own: ossified ligaments and cartilage, marrow, tubes.
@@ -102,36 +104,42 @@ def _lining_hu(rays: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(np.median(np.take_along_axis(rays, np.maximum(beneath, 0), 1), 1))
 
 
-def _dense_spots(volume: Volume, outlines: Outlines, slab: int) -> list[_Spot]:
+def _dense_spots(volume: Volume, outlines: Outlines, slab: int, brain: NDArray[np.bool_]) -> list[_Spot]:
     row_step, column_step = (max(1, round(VESSEL_PIXEL_MM / spacing)) for spacing in volume.spacing_mm)
-    hu = volume.hu[slab, ::row_step, ::column_step]
+    hu = np.ascontiguousarray(volume.hu[slab, ::row_step, ::column_step])
     pixel_mm = np.multiply(volume.spacing_mm, (row_step, column_step))
-    dense = hu > VESSEL_EDGE_HU
-    patches, count = ndimage.label(dense, np.ones((3, 3)))
-    numbers, values = patches[dense], hu[dense]
+    is_dense = hu > VESSEL_EDGE_HU
+    patches, count = ndimage.label(is_dense, np.ones((3, 3)))
+    dense = np.flatnonzero(is_dense)
+    numbers, values = patches.ravel()[dense], hu.ravel()[dense]
     sizes = np.bincount(numbers, minlength=count + 1)
     is_bone = np.bincount(numbers[values > CORTICAL_BONE_HU], minlength=count + 1) > 0
     areas_mm2 = sizes * pixel_mm.prod()
-    candidates = np.flatnonzero(~is_bone & (sizes > 1) & (areas_mm2 <= LUMEN_MM2[1]))
-    if not len(candidates):
+    is_spot = ~is_bone & (sizes > 1) & (areas_mm2 <= LUMEN_MM2[1])
+    if not is_spot.any():
         return []
-    pixels = np.argwhere(dense)
-    # Dense spots leave holes in the brain's outline, which are closed. Its rim, where the dura calcifies, is left out.
-    body, brain = outlines.body[slab], ~spread(~spread(outlines.brain[slab], 3), 4)
+    kept = is_spot[numbers]
+    numbers, values, points_mm = (
+        numbers[kept],
+        values[kept],
+        np.column_stack(np.divmod(dense[kept], hu.shape[1])) * pixel_mm,
+    )
+    body, found = outlines.body[slab], np.flatnonzero(is_spot)
+    centres_mm = np.column_stack([np.bincount(numbers, axis)[found] / sizes[found] for axis in points_mm.T])
+    blocks = np.minimum(centres_mm // outlines.sections.spacing_mm, np.subtract(body.shape, 1)).astype(int).tolist()
     spots = []
-    for number in candidates:
-        own = numbers == number
-        centre_mm = pixels[own].mean(0) * pixel_mm
-        block = tuple(np.minimum(centre_mm // outlines.sections.spacing_mm, np.subtract(body.shape, 1)).astype(int))
-        if body[block]:
-            is_lumen = areas_mm2[number] >= LUMEN_MM2[0] and _is_lumen(values[own], pixels[own] * pixel_mm, pixel_mm)
-            spots.append(_Spot(slab, centre_mm, float(areas_mm2[number]), is_lumen, bool(brain[block])))
+    for number, centre_mm, (row, column) in zip(found, centres_mm, blocks, strict=True):
+        if body[row, column]:
+            area_mm2, is_lumen = float(areas_mm2[number]), False
+            if area_mm2 >= LUMEN_MM2[0]:
+                is_lumen = _is_lumen(values[numbers == number], points_mm[numbers == number], pixel_mm)
+            spots.append(_Spot(slab, centre_mm, area_mm2, is_lumen, bool(brain[row, column])))
     return spots
 
 
 def _is_lumen(hu: NDArray[np.int16], points_mm: NDArray[np.float64], pixel_mm: NDArray[np.float64]) -> bool:
     """Whether a patch is evenly dense and compact, as a vessel across the slab is. Cartilage and thin bone are flat."""
-    middle_hu = np.median(hu)
+    middle_hu = np.sort(hu)[len(hu) // 2]
     disc_variance_mm2 = len(hu) * pixel_mm.prod() / (2 * np.pi)
     return bool(middle_hu >= max(LUMEN_HU, EVEN_LUMEN * hu.max()) and points_mm.var(0).sum() < 2 * disc_variance_mm2)
 

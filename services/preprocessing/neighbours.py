@@ -74,8 +74,8 @@ def find_foreign_slices(samples: dict[int, Sample], slab_of_slice: list[int], ou
     for index, sample in samples.items():
         below, above = padded[slab_of_slice[index]] & ~sample.flat, padded[slab_of_slice[index] + 2] & ~sample.flat
         beside, between = sample.hu[below | above], sample.hu[below & above]
-        has_vanished = beside.size * block_cm2 > LEAST_BRAIN_CM2 and np.median(beside) < GAS_HU
-        is_noise = np.mean(np.abs(np.diff(sample.hu)) > NOISE_STEP_HU) > 0.5  # its neighbours may be noise too
+        has_vanished = beside.size * block_cm2 > LEAST_BRAIN_CM2 and _mostly(beside < GAS_HU)
+        is_noise = _mostly(np.abs(np.diff(sample.hu)) > NOISE_STEP_HU)  # its neighbours may be noise too
         if has_vanished or is_noise or _is_not_brain(between, between.size * block_cm2, brain_hu):
             foreign.append(index)
     return foreign
@@ -95,7 +95,10 @@ def _varies_under(sample: Sample, neighbour: Sample | None) -> bool:
 def _is_not_brain(hu: NDArray[np.float32], area_cm2: float, brain_hu: float) -> bool:
     if area_cm2 < LEAST_BRAIN_FOR_DENSITY_CM2:
         return False
-    if np.mean((hu > SOFT_TISSUE_HU[0]) & (hu < SOFT_TISSUE_HU[1])) < 0.5:
+    if not _mostly((hu > SOFT_TISSUE_HU[0]) & (hu < SOFT_TISSUE_HU[1])):
         return True
-    low_hu, high_hu = np.percentile(hu, (10, 90))
-    return bool(low_hu > brain_hu + DENSER_HU or high_hu < brain_hu - THINNER_HU)
+    return _mostly(hu > brain_hu + DENSER_HU, 0.9) or _mostly(hu < brain_hu - THINNER_HU, 0.9)
+
+
+def _mostly(mask: NDArray[np.bool_], share: float = 0.5) -> bool:
+    return bool(np.count_nonzero(mask) > share * mask.size)

@@ -108,9 +108,10 @@ def poor_quality(volume: Volume, anatomy: Anatomy) -> list[Reason]:
     return []
 
 
-def cautions(volume: Volume, anatomy: Anatomy) -> list[str]:
+def cautions(volume: Volume, anatomy: Anatomy, *, partial: bool) -> list[str]:
+    """Return the warnings on a scan's scope. `partial` says whether it has missing parts."""
     warnings = [*volume.warnings]
-    if not missing_parts(volume, anatomy):
+    if not partial:
         shown = np.array(anatomy.cavity_cm2)[_shown(volume)]
         if _base_cm2(shown) > CEREBELLUM_SHARE * shown.max():
             warnings.append("The scan leaves out the lowest part of the posterior fossa; it is counted as whole.")

@@ -175,7 +175,9 @@ def test_the_ends_of_a_whole_scan_by_their_shares_of_the_widest_section(usual, l
     volume = volume.replace(hu=volume.hu[[14] * 28 + [28]], blank_slices=[])
     doubts = [doubt.message for doubt in missing_parts(volume, anatomy)]
     assert doubts == ([f"The scan does not reach {lacking}."] if lacking else [])
-    assert [warned_of in warning for warning in cautions(volume, anatomy)] == [True] * bool(warned_of)
+    assert [warned_of in warning for warning in cautions(volume, anatomy, partial=bool(doubts))] == [True] * bool(
+        warned_of
+    )
 
 
 def test_a_cavity_that_is_lost_in_wide_top_slices_is_not_the_vertex(usual):
