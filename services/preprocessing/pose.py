@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from services.preprocessing.outlines import Outlines
 from shared.models.folder import Models
@@ -48,7 +48,7 @@ def find_pose(outlines: Outlines, thickness_mm: list[float], models: Models) -> 
     if len(slabs) >= FEWEST_SLABS_FOR_TOP and softmax(level_logits, 1)[:, -1].mean() > SURELY_NOT_AXIAL:
         return Pose(is_axial=False)
     levels = softmax(level_logits[:, :-1], 1) @ LEVELS
-    evidence = log_softmax(turn_logits, 1).mean(0) * min(len(slabs), INDEPENDENT_SLABS)
+    evidence = turn_logits.mean(0) * min(len(slabs), INDEPENDENT_SLABS)
     turn_degrees, front_is_known = _turn(evidence)
     if abs(turn_degrees) >= USUAL_TURN_DEGREES and levels.min() > CROWN_LEVEL:
         front_is_known = False  # the crown alone is too round to overrule a header

@@ -1,6 +1,7 @@
 """Real servers and tools for the tests: from PATH, else installed from conda-forge without root."""
 
 import asyncio
+import fcntl
 import os
 import shutil
 import tempfile
@@ -32,9 +33,11 @@ def _installed(package):
     HOME.mkdir(mode=0o755, exist_ok=True)
     assert HOME.stat().st_uid == os.getuid(), f"{HOME} belongs to someone else"
     prefix = HOME / package
-    if not (prefix / "complete").exists():
-        asyncio.run(_install(package, prefix))
-        (prefix / "complete").touch()
+    with (HOME / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # the tests run in two processes
+        if not (prefix / "complete").exists():
+            asyncio.run(_install(package, prefix))
+            (prefix / "complete").touch()
     return prefix
 
 

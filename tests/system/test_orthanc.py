@@ -36,7 +36,9 @@ def readroom(orthanc):
 
 def dose_report(like):
     report = pydicom.dcmread(get_testdata_file("test-SR.dcm"))
-    report.update({key: like[key].value for key in ("StudyInstanceUID", "PatientID", "AccessionNumber")})
+    copied = ("SpecificCharacterSet", "StudyInstanceUID", "PatientID", "PatientName", "AccessionNumber")
+    report.decode()
+    report.update({key: like[key].value for key in copied if key in like})
     return another_series([report], SOPClassUID=uid.XRayRadiationDoseSRStorage)
 
 

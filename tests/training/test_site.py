@@ -41,7 +41,7 @@ def test_one_command_gives_models_that_the_product_uses(tmp_path):
     scan = next(scan for scan in splits["test"] if scan.bleeds)
     shipped, adapted = (try_scan(scan, models).report for models in (Models(), Models(tmp_path / "out/models")))
     assert [finding.label for finding in adapted.findings] == ["intraparenchymal"]
-    assert not shipped.models.items() & adapted.models.items()
+    assert list(dict(shipped.models.items() & adapted.models.items())) == ["head_ct_pose"]  # it needs no adapting
 
     with pytest.raises(InputError, match="holds a run on other scans"):
         site.adapt(labelled_folder(tmp_path / "more", 22), tmp_path / "out", steps=2)
