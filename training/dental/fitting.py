@@ -10,6 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from training.precision import mixed_precision
+
 
 def fit(
     network: nn.Module,
@@ -29,7 +31,7 @@ def fit(
         while (progress := (time.monotonic() - started) / (60 * minutes)) < part / 6:
             warm_up = (len(losses) + 1) / 50
             optimiser.param_groups[0]["lr"] = rate * min(warm_up, 0.02 + 0.49 * (1 + math.cos(math.pi * progress)))
-            with torch.autocast("cpu", torch.bfloat16):
+            with mixed_precision("cpu"):
                 loss = next_loss()
             optimiser.zero_grad()
             loss.backward()
@@ -39,5 +41,5 @@ def fit(
             if len(losses) % 4 == 0:
                 average.update_parameters(network)
         torch.save(average.module.state_dict(), weights)
-        with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
+        with torch.no_grad(), mixed_precision("cpu"):
             print(f"step {len(losses)}, loss {np.mean(losses[-100:]):.3f}, {validate(average.module)}", flush=True)

@@ -19,6 +19,7 @@ from training.head_ct.batches import Sampler
 from training.head_ct.losses import loss_of, peak
 from training.head_ct.network import BloodNetwork
 from training.head_ct.slices import UNKNOWN, Slice, View, view_of
+from training.precision import mixed_precision
 
 BATCH = 16
 WARM_UP_STEPS = 60
@@ -47,7 +48,7 @@ def validate(network: torch.nn.Module, slices: list[Slice]) -> str:
     for start in range(0, len(slices), BATCH):
         batch = slices[start : start + BATCH]
         hu, mask, _ = as_tensors([view_of(item) for item in batch])
-        with torch.autocast(DEVICE, torch.bfloat16):
+        with mixed_precision(DEVICE):
             blood, _, evidence = network(hu)
         known = mask != UNKNOWN
         rows = zip(batch, evidence[:, 0] + peak(blood), (blood > 0) & known, (mask > 0) & known, strict=True)
@@ -107,7 +108,7 @@ def fit(network: BloodNetwork, train: list[Slice], tune: list[Slice], run: Path,
             group["lr"] = plan.rate * schedule * group["share"]
         indices, views = sampler.batch(BATCH)
         hu, mask, labels = as_tensors(views)
-        with torch.autocast(DEVICE, torch.bfloat16):
+        with mixed_precision(DEVICE):
             outputs = network(hu)
         loss = loss_of(outputs, mask, labels)
         optimiser.zero_grad()
