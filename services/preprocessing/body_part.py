@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from services.preprocessing.hounsfield import not_brain
+from services.preprocessing.hounsfield import BRAIN_QUARTILE_HU, not_brain
 from services.preprocessing.outlines import Outlines
 from shared.errors import DeclinedError, OtherExamError
 from shared.imaging.sections import largest_per_slice, opened
@@ -79,7 +79,9 @@ def _check_for_skull_of_any_size(outlines: Outlines) -> None:
             body_cm2 = outlines.body_cm2[slab]
             if not SMALLEST_BRAIN_CM2 < body_cm2 < LARGEST_HEAD_CM2:
                 raise _wrong_size(f"the head would be {2 * np.sqrt(body_cm2 / np.pi):.0f} cm wide")
-            raise not_brain(f"measures {np.median(hu[inside]):.0f} where a plain CT has 20 to 45 HU")
+            if not BRAIN_QUARTILE_HU[0] <= (inside_hu := np.median(hu[inside])) <= BRAIN_QUARTILE_HU[1]:
+                raise not_brain(f"measures {inside_hu:.0f} where a plain CT has 20 to 45 HU")
+            return  # the skull base, which bone parts into small pieces of brain
 
 
 def _wrong_size(cause: str) -> DeclinedError:

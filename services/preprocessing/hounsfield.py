@@ -15,6 +15,7 @@ BRAIN_QUARTILE_HU = (17, 57)
 BRAIN_MEDIAN_HU, DENSEST_BLOOD_HU = 50, 100
 LEAST_BRAIN_SPREAD_HU = 4  # from fluid to cortex; the least in those heads was 14
 LEAST_BRAIN_CM2 = 50
+LARGEST_WALLED_FACE_CM2 = 75  # bone walls in the nose and the throat too
 
 
 def check_hounsfield_units(volume: Volume, first: ImageHeader) -> None:
@@ -55,7 +56,9 @@ def _check_for_skull(body: NDArray[np.int16], name: str) -> None:
 def check_brain(outlines: Outlines) -> None:
     """Raise DeclinedError if the skull holds something other than brain as a plain CT shows it."""
     area_cm2 = outlines.brain_cm2
-    hu = outlines.sections.hu[outlines.brain & (area_cm2 > max(LEAST_BRAIN_CM2, 0.6 * area_cm2.max()))[:, None, None]]
+    is_wide = area_cm2 > max(LEAST_BRAIN_CM2, 0.6 * area_cm2.max())
+    is_no_face = (area_cm2 > LARGEST_WALLED_FACE_CM2) | (area_cm2 > 0.55 * outlines.body_cm2)
+    hu = outlines.sections.hu[outlines.brain & (is_wide & is_no_face)[:, None, None]]
     if not hu.size:
         return
     low, median, upper_quartile, high = np.percentile(hu, (2, 50, 75, 98))

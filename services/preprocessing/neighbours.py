@@ -47,7 +47,8 @@ def find_zeroed_patches(samples: dict[int, Sample], slab_of_slice: list[int], ou
     zeroed = []
     for index, sample in samples.items():
         hu, slab = sample.hu, slab_of_slice[index]
-        even = (hu[:-1, :-1] <= 0) & (hu[:-1, :-1] == hu[1:, :-1]) & (hu[:-1, :-1] == hu[:-1, 1:])
+        is_black = (hu == 0) | (hu <= -1000)  # a stored zero, by either usual intercept
+        even = is_black[:-1, :-1] & (hu[:-1, :-1] == hu[1:, :-1]) & (hu[:-1, :-1] == hu[:-1, 1:])
         patches = ~spread(~even, ZEROED_BLOCKS // 2) & outlines.body[slab, :-1, :-1]
         if patches.any() and (patches & ndimage.binary_fill_holes(outlines.brain[slab])[:-1, :-1]).any():
             zeroed.append(index)

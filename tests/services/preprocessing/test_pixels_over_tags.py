@@ -270,3 +270,14 @@ def test_a_slice_with_another_rescale_is_left_out_and_not_taken_for_blood():
     scan[16].RescaleIntercept = -1024 + 40
     [report] = reports_of(files_of(scan))
     assert (report.outcome, report.reason.code) == ("inconclusive", "unreadable_slices")
+
+
+def test_no_single_slice_of_a_real_head_is_declined_or_called_damaged(bleed):
+    """At the skull base bone parts the brain into small pieces, and walls in the face."""
+    assert [volume_of([image]).gaps for image in bleed[:16]] == [[]] * 16
+
+
+def test_a_brain_that_bone_parts_into_small_pieces_is_read():
+    rows, columns = np.ogrid[-120:120:256j, -120:120:256j]
+    walls = (np.abs(rows) < 2) | (np.abs(columns) < 2)
+    assert volume_of(changed(head(None)[14:15], lambda hu: np.where(walls & (hu > 0), 900, hu))).gaps == []
