@@ -10,7 +10,7 @@ from pydicom.uid import ExplicitVRLittleEndian
 from benchmarks.figures import Figures, Limit, table
 from benchmarks.inputs import Inputs
 from benchmarks.sizes import save_radiograph
-from services.cli.analysis.reading import read, readings_of
+from services.pipeline.reading import read, readings_of
 from shared.models.folder import Models, usable_cores
 from shared.stages import STAGES
 from tests.support.scans import save

@@ -6,8 +6,8 @@ from skimage import filters, segmentation
 from benchmarks.figures import Figures, table
 from benchmarks.inputs import Inputs
 from benchmarks.timing import installed, least, seconds_of
-from services.cli.segmenting.methods import METHODS
-from services.cli.segmenting.segmentation import Request, segment
+from services.toolbox.methods import METHODS
+from services.toolbox.segmentation import Request, segment
 from shared.imaging.pictures import Picture
 
 MEGAPIXELS = (0.25, 4)

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.figures import Figures, Limit, table
 from benchmarks.inputs import Inputs
 from benchmarks.timing import seconds_of
-from services.cli.running.roles import web_app
+from services.runtime.roles import web_app
 from shared.cases import arrivals, labels, queues, tables
 from shared.cases.database import Database
 from shared.records.report import Report, Source

@@ -6,6 +6,7 @@ RUN apt-get update \
     && rm -r /var/lib/apt/lists/*
 
 COPY pyproject.toml README.md LICENSE /src/
+COPY readroom /src/readroom
 COPY services /src/services
 COPY shared /src/shared
 RUN pip install --no-cache-dir /src && rm -r /src && useradd --create-home --uid 10001 readroom

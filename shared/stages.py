@@ -17,7 +17,7 @@ StageFunction = Callable[..., Any]
 Item = TypeVar("Item")
 
 
-class Shelf:
+class CaseRecords:
     """What a case has so far, by type. A stage asks for what it needs through its parameters' annotations."""
 
     def __init__(self, *items: object) -> None:
@@ -39,7 +39,7 @@ class Shelf:
         return stage(**{name: self.take(kind) for name, kind in get_type_hints(stage).items() if name != "return"})
 
 
-class StoredShelf(Shelf):
+class StoredRecords(CaseRecords):
     """Keeps records in the object store, where the next service's worker finds them."""
 
     def __init__(self, store: ObjectStore, prefix: str, *items: object) -> None:
@@ -58,16 +58,16 @@ class StoredShelf(Shelf):
         self._store.delete_under(self._prefix)
 
 
-def advance(case: Case, stage: str, function: StageFunction, shelf: Shelf) -> Case:
+def advance(case: Case, stage: str, function: StageFunction, records: CaseRecords) -> Case:
     """Run one stage and return the case after it. A series that proves unfit gives way to the next best."""
     started = time.perf_counter()
     try:
-        shelf.put(shelf.call(function))
+        records.put(records.call(function))
     except DeclinedError as error:
         reason = Reason(code=error.code, message=str(error))
         if reason.code in FAULTS_OF_ONE_SERIES and (selection := case.selection.next_best(reason)):
-            shelf.hold(selection)
-            return advance(case.replace(selection=selection), stage, function, shelf).timed(stage, started)
+            records.hold(selection)
+            return advance(case.replace(selection=selection), stage, function, records).timed(stage, started)
         case = case.replace(reason=reason, other_exam=isinstance(error, OtherExamError))
     return case.timed(stage, started)
 

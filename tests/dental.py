@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from services.cli.analysis.reading import read, readings_of
+from services.pipeline.reading import read, readings_of
 from shared.models.folder import Models
 from shared.phantoms.dental import Dentition, draw_panoramic
 

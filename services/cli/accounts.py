@@ -8,7 +8,7 @@ import typer
 
 from services.cli.listing import FormatOption, print_rows
 from services.cli.options import Config, DataDir
-from services.cli.site import open_site
+from services.runtime.site import open_site
 from shared.accounts.roles import Role
 
 users = typer.Typer(help="The people who sign in to the dashboard.", no_args_is_help=True)

@@ -7,7 +7,7 @@ import typer
 
 from services.cli.listing import print_rows
 from services.cli.options import CaseId, Config, DataDir
-from services.cli.site import Site, deed_by_command, open_site
+from services.runtime.site import Site, command_event, open_site
 from shared.errors import InputError
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def expired(
     site = open_site(data_dir, config)
     if not (keep_days := days or site.settings.keep_days):
         raise InputError("Give --days, or set keep_days.")
-    _print(delete_expired(site.database, open_store(site.settings.store), keep_days, deed_by_command(ACTION)))
+    _print(delete_expired(site.database, open_store(site.settings.store), keep_days, command_event(ACTION)))
 
 
 def _preview_and_delete(site: Site, target: "Target", is_confirmed: bool) -> None:
@@ -86,7 +86,7 @@ def _preview_and_delete(site: Site, target: "Target", is_confirmed: bool) -> Non
     if not is_confirmed:
         typer.confirm("Delete these for good?", abort=True)
     store = open_store(site.settings.store)
-    _print(deletion.delete(site.database, store, target, deed_by_command(ACTION), preview.previewed))
+    _print(deletion.delete(site.database, store, target, command_event(ACTION), preview.previewed))
 
 
 def _print(deleted: "Deleted") -> None:

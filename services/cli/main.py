@@ -9,17 +9,15 @@ from typing import Any
 
 import typer
 
-from services.cli import accounts, classifier, operating, regions
-from services.cli.analysis.command import analyze
+from services.cli import accounts, classifier, compare, marks, models, operating, regions, segment
+from services.cli.analyze import analyze
 from services.cli.deleting import deleting
 from services.cli.demo import demo
-from services.cli.doctor.command import doctor
-from services.cli.evaluation.command import evaluate
+from services.cli.doctor import doctor
+from services.cli.evaluate import evaluate
 from services.cli.fetch import fetch
 from services.cli.resend import resend
-from services.cli.running.commands import run, serve
-from services.cli.segmenting import compare_command, segment_command
-from services.cli.teaching import mark_commands, model_commands
+from services.cli.serve import run, serve
 from shared.errors import InputError, UnavailableError
 
 COLLECT_AFTER_OBJECTS = 500_000
@@ -59,6 +57,6 @@ _list_under("Reading", demo, analyze, serve, run, fetch)
 _list_under("Operating", doctor, operating.status, operating.pause, operating.resume)
 _list_under("Operating", operating.retry, operating.force, operating.cancel, resend, delete=deleting)
 _list_under("Access", accounts.audit, users=accounts.users, tokens=accounts.tokens)
-_list_under("Checking and teaching", evaluate, model_commands.learn)
-_list_under("Checking and teaching", mark=mark_commands.commands, models=model_commands.commands)
-_list_under("Tools", segment_command.segment, compare_command.compare, regions.regions, classifier=classifier.commands)
+_list_under("Checking and teaching", evaluate, models.learn)
+_list_under("Checking and teaching", mark=marks.commands, models=models.commands)
+_list_under("Tools", segment.segment, compare.compare, regions.regions, classifier=classifier.commands)

@@ -8,7 +8,7 @@ import typer
 
 from services.cli.listing import print_rows
 from services.cli.options import CaseId, Config, DataDir
-from services.cli.site import open_site
+from services.runtime.site import open_site
 from shared.printable import printable
 
 Stage = Annotated[str, typer.Argument(metavar="STAGE", help="A service's name, or `delivery`.")]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from services.cli.options import CaseId, Config, DataDir, SendTo
-from services.cli.site import open_site
+from services.runtime.site import open_site
 from shared.errors import InputError, UnavailableError
 
 

@@ -12,7 +12,7 @@ from shared.cases.unsorted import may_be_awaited
 from shared.records.case import Case
 from shared.records.images import Originals
 from shared.records.report import Report, Verdict
-from shared.stages import Shelf, StageFunction
+from shared.stages import CaseRecords, StageFunction
 
 UNDRAWN = "Readroom failed to draw the findings. Look for them in the images."
 
@@ -24,15 +24,15 @@ class Result:
     files: dict[str, bytes]
 
 
-def conclude(case: Case, render: StageFunction | None, shelf: Shelf, verdict: Verdict | None = None) -> Result:
+def conclude(case: Case, render: StageFunction | None, records: CaseRecords, verdict: Verdict | None = None) -> Result:
     """`render` is the exam's reporting stage. A case that has a reason, or whose `verdict` is given, needs none."""
     started = time.perf_counter()
-    rendering: Rendering | None = shelf.call(render) if render and not case.reason else None
+    rendering: Rendering | None = records.call(render) if render and not case.reason else None
     report = report_of(case, rendering.verdict if rendering else verdict)
     picture, png = draw_overview(report, rendering)
     files = {"overview.png": png, **(rendering.files if rendering else {})}
     if case.from_dicom and (report.exam or may_be_awaited(case)):
-        finished = Finished(case, report, None, datetime.now().astimezone(), shelf.take(Originals), files.__getitem__)
+        finished = Finished(case, report, None, datetime.now().astimezone(), records.take(Originals), files.__getitem__)
         files["overview.dcm"] = secondary_capture(picture, finished)
     report = report.replace(timings=case.timed("reporting", started).timings)
     return Result(case, report, files | {"report.json": report.model_dump_json(indent=2).encode()})

@@ -39,13 +39,13 @@ def served_file(name: str) -> None:
     g.action = f"{'Download' if g.is_download else 'View'} {name}"
 
 
-def current_deed() -> audit.Deed:
+def current_audit_event() -> audit.AuditEvent:
     action = g.get("action") or summary_of(current_app.view_functions[str(request.endpoint)])
-    return audit.Deed(who=actor().name, via=actor().via, action=action, address=client_address())
+    return audit.AuditEvent(who=actor().name, via=actor().via, action=action, address=client_address())
 
 
 def already_recorded() -> None:
-    """For a route that has put `current_deed` in the audit trail itself."""
+    """For a route that has put `current_audit_event` in the audit trail itself."""
     g.is_recorded = True
 
 
@@ -58,7 +58,7 @@ class Guard:
     app: Flask
     settings: Settings
     database: Database
-    _viewed: dict[audit.Deed, float] = field(default_factory=dict)
+    _viewed: dict[audit.AuditEvent, float] = field(default_factory=dict)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
@@ -145,29 +145,31 @@ class Guard:
         named = [value for name, value in arguments.items() if name != "study_uid" and status != 404]
         if status >= 400:  # refused before anything was looked up
             named = [value for value in named if re.fullmatch(r"[0-9a-f]{32}", str(value))]
-        deed = current_deed().replace(result="done" if status < 400 else "denied" if status == 403 else "failed")
+        event = current_audit_event().replace(
+            result="done" if status < 400 else "denied" if status == 403 else "failed"
+        )
         subjects = g.get("subjects") or [text[:64] for text in named[:1] if text.isalnum()] or [""]
-        deeds = [deed.replace(subject=subject) for subject in subjects]
+        events = [event.replace(subject=subject) for subject in subjects]
         if is_view and not g.get("is_download"):
-            deeds = [deed for deed in deeds if not self._is_repeated(deed)]
-        self.write(*deeds)
+            events = [event for event in events if not self._is_repeated(event)]
+        self.write(*events)
         return response
 
-    def write(self, *deeds: audit.Deed) -> None:
-        """With the database down or full the deed is done all the same, so the log gets it instead."""
+    def write(self, *events: audit.AuditEvent) -> None:
+        """With the database down or full the event is done all the same, so the log gets it instead."""
         try:
-            if deeds:
-                audit.record(self.database, *deeds)
+            if events:
+                audit.record(self.database, *events)
         except UnavailableError:
-            for deed in deeds:
-                log.error("audit entry not stored", **deed.model_dump())
+            for event in events:
+                log.error("audit entry not stored", **event.model_dump())
 
-    def _is_repeated(self, deed: audit.Deed) -> bool:
+    def _is_repeated(self, event: audit.AuditEvent) -> bool:
         now = time.monotonic()
         with self._lock:
             while self._viewed and self._viewed[oldest := next(iter(self._viewed))] < now - REPEATED_VIEW_S:
                 del self._viewed[oldest]
-            return self._viewed.setdefault(deed, now) is not now
+            return self._viewed.setdefault(event, now) is not now
 
 
 def _needs_token() -> Unauthorized:

@@ -8,7 +8,7 @@ from typing import Any
 from flask import Blueprint, abort
 from pydantic import BaseModel, ConfigDict, Field, RootModel
 
-from services.web.access import acted_on, already_recorded, current_deed
+from services.web.access import acted_on, already_recorded, current_audit_event
 from services.web.cases_api import Text
 from services.web.openapi import documented, read_body
 from services.web.problems import as_conflict
@@ -88,7 +88,7 @@ def deletions_api(database: Database, store: ObjectStore) -> Blueprint:
         """
         wanted = read_body(DeletionRequest).root
         with as_missing_or_conflict():
-            deleted = deletion.delete(database, store, wanted.target, current_deed(), wanted.previewed)
+            deleted = deletion.delete(database, store, wanted.target, current_audit_event(), wanted.previewed)
         already_recorded()
         return deleted.model_dump()
 

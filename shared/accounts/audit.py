@@ -16,7 +16,7 @@ ID_LENGTH = 32
 SHORT_ID = re.compile(r"[0-9a-f]{4,32}")
 
 
-class Deed(Record):
+class AuditEvent(Record):
     who: str
     via: str = Field(description="`dashboard`, `token` or `command`.")
     action: str
@@ -25,19 +25,19 @@ class Deed(Record):
     address: str = ""
 
 
-class Entry(Deed):
+class Entry(AuditEvent):
     id: int
     at: datetime
 
 
-def record(database: Database, *deeds: Deed) -> None:
+def record(database: Database, *events: AuditEvent) -> None:
     with database.writing() as connection:
-        record_within(connection, *deeds)
+        record_within(connection, *events)
 
 
-def record_within(connection: Connection, *deeds: Deed) -> None:
-    """For a deed that cannot be undone: it and its entry both happen, or neither."""
-    connection.execute(audit.insert(), [deed.model_dump() | {"at": time.time()} for deed in deeds])
+def record_within(connection: Connection, *events: AuditEvent) -> None:
+    """For a event that cannot be undone: it and its entry both happen, or neither."""
+    connection.execute(audit.insert(), [event.model_dump() | {"at": time.time()} for event in events])
 
 
 def list_entries(

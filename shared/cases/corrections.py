@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from shared.accounts.audit import Deed, record_within
+from shared.accounts.audit import AuditEvent, record_within
 from shared.cases.arrivals import folder_of
 from shared.cases.changes import replaces
 from shared.cases.database import Database
@@ -70,8 +70,8 @@ def forget_former_patient(connection: Connection, case_id: str) -> None:
         stripped.append(row.id)
     if stripped:
         connection.execute(deliveries.update().where(deliveries.c.revision_id.in_(stripped)).values(verdict=None))
-        deed = Deed(who="Readroom", via="command", action="Move a case to a corrected patient", subject=case_id)
-        record_within(connection, deed)
+        event = AuditEvent(who="Readroom", via="command", action="Move a case to a corrected patient", subject=case_id)
+        record_within(connection, event)
 
 
 def leftovers(connection: Connection, study_id: str, deleted_cases: Collection[str] = ()) -> Leftovers:

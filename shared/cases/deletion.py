@@ -1,6 +1,6 @@
 """Deleting studies, on request or after a set time. Experts' marks stay, with no link to the patient.
 
-Each case gets the caller's `deed` in the audit trail, in the transaction that deletes it.
+Each case gets the caller's `event` in the audit trail, in the transaction that deletes it.
 """
 
 import math
@@ -11,7 +11,7 @@ from functools import cache
 
 from sqlalchemy import ColumnElement, Connection, exists, select, union
 
-from shared.accounts.audit import Deed, record_within
+from shared.accounts.audit import AuditEvent, record_within
 from shared.cases.arrivals import Unplaced, folder_of
 from shared.cases.corrections import leftovers
 from shared.cases.database import Database
@@ -43,7 +43,9 @@ def preview(database: Database, target: Target) -> Preview:
         return preview_of(parts_of(connection, target))
 
 
-def delete(database: Database, store: ObjectStore, target: Target, deed: Deed, previewed: str | None = None) -> Deleted:
+def delete(
+    database: Database, store: ObjectStore, target: Target, event: AuditEvent, previewed: str | None = None
+) -> Deleted:
     """Delete the target, finished or not. With `previewed`, only if it is still what that preview showed.
 
     Objects go first, so that the request can be repeated if it breaks off, and again last, for late writers.
@@ -61,14 +63,14 @@ def delete(database: Database, store: ObjectStore, target: Target, deed: Deed, p
         parts = [part.as_it_stands(connection) for part in parts]
         objects = _objects_of(connection, parts)
         for part in parts:
-            _delete_part(connection, part, deed)
+            _delete_part(connection, part, event)
         deleted_at = time.time()
     _delete_objects(store, objects, deleted_at)  # what a sender has stored since is a new study's
     database.drop_old_pages()
     return Deleted(studies=len(parts), case_ids=[case_id for part in parts for case_id in part.case_ids])
 
 
-def delete_expired(database: Database, store: ObjectStore, keep_days: float, deed: Deed) -> Deleted:
+def delete_expired(database: Database, store: ObjectStore, keep_days: float, event: AuditEvent) -> Deleted:
     """Finished, delivered studies that nothing has happened to for so long, and then objects of no study."""
     before = time.time() - keep_days * DAY_S
     with database.reading() as connection:
@@ -83,7 +85,7 @@ def delete_expired(database: Database, store: ObjectStore, keep_days: float, dee
                 continue
             its_cases = list(connection.scalars(select(cases.c.id).where(cases.c.study_id == study_id)))
             results = _folders_of_cases(connection, its_cases)
-            _delete_cases(connection, its_cases, deed)
+            _delete_cases(connection, its_cases, event)
             _delete_study(connection, study_id)
         count += 1
         case_ids += its_cases
@@ -141,9 +143,9 @@ def _expired(before: float) -> ColumnElement[bool]:
     )
 
 
-def _delete_part(connection: Connection, part: Part, deed: Deed) -> None:
+def _delete_part(connection: Connection, part: Part, event: AuditEvent) -> None:
     digests = _digests_of(connection, part)
-    _delete_cases(connection, part.case_ids, deed)
+    _delete_cases(connection, part.case_ids, event)
     if part.is_whole_study:
         _delete_study(connection, part.study_id)
         return
@@ -158,7 +160,7 @@ def _delete_part(connection: Connection, part: Part, deed: Deed) -> None:
     connection.execute(studies.update().where(this), {"unplaced": others or None})
 
 
-def _delete_cases(connection: Connection, case_ids: list[str], deed: Deed) -> None:
+def _delete_cases(connection: Connection, case_ids: list[str], event: AuditEvent) -> None:
     revision_ids = select(revisions.c.id).where(revisions.c.case_id.in_(case_ids))
     delivery_ids = select(deliveries.c.id).where(deliveries.c.revision_id.in_(revision_ids))
     connection.execute(jobs.delete().where(jobs.c.subject.in_(union(revision_ids, delivery_ids))))
@@ -167,7 +169,7 @@ def _delete_cases(connection: Connection, case_ids: list[str], deed: Deed) -> No
     connection.execute(cases.delete().where(cases.c.id.in_(case_ids)))
     _unlink_marks(connection, case_ids)
     for case_id in case_ids:
-        record_within(connection, deed.replace(subject=case_id))
+        record_within(connection, event.replace(subject=case_id))
 
 
 def _delete_study(connection: Connection, study_id: str) -> None:

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from services.cli.running.handlers import Stages
+from services.runtime.handlers import Stages
 from shared.cases import jobs
 from shared.cases.database import Database
 from shared.models import folder

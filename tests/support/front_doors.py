@@ -6,9 +6,9 @@ from functools import cached_property
 
 from pynetdicom import AE
 
-from services.cli.running.handlers import Stages
-from services.cli.running.roles import web_app
 from services.ingestion.listener import start_listener
+from services.runtime.handlers import Stages
+from services.runtime.roles import web_app
 from shared.cases import jobs, revisions, tables
 from shared.cases.database import Database
 from shared.cases.listing import list_cases

@@ -4,7 +4,7 @@ import os
 import signal
 
 from services.cli.main import app
-from services.cli.running import handlers
+from services.runtime import handlers
 from shared.stages import advance
 
 POISON = "POISON"

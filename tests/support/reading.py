@@ -16,7 +16,7 @@ from shared.records.case import Case
 from shared.records.head_ct import Diagnosis
 from shared.records.images import Originals
 from shared.settings import SeriesRules
-from shared.stages import STAGES, Shelf, advance
+from shared.stages import STAGES, CaseRecords, advance
 
 
 def reports_of(files, **rules):
@@ -35,8 +35,11 @@ def report_on(files, **rules):
 
 
 def _read(selection, originals):
-    case, shelf = Case(id="case", selection=selection, reason=selection.reason), Shelf(selection, originals, Models())
+    case, records = (
+        Case(id="case", selection=selection, reason=selection.reason),
+        CaseRecords(selection, originals, Models()),
+    )
     for stage, module in zip(STAGES[1:5], (preprocessing, segmentation, clustering, classification), strict=True):
         if not case.reason:
-            case = advance(case, stage, module.run, shelf)
-    return report_of(case, None if case.reason else shelf.take(Diagnosis).verdict)
+            case = advance(case, stage, module.run, records)
+    return report_of(case, None if case.reason else records.take(Diagnosis).verdict)

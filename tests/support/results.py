@@ -15,15 +15,15 @@ from PIL import Image
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian, generate_uid
 
-from services.cli.analysis.reading import read, readings_of
-from services.cli.exams import coding_of, stage_modules
-from services.cli.running.handlers import Stages
 from services.ingestion.cases import ingest
+from services.pipeline.exams import coding_of, stage_modules
+from services.pipeline.reading import read, readings_of
 from services.reporting.delivery import couriers
 from services.reporting.finished import Finished
 from services.reporting.on_demand import WRITERS, StoredResults, possible_files
 from services.reporting.rendering import Rendering
 from services.reporting.result import Result, conclude
+from services.runtime.handlers import Stages
 from shared.cases import arrivals, jobs
 from shared.cases.database import Database
 from shared.cases.listing import list_cases
@@ -35,7 +35,7 @@ from shared.records.dental import ToothFinding
 from shared.records.images import Originals, Selection
 from shared.records.report import Verdict
 from shared.settings import Settings
-from shared.stages import STAGES, Shelf
+from shared.stages import STAGES, CaseRecords
 from tests.support.scans import encoded, head, headers, save, set_pixels
 from tests.support.waiting import until
 
@@ -114,7 +114,11 @@ def radiograph(**tags):
 
     case = Case(id="dental", selection=Selection(exam="dental_xray", images=headers([source])))
     originals = Originals(lambda _: encoded(source))
-    return Outputs(case, conclude(case, render, Shelf(originals)), coding_of("dental_xray"), originals), source, teeth
+    return (
+        Outputs(case, conclude(case, render, CaseRecords(originals)), coding_of("dental_xray"), originals),
+        source,
+        teeth,
+    )
 
 
 def validator_errors(data):

@@ -17,10 +17,10 @@ import pydicom
 from PIL import Image
 from pydicom import uid
 
-from services.cli.running import handlers
 from services.reporting import delivery, result
 from services.reporting.rendering import Rendering
-from shared.accounts.audit import Deed
+from services.runtime import handlers
+from shared.accounts.audit import AuditEvent
 from shared.cases import arrivals, jobs, tables
 from shared.cases.listing import list_cases
 from shared.cases.transfers import Transfer
@@ -35,7 +35,7 @@ from tests.support.receivers import http_receiver
 from tests.support.results import Site
 from tests.support.scans import encoded, set_pixels
 
-DEED = Deed(who="someone", via="command", action="Delete")
+EVENT = AuditEvent(who="someone", via="command", action="Delete")
 SLICES = 3
 ENCODINGS = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.RLELossless)
 _BLANKS = head_series(None, (0, 5, 10), size_px=8)

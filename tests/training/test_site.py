@@ -4,8 +4,8 @@ import pytest
 
 pytest.importorskip("torch", reason="needs the `training` extra")
 
-from services.cli.evaluation.head_ct import try_scan
-from services.cli.evaluation.head_ct_labels import read_labels
+from services.evaluation.head_ct import try_scan
+from services.evaluation.head_ct_labels import read_labels
 from shared.errors import InputError
 from shared.models.folder import Models
 from shared.phantoms.head_ct import Haematoma

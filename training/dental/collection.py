@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from services.cli.evaluation.dental_labels import CONDITION_OF
+from services.evaluation.dental_labels import CONDITION_OF
 from shared.records.dental import CONDITIONS
 
 # Shares of (test, tune); the rest trains.

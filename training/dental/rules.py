@@ -17,8 +17,8 @@ from services.classification.dental import LOOKS_MIXED
 from services.classification.learners.patterns import Patterns
 from services.classification.teeth.conditions import RULES_FILE, DentalRules, Weighing, describe_teeth, evidence_on
 from services.classification.teeth.shapes import ToothShape, tooth_shapes
-from services.cli.evaluation.dental import matches
 from services.clustering import dental as clustering
+from services.evaluation.dental import matches
 from services.segmentation import dental as segmentation
 from shared.imaging.contrast import standardised
 from shared.models.folder import Models

@@ -6,8 +6,8 @@ import nibabel
 import numpy as np
 from numpy.typing import NDArray
 
-from services.cli.analysis.reading import readings_of
-from services.cli.evaluation.head_ct_labels import LabelledScan, reference_mask
+from services.evaluation.head_ct_labels import LabelledScan, reference_mask
+from services.pipeline.reading import readings_of
 from services.preprocessing import head_ct as preprocessing
 from services.segmentation import head_ct as segmentation
 from shared.errors import DeclinedError, InputError

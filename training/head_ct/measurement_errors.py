@@ -11,9 +11,9 @@ import math
 from pathlib import Path
 
 from services.classification.bleeds.measurement_errors import COVERAGE, FILE, POWERS, MeasurementErrors, Spread
-from services.cli.evaluation.head_ct import Trial, try_scan
-from services.cli.evaluation.head_ct_labels import LABELS, read_labels
-from services.cli.evaluation.head_ct_sizes import Comparison
+from services.evaluation.head_ct import Trial, try_scan
+from services.evaluation.head_ct_labels import LABELS, read_labels
+from services.evaluation.head_ct_sizes import Comparison
 from shared.errors import InputError
 from shared.logs import silence_image_libraries
 from shared.models.folder import Models

@@ -17,9 +17,9 @@ from services.classification.bleeds import second_opinion
 from services.classification.bleeds.regions import describe_regions
 from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
 from services.classification.bleeds.wording import ATTRIBUTES
-from services.cli.evaluation.head_ct_labels import read_labels
-from services.cli.evaluation.statistics import mean
 from services.clustering import head_ct as clustering
+from services.evaluation.head_ct_labels import read_labels
+from services.evaluation.statistics import mean
 from services.segmentation import head_ct as segmentation
 from services.segmentation.skull import find_anatomy
 from shared.imaging.growing import grow

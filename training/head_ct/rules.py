@@ -22,11 +22,11 @@ from sklearn.linear_model import LogisticRegression
 from services.classification.bleeds import rules as bleed_rules
 from services.classification.bleeds import second_opinion
 from services.classification.bleeds.regions import Region, find_regions
-from services.classification.bleeds.rules import NOT_BLOOD, OWN_SCORE, BleedRules, scan_evidence, share_of_chances
+from services.classification.bleeds.rules import NOT_BLOOD, OWN_SCORE, BleedRules, scan_evidence, scan_length_weight
 from services.classification.learners.grafting import graft, leaf_of
 from services.classification.learners.id3 import ID3
-from services.cli.evaluation.head_ct_labels import LABELS, LabelledScan, read_labels
 from services.clustering import head_ct as clustering
+from services.evaluation.head_ct_labels import LABELS, LabelledScan, read_labels
 from services.segmentation import head_ct as segmentation
 from shared.errors import DeclinedError, InputError
 from shared.logs import silence_image_libraries
@@ -62,7 +62,7 @@ class Seen:
 
     @property
     def chances(self) -> float:
-        return share_of_chances(len(self.slab_scores))
+        return scan_length_weight(len(self.slab_scores))
 
     def examples(self, rules: BleedRules) -> list[Example]:
         """Returns its regions as these rules will meet them."""

@@ -15,9 +15,9 @@ import cv2
 import torch
 
 from services.classification.bleeds import rules as bleed_rules
-from services.cli.evaluation.head_ct import figures, try_scan
-from services.cli.evaluation.head_ct_labels import LabelledScan, read_labels
-from services.cli.evaluation.statistics import Figure
+from services.evaluation.head_ct import figures, try_scan
+from services.evaluation.head_ct_labels import LabelledScan, read_labels
+from services.evaluation.statistics import Figure
 from shared.errors import DeclinedError, InputError
 from shared.logs import silence_image_libraries
 from shared.models.folder import Models

@@ -37,7 +37,7 @@ def scan_evidence(slab_scores: NDArray[np.float32]) -> float:
     return float(np.max(0.8 * higher + 0.2 * lower))
 
 
-def share_of_chances(slabs: int) -> float:
+def scan_length_weight(slabs: int) -> float:
     """Each slab is another chance of a false alarm. From 0 for one slab to 1 for a whole head."""
     return min(1.0, math.log(slabs, WHOLE_HEAD_SLABS))
 
@@ -53,7 +53,7 @@ class BleedRules:
     taught: tuple[Rule, ...] = ()  # a site's exceptions to the tree
 
     def score(self, slab_scores: NDArray[np.float32]) -> float:
-        evidence = scan_evidence(slab_scores) - self.allowance * share_of_chances(len(slab_scores))
+        evidence = scan_evidence(slab_scores) - self.allowance * scan_length_weight(len(slab_scores))
         return float(expit(self.slope * evidence + self.intercept))
 
     def scored(self, region: Region, slab_scores: NDArray[np.float32]) -> Region:

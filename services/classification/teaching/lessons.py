@@ -13,7 +13,7 @@ FEWEST_PATIENTS = 6  # to learn from
 FEWEST_HELD_OUT = 3
 
 
-class Pupil(Protocol):
+class TeachableModel(Protocol):
     FILE: str  # the model that is taught
     EXAMPLES_FILE: str
     LABELS: Sequence[str]
@@ -28,29 +28,31 @@ class Pupil(Protocol):
     def in_lines(self, model: bytes) -> list[str]: ...
 
 
-def learn(pupil: Pupil, marks: list[Mark], installed: Models, current: Models) -> tuple[bytes, Lesson]:
+def learn(teachable: TeachableModel, marks: list[Mark], installed: Models, current: Models) -> tuple[bytes, Lesson]:
     """Every candidate grows from the installed model and all marks, so a withdrawn mark leaves no trace."""
     usable = _agreed(_usable(marks, installed))
     learning = [mark for mark in usable if not _is_held_out(mark)]
     _require_enough(usable, len(marks))
 
-    shipped = ShippedExamples.model_validate_json(installed.read(pupil.EXAMPLES_FILE))
-    new = pupil.induce(installed.read(pupil.FILE), shipped.learning, _examples(learning))
-    before, after = pupil.in_lines(current.read(pupil.FILE)), pupil.in_lines(new)
+    shipped = ShippedExamples.model_validate_json(installed.read(teachable.EXAMPLES_FILE))
+    new = teachable.induce(installed.read(teachable.FILE), shipped.learning, _examples(learning))
+    before, after = teachable.in_lines(current.read(teachable.FILE)), teachable.in_lines(new)
     if before == after:
         raise InputError("The marks change nothing: the model in use agrees with them, or they show no pattern.")
     lesson = Lesson(
         marks=len(usable),
-        replaces=current.version_of(pupil.FILE),
+        replaces=current.version_of(teachable.FILE),
         removed=[line for line in before if line not in after],
         added=[line for line in after if line not in before],
         comparisons=[],
         learnt_from=[mark.id for mark in learning],
     )
-    return new, review(pupil, new, lesson, marks, installed, current)
+    return new, review(teachable, new, lesson, marks, installed, current)
 
 
-def review(pupil: Pupil, new: bytes, lesson: Lesson, marks: list[Mark], installed: Models, current: Models) -> Lesson:
+def review(
+    teachable: TeachableModel, new: bytes, lesson: Lesson, marks: list[Mark], installed: Models, current: Models
+) -> Lesson:
     """A candidate's lesson, with its comparison made on the marks as they are now."""
     usable = _usable(marks, installed)
     agreed, learnt_from = _agreed(usable), set(lesson.learnt_from)
@@ -58,11 +60,11 @@ def review(pupil: Pupil, new: bytes, lesson: Lesson, marks: list[Mark], installe
     examples = {
         "this site": _examples([mark for mark in unseen if _is_held_out(mark)]),
         "marked since": _examples([mark for mark in unseen if not _is_held_out(mark)]),
-        "shipped": ShippedExamples.model_validate_json(installed.read(pupil.EXAMPLES_FILE)).held_out,
+        "shipped": ShippedExamples.model_validate_json(installed.read(teachable.EXAMPLES_FILE)).held_out,
     }
-    old = current.read(pupil.FILE)
+    old = current.read(teachable.FILE)
     return lesson.replace(
-        comparisons=[_compare(pupil, old, new, source, its) for source, its in examples.items() if its],
+        comparisons=[_compare(teachable, old, new, source, its) for source, its in examples.items() if its],
         retracted=len(learnt_from - {mark.id for mark in agreed}),
         contradictions=contradictions(usable),
     )
@@ -115,11 +117,11 @@ def _require_enough(usable: list[Mark], marks: int) -> None:
         )
 
 
-def _compare(pupil: Pupil, old: bytes, new: bytes, source: str, examples: list[Example]) -> Comparison:
+def _compare(teachable: TeachableModel, old: bytes, new: bytes, source: str, examples: list[Example]) -> Comparison:
     before, after = (
         [
             label if example.offered else None
-            for label, example in zip(pupil.judge(model, examples), examples, strict=True)
+            for label, example in zip(teachable.judge(model, examples), examples, strict=True)
         ]
         for model in (old, new)
     )

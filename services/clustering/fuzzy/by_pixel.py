@@ -15,7 +15,7 @@ from services.clustering.fuzzy.indices import ifv, membership_sums
 from services.clustering.fuzzy.kernels import Singles, Weights
 from services.clustering.fuzzy.neighbourhood import GAMMA, MAX_RADIUS, disagreement, window_radii
 from services.clustering.fuzzy.priors import level_strengths, marked_clusters, on_winner
-from services.clustering.fuzzy.satisficing import Compromise, Payoff, Wishes, best, compromises
+from services.clustering.fuzzy.satisficing import Compromise, Payoff, Preferences, best, compromises
 from services.clustering.fuzzy.solver import AGREEMENT, ALL_GOALS, Problem
 from shared.blocks import map_blocks
 from shared.errors import InputError
@@ -27,7 +27,7 @@ from shared.imaging.pictures import Picture
 
 MAX_MEMBERSHIPS = 300_000_000  # pixels x clusters; each takes 8 to 16 bytes
 TRIAL_IMPORTANCE: Weights = (0.3, 0.5, 0.2)
-AUTOMATIC = Wishes()
+AUTOMATIC = Preferences()
 _BLOCK = 1 << 16  # pixels
 
 
@@ -54,12 +54,12 @@ def ssfc_fs(
     m: float = 2,
     alpha: float = ALPHA,
     marks: Marks | None = None,
-    wishes: Wishes = AUTOMATIC,
+    preferences: Preferences = AUTOMATIC,
 ) -> Partition:
     scene = _Scene(picture, clusters, m, alpha, marks)
     problem = scene.problem(scene.usual_prior())
     guided, _ = problem.solve(AGREEMENT, scene.start)
-    return scene.satisfice(problem, Payoff.of(problem, scene.start, scene.smoothest, guided), wishes)
+    return scene.satisfice(problem, Payoff.of(problem, scene.start, scene.smoothest, guided), preferences)
 
 
 def ssfc_fsai(
@@ -68,7 +68,7 @@ def ssfc_fsai(
     m: float = 2,
     alpha: float = ALPHA,
     marks: Marks | None = None,
-    wishes: Wishes = AUTOMATIC,
+    preferences: Preferences = AUTOMATIC,
 ) -> Partition:
     """SSFC-FS with whichever of 22 priors gives the largest IFV in a trial. Marks replace each prior where they lie."""
     scene = _Scene(picture, clusters, m, alpha, marks)
@@ -85,7 +85,7 @@ def ssfc_fsai(
             yield scene.ifv(problem, weights, problem.solve(weights, scene.start)[0]), name, problem, payoff
 
     _, name, problem, payoff = max(trials(), key=lambda trial: trial[0])
-    partition = scene.satisfice(problem, payoff, wishes)
+    partition = scene.satisfice(problem, payoff, preferences)
     return replace(partition, details={"prior": name, **partition.details})
 
 
@@ -181,9 +181,9 @@ class _Scene:
         labels = np.concatenate(problem.map_memberships(labelled, weights, centres)).reshape(self.grey.shape)
         return Partition(labels, centres[order], iterations, partial(self.ifv, problem, weights, centres))
 
-    def satisfice(self, problem: Problem, payoff: Payoff, wishes: Wishes) -> Partition:
-        found = compromises(problem, payoff, self.start, wishes)
-        chosen = best(found, wishes, partial(self.ifv, problem))
+    def satisfice(self, problem: Problem, payoff: Payoff, preferences: Preferences) -> Partition:
+        found = compromises(problem, payoff, self.start, preferences)
+        chosen = best(found, preferences, partial(self.ifv, problem))
         partition = self.partition(problem, chosen.weights, chosen.centres, chosen.iterations)
         return replace(partition, details={**_described(chosen), "tried": [_described(one) for one in found]})
 

@@ -20,7 +20,7 @@ GRID: tuple[Weights, ...] = tuple(
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Preferences:
     importances: Sequence[Weights] = GRID  # each sums to 1
     limits: Weights = (np.inf, np.inf, np.inf)  # on the goals
     theta: float = THETA  # on the shortfalls
@@ -65,23 +65,23 @@ class Compromise:
 
 
 def compromises(
-    problem: Problem, payoff: Payoff, start: Floats, wishes: Wishes, tolerance: float = TOLERANCE
+    problem: Problem, payoff: Payoff, start: Floats, preferences: Preferences, tolerance: float = TOLERANCE
 ) -> list[Compromise]:
     found = []
-    for importance in wishes.importances:
+    for importance in preferences.importances:
         weights = payoff.weights(importance)
         centres, iterations = problem.solve(weights, start, tolerance)
         goals = problem.goals(weights, centres)
         shortfalls = payoff.shortfalls(goals)
         # The thesis tests the least shortfall, and goals above their limits; both suit a maximisation.
-        acceptable = bool(shortfalls.max() <= wishes.theta and (goals <= wishes.limits).all())
+        acceptable = bool(shortfalls.max() <= preferences.theta and (goals <= preferences.limits).all())
         found.append(Compromise(importance, weights, centres, iterations, goals, shortfalls, acceptable))
     return found
 
 
-def best(found: list[Compromise], wishes: Wishes, ifv: Callable[[Weights, Floats], float]) -> Compromise:
+def best(found: list[Compromise], preferences: Preferences, ifv: Callable[[Weights, Floats], float]) -> Compromise:
     """Among the acceptable ones, if there are any."""
     choice = [one for one in found if one.acceptable] or found
-    if wishes.by_ifv:
+    if preferences.by_ifv:
         return max(choice, key=lambda one: ifv(one.weights, one.centres))
     return min(choice, key=lambda one: float(one.shortfalls.max()))

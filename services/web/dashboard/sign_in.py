@@ -8,7 +8,7 @@ from services.web.access import Guard, client_address
 from services.web.dashboard.frame import page
 from services.web.openapi import refuse_unknown_fields
 from shared.accounts import tokens, users
-from shared.accounts.audit import Deed
+from shared.accounts.audit import AuditEvent
 from shared.errors import InputError
 
 OWN_PATH = re.compile(r"(/[a-z0-9]+)+")  # so that a link to the form cannot lead on to another site
@@ -27,7 +27,7 @@ def sign_in_pages(guard: Guard) -> Blueprint:
         return guard.set_cookie(make_response(html, status), guard.secret)
 
     def note(who: str, action: str, result: str) -> None:
-        guard.write(Deed(who=who, via="dashboard", action=action, result=result, address=client_address()))
+        guard.write(AuditEvent(who=who, via="dashboard", action=action, result=result, address=client_address()))
 
     def enter(name: str, action: str) -> Response:
         note(name, action, "done")

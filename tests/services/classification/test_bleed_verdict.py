@@ -5,11 +5,11 @@ import pytest
 
 from services.classification import head_ct
 from services.classification.bleeds.rules import FILE, BleedRules
-from services.cli.analysis.reading import readings_of
-from services.cli.exams import stage_module
+from services.pipeline.exams import stage_module
+from services.pipeline.reading import readings_of
 from shared.models.folder import Models
 from shared.records.head_ct import Segmentation
-from shared.stages import STAGES, Shelf
+from shared.stages import STAGES, CaseRecords
 from tests.support.scans import head, save
 
 
@@ -17,14 +17,14 @@ from tests.support.scans import head, save
 def read(tmp_path_factory):
     save(head(), folder := tmp_path_factory.mktemp("scan"))
     [reading] = readings_of([str(folder)])
-    shelf = Shelf(reading.case.selection, reading.originals, Models())
+    records = CaseRecords(reading.case.selection, reading.originals, Models())
     for stage in STAGES[1:4]:
-        shelf.put(shelf.call(stage_module(stage, "head_ct").run))
-    original = shelf.take(Segmentation)
+        records.put(records.call(stage_module(stage, "head_ct").run))
+    original = records.take(Segmentation)
 
     def verdict(change):
-        shelf.put(change(original))
-        return shelf.call(head_ct.run).verdict
+        records.put(change(original))
+        return records.call(head_ct.run).verdict
 
     return verdict
 

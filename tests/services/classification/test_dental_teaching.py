@@ -3,31 +3,31 @@ import pytest
 from PIL import Image
 
 from services.classification.teaching import dental, lessons
-from services.cli.analysis.reading import readings_of
-from services.cli.exams import stage_module
+from services.pipeline.exams import stage_module
+from services.pipeline.reading import readings_of
 from shared.errors import InputError
 from shared.models.folder import Models
 from shared.phantoms.dental import Dentition, draw_panoramic
 from shared.records.marks import Mark, Point, ShippedExamples
-from shared.stages import STAGES, Shelf
+from shared.stages import STAGES, CaseRecords
 
 
 def test_a_point_on_a_finding_gives_that_tooth_in_any_orientation(tmp_path):
     pixels = draw_panoramic(Dentition(caries=[46], impacted=[48], broken=[15])).dataset().pixel_array
     Image.fromarray(np.rot90(pixels)).save(tmp_path / "turned.png")
     [reading] = readings_of([str(tmp_path / "turned.png")])
-    shelf = Shelf(reading.case.selection, reading.originals, Models())
+    records = CaseRecords(reading.case.selection, reading.originals, Models())
     for stage in STAGES[1:-1]:
-        shelf.put(record := shelf.call(stage_module(stage, "dental_xray").run))
+        records.put(record := records.call(stage_module(stage, "dental_xray").run))
     finding = next(finding for finding in record.verdict.findings if finding.descriptors)
 
     x0, y0, x1, y1 = finding.box
-    shelf.put(Point(column=(x0 + x1) // 2, row=(y0 + y1) // 2))
-    subject, example = shelf.call(dental.describe_point)
+    records.put(Point(column=(x0 + x1) // 2, row=(y0 + y1) // 2))
+    subject, example = records.call(dental.describe_point)
     assert (subject.tooth, [example.descriptors]) == (finding.tooth, finding.descriptors)
-    shelf.put(Point(column=0, row=0))
+    records.put(Point(column=0, row=0))
     with pytest.raises(InputError, match="No tooth"):
-        shelf.call(dental.describe_point)
+        records.call(dental.describe_point)
 
 
 def test_rejections_of_one_look_become_a_pattern_that_spares_real_caries():

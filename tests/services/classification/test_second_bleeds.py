@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from services.classification import head_ct
 from services.classification.bleeds.rules import EXAMPLES_FILE, FILE, NOT_BLOOD, BleedRules
-from services.cli.analysis.reading import readings_of
-from services.cli.exams import stage_module
+from services.pipeline.exams import stage_module
+from services.pipeline.reading import readings_of
 from shared.models.folder import Models
 from shared.phantoms.head_ct import Collection, Haematoma, Head, head_series
 from shared.records.head_ct import Segmentation
 from shared.records.marks import ShippedExamples
-from shared.stages import STAGES, Shelf
+from shared.stages import STAGES, CaseRecords
 from tests.support.scans import HEIGHTS_MM, save
 
 SUBDURAL = Collection(thickness_mm=5.0, toward=(-1.0, 0.0, 0.0), reach_degrees=24.0, hu=60.0)  # 7.5 mL, on the right
@@ -29,15 +29,15 @@ def read(tmp_path_factory):
     scan = head_series(HAEMATOMA, HEIGHTS_MM, size_px=SIZE_PX, head=Head(collection=SUBDURAL))
     save(scan, folder := tmp_path_factory.mktemp("scan"))
     [reading] = readings_of([str(folder)])
-    shelf = Shelf(reading.case.selection, reading.originals, Models())
+    records = CaseRecords(reading.case.selection, reading.originals, Models())
     for stage in STAGES[1:4]:
-        shelf.put(shelf.call(stage_module(stage, "head_ct").run))
-    maps = shelf.take(Segmentation)
+        records.put(records.call(stage_module(stage, "head_ct").run))
+    maps = records.take(Segmentation)
 
     def verdict(right=1.0, left=1.0):
         ceilings = np.repeat([255 * right, 255 * left], SIZE_PX // 2).round().astype(np.uint8)
-        shelf.put(maps.replace(blood=np.minimum(maps.blood, ceilings)))
-        return shelf.call(head_ct.run).verdict
+        records.put(maps.replace(blood=np.minimum(maps.blood, ceilings)))
+        return records.call(head_ct.run).verdict
 
     return verdict
 

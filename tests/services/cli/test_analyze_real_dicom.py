@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 import pydicom
 
-from services.cli.evaluation.statistics import auc
+from services.evaluation.statistics import auc
 from shared.imaging.dicom import read_dataset, stored_frames
 from tests.support.readroom import analyze
 

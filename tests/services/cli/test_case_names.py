@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from services.cli.analysis.reading import readings_of
 from services.cli.main import app
+from services.pipeline.reading import readings_of
 from tests.support.readroom import analyze
 from tests.support.scans import another_series, head, save
 from tests.support.storage_forms import files_of, zipped

@@ -13,11 +13,11 @@ from hypothesis.extra.numpy import arrays
 from PIL import Image
 
 from services.cli.main import app
-from services.cli.segmenting import segmentation
-from services.cli.segmenting.comparison import best_dice
-from services.cli.segmenting.methods import METHODS
-from services.cli.segmenting.segment_command import METHOD_HELP
-from services.cli.segmenting.segmentation import Request, segment
+from services.cli.segment import METHOD_HELP
+from services.toolbox import segmentation
+from services.toolbox.comparison import best_dice
+from services.toolbox.methods import METHODS
+from services.toolbox.segmentation import Request, segment
 from shared.errors import InputError
 from shared.imaging import growing
 from shared.imaging.pictures import Picture

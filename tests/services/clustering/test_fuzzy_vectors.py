@@ -8,7 +8,7 @@ from services.clustering.fuzzy.alternation import share, squared_distances
 from services.clustering.fuzzy.indices import ifv, membership_sums, validity_indices
 from services.clustering.fuzzy.neighbourhood import disagreement
 from services.clustering.fuzzy.priors import SHAPES, level_strengths, on_winner, without_smallest
-from services.clustering.fuzzy.satisficing import GRID, Payoff, Wishes, best, compromises
+from services.clustering.fuzzy.satisficing import GRID, Payoff, Preferences, best, compromises
 from services.clustering.fuzzy.solver import AGREEMENT, ALL_GOALS, FIT, Problem
 
 X = np.array([1.0, 2, 4, 7, 9])
@@ -76,14 +76,16 @@ def test_esfcm(scaled, stepped, converged, objective):
 def test_satisficing():
     assert payoff().low == close((6.062718, 2.416667, 0.558476))
     assert payoff().high == close((11.514158, 2.978855, 4.857166))
-    [found] = compromises(problem(), payoff(), START, Wishes([(0.3, 0.5, 0.2)]), CONVERGED)
+    [found] = compromises(problem(), payoff(), START, Preferences([(0.3, 0.5, 0.2)]), CONVERGED)
     assert found.shortfalls == close((0.333232, 0.161446, 0.338852))
     assert found.acceptable
 
 
 def test_limits_change_the_compromise_or_flag_it():
-    def chosen(**wishes):
-        return best(compromises(problem(), payoff(), START, Wishes(**wishes)), Wishes(**wishes), None)
+    def chosen(**preferences):
+        return best(
+            compromises(problem(), payoff(), START, Preferences(**preferences)), Preferences(**preferences), None
+        )
 
     free = chosen()
     limited = chosen(limits=(np.inf, free.goals[1] - 0.01, np.inf), theta=1)

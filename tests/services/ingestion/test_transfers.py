@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom import uid
 
-from shared.accounts.audit import Deed
+from shared.accounts.audit import AuditEvent
 from shared.cases import actions, arrivals, deletion, jobs, tables, transfers
 from shared.cases.deletion_plan import OfCase
 from shared.cases.listing import list_cases
@@ -149,7 +149,9 @@ def test_an_image_that_follows_at_once_is_read_whatever_became_of_its_study(door
     elif meanwhile == "held":
         jobs.claim(doors.database, "ingestion", arrivals.study_id_of(STUDY[0][0]), 600)
     else:
-        deletion.delete(doors.database, doors.store, OfCase(case.id), Deed(who="a", via="command", action="Delete"))
+        deletion.delete(
+            doors.database, doors.store, OfCase(case.id), AuditEvent(who="a", via="command", action="Delete")
+        )
     transfer.add(*STUDY[1])
     assert [case.state for case in list_cases(doors.database)] == ["receiving"]
     transfer.add(*STUDY[2])
@@ -187,6 +189,6 @@ def test_the_images_of_a_request_that_broke_off_go_with_their_patient(doors, tmp
 
     with pytest.raises(UnavailableError):
         Transfer(doors.database, doors.store, 0).add_all(breaking_off())
-    deed = Deed(who="a", via="command", action="Delete")
-    deletion.delete(doors.database, doors.store, Identity(patient_id=STUDY[0][0].patient_id), deed)
+    event = AuditEvent(who="a", via="command", action="Delete")
+    deletion.delete(doors.database, doors.store, Identity(patient_id=STUDY[0][0].patient_id), event)
     assert list((tmp_path / "objects/images").iterdir()) == []

@@ -8,8 +8,8 @@ from pydicom import uid
 from typer.testing import CliRunner
 
 from services.cli.main import app
-from services.cli.running.roles import web_app
 from services.reporting import delivery, on_demand
+from services.runtime.roles import web_app
 from shared.cases import actions, jobs, tables
 from shared.errors import InputError
 from shared.stages import STAGES

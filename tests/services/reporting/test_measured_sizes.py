@@ -8,7 +8,7 @@ import pypdf
 import pytest
 
 from services.classification.bleeds.measurement_errors import FILE, POWERS, MeasurementErrors, Spread
-from services.cli.evaluation.head_ct_sizes import Comparison
+from services.evaluation.head_ct_sizes import Comparison
 from services.reporting.alert import Alert
 from services.reporting.formats.oru import oru
 from shared.destinations import Hl7Destination

@@ -1,6 +1,6 @@
 """A result that moves to a corrected patient without a new read has no mask."""
 
-from services.cli.exams import coding_of
+from services.pipeline.exams import coding_of
 from services.reporting.on_demand import possible_files
 from services.reporting.result import Result
 from shared.cases import listing

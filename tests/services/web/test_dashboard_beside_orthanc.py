@@ -10,7 +10,7 @@ from minio.versioningconfig import VersioningConfig
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
-from services.cli.exams import coding_of
+from services.pipeline.exams import coding_of
 from services.reporting.delivery import couriers
 from services.reporting.on_demand import StoredResults
 from shared.accounts import users

@@ -7,7 +7,7 @@ import re
 import pytest
 from PIL import Image
 
-from services.cli.teaching.teacher import SiteTeacher
+from services.runtime.teacher import SiteTeacher
 from shared.accounts import tokens
 from shared.cases import learnt_models
 from shared.cases.figures import site_figures

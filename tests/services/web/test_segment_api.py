@@ -10,8 +10,8 @@ import requests
 from PIL import Image
 from werkzeug.serving import make_server
 
-from services.cli.segmenting.uploads import describe_methods, segment_upload
-from services.cli.teaching.teacher import SiteTeacher
+from services.runtime.teacher import SiteTeacher
+from services.toolbox.uploads import describe_methods, segment_upload
 from services.web.app import create_app
 from services.web.segment_api import segment_blueprint
 from shared.cases.database import Database

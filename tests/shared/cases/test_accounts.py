@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from shared.accounts import users
-from shared.accounts.audit import Deed, list_entries, record
+from shared.accounts.audit import AuditEvent, list_entries, record
 from shared.cases.database import Database
 from shared.errors import InputError
 
@@ -23,12 +23,12 @@ def database(new_database):
 
 
 def test_the_audit_trail_is_searched_by_name_short_id_action_and_time_in_any_case(database):
-    deeds = [
+    events = [
         ("Zoë", "Download report.pdf", CASE),
         ("Zoë Adams", "View a case", OTHER_CASE),
         ("root", "Add a user", "Ann"),
     ]
-    record(database, *(Deed(who=who, via="dashboard", action=action, subject=on) for who, action, on in deeds))
+    record(database, *(AuditEvent(who=who, via="dashboard", action=action, subject=on) for who, action, on in events))
     soon = datetime.now(UTC) + timedelta(hours=1)
 
     def found(**search):

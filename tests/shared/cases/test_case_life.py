@@ -13,7 +13,7 @@ from shared.errors import InputError
 from shared.records.identity import Identity
 from shared.records.report import Finding, Verdict
 from shared.stages import STAGES
-from tests.support.tiny import DEED, TinySite, tiny_scan, tiny_slice
+from tests.support.tiny import EVENT, TinySite, tiny_scan, tiny_slice
 
 UNKNOWN = {"PatientID": "TRAUMA-7", "PatientName": "Unknown^Male", "AccessionNumber": "T7"}
 OKAFOR = {"PatientID": "4711", "PatientName": "Okafor^Ben", "AccessionNumber": "A1"}
@@ -253,7 +253,7 @@ def test_deleting_a_stray_image_lets_the_quarantined_scan_be_read(tiny):
         ("A1", "not_analysed"),
         ("T7", "not_analysed"),
     ]
-    deletion.delete(tiny.database, tiny.store, OfCase(stray.id), DEED)
+    deletion.delete(tiny.database, tiny.store, OfCase(stray.id), EVENT)
     [case] = tiny.finish().cases
     assert (case.id, case.report["outcome"], b"TRAUMA" in stored(tiny)) == (scan.id, "suspected", False)
 

@@ -20,7 +20,7 @@ from shared.errors import InputError
 from shared.records.identity import Identity
 from tests.support.front_doors import FrontDoors
 from tests.support.servers import Minio
-from tests.support.tiny import DEED, TinySite, tiny_scan
+from tests.support.tiny import EVENT, TinySite, tiny_scan
 from tests.support.waiting import until
 
 ALICE = {"PatientID": "7", "IssuerOfPatientID": "NORTH", "PatientName": "Abara^Alice"}
@@ -122,7 +122,7 @@ def test_a_study_that_is_sent_again_during_its_deletion_is_read(tmp_path, monkey
             delete_under(*arguments, **options)
 
         monkeypatch.setattr(tiny.store, "delete_under", send_once_the_rows_are_gone)
-        deletion.delete(tiny.database, tiny.store, Identity(patient_id="7"), DEED)
+        deletion.delete(tiny.database, tiny.store, Identity(patient_id="7"), EVENT)
         assert [case.report["outcome"] for case in tiny.finish().cases] == ["suspected"]
 
 
@@ -159,5 +159,5 @@ def test_no_version_of_a_deleted_patients_objects_stays_in_the_bucket(tmp_path, 
             tiny.upload(tiny_scan(30, study=2, **ALICE) + tiny_scan(study=1, scan=2, **ALICE)).finish()
         assert len(versions() - before) > 6
 
-        assert deletion.delete(tiny.database, tiny.store, Identity(patient_id="7", issuer="NORTH"), DEED).studies == 2
+        assert deletion.delete(tiny.database, tiny.store, Identity(patient_id="7", issuer="NORTH"), EVENT).studies == 2
         assert (versions(), tiny.finish().cases) == (before, [kept])

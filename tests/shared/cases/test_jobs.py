@@ -7,7 +7,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from services.cli.running.handlers import Stages
+from services.runtime.handlers import Stages
 from services.segmentation import head_ct as segmentation
 from shared.cases import arrivals, jobs, tables
 from shared.cases.database import Database

@@ -9,7 +9,7 @@ from pydicom import Dataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation
 from sqlalchemy import func, select
 
-from shared.accounts.audit import Deed, list_entries
+from shared.accounts.audit import AuditEvent, list_entries
 from shared.cases import actions, deletion, jobs, queues, tables
 from shared.cases.deletion_plan import OfCase
 from shared.cases.listing import list_cases
@@ -24,7 +24,7 @@ from shared.stages import STAGES
 from tests.support.results import Site
 from tests.support.scans import another_series, encoded, head, headers
 
-DEED = Deed(who="someone", via="command", action="Delete")
+EVENT = AuditEvent(who="someone", via="command", action="Delete")
 DX = DigitalXRayImageStorageForPresentation
 TODAY = datetime.now(UTC).strftime("%Y%m%d")
 LAST_MONTH = (datetime.now(UTC) - timedelta(days=30)).strftime("%Y%m%d")
@@ -164,7 +164,7 @@ def test_the_end_of_a_transfer_revives_no_cancelled_or_deleted_study(site):
     assert site.work(STAGES).state == "cancelled"
 
     transfer = open_transfer(site)
-    deletion.delete(site.database, site.store, Identity(patient_id="PHANTOM"), DEED)
+    deletion.delete(site.database, site.store, Identity(patient_id="PHANTOM"), EVENT)
     transfer.end()
     assert rows_in(site, tables.jobs) == 0
 
@@ -188,7 +188,7 @@ def test_a_patient_is_deleted_whole_and_their_marks_lose_the_link(site):
     add_mark(site.database, Mark(action="reject", by="Dr A", finding=0, examples=[example], **about))
     kept = site.read(scan(), []).id
 
-    deleted = deletion.delete(site.database, site.store, Identity(patient_id="ZELDA77"), DEED)
+    deleted = deletion.delete(site.database, site.store, Identity(patient_id="ZELDA77"), EVENT)
     assert set(deleted.case_ids) == {finished, unfinished}
     assert [case.id for case in list_cases(site.database)] == [kept]
     assert (len(objects_in(site)), rows_in(site, tables.jobs), rows_in(site, tables.deliveries)) == (2, 1, 0)
@@ -197,14 +197,14 @@ def test_a_patient_is_deleted_whole_and_their_marks_lose_the_link(site):
     assert (mark.case_id, mark.examples[0].descriptors) == ("", example.descriptors)
     assert is_held_out(mark.examples[0].patient) == is_held_out(example.patient)
     with pytest.raises(InputError, match="No study"):
-        deletion.delete(site.database, site.store, Identity(patient_id="ZELDA77"), DEED)
+        deletion.delete(site.database, site.store, Identity(patient_id="ZELDA77"), EVENT)
 
 
 def test_a_worker_leaves_nothing_of_a_patient_who_was_deleted_meanwhile(site, monkeypatch):
     case_id, put = site.read(scan(), ["ingestion"]).id, site.store.put
 
     def delete_then_put(key, data):
-        deletion.delete(site.database, site.store, OfCase(case_id), DEED)
+        deletion.delete(site.database, site.store, OfCase(case_id), EVENT)
         put(key, data)
 
     monkeypatch.setattr(site.store, "put", delete_then_put)
@@ -218,7 +218,7 @@ def test_expiry_spares_unfinished_undelivered_and_recent_work(site):
     change(site, tables.deliveries.update().values(state="sent"))
     change(site, tables.jobs.delete())
     spared = {site.read(scan()).id, site.read(scan(), ["ingestion"]).id, site.read(scan(), []).id}
-    assert deletion.delete_expired(site.database, site.store, 7, DEED).studies == 0
+    assert deletion.delete_expired(site.database, site.store, 7, EVENT).studies == 0
 
     long_ago = time.time() - 8 * deletion.DAY_S
     site.store.put("images/orphan/old", b"")
@@ -231,10 +231,10 @@ def test_expiry_spares_unfinished_undelivered_and_recent_work(site):
 
     of_delivered = tables.deliveries.update().where(tables.deliveries.c.revision_id == f"{delivered}-1")
     change(site, of_delivered.values(state="refused", output="pdf"))  # all that its destination is sent
-    assert deletion.delete_expired(site.database, site.store, 7, DEED).studies == 0
+    assert deletion.delete_expired(site.database, site.store, 7, EVENT).studies == 0
     change(site, of_delivered.values(state="sent"))
 
-    assert deletion.delete_expired(site.database, site.store, 7, DEED).case_ids == [delivered]
+    assert deletion.delete_expired(site.database, site.store, 7, EVENT).case_ids == [delivered]
     assert {case.id for case in list_cases(site.database)} == spared
     assert len(site.store.folders_under("images")) == len(spared) + 1
     assert "arriving" in site.store.folders_under("images")
@@ -256,7 +256,7 @@ def test_a_deletion_that_breaks_off_has_audited_every_case_that_is_gone(site, mo
         (deletion.delete_expired, 0) if how == "expired" else (deletion.delete, Identity(patient_id="PHANTOM"))
     )
     with pytest.raises(UnavailableError):
-        delete(site.database, site.store, which, DEED)
+        delete(site.database, site.store, which, EVENT)
     gone = case_ids - {case.id for case in list_cases(site.database)}
     assert len(gone) == (1 if how == "expired" else 2)
     assert sorted(entry.subject for entry in list_entries(site.database, limit=9)) == sorted(gone)

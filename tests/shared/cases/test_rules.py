@@ -26,7 +26,7 @@ from shared.cases.deliveries import repeat_deliveries
 from shared.cases.worklist import worklist
 from shared.errors import InputError, UnavailableError
 from shared.stages import STAGES
-from tests.support.tiny import DEED, ENCODINGS, SLICES, TinySite, tiny_slice
+from tests.support.tiny import ENCODINGS, EVENT, SLICES, TinySite, tiny_slice
 
 PATIENTS = {
     "Alice": {"PatientID": "1", "IssuerOfPatientID": "NORTH"},
@@ -280,7 +280,7 @@ class CaseLife(RuleBasedStateMachine):
         spared = [header for (header,) in self.rows(others_images) if header["accession_number"] not in gone]
 
         preview = deletion.preview(self.tiny.database, target)
-        deleted = deletion.delete(self.tiny.database, self.tiny.store, target, DEED, preview.previewed)
+        deleted = deletion.delete(self.tiny.database, self.tiny.store, target, EVENT, preview.previewed)
         assert named_in(preview) == {patient}
         assert deleted.case_ids == [case_id for study in preview.studies for case_id in study.case_ids]
         assert case.id in deleted.case_ids

@@ -19,7 +19,7 @@ from shared.records.identity import Identity
 from shared.stages import STAGES
 from tests.support.receivers import http_receiver, scripted_pacs
 from tests.support.results import Site
-from tests.support.tiny import DEED
+from tests.support.tiny import EVENT
 
 ARCHIVE = Path(__file__).parents[2] / "system/released/troubled/0.1.0.tar.xz"
 
@@ -69,7 +69,7 @@ def test_every_case_goes_on_and_each_hidden_bleed_is_back(tmp_path, new_database
         }
         before = cases()
         actions.force(site.database, before["corrected"].id)
-        deletion.delete(site.database, site.store, Identity(patient_id="STRAY"), DEED)
+        deletion.delete(site.database, site.store, Identity(patient_id="STRAY"), EVENT)
         site.work(STAGES)
         site.send()
 

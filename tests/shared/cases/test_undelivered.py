@@ -2,7 +2,7 @@
 
 import pytest
 
-from services.cli.exams import coding_of
+from services.pipeline.exams import coding_of
 from services.reporting.delivery import couriers
 from services.reporting.on_demand import StoredResults
 from shared.cases import listing

@@ -17,7 +17,7 @@ from pydicom import uid
 from pydicom.data import get_testdata_file
 from pydicom.encaps import encapsulate
 
-from services.cli.analysis.reading import read, readings_of
+from services.pipeline.reading import read, readings_of
 from shared.errors import InputError
 from shared.imaging.dicom import read_dataset, stored_frames
 from shared.imaging.nifti import open_nifti

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydicom.uid import RLELossless
 
-from services.cli.analysis.reading import read, readings_of
+from services.pipeline.reading import read, readings_of
 from shared.errors import DamagedDicomError, DamagedImageError, InputError
 from shared.intake.headers import identify
 from shared.models.folder import Models

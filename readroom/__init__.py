@@ -1,0 +1,1 @@
+"""Readroom from Python."""

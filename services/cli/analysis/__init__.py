@@ -1,1 +1,0 @@
-"""`readroom analyze`: the stages in a row, in one process."""

@@ -1,1 +1,0 @@
-"""`readroom evaluate`: scoring a labelled folder through the product."""

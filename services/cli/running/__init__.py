@@ -1,1 +1,0 @@
-"""`serve` and `run`: the processes of a live system."""

@@ -1,1 +1,0 @@
-"""Segmenting one picture by any method: `readroom segment`, `readroom compare`, and what HTTP calls."""

@@ -1,0 +1,26 @@
+"""The files that `analyze --all-formats` adds."""
+
+from datetime import datetime
+
+from services.pipeline.exams import coding_of
+from services.pipeline.reading import Reading
+from services.reporting.finished import Finished
+from services.reporting.on_demand import WRITERS, possible_files
+from services.reporting.result import Result
+from shared.logs import fault
+
+
+def finished_of(reading: Reading, result: Result) -> Finished:
+    coding, now = coding_of(result.report.exam), datetime.now().astimezone()
+    return Finished(result.case, result.report, coding, now, reading.originals, result.files.__getitem__)
+
+
+def further_files(reading: Reading, result: Result) -> tuple[dict[str, bytes], list[str]]:
+    """Those that could be made, and a complaint for each that could not."""
+    finished, files, complaints = finished_of(reading, result), {}, []
+    for name in possible_files(result.case, result, finished.coding):
+        try:
+            files[name] = WRITERS[name](finished)
+        except Exception as error:  # a bug costs this file, and no other
+            complaints.append("{} could not be made. Please report: {error} at {at}".format(name, **fault(error)))
+    return files, complaints

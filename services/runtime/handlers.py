@@ -1,0 +1,137 @@
+"""Any stage as a job: load, call, store, send on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from typing import get_type_hints
+
+import structlog
+from sqlalchemy import Connection
+
+from services.pipeline.exams import coding_of, stage_module, stage_modules, warm_up
+from shared.cases import corrections, deliveries, jobs, revisions
+from shared.cases.arrivals import originals_in, study_id_of
+from shared.cases.database import Database
+from shared.cases.deletion import clear_if_deleted
+from shared.cases.learnt_models import in_use
+from shared.destinations import Archive
+from shared.exams import EMERGENCIES, EXAMS
+from shared.logs import log
+from shared.objects import ObjectStore
+from shared.queue.leases import Handler
+from shared.records.case import Case
+from shared.records.report import Verdict
+from shared.settings import Settings
+from shared.stages import StoredRecords, advance, stage_after
+
+TURN_S = 0.1
+
+
+@dataclass(frozen=True)
+class Stages:
+    settings: Settings
+    database: Database
+    store: ObjectStore
+
+    def handler(self, stage: str) -> Handler:
+        """Imports the stage and warms it up, so that no case waits for that."""
+        for exam in EXAMS:
+            warm_up(stage, exam, self.settings.models)
+        if stage == "ingestion":
+            from services.ingestion.cases import ingest
+
+            selectors = [module.select for module in stage_modules(stage)]
+            return partial(ingest, self.settings, self.database, self.store, selectors)
+        if stage == "reporting":
+            from services.reporting.formats import segmentation
+
+            import_module("services.reporting.on_demand")
+            segmentation.warm_up()
+        return self._work
+
+    def _work(self, job: jobs.Job) -> None:
+        case, is_latest = revisions.load(self.database, job.subject)
+        structlog.contextvars.bind_contextvars(case=case.id)
+        try:
+            self._advance(job, case, is_latest)
+        except (jobs.LeaseLostError, KeyError) as error:
+            clear_if_deleted(self.database, self.store, job.subject)
+            if case.restarted or f"work/{case.revision_id}/" not in str(error):
+                raise
+            # A restored backup can name records that were cleared while it was being made.
+            self._move(job, case.replace(restarted=True), "preprocessing")
+
+    def _advance(self, job: jobs.Job, case: Case, is_latest: bool) -> None:
+        given = (case.selection, originals_in(self.store), in_use(self.database, self.settings.models))
+        records = StoredRecords(self.store, f"work/{case.revision_id}", *given)
+        if not (is_latest or case.suspicion):
+            with self._ending(job, case, records) as connection:
+                revisions.move(connection, case, "superseded")
+        elif job.exhausted and not case.reason:
+            log.error("case failed, having run out of attempts")
+            self._move(job, case.failed(job.stage), "reporting")
+        elif job.stage == "reporting":
+            self._report(job, case, records)
+        else:
+            stage = stage_module(job.stage, str(case.selection.exam)).run
+            case = advance(case, job.stage, stage, records)
+            if job.stage == "classification" and not case.reason and case.selection.exam in EMERGENCIES:
+                self._judge(job, case, records.take(get_type_hints(stage)["return"]).verdict)
+            else:
+                self._move(job, case, stage_after(job.stage, case))
+
+    def _move(self, job: jobs.Job, case: Case, state: str) -> None:
+        with jobs.finishing(self.database, job, _study_id(case)) as connection:
+            revisions.move(connection, case, state)
+        log.info("stage done", seconds=case.timings.get(job.stage), next=state)
+
+    def _judge(self, job: jobs.Job, case: Case, verdict: Verdict) -> None:
+        """A suspicion is pushed from here, before any picture is drawn."""
+        with jobs.finishing(self.database, job, _study_id(case)) as connection:
+            is_news = verdict.outcome == "suspected" and revisions.is_latest(connection, case)
+            revisions.move(connection, case.replace(suspicion=verdict) if is_news else case, "reporting")
+            if is_news:
+                pagers = [each for each in self.settings.destinations if not isinstance(each, Archive)]
+                deliveries.settle(connection, self.settings, case.id, pagers)
+        log.info("stage done", seconds=case.timings.get(job.stage), next="reporting")
+
+    def _report(self, job: jobs.Job, case: Case, records: StoredRecords) -> None:
+        from services.reporting.on_demand import possible_files
+        from services.reporting.result import Result, conclude, report_of
+
+        with self.database.reading() as connection:
+            suspicions = revisions.unreported_suspicions(connection, case.id)
+            case = case.replace(replaces=revisions.result_of(connection, case.id))
+            kept = corrections.verdict_to_move(connection, case, report_of(case)) if case.reason else None
+        if any(other.revision < case.revision for other in suspicions):  # results follow each other in order
+            with self.database.writing() as connection:
+                jobs.release(connection, job, TURN_S, refund=True)
+            return
+        case = case.replace(other_exam=False) if kept else case
+        if job.exhausted:  # not even the picture that says so could be made
+            result = Result(case, report_of(case, kept), {})
+        else:
+            render = None if case.reason else stage_module(job.stage, str(case.selection.exam)).run
+            result = conclude(case, render, records, kept)
+        for name, data in result.files.items():
+            self.store.put(revisions.result_key(case.revision_id, name), data)
+        files = [*result.files, *possible_files(case, result, coding_of(result.report.exam))]
+        with self._ending(job, case, records) as connection:
+            if revisions.finish(connection, case, result.report, files):
+                deliveries.settle(connection, self.settings, case.id, self.settings.all_destinations.values())
+        log.info("case reported", revision=case.revision)
+
+    @contextmanager
+    def _ending(self, job: jobs.Job, case: Case, records: StoredRecords) -> Iterator[Connection]:
+        """The transaction that ends a revision. What is then no longer needed is cleared."""
+        with jobs.finishing(self.database, job, _study_id(case)) as connection:
+            yield connection
+            corrections.forget_former_patient(connection, case.id)
+        corrections.clear_leftovers(self.database, self.store, _study_id(case))
+        records.clear()
+
+
+def _study_id(case: Case) -> str:
+    return study_id_of(case.selection.images[0])

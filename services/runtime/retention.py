@@ -1,0 +1,14 @@
+"""Deletion after a set time, as a running service does it."""
+
+from shared.accounts.audit import AuditEvent
+from shared.cases.database import Database
+from shared.cases.deletion import delete_expired
+from shared.logs import log
+from shared.objects import ObjectStore
+
+
+def expire(database: Database, store: ObjectStore, keep_days: float) -> None:
+    event = AuditEvent(who="Readroom", via="command", action="Delete an expired case")
+    deleted = delete_expired(database, store, keep_days, event)
+    if deleted.studies:
+        log.info("expired studies deleted", studies=deleted.studies)

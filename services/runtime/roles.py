@@ -1,0 +1,110 @@
+"""What each process of a live system does. Each calls `ready` every few seconds while it is taking work."""
+
+import gc
+import signal
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+from shared.cases.database import Database
+from shared.objects import open_store
+from shared.queue.loops import Loops
+from shared.settings import Settings
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+Ready = Callable[[], None]
+CHECK_S = 4.0
+EXPIRY_CHECK_S = 3600.0
+UNDATED_CHECK_S = 86_400.0
+RENAMING_CHECK_S = 60.0  # a worker that still has the old settings may go on queueing for an old name
+
+
+def listener(settings: Settings, ready: Ready) -> None:
+    from services.ingestion.listener import start_listener
+
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
+    server = start_listener(settings, Database(settings.database), open_store(settings.store))
+    gc.freeze()
+    _watch_stores(settings, ready)
+    while not signals:  # one that reaches another thread would not end a wait on a lock
+        time.sleep(0.1)
+    server.drain()
+    server.shutdown()
+
+
+def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
+    from services.runtime.handlers import Stages
+    from shared.queue.worker import Worker
+
+    database, store = Database(settings.database), open_store(settings.store)
+    handlers = {stage: Stages(settings, database, store).handler(stage) for stage in stages}
+    loops, its_couriers = Loops(), []
+    if "ingestion" in stages:
+        from services.ingestion.undated_cases import fill_in_details
+
+        Loops().repeat(lambda: fill_in_details(database, store), UNDATED_CHECK_S)  # safe to break off at any point
+    if "ingestion" in stages and (keep_days := settings.keep_days):
+        from services.runtime.retention import expire
+
+        Loops().repeat(lambda: expire(database, store, keep_days), EXPIRY_CHECK_S)  # safe to break off at any point
+    if "reporting" in stages:
+        from services.pipeline.exams import coding_of
+        from services.reporting.delivery import couriers
+        from services.reporting.on_demand import StoredResults
+        from shared.cases.undelivered import follow_renamed_destinations
+
+        its_couriers = couriers(settings, StoredResults(database, store, coding_of))
+        for courier in its_couriers:
+            loops.repeat(courier.send_due, courier.every_s)
+        loops.repeat(lambda: follow_renamed_destinations(database, settings), RENAMING_CHECK_S)
+    gc.freeze()  # or each full collection would go through the libraries' tables, in the middle of a case
+    try:
+        Worker(settings, database, handlers, ready).consume()
+    finally:
+        for courier in its_couriers:
+            courier.stop()
+        loops.finish()
+
+
+def web(settings: Settings, ready: Ready) -> None:
+    from services.web.server import serve_http
+
+    serve_http(web_app(settings), settings, lambda: _watch_stores(settings, ready))
+
+
+def _watch_stores(settings: Settings, ready: Ready) -> None:
+    """A front door is ready while it could keep what comes in."""
+    database, store = Database(settings.database), open_store(settings.store)
+
+    def reach_stores() -> None:
+        with database.reading():
+            store.folders_under("probe")
+        ready()
+
+    Loops().repeat(reach_stores, CHECK_S)
+
+
+def web_app(settings: Settings) -> "Flask":
+    from services.ingestion.fetching import fetch
+    from services.runtime.marking import make_mark
+    from services.runtime.results import StoreOfAllResults
+    from services.runtime.teacher import SiteTeacher
+    from services.runtime.viewing import Viewer
+    from services.toolbox.uploads import describe_methods, segment_upload
+    from services.web.app import create_app
+    from services.web.fetch_api import fetch_api
+    from services.web.images_api import images_api
+    from services.web.marks_api import marks_api
+    from services.web.segment_api import segment_blueprint
+
+    database, store = Database(settings.database), open_store(settings.store)
+    app = create_app(settings, database, StoreOfAllResults(database, store), SiteTeacher(database, settings.models))
+    app.register_blueprint(images_api(database, Viewer(database, store, settings.models)))
+    app.register_blueprint(marks_api(database, partial(make_mark, database, store, settings.models)))
+    app.register_blueprint(segment_blueprint(segment_upload, describe_methods))
+    app.register_blueprint(fetch_api(database, partial(fetch, settings, database, store)))
+    return app

@@ -1,0 +1,64 @@
+"""Learning, as the commands and the dashboard both do it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from services.classification.teaching import lessons
+from services.runtime.marking import teachable_model_of
+from shared.cases import learnt_models, tables
+from shared.cases.database import Database
+from shared.cases.learnt_models import LearntModel
+from shared.cases.marks import STANDS, list_marks
+from shared.errors import InputError
+from shared.exams import TAUGHT
+from shared.models.folder import Models
+from shared.records.marks import Lesson, Mark, Opinion
+
+
+@dataclass(frozen=True)
+class SiteTeacher:
+    database: Database
+    installed: Models
+
+    def file(self, exam: str) -> str:
+        return teachable_model_of(exam).FILE
+
+    def labels(self, exam: str) -> Sequence[str]:
+        return teachable_model_of(exam).LABELS
+
+    def rules(self, exam: str, models: Models) -> list[str]:
+        return teachable_model_of(exam).in_lines(models.read(self.file(exam)))
+
+    def learn(self, exam: str) -> tuple[str, Lesson]:
+        """The candidate's version, and how it compares."""
+        current = learnt_models.in_use(self.database, self.installed)
+        content, lesson = lessons.learn(teachable_model_of(exam), self._marks(exam), self.installed, current)
+        return learnt_models.add_candidate(self.database, self.file(exam), self.installed, content, lesson), lesson
+
+    def contradictions(self, exam: str) -> list[list[Opinion]]:
+        """The marks that learning leaves out because they disagree."""
+        return lessons.contradictions(self._marks(exam))
+
+    def learnt(self, exam: str) -> list[LearntModel]:
+        """The exam's learnt models, oldest first. Each candidate is compared anew, since the marks may have changed."""
+        current, marks = learnt_models.in_use(self.database, self.installed), self._marks(exam)
+
+        def reviewed(model: LearntModel) -> LearntModel:
+            if model.lesson.replaces != current.version_of(model.file):
+                return model
+            lesson = lessons.review(
+                teachable_model_of(exam), model.content, model.lesson, marks, self.installed, current
+            )
+            return replace(model, lesson=lesson)
+
+        return [reviewed(model) for model in learnt_models.list_learnt(self.database) if model.file == self.file(exam)]
+
+    def promote(self, version: str, by: str) -> None:
+        """Put a learnt model to use, if the marks as they are now allow it."""
+        found = [model for exam in TAUGHT for model in self.learnt(exam) if model.version == version]
+        if not found:
+            raise InputError(f"There is no model {version}; `readroom models list` shows them.")
+        learnt_models.promote(self.database, self.installed, found[0], by)
+
+    def _marks(self, exam: str) -> list[Mark]:
+        return list_marks(self.database, tables.marks.c.exam == exam, STANDS)

@@ -1,0 +1,56 @@
+"""A case's images for the dashboard. No picture of them is stored, so they are preprocessed again."""
+
+import io
+import threading
+from functools import lru_cache
+
+from PIL import Image
+
+from services.pipeline.exams import coding_of, stage_module
+from services.reporting.viewing.frames import Opened
+from shared.cases import revisions
+from shared.cases.arrivals import originals_in
+from shared.cases.database import Database
+from shared.errors import DeclinedError, InputError
+from shared.exams import EXAMS
+from shared.models.folder import Models
+from shared.objects import ObjectStore
+from shared.records.viewing import View, Window
+from shared.stages import CaseRecords
+
+CASES_KEPT = 4
+
+
+class Viewer:
+    def __init__(self, database: Database, store: ObjectStore, models: Models) -> None:
+        self._database, self._store, self._models = database, store, models
+        self._kept, self._lock = lru_cache(CASES_KEPT)(self._open), threading.Lock()
+
+    def view(self, revision_id: str) -> View:
+        return self._opened(revision_id).view
+
+    def picture(self, revision_id: str, frame: int, window: Window) -> bytes:
+        buffer = io.BytesIO()
+        Image.fromarray(self._opened(revision_id).grey(frame, window)).save(buffer, "PNG", compress_level=1)
+        return buffer.getvalue()
+
+    def _opened(self, revision_id: str) -> Opened:
+        with self._lock:  # a browser asks for several slices at once, and the scan should be decoded once
+            return self._kept(revision_id)
+
+    def _open(self, revision_id: str) -> Opened:
+        selection = revisions.load(self._database, revision_id)[0].selection
+        exam, records = str(selection.exam), CaseRecords(selection, originals_in(self._store), self._models)
+        if not (EXAMS[exam].viewed and (coding := coding_of(exam))):
+            raise InputError("This exam has no viewer; its picture is overview.png.")
+        if coding.mask_file not in revisions.files_of(self._database, revision_id):
+            raise InputError("This result has no outlines to show. Read the case again.")
+        try:
+            images = records.call(stage_module("preprocessing", exam).run)
+            mask = self._store.get(revisions.result_key(revision_id, coding.mask_file))
+            opened: Opened = stage_module("reporting.viewing", exam).open_view(images, mask)
+        except KeyError:
+            raise InputError("The case's images have been deleted.") from None
+        except DeclinedError as error:
+            raise InputError(str(error)) from None
+        return opened

@@ -1,0 +1,1 @@
+"""Every segmentation method behind one interface, for the command, HTTP and Python."""
