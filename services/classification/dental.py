@@ -36,7 +36,7 @@ THRESHOLD = 0.5
 MIXED_UNTIL_YEARS = 13
 WISDOM_ERUPTS_YEARS = 17
 INCISORS_ERUPTED_YEARS = 8
-LOOKS_MIXED = 0.3
+MIXED_DENTITION_FROM = 0.3
 INCISORS, WISDOM = 2, 8  # places from the midline
 UNERUPTED = "in a child's mixed dentition an unerupted tooth is neither missing nor impacted"
 ONLY_CARIES = "an intraoral image is assessed for caries only"
@@ -121,7 +121,9 @@ def _read_panoramic(notes: Notes, outlines: Outlines, rules: DentalRules) -> Non
     probabilities, age = notes.mouth.number_probabilities, notes.radiograph.age_years
     numbering = number_teeth(probabilities, np.array([shape.centre[0] for shape in notes.shapes]))
     young = age is not None and age < MIXED_UNTIL_YEARS
-    mixed = young or (notes.mouth.mixed_dentition >= LOOKS_MIXED and (age is None or age < WISDOM_ERUPTS_YEARS))
+    mixed = young or (
+        notes.mouth.mixed_dentition >= MIXED_DENTITION_FROM and (age is None or age < WISDOM_ERUPTS_YEARS)
+    )
     # Behind the incisors, primary and permanent teeth are not told apart, and the count of molars goes wrong.
     last_place = WISDOM if not mixed else INCISORS if age is None or age >= INCISORS_ERUPTED_YEARS else 0
     notes.numbers = [number if number % 10 <= last_place else UNNUMBERED for number in numbering.numbers]

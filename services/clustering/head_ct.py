@@ -5,13 +5,12 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from services.clustering.fuzzy.refine import refine
-from shared.imaging.sections import spread
+from shared.imaging.sections import BLOOD_MAX_HU, spread
 from shared.models.folder import Models
 from shared.records.head_ct import Outline, Segmentation, Volume
 
 CANDIDATE = 0.4  # the probability that a patch must reach somewhere
 MARGIN_MM = 2.5  # how far an outline may move outward
-BONE_HU = 110
 GAMMA = 2.0
 
 
@@ -30,8 +29,8 @@ def outline_patch(
     hu: NDArray[np.int16], probability: NDArray[np.float32], near: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
     """Two clusters, brain and blood. Bone and air fit neither, and are never blood."""
-    soft = near & (hu < BONE_HU) & (hu > -20)
-    smooth = ndimage.gaussian_filter(np.clip(hu, 0, BONE_HU).astype(np.float32), 1.0)
+    soft = near & (hu < BLOOD_MAX_HU) & (hu > -20)
+    smooth = ndimage.gaussian_filter(np.clip(hu, 0, BLOOD_MAX_HU).astype(np.float32), 1.0)
     memberships = refine(smooth, np.stack([1 - probability, probability]), soft, gamma=GAMMA)
     return np.asarray(soft & (memberships[1] > 0.5))
 

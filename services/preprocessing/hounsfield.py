@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, SOME_AIR
 from services.preprocessing.outlines import Outlines
 from shared.errors import DeclinedError, OtherExamError
-from shared.imaging.sections import BONE_HU
+from shared.imaging.sections import BONE_MIN_HU
 from shared.records.head_ct import Volume
 from shared.records.images import ImageHeader
 
@@ -42,9 +42,9 @@ def _check_for_skull(body: NDArray[np.int16], name: str) -> None:
     if not tissue.size or not 15 < np.median(tissue) < 100:
         return
     highest = tissue.max()
-    if highest <= BONE_HU and np.mean(tissue == highest) > 0.02:
+    if highest <= BONE_MIN_HU and np.mean(tissue == highest) > 0.02:
         raise DeclinedError("no_hu", f"{name}: its values are cut off at {highest} HU, so it shows no bone.")
-    lacks_bone_and_fat = np.mean((tissue < -20) | (tissue > BONE_HU + 100)) < 0.01
+    lacks_bone_and_fat = np.mean((tissue < -20) | (tissue > BONE_MIN_HU + 100)) < 0.01
     measures_like_brain = np.median(tissue) < BRAIN_MEDIAN_HU and np.percentile(tissue, 95) < DENSEST_BLOOD_HU
     if lacks_bone_and_fat and measures_like_brain:  # an MR image of eight bits has brighter tissue
         message = (

@@ -20,7 +20,7 @@ MAX_VIEW_AREA_PX = 800 * 416
 INTRAORAL_SIDE_PX = 160  # the geometric mean of the sides
 
 OUTLINING_ZOOM = 1.13  # slightly larger teeth than it trained on get better outlines and numbers
-CLOSE_LOOK_ZOOM = 1.5  # the lesion network's scale, and a panoramic's grid, against the tooth network's
+LESION_NETWORK_ZOOM = 1.5  # the lesion network's scale, and a panoramic's grid, against the tooth network's
 INTRAORAL_LESION_SIDE_PX = 192
 INTRAORAL_GRID_ZOOM = 3
 TERRITORY_MARGIN_PX = 4  # on the grid
@@ -40,7 +40,7 @@ def run(radiograph: Radiograph, models: Models) -> Mouth:
     lesions = lesion_logits(models, grey, turns=1)
     # Root remnants and buried teeth are rare among the outlined teeth, and the lesion network knows them better.
     suspicious = (resized(lesions[1:].max(0), grey.shape) > 0) & (resized(maps.tooth, grey.shape) > FAINT_TOOTH)
-    teeth = with_overlooked(teeth, suspicious, 1 / CLOSE_LOOK_ZOOM)
+    teeth = with_overlooked(teeth, suspicious, 1 / LESION_NETWORK_ZOOM)
     return _mouth(box, grey, maps, teeth, lesions, share_all=False)
 
 
@@ -62,7 +62,7 @@ def find_teeth(
         if zoom < 1.35 * last_zoom:  # else the film is small in its photograph, and the first look missed teeth
             break
     maps = tooth_maps(models, view_of(panoramic, box, OUTLINING_ZOOM * zoom), both_ways=True)
-    grey = stretched(view_of(panoramic, box, zoom, CLOSE_LOOK_ZOOM))
+    grey = stretched(view_of(panoramic, box, zoom, LESION_NETWORK_ZOOM))
     return box, grey, maps, _teeth_on(grey.shape, maps)
 
 

@@ -14,9 +14,9 @@ from shared.imaging.sections import sections_of
 from shared.models.folder import SHIPPED, Models
 from shared.records.head_ct import Anatomy, CoarseMap, Segmentation, Volume
 
-FIRST_LOOK, SECOND_LOOK = "head_ct_blood.onnx", "head_ct_second_look.onnx"
+SCREENING_NETWORK, REFINING_NETWORK = "head_ct_blood.onnx", "head_ct_second_look.onnx"
 PIXEL_MM, SIZE_PX = 0.7, (288, 256)  # the grid that the networks were trained on
-AIR_HU, BONE_HU = -20, 100  # clipped to before resampling, so that bone does not bleed into the brain
+NETWORK_MIN_HU, NETWORK_MAX_HU = -20, 100  # clipped to before resampling, so that bone does not blur into brain
 SECOND_LOOK_FROM = 0.1
 NEIGHBOUR_PULL = 3.0  # in logits
 LEAST_LOGIT = -5.5  # rounds to a probability of 1/255
@@ -31,7 +31,7 @@ def run(volume: Volume, models: Models) -> Segmentation:
     straightening = Straightening.of(volume, anatomy, size)
 
     def look(slab: int, _: int) -> Logits:
-        return _look(straightening.straighten(_resampled(volume.hu[slab], box, size), AIR_HU), models)
+        return _look(straightening.straighten(_resampled(volume.hu[slab], box, size), NETWORK_MIN_HU), models)
 
     looks = map_blocks(look, len(volume.hu), 1, models.threads)
     blood, subtypes, evidence = (np.concatenate(outputs) for outputs in zip(*looks, strict=True))
@@ -40,20 +40,20 @@ def run(volume: Volume, models: Models) -> Segmentation:
         blood=_at_full_resolution(_with_neighbours(blood[:, 0]), straightening, box, volume.hu.shape),
         subtypes=CoarseMap(values=softmax(straightening.turn_back(subtypes, 0), axis=1), box=box),
         slab_scores=_slab_scores(blood[:, 0], evidence),
-        models=models.version(FIRST_LOOK) | models.version(_second_look(models)),
+        models=models.version(SCREENING_NETWORK) | models.version(_second_look(models)),
     )
 
 
 def warm_up(models: Models) -> None:
     thin(sections_of(np.zeros((1, 8, 8), np.int16), (1.0, 1.0), 1).bone[0])
-    for name in (FIRST_LOOK, _second_look(models)):
+    for name in (SCREENING_NETWORK, _second_look(models)):
         _logits(name, np.zeros(SIZE_PX, np.float32), models)
 
 
 def _second_look(models: Models) -> str:
     """A site that brings one network has set its threshold for that alone, so it takes both looks."""
-    alone = models.path(FIRST_LOOK).parent != SHIPPED and models.path(SECOND_LOOK).parent == SHIPPED
-    return FIRST_LOOK if alone else SECOND_LOOK
+    alone = models.path(SCREENING_NETWORK).parent != SHIPPED and models.path(REFINING_NETWORK).parent == SHIPPED
+    return SCREENING_NETWORK if alone else REFINING_NETWORK
 
 
 def _logits(network: str, image: NDArray[np.float32], models: Models) -> Logits:
@@ -63,7 +63,7 @@ def _logits(network: str, image: NDArray[np.float32], models: Models) -> Logits:
 
 def _look(image: NDArray[np.float32], models: Models) -> Logits:
     """Unless a slab is plainly clear, another kind of network looks at it in the mirror. They seldom err alike."""
-    first = _logits(FIRST_LOOK, image, models)
+    first = _logits(SCREENING_NETWORK, image, models)
     if _slab_scores(first[0][:, 0], first[2])[0, 0] < SECOND_LOOK_FROM:
         return first
     blood, subtypes, evidence = _logits(_second_look(models), image[:, ::-1], models)
@@ -88,8 +88,12 @@ def _field_of_view(volume: Volume, anatomy: Anatomy) -> tuple[tuple[int, int, in
 
 
 def _resampled(hu: NDArray[np.int16], box: tuple[int, int, int, int], size: tuple[int, int]) -> NDArray[np.float32]:
-    above_air = Image.fromarray((np.clip(hu, AIR_HU, BONE_HU) - AIR_HU).astype(np.float32))  # `crop` pads with 0
-    return np.array(above_air.crop(box).resize(size, Image.Resampling.BILINEAR), np.float32) + np.float32(AIR_HU)
+    above_air = Image.fromarray(
+        (np.clip(hu, NETWORK_MIN_HU, NETWORK_MAX_HU) - NETWORK_MIN_HU).astype(np.float32)
+    )  # `crop` pads with 0
+    return np.array(above_air.crop(box).resize(size, Image.Resampling.BILINEAR), np.float32) + np.float32(
+        NETWORK_MIN_HU
+    )
 
 
 def _with_neighbours(logits: NDArray[np.float32]) -> NDArray[np.float32]:

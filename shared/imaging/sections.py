@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-BONE_HU = 150  # not the usual 300, which a child's thin skull does not reach in a 5 mm slice
+BONE_MIN_HU = 150  # not the usual 300, which a child's thin skull does not reach in a 5 mm slice
+BLOOD_MAX_HU = 110  # a denser pixel holds bone or calcium, and is never outlined as blood
 IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
@@ -46,7 +47,7 @@ def _pool(hu: NDArray[np.int16], rows: int, columns: int) -> tuple[NDArray[np.fl
     sums, greatest = strips.sum(2, np.int32), strips.max(2)
     # Slices, since NumPy is slow to reduce a short last axis.
     total = reduce(np.add, (sums[..., offset::columns] for offset in range(columns)))
-    bone = reduce(np.maximum, (greatest[..., offset::columns] for offset in range(columns))) > BONE_HU
+    bone = reduce(np.maximum, (greatest[..., offset::columns] for offset in range(columns))) > BONE_MIN_HU
     return (total / (rows * columns)).astype(np.float32), bone
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from services.classification.dental import LOOKS_MIXED
+from services.classification.dental import MIXED_DENTITION_FROM
 from services.classification.learners.patterns import Patterns
 from services.classification.teeth.conditions import RULES_FILE, DentalRules, Weighing, describe_teeth, evidence_on
 from services.classification.teeth.shapes import ToothShape, tooth_shapes
@@ -73,7 +73,10 @@ def usual_boxes(pictures: list[Picture]) -> dict[int, tuple[float, ...]]:
     for picture in pictures:
         numbers, labels = np.unique(picture.mask("teeth"), return_inverse=True)
         if len(numbers) == 33:
-            zoom = segmentation.CLOSE_LOOK_ZOOM * (32 * segmentation.STANDARD_TOOTH_AREA_PX / (labels > 0).sum()) ** 0.5
+            zoom = (
+                segmentation.LESION_NETWORK_ZOOM
+                * (32 * segmentation.STANDARD_TOOTH_AREA_PX / (labels > 0).sum()) ** 0.5
+            )
             corners = zoom * np.array([shape.box for shape in tooth_shapes(labels)]).reshape(32, 2, 2)
             boxes.append(np.hstack([corners.mean(1) - corners.mean((0, 1)), corners[:, 1] - corners[:, 0]]))
             present = numbers[1:].tolist()
@@ -102,7 +105,7 @@ def best_threshold(logits: np.ndarray, truth: np.ndarray, positives: int) -> tup
 def weigh(mouths: list[Seen], condition: Condition, patterns: Patterns) -> Weighing:
     rows, truth, missed = [], [], 0
     for seen in mouths:
-        if condition == "impacted_tooth" and seen.mouth.mixed_dentition >= LOOKS_MIXED:
+        if condition == "impacted_tooth" and seen.mouth.mixed_dentition >= MIXED_DENTITION_FROM:
             continue  # the product does not assess it, though the sets label unerupted teeth as impacted
         if UNBOXED[seen.picture.source][CONDITIONS.index(condition)] == ABSENT:
             values = evidence_on(describe_teeth(seen.mouth, seen.outlines, seen.shapes), patterns, {}).values[condition]

@@ -5,7 +5,7 @@ import numpy as np
 
 from services.classification.teeth.numbers import number_teeth
 from services.classification.teeth.shapes import tooth_shapes
-from services.segmentation.dental import CLOSE_LOOK_ZOOM, find_teeth, per_tooth
+from services.segmentation.dental import LESION_NETWORK_ZOOM, find_teeth, per_tooth
 from shared.models.folder import Models
 from shared.records.dental import ARCHES, UNNUMBERED
 
@@ -30,4 +30,4 @@ def found_teeth(grey: np.ndarray, models: Models) -> tuple[np.ndarray, np.ndarra
     mask, doubt = (
         cv2.warpAffine(m, matrix, grey.shape[::-1], flags=cv2.INTER_NEAREST) for m in (mask, doubt.view(np.uint8))
     )
-    return mask, doubt > 0, 1 / (CLOSE_LOOK_ZOOM * step.mean())
+    return mask, doubt > 0, 1 / (LESION_NETWORK_ZOOM * step.mean())

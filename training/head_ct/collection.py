@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from shared.records.head_ct import SUBTYPES
-from training.head_ct.slices import AIR_HU, BONE_HU, UNKNOWN, Picture, Slice, centre_of
+from training.head_ct.slices import NETWORK_MAX_HU, NETWORK_MIN_HU, UNKNOWN, Picture, Slice, centre_of
 from training.head_ct.splits import Scan
 
 INTRAPARENCHYMAL = 1 + SUBTYPES.index("intraparenchymal")
@@ -17,9 +17,9 @@ def _to_hu(grey: NDArray[np.uint8], window_hu: tuple[float, float]) -> Picture:
     """Only large saturated shapes are skull: a narrow window saturates calcium and dense blood too."""
     _, parts, sizes, _ = cv2.connectedComponentsWithStats((grey >= 250).astype(np.uint8))
     skull = (sizes[:, cv2.CC_STAT_WIDTH] + sizes[:, cv2.CC_STAT_HEIGHT] > 150)[parts] & (grey >= 250)
-    table = np.linspace(*window_hu, 256, dtype=np.float32).clip(AIR_HU, BONE_HU)
-    table[:5] = AIR_HU
-    return np.where(skull, np.float32(BONE_HU), table[grey])
+    table = np.linspace(*window_hu, 256, dtype=np.float32).clip(NETWORK_MIN_HU, NETWORK_MAX_HU)
+    table[:5] = NETWORK_MIN_HU
+    return np.where(skull, np.float32(NETWORK_MAX_HU), table[grey])
 
 
 def _mask_from_box(hu: Picture, box: str) -> NDArray[np.uint8]:
@@ -28,7 +28,7 @@ def _mask_from_box(hu: Picture, box: str) -> NDArray[np.uint8]:
     smooth = cv2.GaussianBlur(hu, (0, 0), 1.5)
     brain_hu = float(np.median(hu[(hu > 15) & (hu < 50)]))
     mask = np.where((smooth > brain_hu + 9) & (smooth < 90), UNKNOWN, 0).astype(np.uint8)
-    near_bone = cv2.dilate((hu >= BONE_HU).astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
+    near_bone = cv2.dilate((hu >= NETWORK_MAX_HU).astype(np.uint8), np.ones((7, 7), np.uint8)) > 0
     boxed = np.s_[y0:y1, x0:x1]
     peak_hu = float(np.percentile(smooth[boxed][smooth[boxed] < 90], 98))
     threshold_hu = max(brain_hu + 10, 0.55 * brain_hu + 0.45 * peak_hu)
@@ -51,6 +51,6 @@ def load_slices(scans: list[Scan]) -> list[Slice]:
             elif scan.file(index, ".mask.png").exists():
                 mask = np.asarray(Image.open(scan.file(index, ".mask.png")))
             stored, pixel_mm = np.rint(hu).astype(np.int8), (scan.pixel_mm, scan.pixel_mm)
-            cut_off_hu = min(scan.window_hu[1], BONE_HU)
+            cut_off_hu = min(scan.window_hu[1], NETWORK_MAX_HU)
             slices.append(Slice(scan.patient, scan.source, stored, pixel_mm, centre_of(hu), labels, mask, cut_off_hu))
     return slices

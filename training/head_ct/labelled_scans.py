@@ -14,7 +14,7 @@ from shared.errors import DeclinedError, InputError
 from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES, Volume
 from training.head_ct.self_labels import self_labelled
-from training.head_ct.slices import AIR_HU, BONE_HU, UNKNOWN_SUBTYPE, Picture, Slice, centre_of
+from training.head_ct.slices import NETWORK_MAX_HU, NETWORK_MIN_HU, UNKNOWN_SUBTYPE, Picture, Slice, centre_of
 
 
 def read_scan(scan: LabelledScan) -> tuple[str, Volume]:
@@ -63,12 +63,12 @@ def slices_of(scan: LabelledScan, teachers: Models | None = None) -> list[Slice]
     patient, volume = read_scan(scan)
     masks = true_mask(scan, volume) if scan.bleeds else None
     slices = []
-    for slab, hu in enumerate(volume.hu.clip(AIR_HU, BONE_HU).astype(np.int8)):
+    for slab, hu in enumerate(volume.hu.clip(NETWORK_MIN_HU, NETWORK_MAX_HU).astype(np.int8)):
         mask = None if masks is None or not masks[slab].any() else masks[slab]
         labels = _labels(scan, None if masks is None else masks[slab], alone=len(volume.hu) == 1)
         slices.append(Slice(patient, "site", hu, volume.spacing_mm, centre_of(hu), labels, mask))
     if teachers and scan.bleeds and masks is None:
         likeliest = int(segmentation.run(volume, teachers).slab_scores[:, 0].argmax())
         slices[likeliest] = replace(slices[likeliest], labels=np.float32([1, *slices[likeliest].labels[1:]]))
-        slices = [self_labelled(item, teachers.network(segmentation.SECOND_LOOK)) for item in slices]
+        slices = [self_labelled(item, teachers.network(segmentation.REFINING_NETWORK)) for item in slices]
     return slices

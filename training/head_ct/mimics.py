@@ -3,7 +3,7 @@
 import numpy as np
 
 from training.head_ct.drawn_bleeds import blob, find_head, log_uniform
-from training.head_ct.slices import BONE_HU, COLUMNS, ROWS, SIZE_PX, Picture, View, blur, smooth_noise
+from training.head_ct.slices import COLUMNS, NETWORK_MAX_HU, ROWS, SIZE_PX, Picture, View, blur, smooth_noise
 
 
 def _draw_calcium(view: View, rng: np.random.Generator) -> None:
@@ -12,7 +12,7 @@ def _draw_calcium(view: View, rng: np.random.Generator) -> None:
         return
     on_falx = (np.abs(COLUMNS - head.centre[1]) < 4) & (np.abs(ROWS - head.centre[0]) > 35)
     where = head.cavity & (on_falx, head.depth_mm < 8, head.depth_mm > 8)[rng.integers(3)]
-    top_hu = min(BONE_HU, rng.uniform(68, 125))  # a picture's window may have cut it off
+    top_hu = min(NETWORK_MAX_HU, rng.uniform(68, 125))  # a picture's window may have cut it off
     for _ in range(rng.integers(1, 4)):
         speck = blur(blob(rng, where, log_uniform(rng, 0.8, 4), 0.3) > 0, 0.7) * rng.uniform(1.5, 4)
         view.hu = np.maximum(view.hu, view.hu + np.minimum(speck, 1) * (top_hu - view.hu))

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from services.segmentation.head_ct import FIRST_LOOK, SECOND_LOOK
+from services.segmentation.head_ct import REFINING_NETWORK, SCREENING_NETWORK
 from shared.records.head_ct import SUBTYPES
 from training.convnext import WIDTHS, ChannelNorm, ConvNeXt
 from training.encoder import Encoder, Up
@@ -47,7 +47,7 @@ class BloodNetwork(nn.Module):
 class FirstLook(BloodNetwork):
     """A ResNet-18 U-Net."""
 
-    file, encoder_rate = FIRST_LOOK, 1.0
+    file, encoder_rate = SCREENING_NETWORK, 1.0
 
     def __init__(self) -> None:
         super().__init__(finest_width=16, finest_stride=2)
@@ -63,7 +63,7 @@ class FirstLook(BloodNetwork):
 class SecondLook(BloodNetwork):
     """A ConvNeXt U-Net, whose three colours are windows for brain, sulci and blood."""
 
-    file, encoder_rate = SECOND_LOOK, 0.35
+    file, encoder_rate = REFINING_NETWORK, 0.35
 
     def __init__(self) -> None:
         super().__init__(finest_width=48, finest_stride=4)

@@ -23,7 +23,7 @@ from shared.imaging.geometry import Geometry
 from shared.phantoms.head_ct import Collection, Haematoma, Head, head_hu
 from shared.records.head_ct import Volume
 from training.head_ct.collection import load_slices
-from training.head_ct.slices import AIR_HU, BONE_HU
+from training.head_ct.slices import NETWORK_MAX_HU, NETWORK_MIN_HU
 from training.head_ct.splits import Scan, split_scans
 
 SLICE_MM = 5.0
@@ -77,8 +77,10 @@ def turned(degrees: float) -> NDArray[np.float64]:
 def volume_of(scan: Scan) -> Volume:
     """At half the resolution, with bone and air where the picture's window has cut them off."""
     windowed = np.array([one.hu[::2, ::2] for one in load_slices([scan])], np.int16)
-    heads = [ndimage.binary_fill_holes(ndimage.binary_closing(hu > AIR_HU, iterations=2)) for hu in windowed]
-    hu = np.select([~np.array(heads), windowed <= AIR_HU, windowed >= BONE_HU], [-1000, -100, 800], windowed)
+    heads = [ndimage.binary_fill_holes(ndimage.binary_closing(hu > NETWORK_MIN_HU, iterations=2)) for hu in windowed]
+    hu = np.select(
+        [~np.array(heads), windowed <= NETWORK_MIN_HU, windowed >= NETWORK_MAX_HU], [-1000, -100, 800], windowed
+    )
     positions = [(0.0, 0.0, SLICE_MM * index) for index in range(len(hu))]
     return Volume(
         hu=hu.astype(np.int16),
@@ -98,7 +100,7 @@ def cropped_or_opened(hu: NDArray[np.int16], rng: np.random.Generator) -> NDArra
     beyond = rows * np.cos(angle) + columns * np.sin(angle) > rng.uniform(0.15, 0.6)
     if rng.random() < 0.6:
         return np.where(beyond, np.int16(-1000), hu)
-    return np.where(beyond & (hu >= BONE_HU), np.int16(35), hu)
+    return np.where(beyond & (hu >= NETWORK_MAX_HU), np.int16(35), hu)
 
 
 def views(hu: NDArray[np.int16], spacing_mm: tuple[float, float], rng: np.random.Generator) -> dict[int, NDArray]:

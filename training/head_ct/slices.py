@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from services.segmentation.head_ct import AIR_HU, BONE_HU, PIXEL_MM
+from services.segmentation.head_ct import NETWORK_MAX_HU, NETWORK_MIN_HU, PIXEL_MM
 
 Picture = NDArray[np.float32]
 SIZE_PX = 288  # of a view, which is square until it is batched
@@ -23,7 +23,7 @@ class Slice:
     centre: tuple[float, float]  # of the head, as (row, column)
     labels: Picture  # any blood, then the subtypes; NaN where unknown
     mask: NDArray[np.uint8] | None  # None for a normal slice and for one that has labels only
-    cut_off_hu: float = BONE_HU  # the top of the window that its picture was saved in
+    cut_off_hu: float = NETWORK_MAX_HU  # the top of the window that its picture was saved in
 
     @property
     def bleeds(self) -> bool:
@@ -66,9 +66,9 @@ def view_of(source: Slice, rng: np.random.Generator | None = None) -> View:
     )
     full = source.hu
     if rng is not None and rng.random() < 0.35:  # some sources are cut off near 70 HU; this hides which
-        full = np.where(full > min(source.cut_off_hu - 2, rng.uniform(74, 100)), np.int8(BONE_HU), full)
+        full = np.where(full > min(source.cut_off_hu - 2, rng.uniform(74, 100)), np.int8(NETWORK_MAX_HU), full)
     smooth = blur(full, 0.55 if rng is None else rng.uniform(0.3, 0.95))
-    hu = np.asarray(cv2.remap(smooth, columns, rows, cv2.INTER_LINEAR, borderValue=AIR_HU), np.float32)
+    hu = np.asarray(cv2.remap(smooth, columns, rows, cv2.INTER_LINEAR, borderValue=NETWORK_MIN_HU), np.float32)
     if source.mask is None:
         mask = np.full(hu.shape, 0 if source.labels[0] == 0 else UNKNOWN, np.uint8)
     else:

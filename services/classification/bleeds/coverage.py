@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from shared.imaging.sections import BONE_HU, spread
+from shared.imaging.sections import BONE_MIN_HU, spread
 from shared.records.head_ct import Anatomy, Volume
 from shared.records.report import Reason
 
@@ -86,7 +86,7 @@ def _is_cut(hu: NDArray[np.int16], spacing_mm: tuple[float, float]) -> bool:
     rows, columns = (np.flatnonzero((hu > AIR_HU).any(axis)) for axis in (1, 0))
     hu = np.pad(hu[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], 1, constant_values=PADDING_HU)
     edge = spread(hu <= PADDING_HU, 1)
-    bone = edge & (hu > BONE_HU)
+    bone = edge & (hu > BONE_MIN_HU)
     if not bone.any() or np.count_nonzero(edge & (hu > FAT_HU)) * np.mean(spacing_mm) <= CUT_MM:
         return False
     touching = np.ones((3, 3))

@@ -17,6 +17,7 @@ from services.classification.learners.rules import Condition, Label, Rule, inter
 from services.classification.teaching.scope import marked_ranges
 from shared.errors import InputError
 from shared.imaging.growing import grow_region
+from shared.imaging.sections import BLOOD_MAX_HU
 from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES, Outline, Segmentation, Volume
 from shared.records.marks import Example, Point, Subject
@@ -24,7 +25,6 @@ from shared.records.marks import Example, Point, Subject
 FILE, EXAMPLES_FILE, LABELS = bleed_rules.FILE, bleed_rules.EXAMPLES_FILE, SUBTYPES
 FEWEST_PATIENTS = 3  # whose marks disagree with a rule, before it is refined
 REACH_MM = 40  # of a grown region
-BONE_HU = 110
 # A site's rule holds this far beyond the regions that were marked, since no two outlines of one thing are alike.
 SIZE_MARGIN, PLACE_MARGIN_MM = 0.2, 4.0
 PLACE = ("mean_depth_mm", "midline_mm", "leftward_mm", "forward_mm")
@@ -43,13 +43,13 @@ def describe_point(
     stored[point.row, point.column] = True
     slab, (row, column) = volume.slab_of_slice[point.slice], np.argwhere(volume.geometry.upright(stored))[0].tolist()
     hu = volume.hu[slab]
-    if not 0 <= hu[row, column] < BONE_HU:
+    if not 0 <= hu[row, column] < BLOOD_MAX_HU:
         raise InputError(f"The point has {hu[row, column]} HU, which is not blood. Columns and rows count from 0.")
-    smooth = ndimage.gaussian_filter(np.clip(hu, 0, BONE_HU).astype(np.float32), 1.0)
+    smooth = ndimage.gaussian_filter(np.clip(hu, 0, BLOOD_MAX_HU).astype(np.float32), 1.0)
     rows, columns = np.ogrid[: hu.shape[0], : hu.shape[1]]
     near = np.hypot((rows - row) * volume.spacing_mm[0], (columns - column) * volume.spacing_mm[1]) < REACH_MM
     tolerance = max(3.0, abs(float(smooth[row, column]) - segmentation.anatomy.brain_hu) / 2)
-    grown = grow_region(smooth, (row, column), tolerance, near & (hu < BONE_HU), from_start=True)
+    grown = grow_region(smooth, (row, column), tolerance, near & (hu < BLOOD_MAX_HU), from_start=True)
     rows, columns = np.nonzero(grown)
 
     voxels = np.full_like(rows, slab), rows, columns

@@ -22,7 +22,7 @@ def test_the_result_does_not_depend_on_the_threads(volume):
 
 def test_a_sites_one_network_is_not_mixed_with_a_shipped_one(volume, tmp_path):
     assert set(head_ct.run(volume, Models()).models) == {"head_ct_blood", "head_ct_second_look"}
-    shutil.copy(SHIPPED / head_ct.FIRST_LOOK, tmp_path)
+    shutil.copy(SHIPPED / head_ct.SCREENING_NETWORK, tmp_path)
     assert set(head_ct.run(volume, Models(tmp_path)).models) == {"head_ct_blood"}
 
 

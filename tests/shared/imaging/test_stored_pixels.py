@@ -18,7 +18,7 @@ from shared.errors import InputError
 from shared.imaging import codecs
 from shared.imaging.dicom import stored_frames
 from shared.imaging.nifti import nifti_header, stored_voxels
-from shared.imaging.sections import BONE_HU, sections_of
+from shared.imaging.sections import BONE_MIN_HU, sections_of
 from tests.support.storage_forms import with_codestream
 
 
@@ -82,8 +82,8 @@ def test_nifti_voxels_are_read_as_stored(shape, dtype):
 @settings(derandomize=True, max_examples=25, deadline=None)
 @given(st.integers(1, 5), st.integers(1, 5), st.integers(0, 99))
 def test_sections_hold_the_means_of_whole_blocks(rows, columns, seed):
-    hu = np.random.default_rng(seed).choice(np.array([0, 40, BONE_HU, 32767], np.int16), (2, 23, 17))
+    hu = np.random.default_rng(seed).choice(np.array([0, 40, BONE_MIN_HU, 32767], np.int16), (2, 23, 17))
     sections = sections_of(hu, (6 / rows, 6 / columns), block_mm=6)
     blocks = hu[:, : 23 - 23 % rows, : 17 - 17 % columns].reshape(2, -1, rows, 17 // columns, columns)
     assert np.array_equal(sections.hu, blocks.mean((2, 4)).astype(np.float32))
-    assert np.array_equal(sections.bone, blocks.max((2, 4)) > BONE_HU)
+    assert np.array_equal(sections.bone, blocks.max((2, 4)) > BONE_MIN_HU)
