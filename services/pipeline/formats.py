@@ -4,15 +4,15 @@ from datetime import datetime
 
 from services.pipeline.exams import coding_of
 from services.pipeline.reading import Reading
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from services.reporting.on_demand import WRITERS, possible_files
 from services.reporting.result import Result
 from shared.logs import fault
 
 
-def finished_of(reading: Reading, result: Result) -> Finished:
+def finished_of(reading: Reading, result: Result) -> FinishedCase:
     coding, now = coding_of(result.report.exam), datetime.now().astimezone()
-    return Finished(result.case, result.report, coding, now, reading.originals, result.files.__getitem__)
+    return FinishedCase(result.case, result.report, coding, now, reading.originals, result.files.__getitem__)
 
 
 def further_files(reading: Reading, result: Result) -> tuple[dict[str, bytes], list[str]]:

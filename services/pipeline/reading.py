@@ -11,7 +11,7 @@ from pathlib import Path
 
 from services.ingestion.study import plan_study
 from services.pipeline.exams import stage_module, stage_modules
-from services.reporting.result import Result, conclude
+from services.reporting.result import Result, build_result
 from shared.intake.files import File, Intake, explain, files_at
 from shared.intake.folders import with_folders
 from shared.intake.neighbours import UNNAMED, Neighbours, Owner
@@ -185,11 +185,13 @@ def read(reading: Reading, models: Models, on_stage: Callable[[str], None] = lam
             on_stage(stage)
             function = stage_module(stage, str(case.selection.exam)).run
             if stage == STAGES[-1]:
-                return conclude(case, function, records)
+                return build_result(case, function, records)
             case = reading.continued_as(advance(case, stage, function, records)).case
-        return conclude(case, None, records)
+        return build_result(case, None, records)
     except Exception as error:  # a bug costs this case, and no other
         failure = case.failed(stage)
         assert failure.reason is not None
         message = "{} Please report: {error} at {at}".format(failure.reason.message, **fault(error))
-        return conclude(failure.replace(reason=Reason(code="failed", message=message), other_exam=True), None, records)
+        return build_result(
+            failure.replace(reason=Reason(code="failed", message=message), other_exam=True), None, records
+        )

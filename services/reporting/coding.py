@@ -79,12 +79,12 @@ class Plane:
 
 
 @dataclass(frozen=True)
-class Mark:
+class FindingOutline:
     plane: Plane
     outline: NDArray[np.float64]  # closed; (column, row), with 0, 0 the outer corner of the first pixel
 
     @classmethod
-    def round_box(cls, plane: Plane, box: Sequence[float]) -> Self:
+    def around_box(cls, plane: Plane, box: Sequence[float]) -> Self:
         x0, y0, x1, y1 = box
         return cls(plane, np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)], float))
 
@@ -94,7 +94,7 @@ class Regions:
     planes: list[Plane]
     mask: NDArray[np.uint8]  # (plane, row, column)
     segments: list[Segment]
-    marks: list[Mark]  # one per finding, in the report's order
+    marks: list[FindingOutline]  # one per finding, in the report's order
 
 
 @dataclass(frozen=True)

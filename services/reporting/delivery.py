@@ -28,7 +28,7 @@ LONGEST_PAUSE_S = 20
 LONGEST_PAUSE_OF_THE_REST_S = 300
 
 
-class Courier:
+class Sender:
     """Works on a thread of its own. An archive has two, so that no picture waits behind another kind of object."""
 
     def __init__(self, settings: Settings, results: StoredResults, destination: Destination, *, urgent: bool) -> None:
@@ -173,10 +173,10 @@ def _backoff_s(failures: int, longest_s: int) -> int:
     return min(1 << min(failures, 10), longest_s)
 
 
-def couriers(settings: Settings, results: StoredResults) -> list[Courier]:
+def senders(settings: Settings, results: StoredResults) -> list[Sender]:
     """None in silent mode, not even for what was waiting before."""
     return [
-        Courier(settings, results, destination, urgent=urgent)
+        Sender(settings, results, destination, urgent=urgent)
         for destination in ([] if settings.silent else settings.all_destinations.values())
         for urgent in ((True, False) if isinstance(destination, Archive) else (True,))
     ]

@@ -9,7 +9,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from scipy import ndimage
 
-from services.reporting.coding import CodedFinding, Coding, Mark, Plane, Regions, Segment, private_code
+from services.reporting.coding import CodedFinding, Coding, FindingOutline, Plane, Regions, Segment, private_code
 from services.reporting.drawing import BACKGROUND, TEXT, font
 from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from services.reporting.tooth_chart import COLOURS, CREST_COLOUR, SHORT_NAMES, draw_chart
@@ -154,7 +154,9 @@ def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regio
         if number and pixels
     ]
     boxes = [ToothFinding.of(finding).box for finding in report.findings]
-    return Regions([plane], np.asarray(picture)[None], segments, [Mark.round_box(plane, box) for box in boxes])
+    return Regions(
+        [plane], np.asarray(picture)[None], segments, [FindingOutline.around_box(plane, box) for box in boxes]
+    )
 
 
 CODING = Coding(

@@ -10,7 +10,7 @@ from pydicom.datadict import dictionary_VR
 from pydicom.uid import UID, SecondaryCaptureImageStorage
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from shared.records.images import MANUFACTURER
 
 VERSION = version("readroom")
@@ -47,7 +47,7 @@ def derived_uid(*parts: str) -> UID:
     return UID(f"2.25.{int.from_bytes(hashlib.sha256('|'.join(parts).encode()).digest()[:16])}")
 
 
-def new_series(finished: Finished, output: str) -> dict[str, Any]:
+def new_series(finished: FinishedCase, output: str) -> dict[str, Any]:
     """highdicom's arguments. Each revision is a series of its own, since a PACS cannot be told to drop an image."""
     case, (first_number, kind) = finished.case, SERIES[output]
     outcome = finished.report.outcome.replace("_", " ")
@@ -61,7 +61,7 @@ def new_series(finished: Finished, output: str) -> dict[str, Any]:
     }
 
 
-def encode(result: Dataset, finished: Finished) -> bytes:
+def encode(result: Dataset, finished: FinishedCase) -> bytes:
     """The file, in the source's study. It is dated like the report, so that it is the same whenever it is made."""
     _stamp(result, finished.source())
     _date(result, finished)
@@ -71,7 +71,7 @@ def encode(result: Dataset, finished: Finished) -> bytes:
     return buffer.getvalue()
 
 
-def _date(result: Dataset, finished: Finished) -> None:
+def _date(result: Dataset, finished: FinishedCase) -> None:
     """Timezone Offset From UTC holds for every date and time in a file (PS3.3 C.12.1.1.8), the study's included. So a
     result is dated in its source's zone, and states none for the whole file if the source does not. Contribution
     DateTime has a zone of its own, so it always says when the result was made."""

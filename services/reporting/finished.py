@@ -22,7 +22,7 @@ NOT_A_NEGATIVE = {
 
 
 @dataclass(frozen=True)
-class Finished:
+class FinishedCase:
     case: Case
     report: Report
     coding: Coding | None  # None if the images are no exam that Readroom reads

@@ -13,7 +13,16 @@ from pydicom.sr.coding import Code
 from scipy import ndimage
 from skimage import measure
 
-from services.reporting.coding import CodedFinding, Coding, Mark, Plane, Quantity, Regions, Segment, private_code
+from services.reporting.coding import (
+    CodedFinding,
+    Coding,
+    FindingOutline,
+    Plane,
+    Quantity,
+    Regions,
+    Segment,
+    private_code,
+)
 from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, outline, windowed
 from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.imaging.geometry import slice_normal
@@ -211,7 +220,9 @@ def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regio
         if (of_label := [bleed for bleed in bleeds if bleed.label == label])
     ]
     left = report.details.get("patient_left") or HEADER_LEFT
-    marks = [Mark(planes[bleed.key_slice], _outline(_key_section(bleed, mask, planes, left))) for bleed in bleeds]
+    marks = [
+        FindingOutline(planes[bleed.key_slice], _outline(_key_section(bleed, mask, planes, left))) for bleed in bleeds
+    ]
     return Regions(planes, mask, segments, marks)
 
 

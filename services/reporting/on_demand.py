@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from sqlalchemy import select
 
 from services.reporting.coding import Coding
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from services.reporting.formats.fhir import diagnostic_report
 from services.reporting.formats.measurements import measurement_report
 from services.reporting.formats.printed import encapsulated_pdf, printed_report
@@ -23,7 +23,7 @@ from shared.objects import ObjectStore
 from shared.records.case import Case
 from shared.records.report import Report, Verdict
 
-WRITERS: dict[str, Callable[[Finished], bytes]] = {
+WRITERS: dict[str, Callable[[FinishedCase], bytes]] = {
     "segmentation.dcm": segmentation,
     "measurements.dcm": measurement_report,
     "pdf.dcm": encapsulated_pdf,
@@ -62,13 +62,13 @@ class StoredResults:
         clear_if_deleted(self.database, self.store, revision_id)
         return data
 
-    def finished(self, revision_id: str, verdict: Verdict | None = None) -> Finished:
+    def finished(self, revision_id: str, verdict: Verdict | None = None) -> FinishedCase:
         """With a `verdict`, the revision need not have been reported yet."""
         with self.database.reading() as connection:
             row = connection.execute(select(revisions).where(revisions.c.id == revision_id)).one()
         case = Case.model_validate(row.record)
         report = report_of(case, verdict) if verdict else Report.model_validate(row.report)
-        return Finished(
+        return FinishedCase(
             case,
             report,
             self.coding_of(report.exam),

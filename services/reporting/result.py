@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from datetime import datetime
 
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from services.reporting.formats.secondary_capture import secondary_capture
 from services.reporting.overview import draw_overview
 from services.reporting.rendering import Rendering
@@ -24,7 +24,9 @@ class Result:
     files: dict[str, bytes]
 
 
-def conclude(case: Case, render: StageFunction | None, records: CaseRecords, verdict: Verdict | None = None) -> Result:
+def build_result(
+    case: Case, render: StageFunction | None, records: CaseRecords, verdict: Verdict | None = None
+) -> Result:
     """`render` is the exam's reporting stage. A case that has a reason, or whose `verdict` is given, needs none."""
     started = time.perf_counter()
     rendering: Rendering | None = records.call(render) if render and not case.reason else None
@@ -32,7 +34,9 @@ def conclude(case: Case, render: StageFunction | None, records: CaseRecords, ver
     picture, png = draw_overview(report, rendering)
     files = {"overview.png": png, **(rendering.files if rendering else {})}
     if case.from_dicom and (report.exam or may_be_awaited(case)):
-        finished = Finished(case, report, None, datetime.now().astimezone(), records.take(Originals), files.__getitem__)
+        finished = FinishedCase(
+            case, report, None, datetime.now().astimezone(), records.take(Originals), files.__getitem__
+        )
         files["overview.dcm"] = secondary_capture(picture, finished)
     report = report.replace(timings=case.timed("reporting", started).timings)
     return Result(case, report, files | {"report.json": report.model_dump_json(indent=2).encode()})

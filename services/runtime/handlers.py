@@ -99,7 +99,7 @@ class Stages:
 
     def _report(self, job: jobs.Job, case: Case, records: StoredRecords) -> None:
         from services.reporting.on_demand import possible_files
-        from services.reporting.result import Result, conclude, report_of
+        from services.reporting.result import Result, build_result, report_of
 
         with self.database.reading() as connection:
             suspicions = revisions.unreported_suspicions(connection, case.id)
@@ -114,7 +114,7 @@ class Stages:
             result = Result(case, report_of(case, kept), {})
         else:
             render = None if case.reason else stage_module(job.stage, str(case.selection.exam)).run
-            result = conclude(case, render, records, kept)
+            result = build_result(case, render, records, kept)
         for name, data in result.files.items():
             self.store.put(revisions.result_key(case.revision_id, name), data)
         files = [*result.files, *possible_files(case, result, coding_of(result.report.exam))]

@@ -42,7 +42,7 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
 
     database, store = Database(settings.database), open_store(settings.store)
     handlers = {stage: Stages(settings, database, store).handler(stage) for stage in stages}
-    loops, its_couriers = Loops(), []
+    loops, its_senders = Loops(), []
     if "ingestion" in stages:
         from services.ingestion.undated_cases import fill_in_details
 
@@ -53,20 +53,20 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
         Loops().repeat(lambda: expire(database, store, keep_days), EXPIRY_CHECK_S)  # safe to break off at any point
     if "reporting" in stages:
         from services.pipeline.exams import coding_of
-        from services.reporting.delivery import couriers
+        from services.reporting.delivery import senders
         from services.reporting.on_demand import StoredResults
         from shared.cases.undelivered import follow_renamed_destinations
 
-        its_couriers = couriers(settings, StoredResults(database, store, coding_of))
-        for courier in its_couriers:
-            loops.repeat(courier.send_due, courier.every_s)
+        its_senders = senders(settings, StoredResults(database, store, coding_of))
+        for sender in its_senders:
+            loops.repeat(sender.send_due, sender.every_s)
         loops.repeat(lambda: follow_renamed_destinations(database, settings), RENAMING_CHECK_S)
     gc.freeze()  # or each full collection would go through the libraries' tables, in the middle of a case
     try:
         Worker(settings, database, handlers, ready).consume()
     finally:
-        for courier in its_couriers:
-            courier.stop()
+        for sender in its_senders:
+            sender.stop()
         loops.finish()
 
 

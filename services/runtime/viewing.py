@@ -7,7 +7,7 @@ from functools import lru_cache
 from PIL import Image
 
 from services.pipeline.exams import coding_of, stage_module
-from services.reporting.viewing.frames import Opened
+from services.reporting.viewing.frames import ViewerImages
 from shared.cases import revisions
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
@@ -34,11 +34,11 @@ class Viewer:
         Image.fromarray(self._opened(revision_id).grey(frame, window)).save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
 
-    def _opened(self, revision_id: str) -> Opened:
+    def _opened(self, revision_id: str) -> ViewerImages:
         with self._lock:  # a browser asks for several slices at once, and the scan should be decoded once
             return self._kept(revision_id)
 
-    def _open(self, revision_id: str) -> Opened:
+    def _open(self, revision_id: str) -> ViewerImages:
         selection = revisions.load(self._database, revision_id)[0].selection
         exam, records = str(selection.exam), CaseRecords(selection, originals_in(self._store), self._models)
         if not (EXAMS[exam].viewed and (coding := coding_of(exam))):
@@ -48,7 +48,7 @@ class Viewer:
         try:
             images = records.call(stage_module("preprocessing", exam).run)
             mask = self._store.get(revisions.result_key(revision_id, coding.mask_file))
-            opened: Opened = stage_module("reporting.viewing", exam).open_view(images, mask)
+            opened: ViewerImages = stage_module("reporting.viewing", exam).open_view(images, mask)
         except KeyError:
             raise InputError("The case's images have been deleted.") from None
         except DeclinedError as error:

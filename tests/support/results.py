@@ -1,4 +1,4 @@
-"""Finished cases for the writers, a service without its processes, and the DICOM validator."""
+"""FinishedCase cases for the writers, a service without its processes, and the DICOM validator."""
 
 import io
 import shutil
@@ -18,11 +18,11 @@ from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittle
 from services.ingestion.cases import ingest
 from services.pipeline.exams import coding_of, stage_modules
 from services.pipeline.reading import read, readings_of
-from services.reporting.delivery import couriers
-from services.reporting.finished import Finished
+from services.reporting.delivery import senders
+from services.reporting.finished import FinishedCase
 from services.reporting.on_demand import WRITERS, StoredResults, possible_files
 from services.reporting.rendering import Rendering
-from services.reporting.result import Result, conclude
+from services.reporting.result import Result, build_result
 from services.runtime.handlers import Stages
 from shared.cases import arrivals, jobs
 from shared.cases.database import Database
@@ -62,7 +62,7 @@ class Outputs:
 
     def __init__(self, case, result, coding, originals):
         self.result, self.report = result, result.report
-        self.finished = Finished(case, result.report, coding, MADE_AT, originals, result.files.__getitem__)
+        self.finished = FinishedCase(case, result.report, coding, MADE_AT, originals, result.files.__getitem__)
         self.names = [*result.files, *possible_files(case, result, coding)]
 
     def __getitem__(self, name):
@@ -115,7 +115,7 @@ def radiograph(**tags):
     case = Case(id="dental", selection=Selection(exam="dental_xray", images=headers([source])))
     originals = Originals(lambda _: encoded(source))
     return (
-        Outputs(case, conclude(case, render, CaseRecords(originals)), coding_of("dental_xray"), originals),
+        Outputs(case, build_result(case, render, CaseRecords(originals)), coding_of("dental_xray"), originals),
         source,
         teeth,
     )
@@ -133,13 +133,13 @@ def validator_errors(data):
 
 
 class Site:
-    """The real stages, database, store and couriers, each run when a test says so."""
+    """The real stages, database, store and senders, each run when a test says so."""
 
     def __init__(self, folder, *destinations, **settings):
         self.settings = Settings(data_dir=folder, destinations=list(destinations), threads=1, **settings)
         self.database, self.store = Database(self.settings.database), open_store(self.settings.store)
         self.database.migrate()
-        self.couriers = couriers(self.settings, StoredResults(self.database, self.store, coding_of))
+        self.senders = senders(self.settings, StoredResults(self.database, self.store, coding_of))
 
     def read(self, scan, stages=STAGES):
         images = headers(scan)
@@ -167,8 +167,8 @@ class Site:
         return {(entry.destination, entry.output): entry.state for entry in self.case.deliveries}
 
     def send(self):
-        for courier in self.couriers:
-            courier.send_due()
+        for sender in self.senders:
+            sender.send_due()
         return self.states()
 
     def send_all(self):

@@ -164,9 +164,9 @@ class TinySite(ExitStack):
         return self
 
     def deliver(self):
-        for courier in self.site.couriers:
-            courier._resume_at = 0
-            courier.send_due()
+        for sender in self.site.senders:
+            sender._resume_at = 0
+            sender.send_due()
         return self
 
     def finish(self):

@@ -20,7 +20,7 @@ from services.reporting.coding import (
     private_code,
 )
 from services.reporting.dicom_identity import VERSION
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from services.reporting.overview import provenance
 from services.reporting.patient import Patient
 
@@ -39,7 +39,7 @@ INTERPRETATIONS = {"suspected": "DET", "nothing_detected": "ND", "inconclusive":
 GENDERS = {"M": "male", "F": "female", "O": "other"}
 
 
-def diagnostic_report(finished: Finished) -> bytes:
+def diagnostic_report(finished: FinishedCase) -> bytes:
     report, patient = finished.report, finished.patient
     observations = [_outcome(finished), *(_finding(at, coded) for at, coded in enumerate(finished.findings, 1))]
     subject = _patient(patient)
@@ -97,7 +97,7 @@ def _patient(patient: Patient) -> Json | None:
     }
 
 
-def _outcome(finished: Finished) -> Json:
+def _outcome(finished: FinishedCase) -> Json:
     report = finished.report
     score = [] if report.score is None else [Quantity(SCORE, report.score, NO_UNITS)]
     notes = (finished.conclusion, report.not_assessed_in_words, *report.warnings, *report.measurement_notes)
@@ -143,7 +143,7 @@ def _term(system: str, code: str) -> Json:
     return {"coding": [{"system": f"{HL7}/{system}", "code": code}]}
 
 
-def _narrative(finished: Finished) -> str:
+def _narrative(finished: FinishedCase) -> str:
     report = finished.report
     paragraphs = [
         finished.patient.name,

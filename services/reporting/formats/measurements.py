@@ -17,13 +17,13 @@ from services.reporting.coding import (
     SCORE,
     SIDES,
     CodedFinding,
-    Mark,
+    FindingOutline,
     Quantity,
     Segment,
     private_code,
 )
 from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from services.reporting.formats.references import frame_numbers, instance_uid, name_real_classes, series_uid, stand_in
 from services.reporting.formats.segmentation import tracking_uid
 from services.reporting.overview import provenance
@@ -34,7 +34,7 @@ LOWER_BOUND = private_code("lower_bound", "Lower bound")
 DETECTIONS = {"inconclusive": codes.DCM.PartiallySucceeded, "not_analysed": codes.DCM.Failed}
 
 
-def measurement_report(finished: Finished) -> bytes:
+def measurement_report(finished: FinishedCase) -> bytes:
     assert finished.coding is not None
     report, regions, images = finished.report, finished.regions, finished.case.selection.images
     evidence = [stand_in(ANY_IMAGE, instance_uid(image), series_uid(image)) for image in images]
@@ -63,7 +63,7 @@ def measurement_report(finished: Finished) -> bytes:
     return encode(result, finished)
 
 
-def _outcome_group(finished: Finished) -> sr.MeasurementsAndQualitativeEvaluations:
+def _outcome_group(finished: FinishedCase) -> sr.MeasurementsAndQualitativeEvaluations:
     report = finished.report
     score = [] if report.score is None else [Quantity(SCORE, report.score, NO_UNITS)]
     group = sr.MeasurementsAndQualitativeEvaluations(
@@ -85,7 +85,7 @@ def _outcome_group(finished: Finished) -> sr.MeasurementsAndQualitativeEvaluatio
 
 
 def _finding_group(
-    finished: Finished, number: int, coded: CodedFinding, mark: Mark
+    finished: FinishedCase, number: int, coded: CodedFinding, mark: FindingOutline
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     """With an outline, since viewers list only the findings that have coordinates on an image."""
     source = sr.SourceImageForRegion(ANY_IMAGE, instance_uid(mark.plane.image), frame_numbers(mark.plane))
@@ -107,7 +107,7 @@ def _finding_group(
 
 
 def _segment_group(
-    finished: Finished, segmentation_uid: str, number: int, segment: Segment
+    finished: FinishedCase, segmentation_uid: str, number: int, segment: Segment
 ) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
     source = sr.SourceSeriesForSegmentation(series_uid(finished.case.selection.images[0]))
     return sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
@@ -121,7 +121,7 @@ def _segment_group(
     )
 
 
-def _algorithm(finished: Finished) -> sr.AlgorithmIdentification:
+def _algorithm(finished: FinishedCase) -> sr.AlgorithmIdentification:
     models = [f"{name}={version}" for name, version in finished.report.models.items()]
     return sr.AlgorithmIdentification(MANUFACTURER, VERSION, models)
 

@@ -7,7 +7,7 @@ from pydicom.sr.coding import Code
 
 from services.reporting.alert import FOLLOW_UPS, Alert
 from services.reporting.coding import OUTCOME, OUTCOMES, Quantity
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from services.reporting.patient import Patient
 from shared.destinations import Hl7Destination
 
@@ -18,7 +18,7 @@ ESCAPES = str.maketrans(
 )
 
 
-def oru(to: Hl7Destination, alert: Alert, finished: Finished) -> bytes:
+def oru(to: Hl7Destination, alert: Alert, finished: FinishedCase) -> bytes:
     assert finished.coding is not None
     patient, made_at = finished.patient, f"{finished.made_at:%Y%m%d%H%M%S%z}"
     # A zone in MSH-7 holds for every time that has none (HL7 v2.5.1, chapter 2), and Readroom's need not be the
@@ -68,7 +68,7 @@ def oru(to: Hl7Destination, alert: Alert, finished: Finished) -> bytes:
     return "".join(f"{segment}\r" for segment in segments).encode(errors="replace")
 
 
-def _observations(alert: Alert, finished: Finished) -> list[dict[int, Field]]:
+def _observations(alert: Alert, finished: FinishedCase) -> list[dict[int, Field]]:
     """A finding's observations share its number as their sub-ID."""
     report = finished.report
     flag = "AA" if report.outcome == "suspected" else ""

@@ -14,13 +14,13 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 
 from services.reporting.dicom_identity import VERSION, encode, new_series
-from services.reporting.finished import NOT_A_NEGATIVE, Finished
+from services.reporting.finished import NOT_A_NEGATIVE, FinishedCase
 from services.reporting.overview import BANNERS, IMAGE_ROWS, provenance
 
 SEXES = {"M": "Male", "F": "Female", "O": "Other"}
 
 
-def printed_report(finished: Finished) -> bytes:
+def printed_report(finished: FinishedCase) -> bytes:
     overview = Image.open(io.BytesIO(finished.file("overview.png")))
     top, bottom = json.loads(overview.info[IMAGE_ROWS])
     inputs = {"content": json.dumps(_content(finished) | {"aspect": (bottom - top) / overview.width})}
@@ -37,7 +37,7 @@ def _as_svg(picture: Image.Image) -> str:
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><image {size} href="data:image/png;base64,{data}"/></svg>'
 
 
-def _content(finished: Finished) -> dict[str, Any]:
+def _content(finished: FinishedCase) -> dict[str, Any]:
     report, patient = finished.report, finished.patient
     time = patient.study_time and f" {patient.study_time[:2]}:{patient.study_time[2:]}"
     facts = {
@@ -82,11 +82,11 @@ def _content(finished: Finished) -> dict[str, Any]:
     }
 
 
-def _title(finished: Finished) -> str:
+def _title(finished: FinishedCase) -> str:
     return f"{finished.exam_title}: automatic first read" if finished.exam_title else "Automatic first read"
 
 
-def encapsulated_pdf(finished: Finished) -> bytes:
+def encapsulated_pdf(finished: FinishedCase) -> bytes:
     document = printed_report(finished)
     result = SOPClass(
         study_instance_uid="1",

@@ -9,10 +9,10 @@ from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage
 
 from services.reporting.dicom_identity import encode, new_series
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 
 
-def secondary_capture(picture: Image.Image, finished: Finished) -> bytes:
+def secondary_capture(picture: Image.Image, finished: FinishedCase) -> bytes:
     image, series = Dataset(), new_series(finished, "overview")
     image.set_pixel_data(np.asarray(picture), "RGB", 8, generate_instance_uid=False)
     image.SOPClassUID, image.SOPInstanceUID = SecondaryCaptureImageStorage, series["sop_instance_uid"]

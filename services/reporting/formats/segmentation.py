@@ -13,7 +13,7 @@ from pydicom.valuerep import format_number_as_ds
 
 from services.reporting.coding import Plane, Segment
 from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from services.reporting.formats.references import frame_numbers, identifiers, series_uid, stand_in
 from shared.imaging.geometry import slice_normal
 from shared.records.images import MANUFACTURER
@@ -27,7 +27,7 @@ def warm_up() -> None:
     SOPClass("1", "1", 1, "1", uid.SegmentationStorage, 1, "SEG")
 
 
-def segmentation(finished: Finished) -> bytes:
+def segmentation(finished: FinishedCase) -> bytes:
     regions = finished.regions
     assert regions is not None
     numbers = np.zeros(256, np.uint8)
@@ -56,11 +56,11 @@ def segmentation(finished: Finished) -> bytes:
     return encode(result, finished)
 
 
-def tracking_uid(finished: Finished, segment: Segment) -> str:
+def tracking_uid(finished: FinishedCase, segment: Segment) -> str:
     return derived_uid(finished.case.revision_id, "segment", segment.label)
 
 
-def _description(finished: Finished, number: int, segment: Segment) -> SegmentDescription:
+def _description(finished: FinishedCase, number: int, segment: Segment) -> SegmentDescription:
     return SegmentDescription(
         number,
         segment.label,

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 
 from services.reporting.alert import Alert
-from services.reporting.finished import Finished
+from services.reporting.finished import FinishedCase
 from services.reporting.formats.oru import oru
 from services.reporting.sending.connections import LONGEST_ANSWER, NotTakenError, connect, unreachable
 from shared.destinations import Hl7Destination
@@ -15,7 +15,7 @@ START, END = b"\x0b", b"\x1c\r"
 CONTROL_ID_LENGTH = 20
 
 
-def send(to: Hl7Destination, alert: Alert, finished: Finished) -> None:
+def send(to: Hl7Destination, alert: Alert, finished: FinishedCase) -> None:
     """Delivered means acknowledged. The acknowledgement's text is not kept, since it may name the patient."""
     control_id = alert.id[:CONTROL_ID_LENGTH]
     message = oru(to, replace(alert, id=control_id), finished)

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from services.reporting.alert import Alert
-from services.reporting.finished import NOT_A_NEGATIVE, Finished
+from services.reporting.finished import NOT_A_NEGATIVE, FinishedCase
 from services.reporting.sending.connections import NotTakenError, check_status, connect, post
 from shared.destinations import WebhookDestination
 from shared.intake.headers import studied_at
@@ -15,7 +15,7 @@ from shared.intake.headers import studied_at
 REPORTED = {"revision", "exam", "outcome", "summary", "score", "partial", "not_assessed", "notice"}
 
 
-def send(to: WebhookDestination, alert: Alert, finished: Finished) -> None:
+def send(to: WebhookDestination, alert: Alert, finished: FinishedCase) -> None:
     body, now = json.dumps(_payload(alert, finished, to.include_patient)).encode(), str(int(time.time()))
     signature = hmac.new(to.secret.get_secret_value().encode(), f"{now}.".encode() + body, "sha256").hexdigest()
     headers = {
@@ -34,7 +34,7 @@ def probe(to: WebhookDestination) -> None:
     connect(to, str(to.url.host).strip("[]"), to.url.port or 0).close()
 
 
-def _payload(alert: Alert, finished: Finished, include_patient: bool) -> dict[str, Any]:
+def _payload(alert: Alert, finished: FinishedCase, include_patient: bool) -> dict[str, Any]:
     """Without UIDs, which lead to the patient, and without warnings, which may quote file names."""
     report = finished.report
     payload = {

@@ -5,12 +5,12 @@ import io
 import numpy as np
 from PIL import Image
 
-from services.reporting.viewing.frames import Opened, label_paths, to_upright
+from services.reporting.viewing.frames import ViewerImages, label_paths, to_upright
 from shared.records.dental import Radiograph
 from shared.records.viewing import Contour, Frame, View
 
 
-def open_view(radiograph: Radiograph, png: bytes) -> Opened:
+def open_view(radiograph: Radiograph, png: bytes) -> ViewerImages:
     rows, columns = radiograph.upright_shape
     paths = label_paths(np.asarray(Image.open(io.BytesIO(png))))
     view = View(
@@ -20,4 +20,4 @@ def open_view(radiograph: Radiograph, png: bytes) -> Opened:
         shows_sides=radiograph.kind == "panoramic",
         frames=[Frame(contours=[Contour(label=str(number), path=path) for number, path in paths.items()])],
     )
-    return Opened(view, lambda *_: radiograph.grey)
+    return ViewerImages(view, lambda *_: radiograph.grey)

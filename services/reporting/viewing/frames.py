@@ -15,7 +15,7 @@ Pixels = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Opened:
+class ViewerImages:
     view: View
     grey: Callable[[int, Window], Pixels]
 

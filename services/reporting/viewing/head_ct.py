@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 
 from services.reporting.drawing import windowed
-from services.reporting.viewing.frames import Opened, label_paths, to_upright
+from services.reporting.viewing.frames import ViewerImages, label_paths, to_upright
 from shared.errors import InputError
 from shared.imaging.geometry import SAME_POSITION_MM
 from shared.records.head_ct import SUBTYPES, Volume
@@ -15,7 +15,7 @@ from shared.records.viewing import Contour, Frame, View, Window
 WINDOWS_HU: dict[Window, tuple[int, int]] = {"brain": (0, 80), "subdural": (-25, 175), "bone": (-700, 1900)}
 
 
-def open_view(volume: Volume, nifti: bytes) -> Opened:
+def open_view(volume: Volume, nifti: bytes) -> ViewerImages:
     """Returns the view. Raises InputError if an earlier version, which made the mask, ordered the slices otherwise."""
     stored = nibabel.Nifti1Image.from_bytes(gzip.decompress(nifti))
     if not np.allclose(stored.affine, volume.geometry.nifti_affine(volume.thickness_mm[0]), atol=SAME_POSITION_MM):
@@ -35,4 +35,4 @@ def open_view(volume: Volume, nifti: bytes) -> Opened:
         shows_sides=volume.sides_known,
         frames=frames,
     )
-    return Opened(view, lambda slab, window: windowed(volume.hu[slab], WINDOWS_HU[window]))
+    return ViewerImages(view, lambda slab, window: windowed(volume.hu[slab], WINDOWS_HU[window]))

@@ -1,4 +1,4 @@
-"""What goes to which destination and when, through the real stages, database and couriers."""
+"""What goes to which destination and when, through the real stages, database and senders."""
 
 import json
 import threading
@@ -46,9 +46,9 @@ def test_each_destination_gets_its_own_choice_and_a_refusal_costs_nothing_else(t
     with scripted_pacs(accepts=["overview", "measurements"]) as pacs, http_receiver() as web:
         site = Site(tmp_path, pacs.settings, {"name": "web", "kind": "dicomweb", "url": web.url, "send": ["pdf"]})
         site.read(bleed())
-        site.couriers[1].send_due()  # the rest wait for the picture
+        site.senders[1].send_due()  # the rest wait for the picture
         assert pacs.proposals == []
-        site.couriers[0].send_due()
+        site.senders[0].send_due()
         assert (pacs.outputs(), made(site)) == (["overview"], set())
         assert site.send_all() == {
             ("pacs", "overview"): "sent",
@@ -80,8 +80,8 @@ def test_a_stalled_object_delays_no_picture_and_no_other_destination(tmp_path):
     with scripted_pacs(script={"segmentation": ["stall"]}) as slow, scripted_pacs() as other:
         site = Site(tmp_path, slow.settings, other.settings | {"name": "other"})
         site.read(bleed())
-        site.couriers[0].send_due()
-        stuck = threading.Thread(target=site.couriers.pop(1).send_due)
+        site.senders[0].send_due()
+        stuck = threading.Thread(target=site.senders.pop(1).send_due)
         stuck.start()
         assert slow.stalled.wait(60)
         site.read(bleed())

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from services.pipeline.exams import coding_of
-from services.reporting.delivery import couriers
+from services.reporting.delivery import senders
 from services.reporting.on_demand import StoredResults
 from shared.accounts import users
 from shared.cases import listing, tables
@@ -54,8 +54,8 @@ def forward(site, **tags):
 
     def has_results():
         doors.work()
-        for courier in couriers(doors.settings, StoredResults(doors.database, doors.store, coding_of)):
-            courier.send_due()
+        for sender in senders(doors.settings, StoredResults(doors.database, doors.store, coding_of)):
+            sender.send_due()
         return site.orthanc.results(study_id) == ["OT", "SEG", "SR"]
 
     until(has_results, "the results in Orthanc")

@@ -33,7 +33,7 @@ LAST_MONTH = (datetime.now(UTC) - timedelta(days=30)).strftime("%Y%m%d")
 @pytest.fixture
 def site(tmp_path, new_database):
     site = Site(tmp_path, DicomDestination(name="pacs", address="PACS@127.0.0.1:9"), database_url=new_database())
-    yield site  # its couriers are never run
+    yield site  # its senders are never run
     site.database.close()
 
 

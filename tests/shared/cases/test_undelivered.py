@@ -3,7 +3,7 @@
 import pytest
 
 from services.pipeline.exams import coding_of
-from services.reporting.delivery import couriers
+from services.reporting.delivery import senders
 from services.reporting.on_demand import StoredResults
 from shared.cases import listing
 from shared.cases.undelivered import follow_renamed_destinations
@@ -47,8 +47,8 @@ def read(doors, name):
 def send(doors):
     """As the reporting service does."""
     follow_renamed_destinations(doors.database, doors.settings)
-    for courier in couriers(doors.settings, StoredResults(doors.database, doors.store, coding_of)):
-        courier.send_due()
+    for sender in senders(doors.settings, StoredResults(doors.database, doors.store, coding_of)):
+        sender.send_due()
 
 
 def undelivered(doors):

@@ -40,7 +40,7 @@ def push(doors, scan, stages=STAGES):
 
 
 def half_deliver(doors, case_id):
-    """The picture and the alert have left, and a courier that died holds the rest."""
+    """The picture and the alert have left, and a sender that died holds the rest."""
     deliveries = tables.deliveries
     with doors.database.writing() as connection:
         its = connection.execute(deliveries.select().where(deliveries.c.revision_id == f"{case_id}-1")).all()
