@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.inputs import Inputs, MissingInputError
-from benchmarks.page import provenance, updated, with_section
+from benchmarks.page import describe_machine, write_section
 from benchmarks.sections import SECTIONS
 from shared.logs import silence_image_libraries
 
@@ -24,7 +24,9 @@ def parse() -> tuple[list[str], Path, Inputs]:
     parser.add_argument("--page", type=Path, default=Path(__file__).parents[1] / "docs/benchmarks.md")
     parser.add_argument("--scan", dest="scan_folder", type=Path, help="a whole head CT in DICOM; else one is drawn")
     parser.add_argument("--panoramic", dest="panoramic_file", type=Path, help="a picture; else one is drawn")
-    parser.add_argument("--blast-ct", type=Path, help="the Python of an environment that has BLAST-CT; takes minutes")
+    parser.add_argument(
+        "--blast-ct", type=Path, help="the Python of an environment with blast-ct==2.1.0; takes minutes"
+    )
     parser.add_argument("--pictures", type=Path, help="for classifiers: one subfolder of pictures per class")
     parser.add_argument("--encoder", type=Path, help="for classifiers: from `python -m training.picture_encoder`")
     options = vars(parser.parse_args())
@@ -49,9 +51,7 @@ def main() -> None:
             print(error if isinstance(error, MissingInputError) else traceback.format_exc())
             failed.append(name)
             continue
-        path = page.with_name(section.page or page.name)
-        before, new = path.read_text() if path.exists() else "", (section.title, figures, provenance(name))
-        path.write_text(with_section(before, *new) if section.page else updated(before, titles, *new))
+        write_section(page, titles, section.title, figures, describe_machine())
         print(f"{time.perf_counter() - started:.0f} s")
     if failed:
         sys.exit(f"Not measured, and left as they were in {page}: {', '.join(failed)}")

@@ -7,7 +7,7 @@ import nibabel
 import numpy as np
 from pydicom import Dataset
 
-from benchmarks.figures import Figures, Lead
+from benchmarks.figures import Figures, Table, with_unit
 from benchmarks.inputs import Inputs
 from benchmarks.timing import READROOM, Run, command, typical
 from tests.support.scans import save
@@ -46,16 +46,12 @@ def run(inputs: Inputs) -> Figures:
         command(*analyze)
         ours = typical(RUNS, *analyze)
         peer, theirs = blast_ct(inputs.blast_ct, inputs.scan, folder) if inputs.blast_ct else ("BLAST-CT", None)
-    method = f"""
-        Whole commands on {inputs.scan_name}. `readroom analyze` reads DICOM, and its figures are medians of {RUNS}
-        runs. `blast-ct` runs once, with one model, on the same voxels as NIfTI. Its weights are untrained, of the shape
-        of the published ones, so the arithmetic is the same and its mask means nothing. Memory is the peak resident
-        size of the largest process, which leaves out BLAST-CT's data loader. To time it:"""
-    setup = "python -m venv blast && blast/bin/pip install blast-ct==2.1.0"
-    return Figures(
-        [method, f"```\n{setup}\npython -m benchmarks analyze --blast-ct blast/bin/python\n```"],
-        [
-            Lead("`readroom analyze`, a head CT", ours.seconds, "s", peer, theirs and theirs.seconds, times=120),
-            Lead("Its peak memory", ours.megabytes, "MB", peer, theirs and theirs.megabytes, times=8),
-        ],
-    )
+    peer_s = theirs.seconds if theirs else None
+    peer_mb = theirs.megabytes if theirs else None
+    text = f"""
+        `readroom analyze` takes {with_unit(ours.seconds, "s")} and {with_unit(ours.megabytes, "MB")} (median of {RUNS})
+        on {inputs.scan_name}. {peer}, once, on the same voxels: {with_unit(peer_s, "s")} and
+        {with_unit(peer_mb, "MB")}. It runs one model, with untrained weights of the published shape. Memory is the
+        largest process's peak, which leaves out BLAST-CT's data loader."""
+    rows = [["readroom analyze", ours.seconds, ours.megabytes], [peer, peer_s, peer_mb]]
+    return Figures(text, {"analyze": Table(["Command", "Seconds", "Peak memory, MB"], rows)})

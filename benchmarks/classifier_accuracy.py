@@ -11,18 +11,19 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.classifiers import FOREST, feature_sets, held_out_split
-from benchmarks.figures import table
+from benchmarks.figures import Table
 from services.classification.learners.id3 import ID3
 from services.classification.learners.kd_training import Recipe
 from services.classification.learners.kd_tree import KDTree
 
 EQUAL_THIRDS = Recipe(branches=3, cuts="equal")
+OUTPUT = Path(__file__).parents[1] / "docs/figures/classifier-accuracy.csv"
 CLASSIFIERS = {
-    "KD-Tree, `--branches 3 --cuts equal --start random`": lambda: KDTree(1, EQUAL_THIRDS.replace(start="random")),
-    "KD-Tree, `--branches 3 --cuts equal`": lambda: KDTree(1, EQUAL_THIRDS),
-    "KD-Tree, `--branches 3`": lambda: KDTree(1, Recipe(branches=3)),
+    "KD-Tree, --branches 3 --cuts equal --start random": lambda: KDTree(1, EQUAL_THIRDS.replace(start="random")),
+    "KD-Tree, --branches 3 --cuts equal": lambda: KDTree(1, EQUAL_THIRDS),
+    "KD-Tree, --branches 3": lambda: KDTree(1, Recipe(branches=3)),
     "KD-Tree": KDTree,
-    f"KD-Tree, `--trees {FOREST}`": lambda: KDTree(FOREST),
+    f"KD-Tree, --trees {FOREST}": lambda: KDTree(FOREST),
     "ID3": ID3,
     "scikit-learn decision tree": lambda: DecisionTreeClassifier(random_state=0),
     "scikit-learn 5-NN": KNeighborsClassifier,
@@ -49,7 +50,8 @@ def main():
         [name, *(cell for examples in sets.values() for cell in accuracies(make, *examples))]
         for name, make in CLASSIFIERS.items()
     ]
-    print(table(["Classifier", *columns], rows))
+    Table(["Classifier", *columns], rows).save(OUTPUT)
+    print(f"The figures are in {OUTPUT}")
 
 
 if __name__ == "__main__":

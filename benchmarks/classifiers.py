@@ -5,7 +5,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.figures import Figures, table
+from benchmarks.figures import Figures, Table
 from benchmarks.inputs import Inputs, MissingInputError
 from benchmarks.timing import least, seconds_of
 from services.classification.learners.kd_training import Recipe
@@ -36,8 +36,8 @@ def speeds(rows, labels, random):
     queries, peer = rows[asked].astype(np.float32), None
     for name, classifier in {
         "scikit-learn 5-NN": KNeighborsClassifier(),
-        "KD-Tree, `--sweeps 0`": KDTree(1, Recipe(sweeps=0)),
-        f"KD-Tree, `--sweeps 0 --trees {FOREST}`": KDTree(FOREST, Recipe(sweeps=0)),
+        "KD-Tree, --sweeps 0": KDTree(1, Recipe(sweeps=0)),
+        f"KD-Tree, --sweeps 0 --trees {FOREST}": KDTree(FOREST, Recipe(sweeps=0)),
     }.items():
         training = seconds_of(classifier.fit, vectors, labels[drawn])
         right = 100 * np.mean(classifier.predict(queries) == labels[asked])
@@ -53,8 +53,8 @@ def run(inputs: Inputs) -> Figures:
     sets, random = feature_sets(inputs.pictures, inputs.encoder), np.random.default_rng(0)
     with threadpool_limits(1):
         rows = [[kind, *cells] for kind, examples in sets.items() for cells in speeds(*examples, random)]
-    method = f"""
-        On one thread, with the pictures of `{inputs.pictures.name}`. The {STORED:,} stored vectors are the training
-        pictures' features with noise added; the queries are held-out pictures'."""
-    times = ["Batch, µs a case", "Times k-NN", "Alone, µs", "Times k-NN"]
-    return Figures([method, table(["Features", "Classifier", "Training, s", "Right, %", *times], rows)])
+    text = f"""
+        The KD-Tree and scikit-learn's 5-NN predict held-out pictures of `{inputs.pictures.name}` on one thread, from
+        {STORED:,} noisy copies of the training pictures' features."""
+    times = ["Batch, µs a case", "Batch, times k-NN", "Alone, µs", "Alone, times k-NN"]
+    return Figures(text, {"classifiers": Table(["Features", "Classifier", "Training, s", "Right, %", *times], rows)})

@@ -1,72 +1,57 @@
-"""What a section's `run(inputs)` returns: its method, its tables, and the targets that it judges."""
+"""What a section's `run(inputs)` returns: the text for the page, and the tables for its CSV files."""
 
+import csv
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 NOT_TIMED = "not timed"
 
 Cell = str | int | float | None  # None is a peer that is not installed
 
 
-def shown(cell: Cell) -> str:
-    """A float gets three significant digits, or all those before the point."""
+def format_cell(cell: Cell, thousands: str = ",") -> str:
+    """Returns a cell as text. A float gets three significant digits, or all those before the point."""
     if cell is None:
         return NOT_TIMED
     if isinstance(cell, str):
         return cell
-    decimals = 0 if isinstance(cell, int) or not cell else max(0, 2 - math.floor(math.log10(abs(cell))))
-    return f"{cell:,.{decimals}f}"
+    decimals = 0
+    if isinstance(cell, float) and cell:
+        decimals = max(0, 2 - math.floor(math.log10(abs(cell))))
+    return f"{cell:{thousands}.{decimals}f}"
 
 
-def row(cells: Sequence[Cell]) -> str:
-    return f"| {' | '.join(map(shown, cells))} |"
-
-
-def table(columns: Sequence[str], rows: Sequence[Sequence[Cell]]) -> str:
-    return "\n".join([row(columns), "|---" * len(columns) + "|", *map(row, rows)])
+def with_unit(value: float | None, unit: str) -> str:
+    """Returns a figure as it stands in a sentence, such as "1.60 s"."""
+    return NOT_TIMED if value is None else f"{format_cell(value)} {unit}"
 
 
 def ratio(larger: float | None, smaller: float | None) -> float | None:
+    """Returns the quotient of two figures, or None if either was not timed."""
     return None if larger is None or smaller is None else larger / smaller
 
 
 @dataclass(frozen=True)
-class Limit:
-    """A target: our figure is to stay at or under a fixed one."""
+class Table:
+    """Measured figures under their column headings."""
 
-    measure: str
-    ours: float
-    unit: str
-    at_most: float
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
 
-    def cells(self) -> list[Cell]:
-        met = "yes" if self.ours <= self.at_most else "**no**"
-        return [f"{shown(self.ours)} {self.unit}", "", "", f"{self.at_most:,g} {self.unit}", met]
-
-
-@dataclass(frozen=True)
-class Lead:
-    """A target: our figure is to be so many times as good as a peer's, timed in the same run."""
-
-    measure: str
-    ours: float
-    unit: str
-    peer: str
-    theirs: float | None
-    times: float
-    more_is_better: bool = False
-
-    def cells(self) -> list[Cell]:
-        ours, goal = f"{shown(self.ours)} {self.unit}", f"{self.times:,g} times"
-        if self.theirs is None:
-            return [ours, f"{self.peer}: {NOT_TIMED}", "", goal, "not judged"]
-        lead = self.ours / self.theirs if self.more_is_better else self.theirs / self.ours
-        met = "yes" if lead >= self.times else "**no**"
-        return [ours, f"{self.peer}: {shown(self.theirs)} {self.unit}", lead, goal, met]
+    def save(self, path: Path) -> None:
+        """Writes the table as a CSV file, without the thousands separators that would make its numbers text."""
+        path.parent.mkdir(exist_ok=True)
+        with path.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(self.columns)
+            writer.writerows([format_cell(cell, thousands="") for cell in row] for row in self.rows)
 
 
 @dataclass(frozen=True)
 class Figures:
-    blocks: Sequence[str]  # paragraphs and tables in Markdown; a paragraph's lines are refilled
-    targets: Sequence[Limit | Lead] = ()
+    """The result of one section of the benchmarks."""
+
+    text: str  # one paragraph of Markdown: the headline figures, then the method
+    tables: Mapping[str, Table]  # by the name of their CSV file, without the suffix

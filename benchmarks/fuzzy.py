@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from benchmarks.figures import Figures, Lead, ratio, table
+from benchmarks.figures import Figures, Table, ratio, with_unit
 from benchmarks.inputs import Inputs
 from benchmarks.timing import READROOM, command, installed
 
 MEGAPIXELS = 4
-TIMES_AS_FAST = {"fcm": 5000, "ssfc-sc": 30, "ssfc-fsai": 2}
 RUNS = {"fcm": 7, "esfcm": 3, "esfcm-otsu": 3, "ssfcm": 1, "ssfc-sc": 3, "ssfc-fs": 1, "ssfc-fsai": 1}
 
 
@@ -56,23 +55,19 @@ def run(inputs: Inputs) -> Figures:
         for method, runs in RUNS.items():
             segment(small, method, 1)  # compiles
             ours[method] = segment(large, method, runs)
-    about = f"""
-        On {inputs.panoramic_name} at {MEGAPIXELS} megapixels, with 3 clusters, m = 2 and a tolerance of 0.005. Times
-        are `readroom segment`'s own `seconds`, the median of 1 to 7 processes, against one run of scikit-fuzzy's
-        `cmeans`."""
-    peer, peer_s, iterations, fcm = "scikit-fuzzy", None, None, ours["fcm"]
+    peer, peer_s, iterations, agreement = "scikit-fuzzy", None, None, ""
+    fcm = ours["fcm"]
     if skfuzzy := installed("skfuzzy"):
-        peer, theirs = f"{peer} {skfuzzy.__version__}", cmeans(skfuzzy, image)
-        peer_s, iterations = theirs.seconds, theirs.iterations
-        about += f"""
-            FCM's centres are within {np.abs(fcm.centres - theirs.centres).max():.2g} grey levels of scikit-fuzzy's,
-            and {np.mean(fcm.labels == theirs.labels):.2%} of its labels are the same."""
-    rows = [[f"`{name}`", each.iterations, each.seconds, ratio(peer_s, each.seconds)] for name, each in ours.items()]
-    targets = [
-        Lead(f"`{name}` on {MEGAPIXELS} megapixels", ours[name].seconds, "s", peer, peer_s, times)
-        for name, times in TIMES_AS_FAST.items()
-    ]
-    return Figures(
-        [about, table(["Method", "Iterations", "Seconds", "Times as fast"], [[peer, iterations, peer_s, ""], *rows])],
-        [*targets, Lead("The whole command for `fcm`", fcm.command_seconds, "s", peer, peer_s, times=30)],
-    )
+        theirs = cmeans(skfuzzy, image)
+        peer, peer_s, iterations = f"{peer} {skfuzzy.__version__}", theirs.seconds, theirs.iterations
+        agreement = f"""
+            FCM's centres are within {np.abs(fcm.centres - theirs.centres).max():.2g} grey levels of the peer's, and
+            {np.mean(fcm.labels == theirs.labels):.2%} of its labels agree."""
+    text = f"""
+        On {inputs.panoramic_name} of {MEGAPIXELS} megapixels with 3 clusters, `fcm` takes {with_unit(fcm.seconds, "s")}
+        ({with_unit(fcm.command_seconds, "s")} as a whole command) and `ssfc-sc`
+        {with_unit(ours["ssfc-sc"].seconds, "s")}, as medians of up to 7 runs. {peer}, once: {with_unit(peer_s, "s")}.
+        {agreement}"""
+    rows = [[name, each.iterations, each.seconds, ratio(peer_s, each.seconds)] for name, each in ours.items()]
+    columns = ["Method", "Iterations", "Seconds", "Times as fast"]
+    return Figures(text, {"fuzzy": Table(columns, [[peer, iterations, peer_s, ""], *rows])})

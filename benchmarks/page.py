@@ -1,4 +1,4 @@
-"""The page of figures. It is its own record: what a run does not measure again is kept as it stands."""
+"""Writes the page of benchmarks. The page is its own record: what a run does not measure again is kept as it stands."""
 
 import platform
 import re
@@ -7,64 +7,38 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks.figures import Figures, row, table
+from benchmarks.figures import Figures
 from shared.models.folder import usable_cores
 
 WIDTH = 120
+TABLES_FOLDER = "figures"  # beside the page
 INTRODUCTION = """\
 # Benchmarks
 
-One command measures everything on this page, and writes it. Run it on an otherwise idle Linux machine with GNU `time`.
-
-```
-make benchmarks                       # installs the `test` and `benchmarks` extras, then runs the next line
-python -m benchmarks                  # all but the slow sections, on drawn images
-python -m benchmarks fuzzy regions    # these sections; the others' figures stay
-python -m benchmarks --help           # the sections, and the options for real images and BLAST-CT
-```
-
-A peer is timed in the same run as Readroom. One that is not installed is "not timed". Unless a section says otherwise,
-kernels and bytecode are already compiled. The fault runs are in [Operating](operating.md).
-
-## Targets
-
-The ratio is how many times as good as the peer's our figure is. Each measure links to its method."""
-TARGET_COLUMNS = ("Measure", "Readroom", "Peer", "Ratio", "Target", "Met")
+`make benchmarks` writes this page and its tables; run it on an idle Linux machine with GNU `time`.
+`python -m benchmarks --help` lists the sections and the options for real images. Peers are timed in the same run, and
+kernels are already compiled."""
 
 
-def updated(page: str, titles: Sequence[str], title: str, figures: Figures, footer: str) -> str:
-    """The page with one section replaced. `titles` gives the sections there are, in order."""
-    bodies = dict(re.findall(r"^## (.+?)\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL))
-    kept = bodies.get("Targets", "").splitlines()
-    targets = {each: [line for line in kept if f"]({_anchor(each)}) |" in line] for each in titles}
-    targets[title] = [row([f"[{target.measure}]({_anchor(title)})", *target.cells()]) for target in figures.targets]
-    bodies[title] = "\n\n".join(map(_filled, [*figures.blocks, footer]))
-    summary = "\n".join([table(TARGET_COLUMNS, []), *(line for each in titles for line in targets[each])])
+def write_section(page: Path, titles: Sequence[str], title: str, figures: Figures, machine: str) -> None:
+    """Replaces one section of the page, and writes its tables. `titles` gives all the sections, in order."""
+    links = []
+    for name, table in figures.tables.items():
+        table.save(page.parent / TABLES_FOLDER / f"{name}.csv")
+        links.append(f"[{name}.csv]({TABLES_FOLDER}/{name}.csv)")
+    before = page.read_text(encoding="utf-8") if page.exists() else ""
+    bodies = dict(re.findall(r"^## (.+?)\n(.*?)(?=^## |\Z)", before, re.MULTILINE | re.DOTALL))
+    bodies[title] = f"{_refill(figures.text)}\n\n{', '.join(links)} ({machine})"
     sections = [f"## {each}\n\n{bodies[each].strip()}" for each in titles if each in bodies]
-    return "\n\n".join([INTRODUCTION, summary, *sections]) + "\n"
+    page.write_text("\n\n".join([INTRODUCTION, *sections]) + "\n", encoding="utf-8")
 
 
-def with_section(page: str, title: str, figures: Figures, footer: str) -> str:
-    """A page that is otherwise written by hand, with what is under one of its headings replaced."""
-    before, _, rest = page.partition(f"## {title}\n")
-    after = re.search(r"^## .*", rest, re.MULTILINE | re.DOTALL)
-    body = "\n\n".join(map(_filled, [f"## {title}", *figures.blocks, footer]))
-    return f"{before}{body}\n" + (f"\n{after[0]}" if after else "")
-
-
-def provenance(section: str) -> str:
+def describe_machine() -> str:
+    """Returns today's date with this machine's cores, processor and Python version."""
     model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    return (
-        f"`python -m benchmarks {section}`, {datetime.now(UTC):%Y-%m-%d}. Cores: {usable_cores()}, "
-        f"{model[1] if model else platform.machine()}. Python {platform.python_version()}."
-    )
+    processor = model[1] if model else platform.machine()
+    return f"{datetime.now(UTC):%Y-%m-%d}, {usable_cores()}-core {processor}, Python {platform.python_version()}"
 
 
-def _anchor(title: str) -> str:
-    return "#" + re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
-
-
-def _filled(block: str) -> str:
-    if block.startswith(("|", "```", "- ")):
-        return block
-    return textwrap.fill(" ".join(block.split()), WIDTH, break_long_words=False, break_on_hyphens=False)
+def _refill(paragraph: str) -> str:
+    return textwrap.fill(" ".join(paragraph.split()), WIDTH, break_long_words=False, break_on_hyphens=False)

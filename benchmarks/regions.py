@@ -7,7 +7,7 @@ from scipy.ndimage import zoom
 from skimage.measure import label, regionprops_table
 from skimage.morphology import skeletonize
 
-from benchmarks.figures import Figures, table
+from benchmarks.figures import Figures, Table
 from benchmarks.inputs import Inputs
 from benchmarks.timing import least, seconds_of
 from services.classification.regions.chain_codes import chain_codes
@@ -18,9 +18,9 @@ from services.segmentation.thinning import thin
 PROPERTIES = ("area", "perimeter", "centroid", "axis_major_length", "axis_minor_length", "orientation")
 METHODS = {
     "Thinning": thin,
-    "scikit-image `skeletonize`": lambda regions: skeletonize(regions > 0),
+    "scikit-image skeletonize": lambda regions: skeletonize(regions > 0),
     "Descriptors": describe_shapes,
-    "scikit-image `regionprops_table`": partial(regionprops_table, properties=PROPERTIES),
+    "scikit-image regionprops_table": partial(regionprops_table, properties=PROPERTIES),
     "Chain codes": chain_codes,
     "Scanlines": label_runs,
 }
@@ -35,5 +35,5 @@ def run(_: Inputs) -> Figures:
     for name, method in METHODS.items():
         method(pictures[0])  # compiles
         rows.append([name, *(1000 * least(seconds_of, method, picture) for picture in pictures)])
-    about = "On random blobs about 40 pixels wide, in one warm process: the least of three runs."
-    return Figures([about, table(["Method", "0.25 megapixels, ms", "4 megapixels, ms"], rows)])
+    text = "Thinning and descriptors run beside scikit-image's on random blobs: the least of three runs."
+    return Figures(text, {"regions": Table(["Method", "0.25 megapixels, ms", "4 megapixels, ms"], rows)})

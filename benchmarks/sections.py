@@ -1,16 +1,17 @@
 """The sections of the page, in order. Each is a module with `run(inputs: Inputs) -> Figures`.
 
-`benchmarks/analyze.py` is an example with a peer and targets, and `benchmarks/regions.py` one with a table.
+`benchmarks/analyze.py` is an example with a peer.
 """
 
 from typing import NamedTuple
 
 
 class Section(NamedTuple):
+    """One benchmark: its heading on the page, and the module that runs it."""
+
     title: str
     module: str
     slow: bool = False  # runs only when it is named
-    page: str | None = None  # another of the manual's pages, which has this heading
 
 
 SECTIONS = {
@@ -19,10 +20,10 @@ SECTIONS = {
     "stages": Section("Stage by stage", "benchmarks.stages"),
     "sizes": Section("Sizes and formats", "benchmarks.sizes"),
     "receiving": Section("Receiving, beside Orthanc", "benchmarks.front_doors.receiving"),
-    "uploading": Section("Each front door", "benchmarks.front_doors.uploading"),
+    "uploading": Section("Uploading", "benchmarks.front_doors.uploading"),
     "turnaround": Section("From PACS to PACS", "benchmarks.front_doors.turnaround"),
     "scaling": Section("Two workers against one", "benchmarks.front_doors.scaling"),
-    "sizing": Section("Figures", "benchmarks.front_doors.sizing", page="sizing.md"),
+    "sizing": Section("Sizing", "benchmarks.front_doors.sizing"),
     "worklist": Section("Pages and lists", "benchmarks.worklist"),
     "fuzzy": Section("Fuzzy clustering", "benchmarks.fuzzy"),
     "toolbox": Section("Every segmentation method", "benchmarks.toolbox"),

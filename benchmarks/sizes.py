@@ -11,7 +11,7 @@ from PIL import Image
 from pydicom import Dataset, uid
 
 from benchmarks.analyze import save_nifti
-from benchmarks.figures import Cell, Figures, table
+from benchmarks.figures import Cell, Figures, Table
 from benchmarks.inputs import Inputs
 from benchmarks.timing import READROOM, command
 from shared.phantoms.dental import Panoramic
@@ -106,15 +106,14 @@ def run(inputs: Inputs) -> Figures:
         shutil.rmtree(folder)
         folder.mkdir()
         scans, radiographs = scan_rows(inputs.scan, folder), radiograph_rows(images, folder)
-    method = f"""
-        One run of the whole `readroom analyze` command for each, with its peak memory. The head CT is
-        {inputs.scan_name}; its middle slice alone; and each of its slices {THINNER} times over, as a thin-slice
-        reconstruction of the same head. The radiograph is {inputs.panoramic_name}, resampled."""
+    text = f"""
+        `readroom analyze` runs once per format and size. The thin scan repeats each slice {THINNER} times, and the
+        radiograph is resampled."""
     counts = ("1 slice", f"{len(inputs.scan)} slices", f"{THINNER * len(inputs.scan)} slices")
-    return Figures(
-        [
-            method,
-            table(["Head CT", *(column for count in counts for column in (f"{count}, s", "MB"))], scans),
-            table(["Radiograph", *(column for size in MEGAPIXELS for column in (f"{size} MP, s", "MB"))], radiographs),
-        ]
-    )
+    scan_columns = [f"{count}, {unit}" for count in counts for unit in ("s", "MB")]
+    radiograph_columns = [f"{size} MP, {unit}" for size in MEGAPIXELS for unit in ("s", "MB")]
+    tables = {
+        "sizes-head-ct": Table(["Head CT", *scan_columns], scans),
+        "sizes-dental": Table(["Radiograph", *radiograph_columns], radiographs),
+    }
+    return Figures(text, tables)

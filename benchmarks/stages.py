@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydicom.uid import ExplicitVRLittleEndian
 
-from benchmarks.figures import Figures, Limit, table
+from benchmarks.figures import Figures, Table
 from benchmarks.inputs import Inputs
 from benchmarks.sizes import save_radiograph
 from services.pipeline.reading import read, readings_of
@@ -43,12 +43,10 @@ def run(inputs: Inputs) -> Figures:
             for name, path in paths.items()
             for threads in sorted({1, usable_cores()})
         }
-    method = f"""
-        Milliseconds from the files on disk to the results in memory, in one process that has read the same case before:
-        medians of {RUNS} reads of {inputs.scan_name}, and of {inputs.panoramic_name} at {MEGAPIXELS} megapixels, both
-        uncompressed DICOM. A worker also stores each stage's record."""
-    columns = ["Exam", "`threads`", *map(str.capitalize, STAGES), "CPU in all", "Whole read"]
-    return Figures(
-        [method, table(columns, [[*which, *times] for which, times in reads.items()])],
-        [Limit("A head CT in a warm process", reads["Head CT", usable_cores()][-1] / 1000, "s", at_most=1.5)],
-    )
+    head_ms = reads["Head CT", usable_cores()][-1]
+    dental_ms = reads["Dental", usable_cores()][-1]
+    text = f"""
+        A warm process reads {inputs.scan_name} in {head_ms} ms, and {inputs.panoramic_name} of {MEGAPIXELS} megapixels
+        in {dental_ms} ms (medians of {RUNS}, from uncompressed DICOM)."""
+    columns = ["Exam", "Threads", *(f"{stage.capitalize()}, ms" for stage in STAGES), "CPU, ms", "Whole read, ms"]
+    return Figures(text, {"stages": Table(columns, [[*which, *times] for which, times in reads.items()])})

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from benchmarks.figures import Figures, Limit, table
+from benchmarks.figures import Figures, Table, with_unit
 from benchmarks.inputs import Inputs
 from benchmarks.timing import READROOM, command, typical
 from tests.support.scans import save
@@ -21,11 +21,7 @@ def run(inputs: Inputs) -> Figures:
         for name, path in paths.items():
             analyze, cache = (READROOM, "analyze", path, "--out", Path(folder, "out")), Path(folder, f"{name} kernels")
             rows.append([name, *(command(*analyze, NUMBA_CACHE_DIR=cache).seconds for _ in range(2))])
-    method = f"""
-        `readroom --help` is the median of {RUNS} runs. The first `readroom analyze` after an install compiles the
-        kernels that its exam needs, and keeps them. The table has one run with an empty cache, and the next one, on
-        {inputs.scan_name} and on {inputs.panoramic_name} at {MEGAPIXELS} megapixels."""
-    return Figures(
-        [method, table(["`readroom analyze`", "First run, s", "Second run, s"], rows)],
-        [Limit("`readroom --help`", help_s, "s", at_most=0.3)],
-    )
+    text = f"""
+        `readroom --help` takes {with_unit(help_s, "s")} (median of {RUNS}). The first head CT after an install takes
+        {with_unit(rows[0][1], "s")}, since it compiles the kernels."""
+    return Figures(text, {"start-up": Table(["readroom analyze", "First run, s", "Second run, s"], rows)})

@@ -3,7 +3,7 @@
 import numpy as np
 from skimage import filters, segmentation
 
-from benchmarks.figures import Figures, table
+from benchmarks.figures import Figures, Table
 from benchmarks.inputs import Inputs
 from benchmarks.timing import installed, least, seconds_of
 from services.toolbox.methods import METHODS
@@ -35,13 +35,13 @@ def flood(grey):
 
 
 PEERS = {
-    "sobel": ("scikit-image `sobel`, `threshold_otsu`", sobel),
-    "laplace": ("SimpleITK `Laplacian`, `ZeroCrossing`", ITK and laplace),
-    "otsu": ("scikit-image `threshold_multiotsu`", lambda grey: np.digitize(grey, filters.threshold_multiotsu(grey))),
-    "valley": ("scikit-image `threshold_minimum` (2 classes)", lambda grey: grey > filters.threshold_minimum(grey)),
-    "local": ("scikit-image `threshold_local`", lambda grey: grey > filters.threshold_local(grey, 15, "mean")),
-    "grow": ("SimpleITK `ScalarConnectedComponent`", ITK and connected),
-    FROM_START: ("scikit-image `flood`", flood),
+    "sobel": ("scikit-image sobel, threshold_otsu", sobel),
+    "laplace": ("SimpleITK Laplacian, ZeroCrossing", ITK and laplace),
+    "otsu": ("scikit-image threshold_multiotsu", lambda grey: np.digitize(grey, filters.threshold_multiotsu(grey))),
+    "valley": ("scikit-image threshold_minimum (2 classes)", lambda grey: grey > filters.threshold_minimum(grey)),
+    "local": ("scikit-image threshold_local", lambda grey: grey > filters.threshold_local(grey, 15, "mean")),
+    "grow": ("SimpleITK ScalarConnectedComponent", ITK and connected),
+    FROM_START: ("scikit-image flood", flood),
 }
 
 
@@ -66,9 +66,9 @@ def run(inputs: Inputs) -> Figures:
     names.insert(names.index("grow") + 1, FROM_START)
     for name in names:
         small, large = (1000 * least(own_seconds, name, grey) for grey in images)
-        rows.append([f"`{name}`", small, large, f"{large / small:.0f}x", *peer_cells(name, images)])
-    method = f"""
-        From pixels to labels in one warm process, on {inputs.panoramic_name}: the least of three runs, or one run if it
-        takes over a second. The larger image has 16 times the pixels."""
+        rows.append([name, small, large, f"{large / small:.0f}x", *peer_cells(name, images)])
+    text = f"""
+        Each method labels {inputs.panoramic_name}, beside scikit-image or SimpleITK: the least of up to three runs."""
     sizes = [f"{size:g} MP, ms" for size in MEGAPIXELS]
-    return Figures([method, table(["Method", *sizes, "Growth", "Peer", *sizes], rows)])
+    columns = ["Method", *sizes, "Growth", "Peer", *(f"Peer, {size}" for size in sizes)]
+    return Figures(text, {"toolbox": Table(columns, rows)})

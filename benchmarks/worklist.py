@@ -8,7 +8,7 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.figures import Figures, Limit, table
+from benchmarks.figures import Figures, Table, with_unit
 from benchmarks.inputs import Inputs
 from benchmarks.timing import seconds_of
 from services.runtime.roles import web_app
@@ -101,10 +101,7 @@ def run(_: Inputs) -> Figures:
         database.migrate()
         fill(database)
         taken = milliseconds(settings)
-    method = f"""
-        The web application on SQLite, without the network: medians of {REPEATS} requests. It holds {CASES:,} cases of
-        {DAYS} days, of which {WAITING:,} wait in a queue, and a full hour of the queues' history."""
-    return Figures(
-        [method, table(["Page", "ms"], list(taken.items()))],
-        [Limit(f"The slowest page or list, with {CASES:,} cases", max(taken.values()), "ms", 100)],
-    )
+    text = f"""
+        With {CASES:,} cases on SQLite, {WAITING:,} of them waiting, the slowest page or list takes
+        {with_unit(max(taken.values()), "ms")} (median of {REPEATS}, without the network)."""
+    return Figures(text, {"worklist": Table(["Page", "ms"], list(taken.items()))})

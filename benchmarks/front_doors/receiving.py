@@ -12,7 +12,7 @@ from pydicom import Dataset
 from pydicom.data import get_testdata_file
 from sqlalchemy import func, select
 
-from benchmarks.figures import Figures, Lead, Limit, ratio, table
+from benchmarks.figures import Figures, Table, format_cell, ratio
 from benchmarks.front_doors.sending import as_folders, new_study, store
 from benchmarks.front_doors.systems import serving
 from benchmarks.inputs import Inputs
@@ -54,10 +54,10 @@ def run(inputs: Inputs) -> Figures:
     plain = inputs.scan[len(inputs.scan) // 2]
     scanned = with_scanners_header(plain)
     trials = {
-        "One sender, `TCP_NODELAY=1`": (plain, 1, True),
+        "One sender, TCP_NODELAY=1": (plain, 1, True),
         "One sender, DCMTK's defaults": (plain, 1, False),
-        f"One sender, `TCP_NODELAY=1`, a scanner's header of {len(scanned)} tags": (scanned, 1, True),
-        f"{SENDERS} senders, `TCP_NODELAY=1`": (plain, SENDERS, True),
+        f"One sender, TCP_NODELAY=1, a scanner's header of {len(scanned)} tags": (scanned, 1, True),
+        f"{SENDERS} senders, TCP_NODELAY=1": (plain, SENDERS, True),
     }
     with serving() as (readroom, database), ExitStack() as stack:
         queues.pause(database, "ingestion")
@@ -73,16 +73,14 @@ def run(inputs: Inputs) -> Figures:
         assert all(peer.rest("GET", "/statistics")["CountInstances"] == sent for peer in peers)
         name = f"Orthanc {peers[0].rest('GET', '/system')['Version']}" if peers else "Orthanc"
     pairs = [(ours, max(theirs, default=None)) for ours, *theirs in found]
-    method = f"""
-        DCMTK's `storescu` sends {IMAGES} uncompressed CT slices of {plain.Columns} x {plain.Rows} over one association,
-        to each receiver in turn: medians of {RUNS} runs, and one run of {SENDERS} such senders at once. `readroom
-        serve` has its reading paused, since Orthanc reads nothing. Orthanc has synchronous writes, `TCP_NODELAY` and no
-        checksums; it runs with its default PDU and with its largest, and the better rate counts. Before it answers,
-        Orthanc syncs the file. Readroom syncs the file, its folder and the database, and takes the file's SHA-256."""
+    text = f"""
+        Images a second, Readroom against {name}: {_against(*pairs[1])} with DCMTK's defaults, {_against(*pairs[0])}
+        with `TCP_NODELAY`, and {_against(*pairs[-1])} from {SENDERS} senders. `storescu` sends {IMAGES} uncompressed
+        slices (median of {RUNS}; one run of {SENDERS} senders), with reading paused. Orthanc has the better of two PDU
+        sizes and syncs each file; Readroom also syncs the folder and the database, and takes a checksum."""
     rows = [[trial, ours, theirs, ratio(ours, theirs)] for trial, (ours, theirs) in zip(trials, pairs, strict=True)]
-    leads = [
-        Lead(f"C-STORE, {how}", ours, "images/s", name, theirs, times=2, more_is_better=True)
-        for how, (ours, theirs) in zip(("`TCP_NODELAY=1`", "DCMTK's defaults"), pairs, strict=False)
-    ]
-    growth = Limit(f"{SENDERS} senders' time against one's", SENDERS * pairs[0][0] / pairs[-1][0], "times", SENDERS)
-    return Figures([method, table(["Images a second", "Readroom", name, "Ratio"], rows)], [*leads, growth])
+    return Figures(text, {"receiving": Table(["Images a second", "Readroom", name, "Ratio"], rows)})
+
+
+def _against(ours: float, theirs: float | None) -> str:
+    return f"{format_cell(ours)} to {format_cell(theirs)}"

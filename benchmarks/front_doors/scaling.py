@@ -4,7 +4,7 @@ import os
 
 from pydicom import Dataset
 
-from benchmarks.figures import Figures, Lead, table
+from benchmarks.figures import Figures, Table
 from benchmarks.front_doors.sending import await_idle, new_study, send
 from benchmarks.front_doors.systems import Stores, confine
 from benchmarks.inputs import Inputs
@@ -35,13 +35,8 @@ def run(inputs: Inputs) -> Figures:
         one = studies_an_hour(stores, listener, inputs.scan, EACH)
         confine(stores.run("worker")[0], cores[-1])
         two = studies_an_hour(stores, listener, inputs.scan, 2 * EACH)
-    method = f"""
-        Each worker is `readroom run worker` with `threads = 1`, confined to one core. Redis, PostgreSQL, MinIO, the
-        ingestion service and the PACS share the machine. Copies of {inputs.scan_name}, {EACH} for each worker,
-        wait in a paused queue. The time runs from its resumption until the last result is delivered.
-        A worker that is not confined makes and sends its deliveries on a second core."""
+    text = f"""
+        One worker reads and delivers {one:,.0f} scans an hour, and two {two:,.0f}. Each is confined to one core and
+        has {EACH} scans waiting; the stores and the PACS share the machine."""
     rates = {"One": one, "Two": two, "One, not confined": unconfined}
-    return Figures(
-        [method, table(["Workers", "Studies an hour"], list(rates.items()))],
-        [Lead("Two workers, on a core each", two, "studies/h", "One", one, times=1.7, more_is_better=True)],
-    )
+    return Figures(text, {"scaling": Table(["Workers", "Studies an hour"], list(rates.items()))})

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from benchmarks.figures import Cell, Figures, table
+from benchmarks.figures import Cell, Figures, Table
 from benchmarks.front_doors.costs import STUDIES, Costs, measure
 from benchmarks.inputs import Inputs
 from shared.phantoms.dental import Panoramic
@@ -60,35 +60,21 @@ def run(inputs: Inputs) -> Figures:
     grey = np.asarray(inputs.panoramic(MEGAPIXELS))
     costs = measure({HEAD: inputs.scan, DENTAL: [Panoramic(grey, np.zeros_like(grey)).dataset()]})
     exams, sites = costs.studies.values(), [projected(costs, studies) for studies in A_DAY]
-    method = f"""
-        Each service runs by itself with `threads = 1`, on Redis, PostgreSQL and MinIO, all on one machine. {STUDIES}
-        studies of each exam come one by one by C-STORE, uncompressed, and their results go to a PACS. The head CT is
-        {inputs.scan_name}; the radiograph is {inputs.panoramic_name} of {MEGAPIXELS} megapixels. The figures are for
-        one study, less what the idle system uses. Ingestion includes the listener, and reporting the deliveries.
-        "Busy" is the longer of the CPU time and the stage's own time. Memory is the sum of the peaks of a service's
-        processes."""
+    text = f"""
+        Each service runs alone with one thread, on Redis, PostgreSQL and MinIO. Costs are per study, less the idle
+        system's, over {STUDIES} of each exam. "Busy" is the longer of the CPU time and the stage's own time. The
+        projection, which no system has run, is linear: every study is {inputs.scan_name}, the busiest hour has
+        {BUSIEST_HOUR:.0%} of the day's, and workers are {LOAD:.0%} busy in it."""
+    stage_columns = [f"{exam}, {time}" for exam in (HEAD, DENTAL) for time in ("CPU s", "busy s")]
     by_stage = [
         [stage, *(s for study in exams for s in (study[stage], worker_seconds(study, stage))), round(megabytes)]
         for stage, megabytes in costs.peak_mb.items()
     ]
-    assumptions = f"""
-        No system of these sizes has been run. Every study is that head CT, the busiest hour has {BUSIEST_HOUR:.0%} of
-        the day's, and workers are {LOAD:.0%} busy in it. Costs are taken to grow in proportion to studies and workers,
-        on cores like these."""
-    return Figures(
-        [
-            "### Measured",
-            method,
-            table(["Service", f"{HEAD}, CPU s", "Busy, s", f"{DENTAL}, CPU s", "Busy, s", "Memory, MB"], by_stage),
-            table(
-                ["Stores", *costs.studies],
-                [[title, *(study[counter] for study in exams)] for counter, title in PER_STUDY.items()],
-            ),
-            "### Projected",
-            assumptions,
-            table(
-                ["Studies a day", *(f"{studies:,}" for studies in A_DAY)],
-                [[name, *(site[name] for site in sites)] for name in sites[0]],
-            ),
-        ]
-    )
+    by_store = [[title, *(study[counter] for study in exams)] for counter, title in PER_STUDY.items()]
+    projection = [[name, *(site[name] for site in sites)] for name in sites[0]]
+    tables = {
+        "sizing-services": Table(["Service", *stage_columns, "Peak memory, MB"], by_stage),
+        "sizing-stores": Table(["Stores", *costs.studies], by_store),
+        "sizing-projection": Table(["Studies a day", *map(str, A_DAY)], projection),
+    }
+    return Figures(text, tables)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 from pydicom import Dataset
 
-from benchmarks.figures import Figures, Limit, table
+from benchmarks.figures import Figures, Table, with_unit
 from benchmarks.front_doors.sending import await_idle, new_study, seconds_to_picture, send
 from benchmarks.front_doors.systems import serving
 from benchmarks.inputs import Inputs
@@ -59,16 +59,10 @@ def run(inputs: Inputs) -> Figures:
         f"Of {len(thin)} slices": large,
         "Urgent, during a bulk import": urgent,
     }
-    method = f"""
-        DCMTK's `storescu` sends {inputs.scan_name} to `readroom serve`, and its `storescp` is the PACS. The time runs
-        from the end of the transfer until the PACS has written the picture, and includes 1 s of waiting for further
-        images. Each study is sent as soon as the one before has its picture. The import is another sender of old
-        studies, which pauses only to write the next one's files; {waiting} of them were waiting at the end."""
     rows = [[name, len(each), *np.percentile(each, [50, 95, 100]).tolist()] for name, each in trials.items()]
-    return Figures(
-        [method, table(["Studies", "How many", "Median, s", "95th percentile, s", "Longest, s"], rows)],
-        [
-            Limit("Last image to result in the PACS, 95th percentile", rows[0][3], "s", 3),
-            Limit("The same for an urgent study during a bulk import", rows[-1][3], "s", 10),
-        ],
-    )
+    text = f"""
+        From the end of a transfer until `storescp` has the picture takes {with_unit(np.percentile(usual, 95), "s")}
+        (95th percentile of {STUDIES} scans), including 1 s of waiting for further images. An urgent study during a bulk
+        import, with {waiting} studies waiting, takes {with_unit(np.percentile(urgent, 95), "s")}."""
+    columns = ["Studies", "How many", "Median, s", "95th percentile, s", "Longest, s"]
+    return Figures(text, {"turnaround": Table(columns, rows)})

@@ -6,7 +6,7 @@ import numpy as np
 from pydicom import Dataset
 from urllib3 import encode_multipart_formdata
 
-from benchmarks.figures import Figures, Limit, table
+from benchmarks.figures import Figures, Table, with_unit
 from benchmarks.front_doors.sending import PATIENCE_S, as_folders, new_study, store
 from benchmarks.front_doors.systems import serving
 from benchmarks.inputs import Inputs
@@ -54,12 +54,9 @@ def run(inputs: Inputs) -> Figures:
 
         stored = [np.median([transfers(scan) for _ in range(RUNS)], axis=0) for scan in scans]
     seconds = np.hstack([read, stored])
-    method = f"""
-        `readroom serve` on {inputs.scan_name}, on its middle slice, and on a thin-slice copy: medians of {RUNS} runs,
-        in seconds. An upload is timed until its answer holds the report. STOW-RS, in one request, and C-STORE are
-        timed until every image is acknowledged, with reading paused."""
-    columns = ["Slices", "Upload and read", "Of which the stages", "STOW-RS", "C-STORE"]
-    return Figures(
-        [method, table(columns, [[len(scan), *row] for scan, row in zip(scans, seconds.tolist(), strict=True)])],
-        [Limit("Ten times the slices, at the worst door", max(seconds[2] / seconds[1]), "times", 10)],
-    )
+    text = f"""
+        An upload of {len(inputs.scan)} slices has its report in {with_unit(seconds[1, 0], "s")} (median of {RUNS}).
+        STOW-RS and C-STORE are timed to the last acknowledgement, with reading paused."""
+    columns = ["Slices", "Upload and read, s", "Of which the stages, s", "STOW-RS, s", "C-STORE, s"]
+    rows = [[len(scan), *row] for scan, row in zip(scans, seconds.tolist(), strict=True)]
+    return Figures(text, {"uploading": Table(columns, rows)})
