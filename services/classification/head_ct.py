@@ -24,10 +24,10 @@ from shared.records.head_ct import (
     SUBTYPES,
     Anatomy,
     Bleed,
+    Caliper,
     Diagnosis,
     Lesion,
     Outline,
-    Ruler,
     Segmentation,
     Size,
     Volume,
@@ -55,7 +55,7 @@ class _Measured:
     total: Size
     shifts: list[Measurement]  # none, if it cannot be measured
     notes: list[str]
-    rulers: list[Ruler]
+    rulers: list[Caliper]
 
 
 def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Models) -> Diagnosis:
@@ -197,7 +197,7 @@ def _mask(kept: Judged, volume: Volume) -> NDArray[np.uint8]:
     return mask
 
 
-def _key_slabs(groups: list[Judged], rulers: list[Ruler], segmentation: Segmentation) -> list[int]:
+def _key_slabs(groups: list[Judged], rulers: list[Caliper], segmentation: Segmentation) -> list[int]:
     """Each finding's largest section, what was measured, and more of the blood or else of the brain."""
     measured = [ruler.slab for ruler in rulers]
     if groups:

@@ -13,7 +13,7 @@ from shared.errors import InputError, naming
 from shared.exams import TAUGHT
 
 if TYPE_CHECKING:
-    from shared.records.marks import Lesson
+    from shared.records.marks import LearningResult
 
 commands = typer.Typer(help="Promote or roll back what `readroom learn` made.", no_args_is_help=True)
 
@@ -33,7 +33,7 @@ def learn(exam: Exam = TAUGHT[0], config: Config = None, data_dir: DataDir = Non
         print(f"\nNothing has changed yet. To put it to use: readroom models promote {version} --by NAME")
 
 
-def _show(lesson: "Lesson") -> None:
+def _show(lesson: "LearningResult") -> None:
     print("\n".join([*(f"- {line}" for line in lesson.removed), *(f"+ {line}" for line in lesson.added)]))
     print("\nOn patients that neither learnt from, old -> new:\n")
     rows = [
@@ -77,7 +77,7 @@ def list_(config: Config = None, data_dir: DataDir = None, output: FormatOption 
     print_rows(["version", "model", "made", "marks", "state"], rows, output)
 
 
-def _why_unused(lesson: "Lesson") -> str:
+def _why_unused(lesson: "LearningResult") -> str:
     if lesson.loses_sensitivity:
         return "loses sensitivity"
     return "out of date" if lesson.retracted else "not in use"

@@ -27,7 +27,7 @@ from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, outline, w
 from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.imaging.geometry import slice_normal
 from shared.imaging.nifti import open_nifti
-from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, MidlineShift, Ruler, Volume, plus_or_minus
+from shared.records.head_ct import SUBTYPES, Bleed, Caliper, Diagnosis, MidlineShift, Volume, plus_or_minus
 from shared.records.images import ImageHeader
 from shared.records.report import Finding, Report
 
@@ -133,7 +133,7 @@ def _tile(volume: Volume, diagnosis: Diagnosis, slab: int, size_px: int) -> Imag
     return tile
 
 
-def _draw_ruler(draw: ImageDraw.ImageDraw, ruler: Ruler, box: tuple[int, int, int, int], size_px: int) -> None:
+def _draw_ruler(draw: ImageDraw.ImageDraw, ruler: Caliper, box: tuple[int, int, int, int], size_px: int) -> None:
     start, end = (np.fliplr(ruler.ends_px) + 0.5 - box[:2]) * size_px / np.subtract(box[2:], box[:2])
     if ruler.kind == "midline":
         for dash in np.linspace(start, end, 64).reshape(-1, 4, 2):

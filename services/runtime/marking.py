@@ -16,7 +16,7 @@ from shared.exams import TAUGHT
 from shared.models.folder import Models
 from shared.objects import ObjectStore
 from shared.records.case import Case
-from shared.records.marks import Example, Mark, MarkRequest, Point, Subject
+from shared.records.marks import Example, Mark, MarkedFinding, MarkRequest, Point
 from shared.records.report import Finding, Report
 from shared.stages import STAGES, CaseRecords
 
@@ -42,7 +42,7 @@ def make_mark(
         versions = models.networks(versions)
     else:
         finding = report.findings[request.finding or 0]
-        about, examples = Subject.model_validate(finding.model_dump()), _of_finding(finding, request)
+        about, examples = MarkedFinding.model_validate(finding.model_dump()), _of_finding(finding, request)
     first = case.selection.images[0]
     patient = hashlib.sha256((first.patient_id or first.study_key).encode(errors="replace")).hexdigest()[:16]
     mark = Mark(
@@ -93,7 +93,7 @@ def _of_finding(finding: Finding, request: MarkRequest) -> list[Example]:
     ]
 
 
-def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> tuple[Subject, Example]:
+def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> tuple[MarkedFinding, Example]:
     """The stages' records are not kept, so the case is read again."""
     exam, records = str(case.selection.exam), CaseRecords(case.selection, originals_in(store), models, point)
     try:
@@ -103,5 +103,5 @@ def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> tup
         raise InputError("The case's images have been deleted, so no region can be grown in them.") from None
     except DeclinedError as error:  # an earlier version read it
         raise InputError(str(error)) from None
-    described: tuple[Subject, Example] = records.call(teachable_model_of(exam).describe_point)
+    described: tuple[MarkedFinding, Example] = records.call(teachable_model_of(exam).describe_point)
     return described

@@ -12,7 +12,7 @@ from shared.cases.marks import STANDS, list_marks
 from shared.errors import InputError
 from shared.exams import TAUGHT
 from shared.models.folder import Models
-from shared.records.marks import Lesson, Mark, Opinion
+from shared.records.marks import ConflictingMark, LearningResult, Mark
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class SiteTeacher:
     def rules(self, exam: str, models: Models) -> list[str]:
         return teachable_model_of(exam).in_lines(models.read(self.file(exam)))
 
-    def learn(self, exam: str) -> tuple[str, Lesson]:
+    def learn(self, exam: str) -> tuple[str, LearningResult]:
         """The candidate's version, and how it compares."""
         current = learnt_models.in_use(self.database, self.installed)
         content, lesson = lessons.learn(teachable_model_of(exam), self._marks(exam), self.installed, current)
         return learnt_models.add_candidate(self.database, self.file(exam), self.installed, content, lesson), lesson
 
-    def contradictions(self, exam: str) -> list[list[Opinion]]:
+    def contradictions(self, exam: str) -> list[list[ConflictingMark]]:
         """The marks that learning leaves out because they disagree."""
         return lessons.contradictions(self._marks(exam))
 

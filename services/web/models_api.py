@@ -13,7 +13,7 @@ from shared.cases import learnt_models
 from shared.cases.database import Database
 from shared.exams import TAUGHT, TaughtExam
 from shared.models.folder import Models
-from shared.records.marks import Lesson, Opinion
+from shared.records.marks import ConflictingMark, LearningResult
 
 
 class Teacher(Protocol):
@@ -23,9 +23,9 @@ class Teacher(Protocol):
 
     def rules(self, exam: str, models: Models) -> list[str]: ...
 
-    def learn(self, exam: str) -> tuple[str, Lesson]: ...
+    def learn(self, exam: str) -> tuple[str, LearningResult]: ...
 
-    def contradictions(self, exam: str) -> list[list[Opinion]]: ...
+    def contradictions(self, exam: str) -> list[list[ConflictingMark]]: ...
 
     def learnt(self, exam: str) -> list[learnt_models.LearntModel]: ...
 
@@ -38,7 +38,7 @@ class OfExam(BaseModel):
 
 class Candidate(BaseModel):
     version: str
-    lesson: Lesson
+    lesson: LearningResult
 
 
 def models_api(database: Database, installed: Models, teacher: Teacher) -> Blueprint:

@@ -13,7 +13,7 @@ from shared.cases.database import Database, upsert
 from shared.cases.tables import learnt_models, promotions
 from shared.errors import InputError
 from shared.models.folder import Models, version_of
-from shared.records.marks import Lesson
+from shared.records.marks import LearningResult
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,11 @@ class LearntModel:
     file: str
     basis: str
     content: bytes
-    lesson: Lesson
+    lesson: LearningResult
     made_at: float
 
 
-def add_candidate(database: Database, file: str, installed: Models, content: bytes, lesson: Lesson) -> str:
+def add_candidate(database: Database, file: str, installed: Models, content: bytes, lesson: LearningResult) -> str:
     row = {"file": file, "basis": installed.version_of(file), "content": content, "made_at": time.time()}
     with database.writing() as connection:
         upsert(connection, learnt_models, {"version": version_of(content)}, row | {"lesson": lesson.model_dump()})
@@ -36,7 +36,7 @@ def add_candidate(database: Database, file: str, installed: Models, content: byt
 def list_learnt(database: Database) -> list[LearntModel]:
     with database.reading() as connection:
         rows = connection.execute(learnt_models.select().order_by(learnt_models.c.made_at)).mappings()
-        return [LearntModel(**{**row, "lesson": Lesson.model_validate(row["lesson"])}) for row in rows]
+        return [LearntModel(**{**row, "lesson": LearningResult.model_validate(row["lesson"])}) for row in rows]
 
 
 def in_use(database: Database, installed: Models) -> Models:

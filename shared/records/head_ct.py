@@ -124,7 +124,7 @@ class MidlineShift(Measurement):
     key_slice: int
 
 
-class Ruler(Record):
+class Caliper(Record):
     """Where a length was measured, for the pictures."""
 
     kind: Literal["thickness", "shift", "midline"]
@@ -137,4 +137,4 @@ class Diagnosis(Record):
     verdict: Verdict
     mask: NDArray[np.uint8]  # 0, or 1 + the subtype's index
     key_slabs: list[int]  # most telling first
-    rulers: list[Ruler] = Field(default_factory=list)
+    rulers: list[Caliper] = Field(default_factory=list)

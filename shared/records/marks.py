@@ -64,7 +64,7 @@ class ShippedExamples(Record):
     held_out: list[Example]
 
 
-class Subject(Record):
+class MarkedFinding(Record):
     """The finding or lesion that a mark is about, as it was in the revision that was marked."""
 
     label: str = ""
@@ -96,7 +96,7 @@ class Mark(MarkRequest):
 
     by: str = Field(description="Who says so")
     token: str | None = Field(None, description="The name of the API token that sent it, which alone vouches for `by`")
-    about: Subject | None = None
+    about: MarkedFinding | None = None
     replaced_by: str | None = Field(None, description="The id of the same author's later mark on the same thing")
     id: str
     case_id: str
@@ -126,7 +126,7 @@ class Mark(MarkRequest):
         return bool(self.about and earlier.about and self.about.identity == earlier.about.identity)
 
 
-class Tally(Record):
+class ModelCounts(Record):
     """How one model does on examples that it did not learn from."""
 
     found: int
@@ -134,17 +134,17 @@ class Tally(Record):
     false_alarms: int
 
 
-class Comparison(Record):
+class ModelComparison(Record):
     source: str
     patients: int
     lesions: int
     other_regions: int
-    old: Tally
-    new: Tally
+    old: ModelCounts
+    new: ModelCounts
     lost: int  # lesions that the old model finds and the new one does not
 
 
-class Opinion(Record):
+class ConflictingMark(Record):
     """One side of a contradiction."""
 
     mark_id: str
@@ -153,19 +153,19 @@ class Opinion(Record):
     label: str | None  # None: it is not disease
 
 
-class Lesson(Record):
+class LearningResult(Record):
     """The outcome of `readroom learn`."""
 
     marks: int
     replaces: str  # the version that it was compared with
     removed: list[str]
     added: list[str]
-    comparisons: list[Comparison]
+    comparisons: list[ModelComparison]
     learnt_from: list[str] = Field(default_factory=list, description="The ids of the marks that shaped the model")
     retracted: int = Field(
         default=0, description="How many of those have since been withdrawn, replaced or contradicted"
     )
-    contradictions: list[list[Opinion]] = Field(default_factory=list, description="Marks that were left out")
+    contradictions: list[list[ConflictingMark]] = Field(default_factory=list, description="Marks that were left out")
 
     @property
     def loses_sensitivity(self) -> bool:

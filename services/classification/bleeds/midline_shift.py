@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from shared.records.head_ct import Anatomy, MidlineShift, Ruler, Volume
+from shared.records.head_ct import Anatomy, Caliper, MidlineShift, Volume
 
 Patches = NDArray[np.float32]  # (slab, ALONG_MM, across)
 Place = tuple[np.intp, ...]  # an index into them
@@ -95,7 +95,7 @@ def _best_near(response: Patches, levels: slice, across: np.intp) -> Place:
     return np.unravel_index((response * near).argmax(), response.shape)
 
 
-def measure_shift(volume: Volume, anatomy: Anatomy) -> tuple[MidlineShift | None, str, list[Ruler]]:
+def measure_shift(volume: Volume, anatomy: Anatomy) -> tuple[MidlineShift | None, str, list[Caliper]]:
     """The shift; it in words, or why there is none; and where it was measured."""
     if not len(slabs := ventricle_slabs(anatomy)):
         return None, "Midline shift was not measured: the scan does not span the ventricles.", []
@@ -111,8 +111,8 @@ def measure_shift(volume: Volume, anatomy: Anatomy) -> tuple[MidlineShift | None
     midline = _points_px(volume, anatomy, slab, 0, [-DRAWN_MM, DRAWN_MM]).T.tolist()
     to_landmark = _points_px(volume, anatomy, slab, [0, shift_mm], landmark.backward_mm).T.tolist()
     rulers = [
-        Ruler(kind="midline", slab=slab, ends_px=midline),
-        Ruler(kind="shift", slab=slab, ends_px=to_landmark, text=f"Shift {shift.value:.1f} mm"),
+        Caliper(kind="midline", slab=slab, ends_px=midline),
+        Caliper(kind="shift", slab=slab, ends_px=to_landmark, text=f"Shift {shift.value:.1f} mm"),
     ]
     return shift, words, rulers
 

@@ -3,12 +3,12 @@
 from services.classification.bleeds.measurement_errors import MeasurementErrors
 from services.classification.bleeds.regions import Region
 from services.classification.bleeds.thickness import Thickness, greatest_thickness
-from shared.records.head_ct import EXTRA_AXIAL, Anatomy, Lesion, Ruler, Size, Volume
+from shared.records.head_ct import EXTRA_AXIAL, Anatomy, Caliper, Lesion, Size, Volume
 
 
 def measure_finding(
     regions: list[Region], label: str, volume: Volume, anatomy: Anatomy, errors: MeasurementErrors
-) -> tuple[Size, list[Lesion], list[Ruler]]:
+) -> tuple[Size, list[Lesion], list[Caliper]]:
     """With a ruler where it is thickest."""
 
     def size_of(volume_ml: float, measure: str, thickness: Thickness | None) -> Size:
@@ -29,5 +29,5 @@ def measure_finding(
         for part, thickness in zip(regions, across, strict=True)
     ]
     most = max(filter(None, across), key=lambda thickness: thickness.mm, default=None)
-    rulers = [Ruler(kind="thickness", slab=most.slab, ends_px=most.ends_px, text=f"{most.mm:.1f} mm")] if most else []
+    rulers = [Caliper(kind="thickness", slab=most.slab, ends_px=most.ends_px, text=f"{most.mm:.1f} mm")] if most else []
     return size_of(sum(part.volume_ml for part in regions), "total_volume", most), lesions, rulers

@@ -25,7 +25,7 @@ from services.classification.teeth.conditions import (
 from services.classification.teeth.shapes import tooth_shapes
 from shared.errors import InputError
 from shared.records.dental import CONDITIONS, UNNUMBERED, Condition, DentalRead, Kind, Mouth, Outlines, Radiograph
-from shared.records.marks import Example, Point, Subject
+from shared.records.marks import Example, MarkedFinding, Point
 
 FILE, EXAMPLES_FILE, LABELS = RULES_FILE, "dental_examples.json", CONDITIONS
 FEWEST_PATIENTS = 3  # whose marks dispute a condition, before they make a pattern
@@ -36,7 +36,7 @@ LOOK_MARGIN, PLACE_MARGIN = 1.0, 0.3
 
 def describe_point(
     point: Point, radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead
-) -> tuple[Subject, Example]:
+) -> tuple[MarkedFinding, Example]:
     """The tooth whose territory holds the point: a cavity may lie just outside its outline."""
     rows, columns = radiograph.source_shape
     if point.row >= rows or point.column >= columns or point.slice:
@@ -50,7 +50,7 @@ def describe_point(
     if not label:
         raise InputError("No tooth was found at the point. Columns and rows count from 0.")
     tooth, shapes = int(label) - 1, tooth_shapes(outlines.teeth)
-    subject = Subject(
+    subject = MarkedFinding(
         tooth=None if read.numbers[tooth] == UNNUMBERED else read.numbers[tooth],
         image=mouth.tooth_images[tooth] if mouth.tooth_images else None,
         box=radiograph.source_box(mouth.radiograph_box(shapes[tooth].box)),

@@ -20,7 +20,7 @@ from shared.imaging.growing import grow_region
 from shared.imaging.sections import BLOOD_MAX_HU
 from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES, Outline, Segmentation, Volume
-from shared.records.marks import Example, Point, Subject
+from shared.records.marks import Example, MarkedFinding, Point
 
 FILE, EXAMPLES_FILE, LABELS = bleed_rules.FILE, bleed_rules.EXAMPLES_FILE, SUBTYPES
 FEWEST_PATIENTS = 3  # whose marks disagree with a rule, before it is refined
@@ -34,7 +34,7 @@ OWN_ATTRIBUTES = [name for name in ATTRIBUTES if name != "radial_distance"]
 
 def describe_point(
     point: Point, volume: Volume, segmentation: Segmentation, outline: Outline, models: Models
-) -> tuple[Subject, Example]:
+) -> tuple[MarkedFinding, Example]:
     """Grow a region in the point's slab, over pixels nearer to its density than to the brain's."""
     stored = np.zeros_like(volume.geometry.as_stored(volume.hu[0]), bool)
     if point.slice >= len(volume.slab_of_slice) or point.row >= stored.shape[0] or point.column >= stored.shape[1]:
@@ -57,7 +57,9 @@ def describe_point(
     offered = outline.blood[voxels].any()
     region = rules.scored(describe_regions([voxels], volume, segmentation)[0], segmentation.slab_scores[:, 0])
     [(down, across)] = ndimage.find_objects(volume.geometry.as_stored(grown).astype(np.uint8))
-    subject = Subject(side=region.side, key_slice=point.slice, box=(across.start, down.start, across.stop, down.stop))
+    subject = MarkedFinding(
+        side=region.side, key_slice=point.slice, box=(across.start, down.start, across.stop, down.stop)
+    )
     return subject, Example(patient="", label=None, descriptors=region.descriptors, offered=bool(offered))
 
 

@@ -6,7 +6,16 @@ from typing import Any, Protocol
 
 from shared.errors import InputError
 from shared.models.folder import Models
-from shared.records.marks import Comparison, Example, Lesson, Mark, Opinion, ShippedExamples, Tally, is_held_out
+from shared.records.marks import (
+    ConflictingMark,
+    Example,
+    LearningResult,
+    Mark,
+    ModelComparison,
+    ModelCounts,
+    ShippedExamples,
+    is_held_out,
+)
 
 FEWEST_MARKS = 12
 FEWEST_PATIENTS = 6  # to learn from
@@ -19,7 +28,7 @@ class TeachableModel(Protocol):
     LABELS: Sequence[str]
     describe_point: Callable[
         ..., Any
-    ]  # a stage: from a Point and earlier records, a missed lesion's Subject and Example
+    ]  # a stage: from a Point and earlier records, a missed lesion's MarkedFinding and Example
 
     def induce(self, basis: bytes, shipped: list[Example], site: list[Example]) -> bytes: ...
 
@@ -28,7 +37,9 @@ class TeachableModel(Protocol):
     def in_lines(self, model: bytes) -> list[str]: ...
 
 
-def learn(teachable: TeachableModel, marks: list[Mark], installed: Models, current: Models) -> tuple[bytes, Lesson]:
+def learn(
+    teachable: TeachableModel, marks: list[Mark], installed: Models, current: Models
+) -> tuple[bytes, LearningResult]:
     """Every candidate grows from the installed model and all marks, so a withdrawn mark leaves no trace."""
     usable = _agreed(_usable(marks, installed))
     learning = [mark for mark in usable if not _is_held_out(mark)]
@@ -39,7 +50,7 @@ def learn(teachable: TeachableModel, marks: list[Mark], installed: Models, curre
     before, after = teachable.in_lines(current.read(teachable.FILE)), teachable.in_lines(new)
     if before == after:
         raise InputError("The marks change nothing: the model in use agrees with them, or they show no pattern.")
-    lesson = Lesson(
+    lesson = LearningResult(
         marks=len(usable),
         replaces=current.version_of(teachable.FILE),
         removed=[line for line in before if line not in after],
@@ -51,8 +62,8 @@ def learn(teachable: TeachableModel, marks: list[Mark], installed: Models, curre
 
 
 def review(
-    teachable: TeachableModel, new: bytes, lesson: Lesson, marks: list[Mark], installed: Models, current: Models
-) -> Lesson:
+    teachable: TeachableModel, new: bytes, lesson: LearningResult, marks: list[Mark], installed: Models, current: Models
+) -> LearningResult:
     """A candidate's lesson, with its comparison made on the marks as they are now."""
     usable = _usable(marks, installed)
     agreed, learnt_from = _agreed(usable), set(lesson.learnt_from)
@@ -70,12 +81,12 @@ def review(
     )
 
 
-def contradictions(marks: list[Mark]) -> list[list[Opinion]]:
+def contradictions(marks: list[Mark]) -> list[list[ConflictingMark]]:
     """For each region on which the marks disagree, what each of them says."""
     by_region = defaultdict(list)
     for mark in marks:
         for example in mark.examples:
-            opinion = Opinion(mark_id=mark.id, case_id=mark.case_id, by=mark.by, label=example.label)
+            opinion = ConflictingMark(mark_id=mark.id, case_id=mark.case_id, by=mark.by, label=example.label)
             by_region[_region(example)].append(opinion)
     return [opinions for opinions in by_region.values() if len({opinion.label for opinion in opinions}) > 1]
 
@@ -117,7 +128,9 @@ def _require_enough(usable: list[Mark], marks: int) -> None:
         )
 
 
-def _compare(teachable: TeachableModel, old: bytes, new: bytes, source: str, examples: list[Example]) -> Comparison:
+def _compare(
+    teachable: TeachableModel, old: bytes, new: bytes, source: str, examples: list[Example]
+) -> ModelComparison:
     before, after = (
         [
             label if example.offered else None
@@ -127,15 +140,15 @@ def _compare(teachable: TeachableModel, old: bytes, new: bytes, source: str, exa
     )
     truths = [example.label for example in examples]
 
-    def tally(answers: list[str | None]) -> Tally:
+    def tally(answers: list[str | None]) -> ModelCounts:
         raised = [(answer, truth) for answer, truth in zip(answers, truths, strict=True) if answer]
-        return Tally(
+        return ModelCounts(
             found=sum(truth is not None for _, truth in raised),
             named_rightly=sum(answer == truth for answer, truth in raised),
             false_alarms=sum(truth is None for _, truth in raised),
         )
 
-    return Comparison(
+    return ModelComparison(
         source=source,
         patients=len({example.patient for example in examples}),
         lesions=len(truths) - truths.count(None),

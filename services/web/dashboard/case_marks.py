@@ -8,7 +8,7 @@ from shared.cases import revisions, tables
 from shared.cases.database import Database
 from shared.cases.listing import CaseView
 from shared.cases.marks import STANDS, list_marks
-from shared.records.marks import Mark, Subject
+from shared.records.marks import Mark, MarkedFinding
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ def marks_of(database: Database, case: CaseView) -> CaseMarks:
     def images_of(revision: int) -> list[str]:
         return [image.digest for image in revisions.load(database, f"{case.id}-{revision}")[0].selection.images]
 
-    findings = {Subject.model_validate(finding).identity: at for at, finding in enumerate(report["findings"])}
+    findings = {MarkedFinding.model_validate(finding).identity: at for at, finding in enumerate(report["findings"])}
     for mark in list_marks(database, tables.marks.c.case_id == case.id, STANDS):
         is_current = mark.revision == report["revision"]
         has_same_images = is_current or images_of(mark.revision or 1) == images_of(report["revision"])

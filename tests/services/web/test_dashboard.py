@@ -17,7 +17,7 @@ from shared.cases.marks import list_marks
 from shared.cases.queues import queues
 from shared.phantoms.dental import Dentition, draw_panoramic
 from shared.phantoms.head_ct import Collection, Head
-from shared.records.marks import Comparison, Lesson, Tally
+from shared.records.marks import LearningResult, ModelComparison, ModelCounts
 from tests.support.browser import open_page
 from tests.support.front_doors import TOKEN, FrontDoors
 from tests.support.scans import another_series, head, save, set_pixels
@@ -240,9 +240,11 @@ def test_a_learnt_model_is_compared_promoted_and_rolled_back(doors, page):
     press(page, "Learn from the marks")
     expect(page.locator("#toast")).to_contain_text("Too few marks")
     models, file = doors.settings.models, "head_ct_rules.json"
-    old, new = (Tally(found=5, named_rightly=5, false_alarms=alarms) for alarms in (7, 1))
-    comparison = Comparison(source="this site", patients=9, lesions=5, other_regions=8, old=old, new=new, lost=0)
-    lesson = Lesson(marks=30, replaces=models.version_of(file), removed=["a"], added=["b"], comparisons=[comparison])
+    old, new = (ModelCounts(found=5, named_rightly=5, false_alarms=alarms) for alarms in (7, 1))
+    comparison = ModelComparison(source="this site", patients=9, lesions=5, other_regions=8, old=old, new=new, lost=0)
+    lesson = LearningResult(
+        marks=30, replaces=models.version_of(file), removed=["a"], added=["b"], comparisons=[comparison]
+    )
     version = learnt_models.add_candidate(doors.database, file, models, models.read(file) + b"\n", lesson)
     page.reload()
     expect(page.locator("tbody")).not_to_contain_text("7 → 1 of 8")  # it is compared anew

@@ -11,7 +11,7 @@ from services.runtime.teacher import SiteTeacher
 from shared.accounts import tokens
 from shared.cases import learnt_models
 from shared.cases.figures import site_figures
-from shared.records.marks import Lesson
+from shared.records.marks import LearningResult
 from tests.mounts import drawn_films, grid, mounted
 from tests.support.scans import head
 from tests.support.sessions import signed_in
@@ -132,7 +132,7 @@ def test_a_candidate_that_loses_a_lesion_marked_since_is_shown_so_and_is_not_pro
     rules = json.loads(models.read(file)) | {
         "taught": [{"conditions": [size], "label": "not_blood", "class_counts": {}}]
     }
-    lesson = Lesson(marks=12, replaces=models.version_of(file), removed=[], added=[], comparisons=[])
+    lesson = LearningResult(marks=12, replaces=models.version_of(file), removed=[], added=[], comparisons=[])
     version = learnt_models.add_candidate(doors.database, file, models, json.dumps(rules).encode(), lesson)
     assert "Candidate" in admin.text_of("/rules")
 
