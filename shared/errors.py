@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 
 class DamagedDicomError(InputError):
-    """Too little is left to tell its study, so it may be a slice of any scan that came with it."""
+    """Too little of a DICOM file is left to tell its study, so it may be a slice of any scan that came with it."""
 
 
 class TooLargeError(InputError):
@@ -18,7 +18,7 @@ class TooLargeError(InputError):
 
 
 class DamagedImageError(InputError):
-    """A picture or volume that would have been a case by itself."""
+    """A picture or volume, which would have been a case by itself, is damaged."""
 
 
 class DeclinedError(Exception):
@@ -33,6 +33,14 @@ class OtherExamError(DeclinedError):
     """The images are not an exam that Readroom reads, so the PACS is told nothing."""
 
 
+class MissingObjectError(KeyError):
+    """The object store has nothing under this key."""
+
+    def __init__(self, key: str) -> None:
+        super().__init__(key)
+        self.key = key
+
+
 class UnavailableError(Exception):
     """A store or a destination is down. Trying again later costs no attempt."""
 
@@ -43,7 +51,7 @@ class MisconfiguredError(UnavailableError):
 
 @contextmanager
 def naming(path: PathLike[str]) -> Iterator[None]:
-    """A file of the user's that cannot be read, written or used in this block is named in the complaint."""
+    """Turns a failure to read, write or use the user's file in this block into an InputError that names the file."""
     try:
         yield
     except OSError as error:

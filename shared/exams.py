@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Literal
 
 @dataclass(frozen=True)
 class Exam:
-    module: str  # its name in every stage's service
+    """What every service may know of an exam. Its stages are joined in `services.pipeline`."""
+
+    network_prefix: str  # its networks' file names begin so
     title: str
     emergency: str | None = None  # what a suspicion is called, if it is one: read first, pinned, pushed as an alert
-    viewed: bool = False  # it also has a module in services/reporting/viewing
-    taught: bool = False  # it also has a module in services/classification/teaching
+    viewed: bool = False  # it has the dashboard's viewer
+    taught: bool = False  # it learns from marks
 
 
-# Ingestion offers a study's images to each in this order.
 EXAMS = {
     "head_ct": Exam("head_ct", "Head CT", emergency="bleed", viewed=True, taught=True),
     "dental_xray": Exam("dental", "Dental X-ray", viewed=True, taught=True),

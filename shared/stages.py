@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar, get_type_hints
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
-from shared.errors import DeclinedError, OtherExamError
+from shared.errors import DeclinedError, MissingObjectError, OtherExamError
+from shared.models.folder import Models
 from shared.objects import ObjectStore
 from shared.records.base import Record
 from shared.records.case import Case
@@ -12,31 +14,35 @@ from shared.records.images import FAULTS_OF_ONE_SERIES
 from shared.records.report import Reason
 
 STAGES = ("ingestion", "preprocessing", "segmentation", "clustering", "classification", "reporting")
+IMAGE_STAGES = STAGES[1:-1]  # each of these adds one record to the case
 
-StageFunction = Callable[..., Any]
 Item = TypeVar("Item")
+Output = TypeVar("Output", covariant=True)
+
+
+class MissingRecordError(MissingObjectError):
+    """An earlier stage's record is not in the object store."""
 
 
 class CaseRecords:
-    """What a case has so far, by type. A stage asks for what it needs through its parameters' annotations."""
+    """What the stages may read of a case, by type: its selection, originals and models, and the records so far."""
 
     def __init__(self, *items: object) -> None:
         self._items = {type(item): item for item in items}
 
     def take(self, kind: type[Item]) -> Item:
+        """Returns the item of this type."""
         item = self._items[kind]
         assert isinstance(item, kind)
         return item
 
     def hold(self, item: object) -> None:
-        """Keep an item in memory, in place of any of its type."""
+        """Keeps an item in memory, in place of any of its type."""
         self._items[type(item)] = item
 
     def put(self, record: Record) -> None:
+        """Keeps a stage's record for the stages after it."""
         self.hold(record)
-
-    def call(self, stage: StageFunction) -> Any:
-        return stage(**{name: self.take(kind) for name, kind in get_type_hints(stage).items() if name != "return"})
 
 
 class StoredRecords(CaseRecords):
@@ -44,33 +50,57 @@ class StoredRecords(CaseRecords):
 
     def __init__(self, store: ObjectStore, prefix: str, *items: object) -> None:
         super().__init__(*items)
-        self._store, self._prefix = store, prefix
+        self._store = store
+        self._prefix = prefix
 
     def take(self, kind: type[Item]) -> Item:
+        """Returns the item of this type. Raises MissingRecordError for a record that is not stored."""
         if kind not in self._items and issubclass(kind, Record):
-            return kind.from_bytes(self._store.get(f"{self._prefix}/{kind.__name__}.npz"))
+            try:
+                self.hold(kind.from_bytes(self._store.get(self._key_of(kind))))
+            except MissingObjectError as error:
+                raise MissingRecordError(error.key) from None
         return super().take(kind)
 
     def put(self, record: Record) -> None:
-        self._store.put(f"{self._prefix}/{type(record).__name__}.npz", record.to_bytes())
+        """Stores a stage's record for the stages after it."""
+        self._store.put(self._key_of(type(record)), record.to_bytes())
+        self.hold(record)
 
     def clear(self) -> None:
+        """Deletes the stored records."""
         self._store.delete_under(self._prefix)
 
+    def _key_of(self, kind: type[Record]) -> str:
+        return f"{self._prefix}/{kind.__name__}.npz"
 
-def advance(case: Case, stage: str, function: StageFunction, records: CaseRecords) -> Case:
-    """Run one stage and return the case after it. A series that proves unfit gives way to the next best."""
+
+@dataclass(frozen=True)
+class Stage(Generic[Output]):
+    """One exam's step in one service."""
+
+    run: Callable[[CaseRecords], Output]
+    warm_up: Callable[[Models], None] | None = None  # loads kernels and networks, so that no case waits for them
+
+
+def advance(case: Case, name: str, stage: Stage[Record], records: CaseRecords) -> Case:
+    """Runs one stage and returns the case after it. A series that proves unfit gives way to the next best."""
     started = time.perf_counter()
     try:
-        records.put(records.call(function))
+        records.put(stage.run(records))
     except DeclinedError as error:
         reason = Reason(code=error.code, message=str(error))
-        if reason.code in FAULTS_OF_ONE_SERIES and (selection := case.selection.next_best(reason)):
-            records.hold(selection)
-            return advance(case.replace(selection=selection), stage, function, records).timed(stage, started)
-        case = case.replace(reason=reason, other_exam=isinstance(error, OtherExamError))
-    return case.timed(stage, started)
+        next_best = case.selection.next_best(reason) if reason.code in FAULTS_OF_ONE_SERIES else None
+        if next_best:
+            records.hold(next_best)
+            case = advance(case.replace(selection=next_best), name, stage, records)
+        else:
+            case = case.replace(reason=reason, other_exam=isinstance(error, OtherExamError))
+    return case.timed(name, started)
 
 
-def stage_after(stage: str, case: Case) -> str:
-    return STAGES[-1] if case.reason else STAGES[STAGES.index(stage) + 1]
+def stage_after(name: str, case: Case) -> str:
+    """Returns the name of the next stage. A case that has been declined goes straight to reporting."""
+    if case.reason:
+        return "reporting"
+    return STAGES[STAGES.index(name) + 1]

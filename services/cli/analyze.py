@@ -68,7 +68,7 @@ def analyze(
             if not progress.is_terminal:
                 progress.print(Text(f"Reading {name}"), soft_wrap=True)
             if exam := reading.case.selection.exam:
-                models.open_ahead(EXAMS[exam].module)
+                models.open_ahead(EXAMS[exam].network_prefix)
             result = read(reading, models, lambda stage, name=name: spinner.update(text=Text(f"{name}: {stage}")))  # type: ignore[misc]
             reading = reading.continued_as(result.case)
             name = str(reading.case.selection.name)

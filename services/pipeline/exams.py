@@ -1,33 +1,34 @@
-"""Finding an exam's module in a stage's service."""
+"""The pipeline of each exam in `shared.exams.EXAMS`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from shared.exams import EXAMS
+from services.pipeline.base import Pipeline
+from services.pipeline.dental import DentalPipeline
+from services.pipeline.head_ct import HeadCtPipeline
+from shared.records.case import Case
 
 if TYPE_CHECKING:
+    from services.ingestion.study import Selector
     from services.reporting.coding import Coding
-    from shared.models.folder import Models
+
+# Ingestion offers a study's images to each in this order.
+PIPELINES: dict[str, Pipeline] = {
+    "head_ct": HeadCtPipeline(),
+    "dental_xray": DentalPipeline(),
+}
 
 
-def stage_module(stage: str, exam: str) -> Any:
-    """Imported on demand, so that a worker loads its own service alone."""
-    return import_module(f"services.{stage}.{EXAMS[exam].module}")
+def pipeline_of(case: Case) -> Pipeline:
+    """Returns the pipeline of a case that ingestion has given to an exam."""
+    assert case.selection.exam is not None
+    return PIPELINES[case.selection.exam]
 
 
-def stage_modules(stage: str) -> list[Any]:
-    return [stage_module(stage, exam) for exam in EXAMS]
-
-
-def warm_up(stage: str, exam: str, models: "Models") -> None:
-    """Import the stage, and have it load its kernels and networks if it has any."""
-    if stage == "preprocessing":  # of any exam: it decodes the images
-        from shared.imaging.integrity import jpeg
-
-        jpeg.warm_up()
-    if hasattr(module := stage_module(stage, exam), "warm_up"):
-        module.warm_up(models)
+def selectors() -> "list[Selector]":
+    """Returns each exam's function for choosing its cases among a study's images."""
+    return [pipeline.ingestion() for pipeline in PIPELINES.values()]
 
 
 def coding_of(exam: str | None) -> "Coding | None":
-    return stage_module("reporting", exam).CODING if exam else None
+    """Returns an exam's description for the writers of results, or None for images that are of no exam."""
+    return PIPELINES[exam].coding() if exam else None

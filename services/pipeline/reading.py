@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from services.ingestion.study import plan_study
-from services.pipeline.exams import stage_module, stage_modules
+from services.pipeline.exams import pipeline_of, selectors
 from services.reporting.result import Result, build_result
 from shared.intake.files import File, Intake, explain, files_at
 from shared.intake.folders import with_folders
@@ -102,7 +102,6 @@ def _readings(found: list[_Found], skipped: list[Skipped], rules: SeriesRules, s
     studies = defaultdict(list)
     for entry in found:
         studies[entry.image.study_key].append(entry)
-    selectors = [module.select for module in stage_modules("ingestion")]
     files = {entry.image.digest: entry.file for entry in found}
     originals = Originals(lambda image: files[image.digest].read())
     among_all = Neighbours(entry.image for entry in found)
@@ -111,7 +110,7 @@ def _readings(found: list[_Found], skipped: list[Skipped], rules: SeriesRules, s
     for study_key, study in studies.items():
         neighbours = among_dicom if study[0].image.format == "dicom" else among_all
         notes_for = partial(neighbours.notes_for, skipped, study_key)
-        for selection in plan_study([entry.image for entry in study], selectors, rules, notes_for):
+        for selection in plan_study([entry.image for entry in study], selectors(), rules, notes_for):
             digests, its_readings = {image.digest for image in selection.images}, []
             if len(digests) > 1:
                 its_readings.append(_reading(*_source_of(selection, study), selection, originals, started, study))
@@ -183,10 +182,10 @@ def read(reading: Reading, models: Models, on_stage: Callable[[str], None] = lam
             if case.reason:
                 break
             on_stage(stage)
-            function = stage_module(stage, str(case.selection.exam)).run
-            if stage == STAGES[-1]:
-                return build_result(case, function, records)
-            case = reading.continued_as(advance(case, stage, function, records)).case
+            pipeline = pipeline_of(case)
+            if stage == "reporting":
+                return build_result(case, pipeline.reporting(), records)
+            case = reading.continued_as(advance(case, stage, pipeline.image_stage(stage), records)).case
         return build_result(case, None, records)
     except Exception as error:  # a bug costs this case, and no other
         failure = case.failed(stage)

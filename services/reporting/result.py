@@ -12,7 +12,7 @@ from shared.cases.unsorted import may_be_awaited
 from shared.records.case import Case
 from shared.records.images import Originals
 from shared.records.report import Report, Verdict
-from shared.stages import CaseRecords, StageFunction
+from shared.stages import CaseRecords, Stage
 
 UNDRAWN = "Readroom failed to draw the findings. Look for them in the images."
 
@@ -25,11 +25,11 @@ class Result:
 
 
 def build_result(
-    case: Case, render: StageFunction | None, records: CaseRecords, verdict: Verdict | None = None
+    case: Case, render: Stage[Rendering] | None, records: CaseRecords, verdict: Verdict | None = None
 ) -> Result:
     """`render` is the exam's reporting stage. A case that has a reason, or whose `verdict` is given, needs none."""
     started = time.perf_counter()
-    rendering: Rendering | None = records.call(render) if render and not case.reason else None
+    rendering = render.run(records) if render and not case.reason else None
     report = report_of(case, rendering.verdict if rendering else verdict)
     picture, png = draw_overview(report, rendering)
     files = {"overview.png": png, **(rendering.files if rendering else {})}

@@ -5,26 +5,26 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from typing import get_type_hints
 
 import structlog
 from sqlalchemy import Connection
 
-from services.pipeline.exams import coding_of, stage_module, stage_modules, warm_up
+from services.pipeline.exams import PIPELINES, coding_of, pipeline_of, selectors
 from shared.cases import corrections, deliveries, jobs, revisions
 from shared.cases.arrivals import originals_in, study_id_of
 from shared.cases.database import Database
 from shared.cases.deletion import clear_if_deleted
 from shared.cases.learnt_models import in_use
 from shared.destinations import Archive
-from shared.exams import EMERGENCIES, EXAMS
+from shared.errors import MissingObjectError
+from shared.exams import EMERGENCIES
 from shared.logs import log
 from shared.objects import ObjectStore
 from shared.queue.leases import Handler
 from shared.records.case import Case
 from shared.records.report import Verdict
 from shared.settings import Settings
-from shared.stages import StoredRecords, advance, stage_after
+from shared.stages import MissingRecordError, StoredRecords, advance, stage_after
 
 TURN_S = 0.1
 
@@ -37,13 +37,12 @@ class Stages:
 
     def handler(self, stage: str) -> Handler:
         """Imports the stage and warms it up, so that no case waits for that."""
-        for exam in EXAMS:
-            warm_up(stage, exam, self.settings.models)
+        for pipeline in PIPELINES.values():
+            pipeline.warm_up(stage, self.settings.models)
         if stage == "ingestion":
             from services.ingestion.cases import ingest
 
-            selectors = [module.select for module in stage_modules(stage)]
-            return partial(ingest, self.settings, self.database, self.store, selectors)
+            return partial(ingest, self.settings, self.database, self.store, selectors())
         if stage == "reporting":
             from services.reporting.formats import segmentation
 
@@ -56,9 +55,9 @@ class Stages:
         structlog.contextvars.bind_contextvars(case=case.id)
         try:
             self._advance(job, case, is_latest)
-        except (jobs.LeaseLostError, KeyError) as error:
+        except (jobs.LeaseLostError, MissingObjectError) as error:
             clear_if_deleted(self.database, self.store, job.subject)
-            if case.restarted or f"work/{case.revision_id}/" not in str(error):
+            if case.restarted or not isinstance(error, MissingRecordError):
                 raise
             # A restored backup can name records that were cleared while it was being made.
             self._move(job, case.replace(restarted=True), "preprocessing")
@@ -75,10 +74,10 @@ class Stages:
         elif job.stage == "reporting":
             self._report(job, case, records)
         else:
-            stage = stage_module(job.stage, str(case.selection.exam)).run
-            case = advance(case, job.stage, stage, records)
+            pipeline = pipeline_of(case)
+            case = advance(case, job.stage, pipeline.image_stage(job.stage), records)
             if job.stage == "classification" and not case.reason and case.selection.exam in EMERGENCIES:
-                self._judge(job, case, records.take(get_type_hints(stage)["return"]).verdict)
+                self._judge(job, case, pipeline.verdict(records))
             else:
                 self._move(job, case, stage_after(job.stage, case))
 
@@ -113,7 +112,7 @@ class Stages:
         if job.exhausted:  # not even the picture that says so could be made
             result = Result(case, report_of(case, kept), {})
         else:
-            render = None if case.reason else stage_module(job.stage, str(case.selection.exam)).run
+            render = None if case.reason else pipeline_of(case).reporting()
             result = build_result(case, render, records, kept)
         for name, data in result.files.items():
             self.store.put(revisions.result_key(case.revision_id, name), data)

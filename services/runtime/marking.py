@@ -5,25 +5,25 @@ import uuid
 from datetime import UTC, datetime
 
 from services.classification.teaching.lessons import TeachableModel
-from services.pipeline.exams import stage_module
+from services.pipeline.exams import PIPELINES, pipeline_of
 from shared.cases import revisions, tables
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
 from shared.cases.listing import list_cases
 from shared.cases.marks import add_mark
-from shared.errors import DeclinedError, InputError
+from shared.errors import DeclinedError, InputError, MissingObjectError
 from shared.exams import TAUGHT
 from shared.models.folder import Models
 from shared.objects import ObjectStore
 from shared.records.case import Case
 from shared.records.marks import Example, Mark, MarkedFinding, MarkRequest, Point
 from shared.records.report import Finding, Report
-from shared.stages import STAGES, CaseRecords
+from shared.stages import IMAGE_STAGES, CaseRecords
 
 
 def teachable_model_of(exam: str) -> TeachableModel:
-    teachable: TeachableModel = stage_module("classification.teaching", exam)
-    return teachable
+    """Returns the model that learns from this exam's marks."""
+    return PIPELINES[exam].teachable_model()
 
 
 def make_mark(
@@ -95,13 +95,13 @@ def _of_finding(finding: Finding, request: MarkRequest) -> list[Example]:
 
 def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> tuple[MarkedFinding, Example]:
     """The stages' records are not kept, so the case is read again."""
-    exam, records = str(case.selection.exam), CaseRecords(case.selection, originals_in(store), models, point)
+    pipeline = pipeline_of(case)
+    records = CaseRecords(case.selection, originals_in(store), models)
     try:
-        for stage in STAGES[1 : STAGES.index("reporting")]:
-            records.put(records.call(stage_module(stage, exam).run))
-    except KeyError:
+        for stage in IMAGE_STAGES:
+            records.put(pipeline.image_stage(stage).run(records))
+    except MissingObjectError:
         raise InputError("The case's images have been deleted, so no region can be grown in them.") from None
     except DeclinedError as error:  # an earlier version read it
         raise InputError(str(error)) from None
-    described: tuple[MarkedFinding, Example] = records.call(teachable_model_of(exam).describe_point)
-    return described
+    return pipeline.describe_point(records, point)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from services.pipeline.exams import coding_of
 from shared.cases.database import Database
 from shared.cases.revisions import result_key
+from shared.errors import MissingObjectError
 from shared.objects import ObjectStore
 
 
@@ -21,7 +22,7 @@ class StoreOfAllResults:
     def get(self, key: str) -> bytes:
         try:
             return self.store.get(key)
-        except KeyError:
+        except MissingObjectError:
             revision_id, name = key.split("/")[-2:]
             if key != result_key(revision_id, name):
                 raise

@@ -6,12 +6,12 @@ from functools import lru_cache
 
 from PIL import Image
 
-from services.pipeline.exams import coding_of, stage_module
+from services.pipeline.exams import PIPELINES, coding_of
 from services.reporting.viewing.frames import ViewerImages
 from shared.cases import revisions
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
-from shared.errors import DeclinedError, InputError
+from shared.errors import DeclinedError, InputError, MissingObjectError
 from shared.exams import EXAMS
 from shared.models.folder import Models
 from shared.objects import ObjectStore
@@ -46,11 +46,9 @@ class Viewer:
         if coding.mask_file not in revisions.files_of(self._database, revision_id):
             raise InputError("This result has no outlines to show. Read the case again.")
         try:
-            images = records.call(stage_module("preprocessing", exam).run)
             mask = self._store.get(revisions.result_key(revision_id, coding.mask_file))
-            opened: ViewerImages = stage_module("reporting.viewing", exam).open_view(images, mask)
-        except KeyError:
+            return PIPELINES[exam].open_view(records, mask)
+        except MissingObjectError:
             raise InputError("The case's images have been deleted.") from None
         except DeclinedError as error:
             raise InputError(str(error)) from None
-        return opened

@@ -7,22 +7,26 @@ from typing import Protocol
 
 
 class ObjectStore(Protocol):
-    """Keys are made of ids and digests, never of users' text. A store that is down or full raises UnavailableError."""
+    """Keeps bytes under keys that are made of ids and digests, never of users' text.
+
+    A store that is down or full raises UnavailableError.
+    """
 
     def put(self, key: str, data: bytes) -> None:
-        """Returns once the bytes would survive a crash. No reader ever sees a part of them."""
+        """Stores the bytes, and returns once they would survive a crash. No reader ever sees a part of them."""
 
     def get(self, key: str) -> bytes:
-        """Raises KeyError if there is no such object."""
+        """Returns the object's bytes. Raises MissingObjectError if there is none."""
 
     def folders_under(self, prefix: str) -> list[str]:
-        """The names one level down that may have objects under them."""
+        """Returns the names one level down that may have objects under them."""
 
     def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
-        """Every version of the objects that were last written before that time, or `only` of those so named."""
+        """Deletes every version of the objects last written before a Unix time, or `only` of those so named."""
 
 
 def open_store(url: str) -> ObjectStore:
+    """Returns the store at an S3 server's URL or a folder's path. Nothing is reached until it is used."""
     if url.startswith(("http://", "https://")):
         from shared.objects.s3 import S3Store
 

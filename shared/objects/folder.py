@@ -7,13 +7,17 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from shared.errors import UnavailableError
+from typing_extensions import override
+
+from shared.errors import MissingObjectError, UnavailableError
+from shared.objects import ObjectStore
 
 
-class FolderStore:
+class FolderStore(ObjectStore):
     def __init__(self, root: Path) -> None:
         self._root = root
 
+    @override
     def put(self, key: str, data: bytes) -> None:
         path = self._root / key
         partial = path.with_name(f".{uuid.uuid4().hex}")
@@ -32,17 +36,20 @@ class FolderStore:
         except OSError as error:
             raise UnavailableError(f"The store's folder cannot be written: {error.strerror}") from error
 
+    @override
     def get(self, key: str) -> bytes:
         try:
             return (self._root / key).read_bytes()
         except FileNotFoundError:
-            raise KeyError(key) from None
+            raise MissingObjectError(key) from None
         except OSError as error:
             raise UnavailableError(f"The store's folder cannot be read: {error.strerror}") from error
 
+    @override
     def folders_under(self, prefix: str) -> list[str]:
         return [folder.name for folder in (self._root / prefix).glob("*/")]
 
+    @override
     def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
         try:
             for folder, _, names in os.walk(self._root / prefix, topdown=False):

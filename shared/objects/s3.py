@@ -11,8 +11,10 @@ import urllib3
 from minio import Minio
 from minio.datatypes import Object
 from minio.error import MinioException, S3Error
+from typing_extensions import override
 
-from shared.errors import UnavailableError
+from shared.errors import MissingObjectError, UnavailableError
+from shared.objects import ObjectStore
 
 PART_BYTES = 64 * 1024**2
 # S3 servers answer 500 or 503 now and then in normal use, and expect the request again. Five more tries take 6 s.
@@ -29,8 +31,8 @@ RETRIES = urllib3.Retry(
 )
 
 
-class S3Store:
-    """From a URL of the form `http[s]://ACCESS_KEY:SECRET_KEY@HOST:PORT/BUCKET`."""
+class S3Store(ObjectStore):
+    """Keeps objects in the bucket at a URL of the form `http[s]://ACCESS_KEY:SECRET_KEY@HOST:PORT/BUCKET`."""
 
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
@@ -46,12 +48,14 @@ class S3Store:
         )
         self._bucket_made = False
 
+    @override
     def put(self, key: str, data: bytes) -> None:
         with self._reaching():
             self._client.put_object(
                 bucket_name=self._bucket, object_name=key, data=io.BytesIO(data), length=len(data), part_size=PART_BYTES
             )
 
+    @override
     def get(self, key: str) -> bytes:
         with self._reaching():
             response = self._client.get_object(bucket_name=self._bucket, object_name=key)
@@ -61,11 +65,13 @@ class S3Store:
                 response.close()
                 response.release_conn()
 
+    @override
     def folders_under(self, prefix: str) -> list[str]:
         with self._reaching():
             entries = self._client.list_objects(bucket_name=self._bucket, prefix=f"{prefix}/")
             return [str(entry.object_name).split("/")[-2] for entry in entries if entry.is_dir]
 
+    @override
     def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
         with self._reaching():
             for entry in self._versions_under(prefix):
@@ -75,12 +81,12 @@ class S3Store:
                     self._client.remove_object(bucket_name=self._bucket, object_name=key, version_id=entry.version_id)
 
     def _versions_under(self, prefix: str) -> list[Object]:
-        """With the delete markers. Deleting an object by name alone would only add one of those."""
+        """Returns every version and delete marker. Deleting an object by name alone would only add a marker."""
         where: dict[str, Any] = {"bucket_name": self._bucket, "prefix": f"{prefix}/", "recursive": True}
         return list(self._client.list_objects(**where, include_version=self._keeps_versions()))
 
     def _keeps_versions(self) -> bool:
-        """Asked each time, since versioning can be turned on at any time. Suspended, it keeps those that it has."""
+        """Asks the server each time, since versioning can be turned on later. A suspended bucket keeps its versions."""
         try:
             return self._client.get_bucket_versioning(bucket_name=self._bucket).status in ("Enabled", "Suspended")
         except S3Error as error:
@@ -95,7 +101,7 @@ class S3Store:
             yield
         except S3Error as error:
             if error.code == "NoSuchKey":
-                raise KeyError(error.object_name) from None
+                raise MissingObjectError(str(error.object_name)) from None
             self._bucket_made &= error.code != "NoSuchBucket"
             raise UnavailableError(f"The S3 server answered {error.code}") from error
         except (MinioException, urllib3.exceptions.HTTPError) as error:

@@ -3,20 +3,17 @@
 import io
 from functools import partial
 
-from services.classification import head_ct as classification
-from services.clustering import head_ct as clustering
 from services.ingestion.head_ct import select
 from services.ingestion.study import plan
-from services.preprocessing import head_ct as preprocessing
+from services.pipeline.head_ct import HeadCtPipeline
 from services.reporting.result import report_of
-from services.segmentation import head_ct as segmentation
 from shared.intake.files import File, Intake
 from shared.models.folder import Models
 from shared.records.case import Case
 from shared.records.head_ct import Diagnosis
 from shared.records.images import Originals
 from shared.settings import SeriesRules
-from shared.stages import STAGES, CaseRecords, advance
+from shared.stages import IMAGE_STAGES, CaseRecords, advance
 
 
 def reports_of(files, **rules):
@@ -39,7 +36,7 @@ def _read(selection, originals):
         Case(id="case", selection=selection, reason=selection.reason),
         CaseRecords(selection, originals, Models()),
     )
-    for stage, module in zip(STAGES[1:5], (preprocessing, segmentation, clustering, classification), strict=True):
+    for stage in IMAGE_STAGES:
         if not case.reason:
-            case = advance(case, stage, module.run, records)
+            case = advance(case, stage, HeadCtPipeline().image_stage(stage), records)
     return report_of(case, None if case.reason else records.take(Diagnosis).verdict)

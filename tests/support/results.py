@@ -16,7 +16,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import DigitalXRayImageStorageForPresentation, ExplicitVRLittleEndian, generate_uid
 
 from services.ingestion.cases import ingest
-from services.pipeline.exams import coding_of, stage_modules
+from services.pipeline.exams import coding_of, selectors
 from services.pipeline.reading import read, readings_of
 from services.reporting.delivery import senders
 from services.reporting.finished import FinishedCase
@@ -35,7 +35,7 @@ from shared.records.dental import ToothFinding
 from shared.records.images import Originals, Selection
 from shared.records.report import Verdict
 from shared.settings import Settings
-from shared.stages import STAGES, CaseRecords
+from shared.stages import STAGES, CaseRecords, Stage
 from tests.support.scans import encoded, head, headers, save, set_pixels
 from tests.support.waiting import until
 
@@ -109,13 +109,13 @@ def radiograph(**tags):
     verdict = Verdict(outcome="suspected", summary="Drawn.", score=0.75, findings=findings, details={"teeth_found": 3})
     Image.fromarray(teeth).save(mask := io.BytesIO(), "PNG")
 
-    def render() -> Rendering:
+    def render(_):
         return Rendering(verdict, Image.new("RGB", (1200, 500)), [], {"teeth.png": mask.getvalue()})
 
     case = Case(id="dental", selection=Selection(exam="dental_xray", images=headers([source])))
     originals = Originals(lambda _: encoded(source))
     return (
-        Outputs(case, build_result(case, render, CaseRecords(originals)), coding_of("dental_xray"), originals),
+        Outputs(case, build_result(case, Stage(render), CaseRecords(originals)), coding_of("dental_xray"), originals),
         source,
         teeth,
     )
@@ -150,8 +150,7 @@ class Site:
 
     def work(self, stages):
         def sort(job):
-            selectors = [module.select for module in stage_modules("ingestion")]
-            ingest(self.settings, self.database, self.store, selectors, job)
+            ingest(self.settings, self.database, self.store, selectors(), job)
 
         for stage in stages:  # not through `Stages.handler`, whose warming up is slow
             handler = sort if stage == "ingestion" else Stages(self.settings, self.database, self.store)._work

@@ -9,7 +9,6 @@ import email
 import io
 import json
 from contextlib import ExitStack, suppress
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
@@ -17,9 +16,10 @@ import pydicom
 from PIL import Image
 from pydicom import uid
 
+from services.pipeline.exams import PIPELINES
+from services.pipeline.head_ct import HeadCtPipeline
 from services.reporting import delivery, result
 from services.reporting.rendering import Rendering
-from services.runtime import handlers
 from shared.accounts.audit import AuditEvent
 from shared.cases import arrivals, jobs, tables
 from shared.cases.listing import list_cases
@@ -30,7 +30,7 @@ from shared.records.base import Record
 from shared.records.head_ct import Bleed, SecondOpinion
 from shared.records.images import Originals, Selection
 from shared.records.report import Reason, Verdict
-from shared.stages import STAGES
+from shared.stages import STAGES, Stage
 from tests.support.receivers import http_receiver
 from tests.support.results import Site
 from tests.support.scans import encoded, set_pixels
@@ -67,10 +67,6 @@ class Judged(Record):
     verdict: Verdict
 
 
-def _pass_on() -> Nothing:
-    return Nothing()
-
-
 def _classify(selection: Selection, originals: Originals) -> Judged:
     slices = [pydicom.dcmread(io.BytesIO(originals.read(image))) for image in selection.images]
     volume_ml, partial = sum(int(each.pixel_array[0, 0]) for each in slices) / 10, len(slices) < SLICES
@@ -103,8 +99,17 @@ def _render(judged: Judged) -> Rendering:
     return Rendering(judged.verdict, Image.new("RGB", (8, 8)), [], {})
 
 
-def _stage_module(stage, _):
-    return SimpleNamespace(run={"classification": _classify, "reporting": _render}.get(stage, _pass_on))
+class TinyPipeline(HeadCtPipeline):
+    def image_stage(self, name):
+        if name == "classification":
+            return Stage(lambda case: _classify(case.take(Selection), case.take(Originals)))
+        return Stage(lambda _: Nothing())
+
+    def reporting(self):
+        return Stage(lambda case: _render(case.take(Judged)))
+
+    def verdict(self, case):
+        return case.take(Judged).verdict
 
 
 class TinySite(ExitStack):
@@ -112,7 +117,7 @@ class TinySite(ExitStack):
 
     def __init__(self, folder, **settings):
         super().__init__()
-        self.enter_context(patch.object(handlers, "stage_module", _stage_module))
+        self.enter_context(patch.dict(PIPELINES, head_ct=TinyPipeline()))
         self.enter_context(patch.object(result, "draw_overview", lambda *_: (Image.new("RGB", (8, 8)), b"")))
         self.enter_context(patch.object(delivery, "_backoff_s", lambda *_: 3600))  # `deliver` ends each pause
         self.archive, self.hook = self.enter_context(http_receiver()), self.enter_context(http_receiver())

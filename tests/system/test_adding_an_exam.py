@@ -15,25 +15,25 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, UltrasoundImageStorage, generate_uid
 from pypdf import PdfReader
 
-from shared.stages import STAGES
 from tests.support.readroom import COMMAND, Readroom
 from tests.support.results import validator_errors
 from tests.support.scans import save, set_pixels
 
 ROOT = Path(__file__).parents[2]
-BLOCKS = dict(re.findall(r"```python\n# (\S+\.py).*?\n(.*?)```", (ROOT / "docs/adding-an-exam.md").read_text(), re.S))
-TABLE = "shared/exams.py"
+ROWS = dict(re.findall(r"```python\n# (\S+\.py).*?\n(.*?)```", (ROOT / "docs/adding-an-exam.md").read_text(), re.S))
+IMPORTS = {"services/pipeline/exams.py": "from services.pipeline.spot import SpotPipeline\n"}
 BOX = [50, 20, 62, 30]
 
 
 @pytest.fixture(scope="module")
 def code(tmp_path_factory):
     folder = tmp_path_factory.mktemp("code")
-    for package in ("services", "shared"):
+    for package in ("readroom", "services", "shared"):
         shutil.copytree(ROOT / package, folder / package)  # with its compiled kernels, which keep their dates
-    for name, block in BLOCKS.items():
+    shutil.copytree(ROOT / "examples/bright-spot", folder, dirs_exist_ok=True)
+    for name, row in ROWS.items():
         file = folder / name
-        file.write_text(file.read_text().replace("\n}\n", f"\n{block}}}\n", 1) if name == TABLE else block)
+        file.write_text(IMPORTS.get(name, "") + file.read_text().replace("\n}\n", f"\n{row}}}\n", 1))
     return folder
 
 
@@ -53,11 +53,6 @@ def ultrasound(spot=250):
     image.SOPClassUID, image.Modality, image.PatientID = UltrasoundImageStorage, "US", "TOY"
     set_pixels(image, pixels, 8)
     return image
-
-
-def test_it_takes_one_row_and_one_module_per_stage():
-    assert list(BLOCKS) == [TABLE, *(f"services/{stage}/spot.py" for stage in STAGES)]
-    assert len(BLOCKS[TABLE].splitlines()) == 1
 
 
 def test_analyze_reads_it_and_writes_every_format(code, tmp_path):

@@ -1,8 +1,8 @@
 """From a site's marks to a candidate model, and its comparison with the one in use."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Protocol
 
 from shared.errors import InputError
 from shared.models.folder import Models
@@ -25,10 +25,10 @@ FEWEST_HELD_OUT = 3
 class TeachableModel(Protocol):
     FILE: str  # the model that is taught
     EXAMPLES_FILE: str
-    LABELS: Sequence[str]
-    describe_point: Callable[
-        ..., Any
-    ]  # a stage: from a Point and earlier records, a missed lesion's MarkedFinding and Example
+
+    @property
+    def LABELS(self) -> Sequence[str]:  # noqa: N802 - a module's constant
+        """Returns the labels that a mark may give."""
 
     def induce(self, basis: bytes, shipped: list[Example], site: list[Example]) -> bytes: ...
 

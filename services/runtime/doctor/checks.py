@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import inspect
 
-from services.pipeline.exams import warm_up
+from services.pipeline.exams import PIPELINES
 from services.runtime.doctor.check import Check
 from services.runtime.doctor.destinations import check_destination, check_source
 from shared.cases.database import Database
@@ -173,7 +173,7 @@ def _trial_run(settings: Settings, exam: str) -> Check:
     """As a worker does when it starts."""
     for stage in STAGES:
         try:
-            warm_up(stage, exam, settings.models)
+            PIPELINES[exam].warm_up(stage, settings.models)
         except Exception as error:
             remedy = "A replacement needs the shipped model's inputs and outputs. Without one, reinstall Readroom."
             return Check("FAULT", f"Models for {exam}", f"{stage} cannot start: {error}", remedy)

@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from services.classification import head_ct
 from services.classification.bleeds.rules import FILE, BleedRules
-from services.pipeline.exams import stage_module
+from services.pipeline.exams import PIPELINES
 from services.pipeline.reading import readings_of
 from shared.models.folder import Models
 from shared.records.head_ct import Segmentation
@@ -19,12 +18,12 @@ def read(tmp_path_factory):
     [reading] = readings_of([str(folder)])
     records = CaseRecords(reading.case.selection, reading.originals, Models())
     for stage in STAGES[1:4]:
-        records.put(records.call(stage_module(stage, "head_ct").run))
+        records.put(PIPELINES["head_ct"].image_stage(stage).run(records))
     original = records.take(Segmentation)
 
     def verdict(change):
         records.put(change(original))
-        return records.call(head_ct.run).verdict
+        return PIPELINES["head_ct"].classification().run(records).verdict
 
     return verdict
 

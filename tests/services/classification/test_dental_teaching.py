@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from services.classification.teaching import dental, lessons
-from services.pipeline.exams import stage_module
+from services.pipeline.exams import PIPELINES
 from services.pipeline.reading import readings_of
 from shared.errors import InputError
 from shared.models.folder import Models
@@ -18,16 +18,16 @@ def test_a_point_on_a_finding_gives_that_tooth_in_any_orientation(tmp_path):
     [reading] = readings_of([str(tmp_path / "turned.png")])
     records = CaseRecords(reading.case.selection, reading.originals, Models())
     for stage in STAGES[1:-1]:
-        records.put(record := records.call(stage_module(stage, "dental_xray").run))
+        records.put(record := PIPELINES["dental_xray"].image_stage(stage).run(records))
     finding = next(finding for finding in record.verdict.findings if finding.descriptors)
 
     x0, y0, x1, y1 = finding.box
-    records.put(Point(column=(x0 + x1) // 2, row=(y0 + y1) // 2))
-    subject, example = records.call(dental.describe_point)
+    point = Point(column=(x0 + x1) // 2, row=(y0 + y1) // 2)
+    subject, example = PIPELINES["dental_xray"].describe_point(records, point)
     assert (subject.tooth, [example.descriptors]) == (finding.tooth, finding.descriptors)
-    records.put(Point(column=0, row=0))
+    point = Point(column=0, row=0)
     with pytest.raises(InputError, match="No tooth"):
-        records.call(dental.describe_point)
+        PIPELINES["dental_xray"].describe_point(records, point)
 
 
 def test_rejections_of_one_look_become_a_pattern_that_spares_real_caries():

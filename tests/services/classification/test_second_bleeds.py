@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from services.classification import head_ct
 from services.classification.bleeds.rules import EXAMPLES_FILE, FILE, NOT_BLOOD, BleedRules
-from services.pipeline.exams import stage_module
+from services.pipeline.exams import PIPELINES
 from services.pipeline.reading import readings_of
 from shared.models.folder import Models
 from shared.phantoms.head_ct import Collection, Haematoma, Head, head_series
@@ -31,13 +30,13 @@ def read(tmp_path_factory):
     [reading] = readings_of([str(folder)])
     records = CaseRecords(reading.case.selection, reading.originals, Models())
     for stage in STAGES[1:4]:
-        records.put(records.call(stage_module(stage, "head_ct").run))
+        records.put(PIPELINES["head_ct"].image_stage(stage).run(records))
     maps = records.take(Segmentation)
 
     def verdict(right=1.0, left=1.0):
         ceilings = np.repeat([255 * right, 255 * left], SIZE_PX // 2).round().astype(np.uint8)
         records.put(maps.replace(blood=np.minimum(maps.blood, ceilings)))
-        return records.call(head_ct.run).verdict
+        return PIPELINES["head_ct"].classification().run(records).verdict
 
     return verdict
 
