@@ -11,13 +11,17 @@ from shared.logs import fault
 
 
 def finished_of(reading: Reading, result: Result) -> FinishedCase:
-    coding, now = coding_of(result.report.exam), datetime.now().astimezone()
+    """Returns a case that has just been read, as the writers of DICOM, PDF and FHIR take it."""
+    coding = coding_of(result.report.exam)
+    now = datetime.now().astimezone()
     return FinishedCase(result.case, result.report, coding, now, reading.originals, result.files.__getitem__)
 
 
 def further_files(reading: Reading, result: Result) -> tuple[dict[str, bytes], list[str]]:
-    """Those that could be made, and a complaint for each that could not."""
-    finished, files, complaints = finished_of(reading, result), {}, []
+    """Returns the SEG, SR, PDF and FHIR files that could be made, by name, and a complaint for each that could not."""
+    finished = finished_of(reading, result)
+    files = {}
+    complaints = []
     for name in possible_files(result.case, result, finished.coding):
         try:
             files[name] = WRITERS[name](finished)

@@ -1,4 +1,4 @@
-"""Paths to cases, and a case to its result."""
+"""Finds the cases in files on disk, and reads a case in this process."""
 
 import hashlib
 import os
@@ -29,6 +29,8 @@ NO_RULES = SeriesRules()
 
 @dataclass(frozen=True)
 class _Found:
+    """An image that intake accepted, with its file."""
+
     path: str  # of the input that it came from, as the user gave it
     image: ImageHeader
     file: File
@@ -58,11 +60,13 @@ class Reading:
 def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Reading]:
     """Yields every case of these inputs. Each folder or zip is read on its own, and loose DICOM files together."""
     loose: list[_Found] = []
-    strays: list[tuple[Path, Skipped]] = []
+    damaged_loose_files: list[tuple[Path, Skipped]] = []
     for path in paths:
-        started, intake = time.perf_counter(), Intake()
+        started = time.perf_counter()
+        intake = Intake()
         try:
-            files, is_file = files_at(Path(path)), Path(path).is_file()
+            files = files_at(Path(path))
+            is_file = Path(path).is_file()
         except OSError as error:
             lost = Skipped(files=[printable(path)], reason=Reason(code="unreadable", message=str(error.strerror)))
             yield _unreadable(path, "", [lost], started)
@@ -71,19 +75,20 @@ def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Rea
         images = with_folders([image for image, _ in taken])
         found = [_Found(path, image, file) for image, (_, file) in zip(images, taken, strict=True)]
         is_loose = is_file and not files[0].is_zip
-        strays += [(Path(path).parent, entry) for entry in intake.skipped if is_loose and entry.is_lost]
+        damaged_loose_files += [(Path(path).parent, entry) for entry in intake.skipped if is_loose and entry.is_lost]
         if is_loose and found and found[0].image.format == "dicom":
             loose.append(replace(found[0], image=found[0].image.replace(folder=None)))
         else:
             yield from _readings_of_input(path, found, intake.skipped, rules, started)
     folders = {Path(entry.path).parent for entry in loose}  # a damaged file from another may be another patient's
-    notes = [entry if folder in folders else entry.replace(files=[UNNAMED]) for folder, entry in strays]
+    notes = [entry if folder in folders else entry.replace(files=[UNNAMED]) for folder, entry in damaged_loose_files]
     yield from _readings(loose, notes, rules, time.perf_counter())
 
 
 def _readings_of_input(
     path: str, found: list[_Found], skipped: list[Skipped], rules: SeriesRules, started: float
 ) -> list[Reading]:
+    """Returns the cases of one folder, zip or file, and at least one, so that every input gets a result."""
     # A damaged picture or volume is a case by itself, and no note on its neighbours.
     broken = [entry for entry in skipped if entry.reason.code == "damaged_image"]
     skipped = [entry for entry in skipped if entry not in broken]
@@ -99,6 +104,7 @@ def _readings_of_input(
 
 
 def _readings(found: list[_Found], skipped: list[Skipped], rules: SeriesRules, started: float) -> list[Reading]:
+    """Returns the cases among these images, study by study, each with the notes on skipped files that concern it."""
     studies = defaultdict(list)
     for entry in found:
         studies[entry.image.study_key].append(entry)
@@ -111,16 +117,17 @@ def _readings(found: list[_Found], skipped: list[Skipped], rules: SeriesRules, s
         neighbours = among_dicom if study[0].image.format == "dicom" else among_all
         notes_for = partial(neighbours.notes_for, skipped, study_key)
         for selection in plan_study([entry.image for entry in study], selectors(), rules, notes_for):
-            digests, its_readings = {image.digest for image in selection.images}, []
+            digests = {image.digest for image in selection.images}
+            copies = []
             if len(digests) > 1:
-                its_readings.append(_reading(*_source_of(selection, study), selection, originals, started, study))
+                copies.append(_reading(*_source_of(selection, study), selection, originals, started, study))
             else:  # each copy of such a file gets its result
                 own = [entry for entry in study if entry.image.digest in digests]
                 alone = _without_notes_on(selection, {entry.image.name for entry in own})
                 for entry in own:
                     copy = alone.replace(images=[selection.images[0].replace(name=entry.image.name)])
-                    its_readings.append(_reading(entry.path, entry.image.name, copy, originals, started, study))
-            readings += [replace(each, unnamed=_unnamed(selection, skipped, neighbours)) for each in its_readings]
+                    copies.append(_reading(entry.path, entry.image.name, copy, originals, started, study))
+            readings += [replace(each, unnamed=_unnamed(selection, skipped, neighbours)) for each in copies]
     return readings
 
 
@@ -147,6 +154,7 @@ def _without_notes_on(selection: Selection, copies: set[str]) -> Selection:
 
 
 def _unreadable(path: str, name: str, skipped: list[Skipped], started: float) -> Reading:
+    """Returns a case that says why an input, or the file of this name in it, cannot be read."""
     code = "too_large" if any(entry.reason.code == "too_large" for entry in skipped) else "unreadable"
     reason = Reason(code=code, message=explain(skipped) or f"{printable(path)}: it holds no files")
     selection = Selection(exam=None, images=[], skipped=[] if name else skipped, reason=reason)
@@ -166,6 +174,7 @@ def _place_and_name(path: str, name: str) -> tuple[str, str]:
 def _reading(
     path: str, name: str, selection: Selection, originals: Originals, started: float, study: Sequence[_Found] = ()
 ) -> Reading:
+    """Returns a selection as a case that is ready to be read. `started` is when its ingestion began."""
     inside, given_name = _place_and_name(path, name)
     selection = selection.replace(given_name=given_name)
     # The same images get the same id, and so their results the same UIDs, however often they are read.
@@ -175,7 +184,9 @@ def _reading(
 
 
 def read(reading: Reading, models: Models, on_stage: Callable[[str], None] = lambda _: None) -> Result:
-    case, stage = reading.case, STAGES[0]
+    """Runs a case's stages in a row and returns its result. `on_stage` is told the name of each as it begins."""
+    case = reading.case
+    stage = STAGES[0]
     records = CaseRecords(case.selection, reading.originals, models)
     try:
         for stage in STAGES[1:]:

@@ -1,4 +1,4 @@
-"""Any stage as a job: load, call, store, send on."""
+"""Runs any stage as a job: loads the case, calls the stage, stores its record and queues the next stage."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,17 +26,19 @@ from shared.records.report import Verdict
 from shared.settings import Settings
 from shared.stages import MissingRecordError, StoredRecords, advance, stage_after
 
-TURN_S = 0.1
+WAIT_FOR_EARLIER_REPORT_S = 0.1
 
 
 @dataclass(frozen=True)
 class Stages:
+    """Makes the job handlers of a worker."""
+
     settings: Settings
     database: Database
     store: ObjectStore
 
     def handler(self, stage: str) -> Handler:
-        """Imports the stage and warms it up, so that no case waits for that."""
+        """Returns the handler of a stage's jobs, imported and warmed up, so that no case waits for that."""
         for pipeline in PIPELINES.values():
             pipeline.warm_up(stage, self.settings.models)
         if stage == "ingestion":
@@ -51,6 +53,7 @@ class Stages:
         return self._work
 
     def _work(self, job: jobs.Job) -> None:
+        """Does a job, and starts its case again, once, if an earlier stage's record has been lost."""
         case, is_latest = revisions.load(self.database, job.subject)
         structlog.contextvars.bind_contextvars(case=case.id)
         try:
@@ -63,6 +66,7 @@ class Stages:
             self._move(job, case.replace(restarted=True), "preprocessing")
 
     def _advance(self, job: jobs.Job, case: Case, is_latest: bool) -> None:
+        """Takes a case one stage on, unless a newer revision has replaced it or its attempts are used up."""
         given = (case.selection, originals_in(self.store), in_use(self.database, self.settings.models))
         records = StoredRecords(self.store, f"work/{case.revision_id}", *given)
         if not (is_latest or case.suspicion):
@@ -77,26 +81,28 @@ class Stages:
             pipeline = pipeline_of(case)
             case = advance(case, job.stage, pipeline.image_stage(job.stage), records)
             if job.stage == "classification" and not case.reason and case.selection.exam in EMERGENCIES:
-                self._judge(job, case, pipeline.verdict(records))
+                self._alert_and_move(job, case, pipeline.verdict(records))
             else:
                 self._move(job, case, stage_after(job.stage, case))
 
     def _move(self, job: jobs.Job, case: Case, state: str) -> None:
+        """Ends the job and puts the case in its next state, in one transaction."""
         with jobs.finishing(self.database, job, _study_id(case)) as connection:
             revisions.move(connection, case, state)
         log.info("stage done", seconds=case.timings.get(job.stage), next=state)
 
-    def _judge(self, job: jobs.Job, case: Case, verdict: Verdict) -> None:
-        """A suspicion is pushed from here, before any picture is drawn."""
+    def _alert_and_move(self, job: jobs.Job, case: Case, verdict: Verdict) -> None:
+        """Ends classification's job, and queues the alerts of a suspicion before any picture is drawn."""
         with jobs.finishing(self.database, job, _study_id(case)) as connection:
-            is_news = verdict.outcome == "suspected" and revisions.is_latest(connection, case)
-            revisions.move(connection, case.replace(suspicion=verdict) if is_news else case, "reporting")
-            if is_news:
-                pagers = [each for each in self.settings.destinations if not isinstance(each, Archive)]
-                deliveries.settle(connection, self.settings, case.id, pagers)
+            is_new_suspicion = verdict.outcome == "suspected" and revisions.is_latest(connection, case)
+            revisions.move(connection, case.replace(suspicion=verdict) if is_new_suspicion else case, "reporting")
+            if is_new_suspicion:
+                alert_destinations = [each for each in self.settings.destinations if not isinstance(each, Archive)]
+                deliveries.settle(connection, self.settings, case.id, alert_destinations)
         log.info("stage done", seconds=case.timings.get(job.stage), next="reporting")
 
     def _report(self, job: jobs.Job, case: Case, records: StoredRecords) -> None:
+        """Makes and stores a case's result, and queues its deliveries."""
         from services.reporting.on_demand import possible_files
         from services.reporting.result import Result, build_result, report_of
 
@@ -106,7 +112,7 @@ class Stages:
             kept = corrections.verdict_to_move(connection, case, report_of(case)) if case.reason else None
         if any(other.revision < case.revision for other in suspicions):  # results follow each other in order
             with self.database.writing() as connection:
-                jobs.release(connection, job, TURN_S, refund=True)
+                jobs.release(connection, job, WAIT_FOR_EARLIER_REPORT_S, refund=True)
             return
         case = case.replace(other_exam=False) if kept else case
         if job.exhausted:  # not even the picture that says so could be made
@@ -124,7 +130,7 @@ class Stages:
 
     @contextmanager
     def _ending(self, job: jobs.Job, case: Case, records: StoredRecords) -> Iterator[Connection]:
-        """The transaction that ends a revision. What is then no longer needed is cleared."""
+        """Yields the transaction that ends a revision, and afterwards deletes what is no longer needed."""
         with jobs.finishing(self.database, job, _study_id(case)) as connection:
             yield connection
             corrections.forget_former_patient(connection, case.id)

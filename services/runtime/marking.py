@@ -1,4 +1,4 @@
-"""An expert's word on a case, to a stored mark with its regions' descriptors."""
+"""Stores an expert's mark on a case, with the descriptors of the regions that it concerns."""
 
 import hashlib
 import uuid
@@ -29,20 +29,22 @@ def teachable_model_of(exam: str) -> TeachableModel:
 def make_mark(
     database: Database, store: ObjectStore, models: Models, case_id: str, request: MarkRequest, token: str | None = None
 ) -> Mark:
-    """Store and return the mark. `token` is the name of the API token that sent it, if one did."""
+    """Stores and returns the mark. `token` is the name of the API token that sent it, if one did."""
     report = _report_to_mark(database, case_id, request)
-    exam, versions = str(report.exam), report.models
+    exam = str(report.exam)
+    versions = report.models
     case, _ = revisions.load(database, f"{case_id}-{report.revision}")
     if request.label is not None:
         _check_label(exam, request.label)
     if request.point:
-        place, example = _missed(case, request.point, store, models)
+        place, example = _describe_missed_lesion(case, request.point, store, models)
         about = place.replace(label=request.label)
         examples = [example.replace(label=request.label, claimed=request.label)]
         versions = models.networks(versions)
     else:
         finding = report.findings[request.finding or 0]
-        about, examples = MarkedFinding.model_validate(finding.model_dump()), _of_finding(finding, request)
+        about = MarkedFinding.model_validate(finding.model_dump())
+        examples = _examples_of_finding(finding, request)
     first = case.selection.images[0]
     patient = hashlib.sha256((first.patient_id or first.study_key).encode(errors="replace")).hexdigest()[:16]
     mark = Mark(
@@ -81,8 +83,11 @@ def _report_to_mark(database: Database, case_id: str, request: MarkRequest) -> R
     return report
 
 
-def _of_finding(finding: Finding, request: MarkRequest) -> list[Example]:
-    """A rejection covers all of a finding's regions. Agreement covers the largest: a speck beside it may be wrong."""
+def _examples_of_finding(finding: Finding, request: MarkRequest) -> list[Example]:
+    """Returns what a mark on a finding teaches.
+
+    A rejection covers all of its regions. Agreement covers only the largest, since a speck beside it may be wrong.
+    """
     if request.action == "reject":
         return [
             Example(patient="", label=None, claimed=finding.label, descriptors=each) for each in finding.descriptors
@@ -93,8 +98,10 @@ def _of_finding(finding: Finding, request: MarkRequest) -> list[Example]:
     ]
 
 
-def _missed(case: Case, point: Point, store: ObjectStore, models: Models) -> tuple[MarkedFinding, Example]:
-    """The stages' records are not kept, so the case is read again."""
+def _describe_missed_lesion(
+    case: Case, point: Point, store: ObjectStore, models: Models
+) -> tuple[MarkedFinding, Example]:
+    """Returns the lesion at a point. The stages' records are not kept, so the case is read again."""
     pipeline = pipeline_of(case)
     records = CaseRecords(case.selection, originals_in(store), models)
     try:

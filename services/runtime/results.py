@@ -4,6 +4,8 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from typing_extensions import override
+
 from services.pipeline.exams import coding_of
 from shared.cases.database import Database
 from shared.cases.revisions import result_key
@@ -12,13 +14,17 @@ from shared.objects import ObjectStore
 
 
 @dataclass(frozen=True)
-class StoreOfAllResults:
+class StoreOfAllResults(ObjectStore):
+    """Wraps the object store, and makes a result's file the first time that it is asked for."""
+
     database: Database
     store: ObjectStore
 
+    @override
     def put(self, key: str, data: bytes) -> None:
         self.store.put(key, data)
 
+    @override
     def get(self, key: str) -> bytes:
         try:
             return self.store.get(key)
@@ -30,8 +36,10 @@ class StoreOfAllResults:
 
         return StoredResults(self.database, self.store, coding_of).file(revision_id, name)
 
+    @override
     def folders_under(self, prefix: str) -> list[str]:
         return self.store.folders_under(prefix)
 
+    @override
     def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
         self.store.delete_under(prefix, before, only)

@@ -1,4 +1,4 @@
-"""Deletion after a set time, as a running service does it."""
+"""Deletes studies after the time that the site keeps them."""
 
 from shared.accounts.audit import AuditEvent
 from shared.cases.database import Database
@@ -8,6 +8,7 @@ from shared.objects import ObjectStore
 
 
 def expire(database: Database, store: ObjectStore, keep_days: float) -> None:
+    """Deletes the studies that are older than `keep_days`, and records that in the audit trail."""
     event = AuditEvent(who="Readroom", via="command", action="Delete an expired case")
     deleted = delete_expired(database, store, keep_days, event)
     if deleted.studies:

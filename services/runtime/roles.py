@@ -23,6 +23,7 @@ RENAMING_CHECK_S = 60.0  # a worker that still has the old settings may go on qu
 
 
 def listener(settings: Settings, ready: Ready) -> None:
+    """Receives DICOM until SIGTERM, and then lets the open associations finish."""
     from services.ingestion.listener import start_listener
 
     signals: list[int] = []
@@ -37,12 +38,15 @@ def listener(settings: Settings, ready: Ready) -> None:
 
 
 def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
+    """Takes the jobs of these stages, and does the periodic work that belongs to them, until SIGTERM."""
     from services.runtime.handlers import Stages
     from shared.queue.worker import Worker
 
-    database, store = Database(settings.database), open_store(settings.store)
+    database = Database(settings.database)
+    store = open_store(settings.store)
     handlers = {stage: Stages(settings, database, store).handler(stage) for stage in stages}
-    loops, its_senders = Loops(), []
+    loops = Loops()
+    running_senders = []
     if "ingestion" in stages:
         from services.ingestion.undated_cases import fill_in_details
 
@@ -57,28 +61,30 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
         from services.reporting.on_demand import StoredResults
         from shared.cases.undelivered import follow_renamed_destinations
 
-        its_senders = senders(settings, StoredResults(database, store, coding_of))
-        for sender in its_senders:
+        running_senders = senders(settings, StoredResults(database, store, coding_of))
+        for sender in running_senders:
             loops.repeat(sender.send_due, sender.every_s)
         loops.repeat(lambda: follow_renamed_destinations(database, settings), RENAMING_CHECK_S)
     gc.freeze()  # or each full collection would go through the libraries' tables, in the middle of a case
     try:
         Worker(settings, database, handlers, ready).consume()
     finally:
-        for sender in its_senders:
+        for sender in running_senders:
             sender.stop()
         loops.finish()
 
 
 def web(settings: Settings, ready: Ready) -> None:
+    """Serves the HTTP API and the dashboard until SIGTERM."""
     from services.web.server import serve_http
 
     serve_http(web_app(settings), settings, lambda: _watch_stores(settings, ready))
 
 
 def _watch_stores(settings: Settings, ready: Ready) -> None:
-    """A front door is ready while it could keep what comes in."""
-    database, store = Database(settings.database), open_store(settings.store)
+    """Keeps calling `ready` while the database and the object store answer, so that what comes in can be kept."""
+    database = Database(settings.database)
+    store = open_store(settings.store)
 
     def reach_stores() -> None:
         with database.reading():
@@ -89,6 +95,7 @@ def _watch_stores(settings: Settings, ready: Ready) -> None:
 
 
 def web_app(settings: Settings) -> "Flask":
+    """Returns the web application, with the routes that need other services' code handed in."""
     from services.ingestion.fetching import fetch
     from services.runtime.marking import make_mark
     from services.runtime.results import StoreOfAllResults
@@ -101,7 +108,8 @@ def web_app(settings: Settings) -> "Flask":
     from services.web.marks_api import marks_api
     from services.web.segment_api import segment_blueprint
 
-    database, store = Database(settings.database), open_store(settings.store)
+    database = Database(settings.database)
+    store = open_store(settings.store)
     app = create_app(settings, database, StoreOfAllResults(database, store), SiteTeacher(database, settings.models))
     app.register_blueprint(images_api(database, Viewer(database, store, settings.models)))
     app.register_blueprint(marks_api(database, partial(make_mark, database, store, settings.models)))

@@ -23,47 +23,57 @@ READY_FOR_S = 12.0  # after a role last said that it was
 
 
 class Child:
+    """One role's process, which reports through a pipe that it is ready, or why it cannot start."""
+
     def __init__(self, name: str, role: Role, settings: Settings) -> None:
-        self.name, self._role, self._settings = name, role, settings
+        self.name = name
+        self._role = role
+        self._settings = settings
         self.start()
 
     def start(self) -> None:
+        """Starts a new process for the role."""
         self._ready_until = -math.inf
         context = multiprocessing.get_context("spawn")  # ONNX Runtime and database connections do not survive a fork
-        self._news, theirs = context.Pipe(duplex=False)
-        self.process = context.Process(target=_live, args=(self._role, self._settings, theirs), name=self.name)
+        self._status, childs_end = context.Pipe(duplex=False)
+        self.process = context.Process(target=_run_role, args=(self._role, self._settings, childs_end), name=self.name)
         self.process.start()
-        theirs.close()
+        childs_end.close()
 
     def wait_until_ready(self) -> None:
+        """Returns once the process is ready. Raises InputError if it cannot start."""
         try:
-            complaint = self._news.recv()
+            complaint = self._status.recv()
         except EOFError:
             complaint = f"The {self.name} process ended while starting; the log says where."
         if complaint:
             raise InputError(complaint)
         self._ready_until = time.monotonic() + READY_FOR_S
 
-    def listen(self) -> None:
+    def read_status(self) -> None:
+        """Takes in what the process has reported since the last call, without waiting."""
         with suppress(EOFError):
-            while self._news.poll():
-                if complaint := self._news.recv():
+            while self._status.poll():
+                if complaint := self._status.recv():
                     log.error("process cannot start", role=self.name, cause=complaint)
                 else:
                     self._ready_until = time.monotonic() + READY_FOR_S
 
     @property
     def is_ready(self) -> bool:
+        """Returns whether the process has lately said that it is ready."""
         return time.monotonic() < self._ready_until
 
 
-def _live(role: Role, settings: Settings, news: Connection) -> None:
-    def tell(complaint: str) -> None:
+def _run_role(role: Role, settings: Settings, status: Connection) -> None:
+    """Runs a role in the child process. An empty status says that it is ready, and any other why it cannot start."""
+
+    def send_status(complaint: str) -> None:
         with suppress(BrokenPipeError):
-            news.send(complaint)
+            status.send(complaint)
 
     def follow_parent() -> None:
-        """An orphan would keep the ports, and the next start would fail."""
+        """Ends this process with its parent. An orphan would keep the ports, and the next start would fail."""
         parent = multiprocessing.parent_process()
         assert parent is not None
         parent.join()
@@ -73,9 +83,9 @@ def _live(role: Role, settings: Settings, news: Connection) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
     configure_logging()
     try:
-        role(settings, lambda: tell(""))
+        role(settings, lambda: send_status(""))
     except InputError as error:
-        tell(str(error))
+        send_status(str(error))
         sys.exit(1)
     except Exception as error:
         log.error("process failed", **fault(error))
@@ -83,7 +93,7 @@ def _live(role: Role, settings: Settings, news: Connection) -> None:
 
 
 def supervise(waves: list[dict[str, Role]], settings: Settings, announce: Callable[[], None]) -> None:
-    """Start each wave of roles once the one before is ready. Returns after SIGTERM or Ctrl-C."""
+    """Starts each wave of roles once the one before is ready. Returns after SIGTERM or Ctrl-C."""
     children: list[Child] = []
     serving = threading.Event()
     if settings.probe_port:
@@ -102,7 +112,7 @@ def supervise(waves: list[dict[str, Role]], settings: Settings, announce: Callab
         while True:
             wait([child.process.sentinel for child in children], timeout=1)
             for child in children:
-                child.listen()
+                child.read_status()
                 if not child.process.is_alive():
                     log.error("process ended, and is started again", role=child.name, exit_code=child.process.exitcode)
                     _kill_group(child)
@@ -122,6 +132,7 @@ def _kill_group(child: Child) -> None:
 
 
 def _stop(children: list[Child]) -> None:
+    """Asks each process to end, and kills those that have not after GRACE_S."""
     for child in children:
         child.process.terminate()
     deadline = time.monotonic() + GRACE_S

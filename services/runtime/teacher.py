@@ -1,4 +1,4 @@
-"""Learning, as the commands and the dashboard both do it."""
+"""Learns from a site's marks, for the commands and the dashboard alike."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,31 +17,37 @@ from shared.records.marks import ConflictingMark, LearningResult, Mark
 
 @dataclass(frozen=True)
 class SiteTeacher:
+    """Learns, compares and promotes models from the marks in a site's database."""
+
     database: Database
     installed: Models
 
     def file(self, exam: str) -> str:
+        """Returns the name of the model file that marks can change."""
         return teachable_model_of(exam).FILE
 
     def labels(self, exam: str) -> Sequence[str]:
+        """Returns the labels that a mark may give."""
         return teachable_model_of(exam).LABELS
 
     def rules(self, exam: str, models: Models) -> list[str]:
+        """Returns the exam's rules in these models, each as a line of text."""
         return teachable_model_of(exam).in_lines(models.read(self.file(exam)))
 
     def learn(self, exam: str) -> tuple[str, LearningResult]:
-        """The candidate's version, and how it compares."""
+        """Learns and stores a candidate model. Returns its version, and how it compares with the one in use."""
         current = learnt_models.in_use(self.database, self.installed)
         content, lesson = lessons.learn(teachable_model_of(exam), self._marks(exam), self.installed, current)
         return learnt_models.add_candidate(self.database, self.file(exam), self.installed, content, lesson), lesson
 
     def contradictions(self, exam: str) -> list[list[ConflictingMark]]:
-        """The marks that learning leaves out because they disagree."""
+        """Returns the marks that learning leaves out because they disagree."""
         return lessons.contradictions(self._marks(exam))
 
     def learnt(self, exam: str) -> list[LearntModel]:
-        """The exam's learnt models, oldest first. Each candidate is compared anew, since the marks may have changed."""
-        current, marks = learnt_models.in_use(self.database, self.installed), self._marks(exam)
+        """Returns the exam's learnt models, oldest first. Each is compared anew, since the marks may have changed."""
+        current = learnt_models.in_use(self.database, self.installed)
+        marks = self._marks(exam)
 
         def reviewed(model: LearntModel) -> LearntModel:
             if model.lesson.replaces != current.version_of(model.file):
@@ -54,7 +60,7 @@ class SiteTeacher:
         return [reviewed(model) for model in learnt_models.list_learnt(self.database) if model.file == self.file(exam)]
 
     def promote(self, version: str, by: str) -> None:
-        """Put a learnt model to use, if the marks as they are now allow it."""
+        """Puts a learnt model to use, if the marks as they are now allow it."""
         found = [model for exam in TAUGHT for model in self.learnt(exam) if model.version == version]
         if not found:
             raise InputError(f"There is no model {version}; `readroom models list` shows them.")

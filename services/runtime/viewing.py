@@ -22,14 +22,21 @@ CASES_KEPT = 4
 
 
 class Viewer:
+    """Serves the images and outlines of finished cases, and keeps the last few decoded."""
+
     def __init__(self, database: Database, store: ObjectStore, models: Models) -> None:
-        self._database, self._store, self._models = database, store, models
-        self._kept, self._lock = lru_cache(CASES_KEPT)(self._open), threading.Lock()
+        self._database = database
+        self._store = store
+        self._models = models
+        self._kept = lru_cache(CASES_KEPT)(self._open)
+        self._lock = threading.Lock()
 
     def view(self, revision_id: str) -> View:
+        """Returns a result's frames, outlines and windows."""
         return self._opened(revision_id).view
 
     def picture(self, revision_id: str, frame: int, window: Window) -> bytes:
+        """Returns one frame as a grey PNG in this window."""
         buffer = io.BytesIO()
         Image.fromarray(self._opened(revision_id).grey(frame, window)).save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()
@@ -40,8 +47,10 @@ class Viewer:
 
     def _open(self, revision_id: str) -> ViewerImages:
         selection = revisions.load(self._database, revision_id)[0].selection
-        exam, records = str(selection.exam), CaseRecords(selection, originals_in(self._store), self._models)
-        if not (EXAMS[exam].viewed and (coding := coding_of(exam))):
+        exam = str(selection.exam)
+        records = CaseRecords(selection, originals_in(self._store), self._models)
+        coding = coding_of(exam)
+        if not (EXAMS[exam].viewed and coding):
             raise InputError("This exam has no viewer; its picture is overview.png.")
         if coding.mask_file not in revisions.files_of(self._database, revision_id):
             raise InputError("This result has no outlines to show. Read the case again.")

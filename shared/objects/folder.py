@@ -14,6 +14,8 @@ from shared.objects import ObjectStore
 
 
 class FolderStore(ObjectStore):
+    """Keeps each object as a file under a root folder, readable by this account alone."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
