@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from shared.cases.deliveries import MAY_HAVE_ARRIVED, addressed_to
 from shared.cases.tables import deliveries, revisions
@@ -20,14 +20,16 @@ FOLLOW_UPS: dict[Kind, str] = {
 
 @dataclass(frozen=True)
 class Alert:
+    """Identifies one alert, and says how it relates to the case's earlier ones."""
+
     id: str
     link: str  # to the case's page
     kind: Kind = "suspicion"
     replaces: str | None = None  # the id of the alert before it
 
 
-def alert_of(connection: Connection, delivery: Any, to: Destination, settings: Settings) -> Alert:
-    """Return the alert that this delivery is, given what its destination may have had of the case."""
+def alert_of(connection: Connection, delivery: Row[Any], to: Destination, settings: Settings) -> Alert:
+    """Returns the alert to send for a delivery, given the case's earlier alerts that may have reached `to`."""
     link = f"{settings.site_url}/cases/{delivery.case_id}"
     before = connection.execute(
         select(deliveries.c.id, revisions.c.corrections)
@@ -35,8 +37,10 @@ def alert_of(connection: Connection, delivery: Any, to: Destination, settings: S
         .where(addressed_to(to, delivery.case_id, settings), revisions.c.number < delivery.number, MAY_HAVE_ARRIVED)
         .order_by(revisions.c.number.desc())
     ).first()
+    replaces = before.id if before else None
     if (delivery.verdict or delivery.report)["outcome"] != "suspected":
-        return Alert(delivery.id, link, "retraction", before.id if before else None)
+        return Alert(delivery.id, link, "retraction", replaces)
     if not before:
         return Alert(delivery.id, link)
-    return Alert(delivery.id, link, "update" if before.corrections == delivery.corrections else "correction", before.id)
+    kind: Kind = "update" if before.corrections == delivery.corrections else "correction"
+    return Alert(delivery.id, link, kind, replaces)

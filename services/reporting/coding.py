@@ -16,7 +16,7 @@ PRIVATE_SCHEME = "99READROOM"
 
 
 def private_code(value: str, meaning: str) -> Code:
-    """For what the DICOM standard's own tables of SNOMED CT and DCM codes do not hold."""
+    """Returns a code in Readroom's own scheme, for a concept that DICOM's SNOMED CT and DCM tables lack."""
     return Code(value, PRIVATE_SCHEME, meaning)
 
 
@@ -29,11 +29,13 @@ OUTCOMES = {
 }
 SCORE = private_code("score", "Score from 0 to 1")  # it ranks, and is no calibrated probability
 NO_UNITS: Code = codes.UCUM.NoUnits
-SIDES: dict[str, Code] = {"left": codes.SCT.Left, "right": codes.SCT.Right, "midline": codes.SCT.Midline}
+SIDE_CODES: dict[str, Code] = {"left": codes.SCT.Left, "right": codes.SCT.Right, "midline": codes.SCT.Midline}
 
 
 @dataclass(frozen=True)
 class Quantity:
+    """A coded measurement with its unit."""
+
     name: Code
     value: float
     unit: Code
@@ -42,10 +44,12 @@ class Quantity:
 
 @dataclass(frozen=True)
 class CodedFinding:
+    """A finding with its codes, its measurements and the phrases that the formats print."""
+
     finding: Finding
     code: Code
     site: Code
-    where: str  # in words, as are the next three
+    where: str  # in words, as are `key_slice`, `size` and `thickness`
     key_slice: str = ""
     size: str = ""
     thickness: str = ""
@@ -54,15 +58,19 @@ class CodedFinding:
 
     @property
     def title(self) -> str:
+        """Returns what was found and where, as one phrase."""
         return f"{self.code.meaning}, {self.where}"
 
     @property
     def quantities(self) -> list[Quantity]:
+        """Returns the measurements, followed by the finding's score."""
         return [*self.measured, Quantity(SCORE, self.finding.score, NO_UNITS)]
 
 
 @dataclass(frozen=True)
 class Segment:
+    """One label of the mask, as a DICOM Segmentation describes it."""
+
     value: int  # in the mask
     label: str
     category: Code
@@ -74,32 +82,39 @@ class Segment:
 
 @dataclass(frozen=True)
 class Plane:
+    """One frame of a source image. Frames count from 0."""
+
     image: ImageHeader
     frame: int = 0
 
 
 @dataclass(frozen=True)
 class FindingOutline:
+    """The outline of a finding on the source frame that shows it best."""
+
     plane: Plane
-    outline: NDArray[np.float64]  # closed; (column, row), with 0, 0 the outer corner of the first pixel
+    points: NDArray[np.float64]  # closed; (column, row), with 0, 0 the outer corner of the first pixel
 
     @classmethod
     def around_box(cls, plane: Plane, box: Sequence[float]) -> Self:
+        """Returns the outline of a box (x0, y0, x1, y1) in the source's pixels."""
         x0, y0, x1, y1 = box
         return cls(plane, np.array([(x0, y0), (x1, y0), (x1, y1), (x0, y1), (x0, y0)], float))
 
 
 @dataclass(frozen=True)
 class Regions:
+    """The mask and the findings' outlines, tied to the source's frames."""
+
     planes: list[Plane]
     mask: NDArray[np.uint8]  # (plane, row, column)
     segments: list[Segment]
-    marks: list[FindingOutline]  # one per finding, in the report's order
+    outlines: list[FindingOutline]  # one per finding, in the report's order
 
 
 @dataclass(frozen=True)
 class Coding:
-    """Each exam has one, as `CODING` in its reporting module."""
+    """Tells the format writers how to code an exam's results. Each exam's reporting module has one, `CODING`."""
 
     procedure: Code
     mask_file: str

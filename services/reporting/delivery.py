@@ -1,11 +1,11 @@
-"""Sending what is due to one destination, for as long as it takes."""
+"""Sends each destination the deliveries that are due, and retries for as long as it takes."""
 
 import math
 import time
 from typing import Any
 
 import structlog
-from sqlalchemy import Connection, Select, bindparam, exists, select
+from sqlalchemy import Connection, Row, Select, bindparam, exists, select
 
 from services.reporting.alert import alert_of
 from services.reporting.on_demand import StoredResults
@@ -23,29 +23,43 @@ from shared.queue.leases import run_job
 from shared.records.report import Verdict
 from shared.settings import Settings
 
-URGENT = ("overview", ALERT)
+URGENT_OUTPUTS = ("overview", ALERT)
+URGENT_POLL_S = 0.05
+NON_URGENT_POLL_S = 0.25
+LONGEST_HOLD_S = 2  # a held delivery is checked this often, since an upload may end the wait early
 LONGEST_PAUSE_S = 20
-LONGEST_PAUSE_OF_THE_REST_S = 300
+LONGEST_NON_URGENT_PAUSE_S = 300
 
 
 class Sender:
-    """Works on a thread of its own. An archive has two, so that no picture waits behind another kind of object."""
+    """Sends one destination's deliveries, on a thread of its own.
+
+    An archive has two senders, so that no overview waits behind another kind of object.
+    """
 
     def __init__(self, settings: Settings, results: StoredResults, destination: Destination, *, urgent: bool) -> None:
-        self._settings, self._results, self._database = settings, results, results.database
-        self._to, self._urgent = destination, urgent
-        self._outages, self._resume_at = 0, 0.0
-        self.every_s = 0.05 if urgent else 0.25
+        self._settings = settings
+        self._results = results
+        self._database = results.database
+        self._to = destination
+        self._urgent = urgent
+        self._outages = 0
+        self._resume_at = 0.0
+        self.every_s = URGENT_POLL_S if urgent else NON_URGENT_POLL_S
         self._first_due = _first_due(destination.name, urgent=urgent)
 
     def send_due(self) -> None:
-        last = None  # the same one twice means that the database takes no writes
-        while time.monotonic() >= self._resume_at and (delivery_id := self._next()) and delivery_id != last:
+        """Sends the deliveries that are due, most urgent first, unless the destination is paused after an outage."""
+        last = None
+        while time.monotonic() >= self._resume_at:
+            delivery_id = self._next()
+            if not delivery_id or delivery_id == last:  # the same one twice means that the database takes no writes
+                return
             last = delivery_id
             run_job(self._database, STAGE, delivery_id, self._deliver, self._settings.lease_s)
 
     def stop(self) -> None:
-        """After the delivery in hand."""
+        """Makes the sender stop once the current delivery is done."""
         self._resume_at = math.inf
 
     def _next(self) -> str | None:
@@ -55,21 +69,22 @@ class Sender:
 
     def _deliver(self, job: jobs.Job) -> None:
         with self._database.writing() as connection:
-            if not (delivery := self._still_owed(connection, job.subject)):
+            delivery = self._still_owed(connection, job.subject)
+            if not delivery:
                 return
             wait_s = hold_s(connection, delivery, self._settings.hold_s)
             if wait_s > 0:
-                jobs.release(connection, job, min(wait_s, 2), refund=True)  # an upload may end the wait early
+                jobs.release(connection, job, min(wait_s, LONGEST_HOLD_S), refund=True)
                 return
             if not job.exhausted:  # from here on it may arrive, whatever becomes of this process
                 connection.execute(deliveries.update().where(deliveries.c.id == job.subject), {"unconfirmed": True})
         if job.exhausted:
-            self._conclude(job, delivery, "failed", "Readroom could not make it; the log says where")
+            self._finish(job, delivery, "failed", "Readroom could not make it; the log says where")
         else:
             self._attempt(job, delivery)
 
-    def _still_owed(self, connection: Connection, delivery_id: str) -> Any:
-        """The delivery's row, under its study's lock. None if it has been withdrawn or deleted, with its job."""
+    def _still_owed(self, connection: Connection, delivery_id: str) -> Row[Any] | None:
+        """Locks the delivery's study and returns the delivery's row, or None if it has been withdrawn or deleted."""
         waiting = (
             select(deliveries)
             .add_columns(*revisions.c["case_id", "number", "corrections", "report"])
@@ -77,16 +92,19 @@ class Sender:
             .select_from(deliveries.join(revisions).join(cases).join(studies))
             .where(deliveries.c.id == delivery_id, deliveries.c.state == "waiting")
         )
-        if not (delivery := connection.execute(waiting).first()):
+        delivery = connection.execute(waiting).first()
+        if not delivery:
             return None
         structlog.contextvars.bind_contextvars(case=delivery.case_id)
         lock_study(connection, delivery.study_id)
-        if delivery.retired or (delivery.output == ALERT) == isinstance(self._to, Archive):  # names can change hands
+        # The settings may since have given the destination's name to one of another kind.
+        is_wrong_kind = (delivery.output == ALERT) == isinstance(self._to, Archive)
+        if delivery.retired or is_wrong_kind:
             withdraw(connection, deliveries.c.id == delivery_id)
         settle(connection, self._settings, delivery.case_id, [self._to])  # the settings may have lacked it for a time
         return connection.execute(waiting).first()
 
-    def _attempt(self, job: jobs.Job, delivery: Any) -> None:
+    def _attempt(self, job: jobs.Job, delivery: Row[Any]) -> None:
         about = {"destination": self._to.name, "output": delivery.output}
         try:
             self._send(delivery)
@@ -96,15 +114,15 @@ class Sender:
                 self._pause(job, delivery, error)
                 return
             if isinstance(error, RefusedError):
-                self._conclude(job, delivery, "refused", str(error))
+                self._finish(job, delivery, "refused", str(error))
             else:
                 self._retry_later(job, delivery.failures, str(error))
         else:
-            self._conclude(job, delivery, "sent")
+            self._finish(job, delivery, "sent")
             log.info("delivered", **about)
         self._outages = 0
 
-    def _send(self, delivery: Any) -> None:
+    def _send(self, delivery: Row[Any]) -> None:
         to, results = self._to, self._results
         if isinstance(to, DicomDestination | DicomWebDestination):
             data = results.file(delivery.revision_id, file_of(delivery.output))
@@ -121,8 +139,8 @@ class Sender:
             else:
                 webhook.send(to, alert, results.finished(delivery.revision_id, verdict))
 
-    def _pause(self, job: jobs.Job, delivery: Any, error: UnreachableError) -> None:
-        """The whole destination waits, so that an outage costs one attempt per pause, however long the backlog."""
+    def _pause(self, job: jobs.Job, delivery: Row[Any], error: UnreachableError) -> None:
+        """Pauses the whole destination, so that an outage costs one attempt per pause, however long the backlog."""
         self._resume_at = time.monotonic() + _backoff_s(self._outages, LONGEST_PAUSE_S)
         self._outages += 1
         with self._database.writing() as connection:
@@ -130,40 +148,42 @@ class Sender:
             if not (error.may_have_arrived or delivery.unconfirmed):
                 connection.execute(deliveries.update().where(deliveries.c.id == job.subject), {"unconfirmed": False})
             jobs.count(connection, STAGE, "failed")
-        unaware = (deliveries.c.state == "waiting") & deliveries.c.last_error.is_distinct_from(str(error))
-        others = select(deliveries.c.id).where(deliveries.c.destination == self._to.name, unaware)
+        lacks_this_error = (deliveries.c.state == "waiting") & deliveries.c.last_error.is_distinct_from(str(error))
+        others = select(deliveries.c.id).where(deliveries.c.destination == self._to.name, lacks_this_error)
         with self._database.writing() as connection:
-            free = deliveries.c.id.in_(others.with_for_update(skip_locked=True))
-            connection.execute(deliveries.update().where(free), {"last_error": str(error)})
+            unlocked = deliveries.c.id.in_(others.with_for_update(skip_locked=True))
+            connection.execute(deliveries.update().where(unlocked), {"last_error": str(error)})
 
     def _retry_later(self, job: jobs.Job, failures: int, cause: str) -> None:
-        pause_s = _backoff_s(failures, LONGEST_PAUSE_S if self._urgent else LONGEST_PAUSE_OF_THE_REST_S)
+        pause_s = _backoff_s(failures, LONGEST_PAUSE_S if self._urgent else LONGEST_NON_URGENT_PAUSE_S)
         failure = {"failures": failures + 1, "last_error": cause, "changed_at": time.time()}
         with self._database.writing() as connection:
             jobs.release(connection, job, pause_s, refund=True)
             connection.execute(deliveries.update().where(deliveries.c.id == job.subject), failure)
             jobs.count(connection, STAGE, "failed")
 
-    def _conclude(self, job: jobs.Job, delivery: Any, state: str, cause: str | None = None) -> None:
+    def _finish(self, job: jobs.Job, delivery: Row[Any], state: str, cause: str | None = None) -> None:
         with jobs.finishing(self._database, job, delivery.study_id) as connection:
             update = deliveries.update().where(deliveries.c.id == job.subject)
             connection.execute(update.values(state=state, last_error=cause, changed_at=time.time()))
 
 
 def _first_due(destination: str, *, urgent: bool) -> Select[str]:
-    queued, picture = tables.jobs.c, deliveries.alias().c
-    picture_untried = exists().where(
-        picture.revision_id == deliveries.c.revision_id,
-        picture.destination == destination,
-        (picture.output == "overview") & (picture.state == "waiting") & (picture.failures == 0),
+    """Returns the query for the next delivery. The other objects wait until their overview has been tried once."""
+    queued = tables.jobs.c
+    overview = deliveries.alias().c
+    overview_untried = exists().where(
+        overview.revision_id == deliveries.c.revision_id,
+        overview.destination == destination,
+        (overview.output == "overview") & (overview.state == "waiting") & (overview.failures == 0),
     )
-    is_urgent = deliveries.c.output.in_(URGENT)
+    is_urgent = deliveries.c.output.in_(URGENT_OUTPUTS)
     return (
         select(deliveries.c.id)
         .join(tables.jobs, (queued.stage == STAGE) & (queued.subject == deliveries.c.id))
         .join(revisions, revisions.c.id == deliveries.c.revision_id)
         .where(queued.due_at <= bindparam("now"), queued.stage.not_in(jobs.PAUSED))
-        .where(deliveries.c.destination == destination, is_urgent if urgent else ~is_urgent & ~picture_untried)
+        .where(deliveries.c.destination == destination, is_urgent if urgent else ~is_urgent & ~overview_untried)
         .order_by(revisions.c.priority, queued.due_at)
         .limit(1)
     )
@@ -174,9 +194,12 @@ def _backoff_s(failures: int, longest_s: int) -> int:
 
 
 def senders(settings: Settings, results: StoredResults) -> list[Sender]:
-    """None in silent mode, not even for what was waiting before."""
-    return [
-        Sender(settings, results, destination, urgent=urgent)
-        for destination in ([] if settings.silent else settings.all_destinations.values())
-        for urgent in ((True, False) if isinstance(destination, Archive) else (True,))
-    ]
+    """Returns the senders of all destinations. Silent mode has none, not even for what was waiting before."""
+    if settings.silent:
+        return []
+    made = []
+    for destination in settings.all_destinations.values():
+        made.append(Sender(settings, results, destination, urgent=True))
+        if isinstance(destination, Archive):
+            made.append(Sender(settings, results, destination, urgent=False))
+    return made

@@ -12,20 +12,22 @@ from scipy import ndimage
 from services.reporting.coding import CodedFinding, Coding, FindingOutline, Plane, Regions, Segment, private_code
 from services.reporting.drawing import BACKGROUND, TEXT, font
 from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
-from services.reporting.tooth_chart import COLOURS, CREST_COLOUR, SHORT_NAMES, draw_chart
+from services.reporting.tooth_chart import CONDITION_COLOURS, CREST_COLOUR, SHORT_NAMES, draw_chart
 from shared.records.dental import UNNUMBERED, WORDING, Box, DentalRead, Mouth, Outlines, Radiograph, ToothFinding
 from shared.records.images import ImageHeader
 from shared.records.report import Finding, Report
 
 MASK_FILE = "teeth.png"
 TALLEST_PX = 760
+FIRST_LOWER_TOOTH = 31  # lower FDI numbers are in the upper jaw
 OUTLINE_COLOUR = (70, 215, 150)
 QUADRANTS = {1: "PermanentMaxillaryRight", 2: "PermanentMaxillaryLeft", 3: "MandibularLeft", 4: "MandibularRight"}
-PLACES = "CentralIncisor LateralIncisor Canine FirstPremolar SecondPremolar FirstMolar SecondMolar ThirdMolar"
+TOOTH_NAMES = "CentralIncisor LateralIncisor Canine FirstPremolar SecondPremolar FirstMolar SecondMolar ThirdMolar"
 SEGMENT_COLOURS = ((70, 215, 150), (90, 170, 255))  # neighbours differ
 
 
 def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead) -> Rendering:
+    """Returns the radiograph's annotated picture with its tooth chart, its lines of text and its mask."""
     findings = [ToothFinding.of(finding) for finding in read.verdict.findings]
     picture = _annotated(radiograph, mouth, outlines, read, findings)
     charts = [draw_chart(read.verdict, findings)] if read.verdict.details["tooth_chart"] else []
@@ -37,7 +39,7 @@ def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRe
 
 
 def _lines(findings: list[ToothFinding]) -> list[str]:
-    """One for each condition, since a mouth can have thirty findings."""
+    """Returns one line for each condition, not for each finding, since a mouth can have thirty findings."""
     lines = []
     for label, words in WORDING.items():
         chosen = sorted(
@@ -55,7 +57,7 @@ def _short_place(finding: ToothFinding) -> str:
 
 
 def _resampled(teeth: NDArray[np.uint8], size: tuple[int, int], box: Box | None = None) -> NDArray[np.uint8]:
-    """Labels at another size, with smooth outer edges."""
+    """Returns the labels at another size (width, height), with smooth outer edges."""
     inside = Image.fromarray(np.sign(teeth) * np.uint8(255)).resize(size, Image.Resampling.BILINEAR, box)
     grown = np.where(teeth > 0, teeth, ndimage.maximum_filter(teeth, 3))
     labels = np.array(Image.fromarray(grown).resize(size, Image.Resampling.NEAREST, box))
@@ -64,6 +66,7 @@ def _resampled(teeth: NDArray[np.uint8], size: tuple[int, int], box: Box | None 
 
 
 def _mask(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead) -> bytes:
+    """Returns the PNG of the teeth's FDI numbers on the source's pixel grid."""
     corners = np.reshape(mouth.box, (2, 2)) * radiograph.upright_shape[::-1] / radiograph.grey.shape[::-1]
     # The source's whole pixels inside the mouth's box, and where they lie on the mouth's grid.
     whole = np.array([np.ceil(corners[0] - 1e-6), np.floor(corners[1] + 1e-6)])
@@ -84,8 +87,10 @@ def _annotated(
     width, height = np.rint(extent * min((OVERVIEW_WIDTH_PX, TALLEST_PX) / extent)).astype(int).tolist()
     scale = np.divide((width, height), mouth.grey.shape[::-1])
     grey = Image.fromarray(radiograph.grey).resize((width, height), Image.Resampling.BICUBIC, mouth.box)
-    pixels, teeth = np.array(grey.convert("RGB")), _resampled(outlines.teeth, (width, height))
-    pixels[:-1, :-1][(teeth[:-1, :-1] != teeth[1:, :-1]) | (teeth[:-1, :-1] != teeth[:-1, 1:])] = OUTLINE_COLOUR
+    pixels = np.array(grey.convert("RGB"))
+    teeth = _resampled(outlines.teeth, (width, height))
+    on_edge = (teeth[:-1, :-1] != teeth[1:, :-1]) | (teeth[:-1, :-1] != teeth[:-1, 1:])
+    pixels[:-1, :-1][on_edge] = OUTLINE_COLOUR
     picture = Image.fromarray(pixels)
     draw = ImageDraw.Draw(picture)
 
@@ -97,21 +102,22 @@ def _annotated(
     for x, y in np.reshape(read.crests, (-1, 2)) * scale:
         draw.line((x - 5, y, x + 5, y), CREST_COLOUR, 2)
     for x, y in np.reshape(read.cavities, (-1, 2)) * scale:
-        draw.circle((x, y), 16, None, COLOURS["caries"])
+        draw.circle((x, y), 16, None, CONDITION_COLOURS["caries"])
     for index, (finding, box) in enumerate(zip(findings, read.finding_boxes, strict=True)):
-        earlier = sum(other.tooth == finding.tooth is not None for other in findings[:index])
+        # Boxes and words step outward, so that several findings on one tooth do not cover each other.
+        earlier = sum(other.tooth == finding.tooth for other in findings[:index]) if finding.tooth else 0
         x0, y0, x1, y1 = (np.reshape(box, (2, 2)) * scale + [[-4 * earlier], [4 * earlier]]).ravel().tolist()
-        draw.rectangle((x0, y0, x1, y1), None, COLOURS[finding.label], 2)
+        draw.rectangle((x0, y0, x1, y1), None, CONDITION_COLOURS[finding.label], 2)
         if finding.label == "missing_tooth":
-            write((x0 + x1) / 2, (y0 + y1) / 2, str(finding.tooth), COLOURS[finding.label], 16)
+            write((x0 + x1) / 2, (y0 + y1) / 2, str(finding.tooth), CONDITION_COLOURS[finding.label], 16)
         else:
-            above = (finding.tooth or 0) < 30 if finding.tooth else y0 + y1 < height
+            above = finding.tooth < FIRST_LOWER_TOOTH if finding.tooth else y0 + y1 < height
             y = y0 - 11 - 13 * earlier if above else y1 + 11 + 13 * earlier
-            write((x0 + x1) / 2, y, SHORT_NAMES[finding.label], COLOURS[finding.label], 15)
+            write((x0 + x1) / 2, y, SHORT_NAMES[finding.label], CONDITION_COLOURS[finding.label], 15)
     for number, (rows, columns) in zip(read.numbers, ndimage.find_objects(outlines.teeth), strict=True):
         if number != UNNUMBERED:
             x, y = scale * (columns.start + columns.stop, rows.start + rows.stop) / 2
-            write(x, y + (-14 if number < 30 else 14), str(number), TEXT, 15)
+            write(x, y + (-14 if number < FIRST_LOWER_TOOTH else 14), str(number), TEXT, 15)
     for number, image in enumerate(radiograph.mounted, 1):
         x, y = np.multiply(image.box[:2], width / radiograph.source_shape[1])
         write(x + 18, y + 16, str(number), TEXT, 18)
@@ -122,25 +128,33 @@ def _annotated(
 
 
 def tooth_code(number: int | None) -> Code:
-    """From DICOM's context group 4018, which names one tooth out of pattern."""
+    """Returns the code of the tooth with this FDI number, from DICOM's context group 4018."""
     if number is None or number == UNNUMBERED:
         return Code(*codes.SCT.Tooth)
-    place = "Lateral" if number == 32 else PLACES.split()[number % 10 - 1]
+    # The context group names tooth 32 out of pattern.
+    place = "Lateral" if number == 32 else TOOTH_NAMES.split()[number % 10 - 1]
     return Code(*getattr(codes.cid4018, f"{QUADRANTS[number // 10]}{place}Tooth"))
 
 
 def describe(finding: Finding) -> CodedFinding:
-    tooth, image = ToothFinding.of(finding).tooth, ToothFinding.of(finding).image
-    where = f"tooth {tooth} (FDI)" if tooth else "an unnumbered tooth" + f" on the {finding.side}" * bool(finding.side)
-    if image:
-        where += f" in image {image} of the mount"
-    return CodedFinding(
-        finding, private_code(finding.label, WORDING[finding.label].capitalize()), tooth_code(tooth), where
-    )
+    """Returns a dental finding with its codes and its place in words."""
+    tooth = ToothFinding.of(finding)
+    if tooth.tooth:
+        where = f"tooth {tooth.tooth} (FDI)"
+    elif finding.side:
+        where = f"an unnumbered tooth on the {finding.side}"
+    else:
+        where = "an unnumbered tooth"
+    if tooth.image:
+        where += f" in image {tooth.image} of the mount"
+    code = private_code(finding.label, WORDING[finding.label].capitalize())
+    return CodedFinding(finding, code, tooth_code(tooth.tooth), where)
 
 
 def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regions:
-    picture, plane = Image.open(io.BytesIO(mask_file)), Plane(images[0])
+    """Returns the teeth as segments and each finding's box, on the source image."""
+    picture = Image.open(io.BytesIO(mask_file))
+    plane = Plane(images[0])
     segments = [
         Segment(
             number,

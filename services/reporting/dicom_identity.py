@@ -43,13 +43,18 @@ IF_PRESENT = (
 
 
 def derived_uid(*parts: str) -> UID:
-    """The same parts give the same UID, so that a result made or sent twice is one object in the PACS."""
-    return UID(f"2.25.{int.from_bytes(hashlib.sha256('|'.join(parts).encode()).digest()[:16])}")
+    """Returns a UID that depends only on `parts`, so that a result made or sent twice is one object in the PACS."""
+    digest = hashlib.sha256("|".join(parts).encode()).digest()
+    return UID(f"2.25.{int.from_bytes(digest[:16])}")
 
 
 def new_series(finished: FinishedCase, output: str) -> dict[str, Any]:
-    """highdicom's arguments. Each revision is a series of its own, since a PACS cannot be told to drop an image."""
-    case, (first_number, kind) = finished.case, SERIES[output]
+    """Returns the UIDs, number and description of an output's series, as keyword arguments for highdicom.
+
+    Each revision is a series of its own, since a PACS cannot be told to drop an image.
+    """
+    case = finished.case
+    first_number, kind = SERIES[output]
     outcome = finished.report.outcome.replace("_", " ")
     return {
         "series_instance_uid": derived_uid(case.revision_id, output, "series"),
@@ -62,19 +67,25 @@ def new_series(finished: FinishedCase, output: str) -> dict[str, Any]:
 
 
 def encode(result: Dataset, finished: FinishedCase) -> bytes:
-    """The file, in the source's study. It is dated like the report, so that it is the same whenever it is made."""
-    _stamp(result, finished.source())
-    _date(result, finished)
+    """Returns a result as a DICOM file in the source's study.
+
+    It is dated like the report, so that it is the same whenever it is made.
+    """
+    _copy_patient_and_study(result, finished.source())
+    _set_dates(result, finished)
     result.ManufacturerModelName, result.SoftwareVersions = MANUFACTURER, VERSION
     buffer = io.BytesIO()
     result.save_as(buffer, enforce_file_format=True)
     return buffer.getvalue()
 
 
-def _date(result: Dataset, finished: FinishedCase) -> None:
-    """Timezone Offset From UTC holds for every date and time in a file (PS3.3 C.12.1.1.8), the study's included. So a
+def _set_dates(result: Dataset, finished: FinishedCase) -> None:
+    """Sets a result's dates and times.
+
+    Timezone Offset From UTC holds for every date and time in a file (PS3.3 C.12.1.1.8), the study's included. So a
     result is dated in its source's zone, and states none for the whole file if the source does not. Contribution
-    DateTime has a zone of its own, so it always says when the result was made."""
+    DateTime has a zone of its own, so it always says when the result was made.
+    """
     zone = finished.patient.study_zone
     made_at = finished.made_at.astimezone(zone) if zone else finished.made_at
     if zone:
@@ -91,15 +102,18 @@ def _date(result: Dataset, finished: FinishedCase) -> None:
     result.ContributingEquipmentSequence = [equipment]  # in place of highdicom's note of itself, dated now
 
 
-def _stamp(result: Dataset, source: Dataset) -> None:
-    """Copy the patient and study from a freshly read source. Text is copied as bytes, with its character set, so
-    that even a name declared in the wrong one matches the PACS's record."""
+def _copy_patient_and_study(result: Dataset, source: Dataset) -> None:
+    """Copies the patient and study from a freshly read source.
+
+    Text is copied as bytes, with its character set, so that even a name declared in the wrong one matches the PACS's
+    record.
+    """
     for keyword in (*PATIENT_AND_STUDY, *IF_PRESENT):
         element = source.get_item(keyword)
         if element is None:
             if keyword in PATIENT_AND_STUDY:
                 setattr(result, keyword, None)
-        elif (kind := dictionary_VR(keyword)) in CUSTOMIZABLE_CHARSET_VR:
-            result.add_new(keyword, kind, element.value)
+        elif dictionary_VR(keyword) in CUSTOMIZABLE_CHARSET_VR:
+            result.add_new(keyword, dictionary_VR(keyword), element.value)
         else:
             result[keyword] = source[keyword]

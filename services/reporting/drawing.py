@@ -6,33 +6,38 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageFont
 
-BACKGROUND, TEXT, FAINT = (0, 0, 0), (235, 235, 235), (160, 165, 172)
+BACKGROUND = (0, 0, 0)
+TEXT = (235, 235, 235)
+FAINT = (160, 165, 172)
 
 
 @cache
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """Pillow's own, so that pictures are the same on a machine without fonts."""
+    """Returns Pillow's built-in font at a size in pixels, so that pictures are the same on a machine without fonts."""
     return ImageFont.load_default(size)
 
 
 def outline(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The pixels just outside a mask, so that a thin lesion is not painted over."""
+    """Returns the pixels just outside a 2-D mask, so that drawing them does not paint over a thin lesion."""
     padded = np.pad(mask, 1)
     return (padded[:-2, 1:-1] | padded[2:, 1:-1] | padded[1:-1, :-2] | padded[1:-1, 2:]) & ~mask
 
 
 def wrap(text: str, size: int, width_px: int) -> list[str]:
-    lines, used = [""], 0.0
+    """Returns the text broken into lines that fit `width_px` at this font size."""
+    lines = [""]
+    line_px = 0.0
     for word in text.split():
         length = font(size).getlength(word + " ")
-        if used and used + length > width_px:
+        if line_px and line_px + length > width_px:
             lines.append("")
-            used = 0
+            line_px = 0
         lines[-1] += word + " "
-        used += length
+        line_px += length
     return lines
 
 
 def windowed(hu: NDArray[np.int16], window_hu: tuple[int, int]) -> NDArray[np.uint8]:
+    """Returns grey levels from 0 to 255 for a window given as its lowest and highest HU."""
     low, high = window_hu
     return np.asarray((np.clip(hu, low, high) - low) * (255 / (high - low)), np.uint8)

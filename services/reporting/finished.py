@@ -23,6 +23,8 @@ NOT_A_NEGATIVE = {
 
 @dataclass(frozen=True)
 class FinishedCase:
+    """A case with its report and stored files, which is all that a format writer needs."""
+
     case: Case
     report: Report
     coding: Coding | None  # None if the images are no exam that Readroom reads
@@ -31,7 +33,7 @@ class FinishedCase:
     file: Callable[[str], bytes]  # one of those that the reporting stage wrote
 
     def source(self) -> Dataset:
-        """The typical image's header, read afresh so that its text is still bytes. Empty if it is not DICOM."""
+        """Returns the typical image's header, read afresh so that its text is still bytes. Empty if not DICOM."""
         if not self.case.from_dicom:
             return Dataset()
         image = self.case.selection.typical_image
@@ -39,29 +41,34 @@ class FinishedCase:
 
     @cached_property
     def patient(self) -> Patient:
+        """Returns the patient and study that the source names."""
         return Patient.of(self.source())
 
     @cached_property
     def findings(self) -> list[CodedFinding]:
+        """Returns the report's findings with their codes."""
         return [self.coding.describe(finding) for finding in self.report.findings] if self.coding else []
 
     @cached_property
     def regions(self) -> Regions | None:
+        """Returns the mask and the findings' outlines on the source's frames, or None if nothing is outlined."""
         if not self.coding or not (self.report.findings or self.coding.has_segments(self.report)):
             return None
         return self.coding.locate(self.report, self.case.selection.images, self.file(self.coding.mask_file))
 
     @property
     def overall(self) -> list[Quantity]:
+        """Returns what was measured on the exam as a whole."""
         return self.coding.overall(self.report) if self.coding else []
 
     @property
     def exam_title(self) -> str | None:
+        """Returns the exam's name for people, or None if the images are no exam that Readroom reads."""
         return EXAMS[self.report.exam].title if self.report.exam else None
 
     @property
     def conclusion(self) -> str:
-        """The summary, for formats in which it may be shown by itself."""
+        """Returns the summary, worded so that it cannot pass for a negative where it is shown by itself."""
         report = self.report
         if report.outcome not in NOT_A_NEGATIVE:
             return report.summary

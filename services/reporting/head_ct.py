@@ -32,9 +32,9 @@ from shared.records.images import ImageHeader
 from shared.records.report import Finding, Report
 
 MASK_FILE = "mask.nii.gz"
-WINDOW_HU = (0, 80)
-FIELD_MM = 215
-COLOURS = dict(
+BRAIN_WINDOW_HU = (0, 80)
+TILE_WIDTH_MM = 215
+SUBTYPE_COLOURS = dict(
     zip(SUBTYPES, [(255, 170, 40), (255, 90, 200), (250, 235, 60), (255, 70, 60), (60, 210, 255)], strict=True)
 )
 LEGEND_PX = 34
@@ -46,13 +46,14 @@ THICKNESS = private_code("thickness", "Greatest thickness")
 THICKNESS_ERROR = private_code("thickness_error", "Error of the thickness, plus or minus")
 VOLUME_ERROR = private_code("volume_error", "Error of the volume, plus or minus")
 MIDLINE_SHIFT = private_code("midline_shift", "Midline shift to the left (negative: right), not validated")
-RULER = (110, 255, 130)
+RULER_COLOUR = (110, 255, 130)
 ALIKE_IN_SIZE = 0.25
 UNKNOWN_SIDE = "side unknown"
 HEADER_LEFT = [1.0, 0.0, 0.0]  # for reports that do not say where the anatomy has it
 
 
 def run(volume: Volume, diagnosis: Diagnosis) -> Rendering:
+    """Returns the picture of the key slices, a line of text for each finding, and the mask."""
     bleeds = [Bleed.of(finding) for finding in diagnosis.verdict.findings]
     lines = [*map(_line, bleeds), *diagnosis.verdict.measurement_notes]
     return Rendering(diagnosis.verdict, _picture(volume, diagnosis), lines, {MASK_FILE: _mask(volume, diagnosis)})
@@ -76,10 +77,14 @@ def _thickness(bleed: Bleed) -> str:
 
 
 def _mask(volume: Volume, diagnosis: Diagnosis) -> bytes:
-    """Written a slice at a time: whole, a thin-slice scan's mask would take more memory than the read."""
-    slabs, packed = volume.geometry.as_stored(diagnosis.mask), io.BytesIO()
-    stand_in = np.broadcast_to(slabs[0], (len(volume.slab_of_slice), *slabs.shape[1:])).T
-    image = nibabel.Nifti1Image(stand_in, volume.geometry.nifti_affine(volume.thickness_mm[0]))
+    """Returns the mask as gzipped NIfTI on the source's grid.
+
+    It is written a slice at a time: whole, a thin-slice scan's mask would take more memory than the read.
+    """
+    slabs = volume.geometry.as_stored(diagnosis.mask)
+    packed = io.BytesIO()
+    placeholder = np.broadcast_to(slabs[0], (len(volume.slab_of_slice), *slabs.shape[1:])).T
+    image = nibabel.Nifti1Image(placeholder, volume.geometry.nifti_affine(volume.thickness_mm[0]))
     image.set_sform(image.affine, "scanner")  # only the sform can hold a tilted gantry's shear
     image.header.set_xyzt_units("mm")
     image.header.set_slope_inter(1, 0)
@@ -100,25 +105,27 @@ def _picture(volume: Volume, diagnosis: Diagnosis) -> Image.Image:
     for at, slab in enumerate(slabs):
         picture.paste(_tile(volume, diagnosis, slab, tile_px), (left + at % across * tile_px, at // across * tile_px))
 
-    draw, x = ImageDraw.Draw(picture), 24.0
+    draw = ImageDraw.Draw(picture)
+    x = 24.0
     for label in dict.fromkeys(finding.label for finding in diagnosis.verdict.findings):
-        draw.rectangle((x, height + 11, x + 14, height + 25), outline=COLOURS[label], width=2)
+        draw.rectangle((x, height + 11, x + 14, height + 25), outline=SUBTYPE_COLOURS[label], width=2)
         draw.text((x + 22, height + 18), label, TEXT, font(16), "lm")
         x += 44 + font(16).getlength(label)
-    note = f"Window {WINDOW_HU[0]} to {WINDOW_HU[1]} HU. Slices count from the foot."
+    note = f"Window {BRAIN_WINDOW_HU[0]} to {BRAIN_WINDOW_HU[1]} HU. Slices count from the foot."
     draw.text((OVERVIEW_WIDTH_PX - 24, height + 18), note, FAINT, font(15), "rm")
     return picture
 
 
 def _tile(volume: Volume, diagnosis: Diagnosis, slab: int, size_px: int) -> Image.Image:
-    box, grey = _field(volume, diagnosis, slab), windowed(volume.hu[slab], WINDOW_HU)
+    box = _field(volume, diagnosis, slab)
+    grey = windowed(volume.hu[slab], BRAIN_WINDOW_HU)
     pixels = np.array(
         Image.fromarray(grey).crop(box).resize((size_px, size_px), Image.Resampling.BICUBIC).convert("RGB")
     )
     for number in np.flatnonzero(np.bincount(diagnosis.mask[slab].ravel())[1:]):
         region = Image.fromarray((diagnosis.mask[slab] == number + 1).astype(np.uint8) * 255).crop(box)
         scaled = np.asarray(region.resize((size_px, size_px), Image.Resampling.BILINEAR)) > 100
-        pixels[outline(scaled)] = COLOURS[SUBTYPES[number]]
+        pixels[outline(scaled)] = SUBTYPE_COLOURS[SUBTYPES[number]]
     tile = Image.fromarray(pixels)
     draw = ImageDraw.Draw(tile)
     for ruler in (ruler for ruler in diagnosis.rulers if ruler.slab == slab):
@@ -137,33 +144,35 @@ def _draw_ruler(draw: ImageDraw.ImageDraw, ruler: Caliper, box: tuple[int, int, 
     start, end = (np.fliplr(ruler.ends_px) + 0.5 - box[:2]) * size_px / np.subtract(box[2:], box[:2])
     if ruler.kind == "midline":
         for dash in np.linspace(start, end, 64).reshape(-1, 4, 2):
-            draw.line(dash[1:3].ravel().tolist(), RULER)
+            draw.line(dash[1:3].ravel().tolist(), RULER_COLOUR)
         return
     draw.line([*start, *end], BACKGROUND, 4)
-    draw.line([*start, *end], RULER, 2)
+    draw.line([*start, *end], RULER_COLOUR, 2)
     for point in (start, end):
-        draw.ellipse([*(point - 2), *(point + 2)], RULER)
+        draw.ellipse([*(point - 2), *(point + 2)], RULER_COLOUR)
     # A shift lies among the ventricles, which its figure would hide.
     position, anchor = (10.0, 28.0), "la"
     if ruler.kind == "thickness":
         x, y = min(start, end, key=lambda point: abs(point[0] - size_px / 2))
         position, anchor = ((x + 8, y), "lm") if x < size_px / 2 else ((x - 8, y), "rm")
-    draw.text(position, ruler.text, RULER, font(15), anchor, stroke_width=2, stroke_fill=BACKGROUND)
+    draw.text(position, ruler.text, RULER_COLOUR, font(15), anchor, stroke_width=2, stroke_fill=BACKGROUND)
 
 
 def _field(volume: Volume, diagnosis: Diagnosis, slab: int) -> tuple[int, int, int, int]:
-    """A square in millimetres, centred on the slab's soft tissue."""
+    """Returns the box (left, top, right, bottom) to show: a square in millimetres, centred on the soft tissue."""
     tissue = np.argwhere(np.abs(volume.hu[slab, ::4, ::4] - 35) < 20) * 4
     centre = np.quantile(tissue, [0.02, 0.98], 0).mean(0) if len(tissue) else np.divide(volume.hu.shape[1:], 2)
     blood_mm = np.abs(np.argwhere(diagnosis.mask[slab]) - centre) * volume.spacing_mm
-    half = max(FIELD_MM / 2, blood_mm.max(initial=0) + 5) / np.array(volume.spacing_mm)
+    half = max(TILE_WIDTH_MM / 2, blood_mm.max(initial=0) + 5) / np.array(volume.spacing_mm)
     (top, left), (bottom, right) = np.rint([centre - half, centre + half]).astype(int).tolist()
     return left, top, right, bottom
 
 
 def describe(finding: Finding) -> CodedFinding:
+    """Returns a bleed with its codes, its measurements and its sizes in words."""
     bleed = Bleed.of(finding)
-    at_least = "at least " * bleed.volume_is_lower_bound
+    at_least = "at least " if bleed.volume_is_lower_bound else ""
+    digits = 1 if bleed.volume_ml >= 0.1 else 2
     measured = [_volume([bleed]), Quantity(codes.DCM.AttenuationCoefficient, bleed.mean_hu, HOUNSFIELD_UNIT)]
     for name, value, unit, is_lower_bound in (
         (VOLUME_ERROR, bleed.volume_error_ml, MILLILITRE, False),
@@ -178,7 +187,7 @@ def describe(finding: Finding) -> CodedFinding:
         codes.SCT.IntracranialStructure,
         where=bleed.side or UNKNOWN_SIDE,
         key_slice=str(bleed.key_slice + 1),
-        size=f"{at_least}{bleed.volume_ml:.{1 if bleed.volume_ml >= 0.1 else 2}f} mL",
+        size=f"{at_least}{bleed.volume_ml:.{digits}f} mL",
         size_error=_volume_error(bleed),
         thickness="" if bleed.thickness_mm is None else at_least + _thickness(bleed),
         measured=measured,
@@ -186,9 +195,14 @@ def describe(finding: Finding) -> CodedFinding:
 
 
 def overall(report: Report) -> list[Quantity]:
+    """Returns the midline shift, positive toward the patient's left."""
     shifts = [MidlineShift.model_validate(measurement.model_dump()) for measurement in report.measurements]
-    signed = [one for one in shifts if one.toward or not one.value]  # the code's sign names a side
-    return [Quantity(MIDLINE_SHIFT, -one.value if one.toward == "right" else one.value, MILLIMETRE) for one in signed]
+    quantities = []
+    for shift in shifts:
+        if shift.toward or not shift.value:  # the code's sign names a side, so the side must be known
+            leftward_mm = -shift.value if shift.toward == "right" else shift.value
+            quantities.append(Quantity(MIDLINE_SHIFT, leftward_mm, MILLIMETRE))
+    return quantities
 
 
 def _volume(bleeds: list[Bleed]) -> Quantity:
@@ -197,6 +211,7 @@ def _volume(bleeds: list[Bleed]) -> Quantity:
 
 
 def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regions:
+    """Returns the mask, a segment for each subtype and each finding's outline, on the source's frames."""
     mask = np.asarray(open_nifti(mask_file).dataobj, np.uint8).T
     # Of images in one place, preprocessing read the sound one with the lowest digest.
     plane_at = {
@@ -213,26 +228,30 @@ def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regio
             codes.SCT.MorphologicallyAbnormalStructure,
             codes.SCT.IntracranialHemorrhage._replace(meaning="Intracranial hemorrhage"),
             codes.SCT.IntracranialStructure,
-            COLOURS[label],
+            SUBTYPE_COLOURS[label],
             [_volume(of_label)],
         )
         for value, label in enumerate(SUBTYPES, 1)
         if (of_label := [bleed for bleed in bleeds if bleed.label == label])
     ]
     left = report.details.get("patient_left") or HEADER_LEFT
-    marks = [
+    outlines = [
         FindingOutline(planes[bleed.key_slice], _outline(_key_section(bleed, mask, planes, left))) for bleed in bleeds
     ]
-    return Regions(planes, mask, segments, marks)
+    return Regions(planes, mask, segments, outlines)
 
 
 def _key_section(bleed: Bleed, mask: NDArray[np.uint8], planes: list[Plane], left: list[float]) -> NDArray[np.bool_]:
-    """The mask knows subtypes, not sides. So the lesion is told by its volume, and among its likes by its side."""
+    """Returns the pixels of a finding's largest lesion on its key slice.
+
+    The mask holds subtypes, not sides. So the lesion is picked by its volume, and among similar ones by its side.
+    """
     blood = mask == 1 + SUBTYPES.index(bleed.label)
     first, last = np.flatnonzero(blood.any((1, 2)))[[0, -1]]
     blood = blood[first : last + 1]
     lesions = ndimage.label(blood, ndimage.generate_binary_structure(3, 2))[0]
-    image, key = planes[0].image, lesions[bleed.key_slice - first]
+    image = planes[0].image
+    key = lesions[bleed.key_slice - first]
     assert image.orientation
     assert image.spacing_mm
     heights_mm = [plane.image.positions_mm[plane.frame] for plane in planes] @ slice_normal(image.orientation)
@@ -240,13 +259,15 @@ def _key_section(bleed: Bleed, mask: NDArray[np.uint8], planes: list[Plane], lef
     volumes_ml = np.bincount(lesions[blood], steps_mm[first + np.nonzero(blood)[0]]) * np.prod(image.spacing_mm) / 1000
     present = np.unique(key[key > 0])
     misfit = np.abs(np.log(volumes_ml[present] / max(bleed.lesions[0].volume_ml, 0.001)))
-    likes = present[misfit <= misfit.min() + ALIKE_IN_SIZE]
+    similar = present[misfit <= misfit.min() + ALIKE_IN_SIZE]
     leftward = np.reshape(image.orientation, (2, 3))[::-1] @ left * image.spacing_mm
-    from_right = likes[np.argsort(np.array(ndimage.center_of_mass(key > 0, key, likes)) @ leftward)]
-    return np.asarray(key == from_right[{"right": 0, "left": -1}.get(str(bleed.side), len(likes) // 2)])
+    from_right = similar[np.argsort(np.array(ndimage.center_of_mass(key > 0, key, similar)) @ leftward)]
+    place = {"right": 0, "left": -1}.get(str(bleed.side), len(similar) // 2)
+    return np.asarray(key == from_right[place])
 
 
 def _outline(section: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Returns the longest contour of a 2-D mask as (column, row) points."""
     contour = max(measure.find_contours(np.pad(section, 1), 0.5, fully_connected="high"), key=len)
     return np.asarray(measure.approximate_polygon(contour, 0.3)[:, ::-1] - 0.5)
 

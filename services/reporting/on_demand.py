@@ -33,15 +33,20 @@ WRITERS: dict[str, Callable[[FinishedCase], bytes]] = {
 
 
 def possible_files(case: Case, result: Result, coding: Coding | None) -> list[str]:
-    """A scan without outlines gets no SEG: an empty one would pass for a negative whatever the outcome."""
-    for_pacs, pictured = coding is not None and case.from_dicom, "overview.png" in result.files
+    """Returns the names of the files that can be made for this result.
+
+    A scan without outlines gets no SEG: an empty one would pass for a negative whatever the outcome.
+    """
+    for_pacs = coding is not None and case.from_dicom
+    has_overview = "overview.png" in result.files
     has_mask = coding is not None and coding.mask_file in result.files
-    needs_mask = result.report.findings or (coding and coding.has_segments(result.report))
+    has_segments = coding is not None and coding.has_segments(result.report)
+    needs_mask = bool(result.report.findings) or has_segments
     possible = {
-        "segmentation.dcm": for_pacs and has_mask and coding and coding.has_segments(result.report),
+        "segmentation.dcm": for_pacs and has_mask and has_segments,
         "measurements.dcm": for_pacs and (has_mask or not needs_mask),
-        "pdf.dcm": for_pacs and pictured,
-        "report.pdf": pictured,
+        "pdf.dcm": for_pacs and has_overview,
+        "report.pdf": has_overview,
         "fhir.json": True,
     }
     return [name for name in WRITERS if possible[name]]
@@ -49,12 +54,14 @@ def possible_files(case: Case, result: Result, coding: Coding | None) -> list[st
 
 @dataclass(frozen=True)
 class StoredResults:
+    """Reads the results of stored revisions, and makes their other formats when first asked."""
+
     database: Database
     store: ObjectStore
     coding_of: Callable[[str | None], Coding | None]
 
     def file(self, revision_id: str, name: str) -> bytes:
-        """One of the revision's `files`. What is made here is kept, so that every caller gets the same bytes."""
+        """Returns one of a revision's files. What is made here is kept, so that every caller gets the same bytes."""
         with suppress(KeyError):
             return self.store.get(result_key(revision_id, name))
         data = WRITERS[name](self.finished(revision_id))
@@ -63,7 +70,7 @@ class StoredResults:
         return data
 
     def finished(self, revision_id: str, verdict: Verdict | None = None) -> FinishedCase:
-        """With a `verdict`, the revision need not have been reported yet."""
+        """Returns a revision for the format writers. With a `verdict`, it need not have been reported yet."""
         with self.database.reading() as connection:
             row = connection.execute(select(revisions).where(revisions.c.id == revision_id)).one()
         case = Case.model_validate(row.record)

@@ -11,6 +11,8 @@ from pydicom.multival import MultiValue
 
 
 class Name(NamedTuple):
+    """The five components of a DICOM person name, in one script."""
+
     family: str = ""
     given: str = ""
     middle: str = ""
@@ -24,7 +26,7 @@ class Name(NamedTuple):
 
 @dataclass(frozen=True)
 class Patient:
-    """With the study's identity. What the source lacks, or has malformed, is empty."""
+    """The patient and the study that a source image names. What the source lacks, or has malformed, is empty."""
 
     id: str
     issuer: str
@@ -41,13 +43,15 @@ class Patient:
 
     @classmethod
     def of(cls, source: Dataset) -> Self:
+        """Returns the patient and study in a DICOM header."""
         time = re.match(r"([01]\d|2[0-3])(?::?([0-5]\d)|$)", _text(source, "StudyTime"))  # minutes are optional
+        sex = _text(source, "PatientSex")
         return cls(
             id=_text(source, "PatientID"),
             issuer=_text(source, "IssuerOfPatientID"),
             names=_names(_text(source, "PatientName")),
             birth_date=_date(_text(source, "PatientBirthDate")),
-            sex=sex if (sex := _text(source, "PatientSex")) in ("M", "F", "O") else "",
+            sex=sex if sex in ("M", "F", "O") else "",
             accession=_text(source, "AccessionNumber"),
             study_uid=_text(source, "StudyInstanceUID"),
             study_date=_date(_text(source, "StudyDate")),
@@ -59,6 +63,7 @@ class Patient:
 
     @property
     def name(self) -> str:
+        """Returns the name in all of its scripts, separated by slashes."""
         return " / ".join(map(str, self.names.values()))
 
 

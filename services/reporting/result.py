@@ -14,11 +14,13 @@ from shared.records.images import Originals
 from shared.records.report import Report, Verdict
 from shared.stages import CaseRecords, Stage
 
-UNDRAWN = "Readroom failed to draw the findings. Look for them in the images."
+DRAWING_FAILED = "Readroom failed to draw the findings. Look for them in the images."
 
 
 @dataclass(frozen=True)
 class Result:
+    """A case's report, with the files that every read writes, by name."""
+
     case: Case  # as it ended, which may be with another series than it began with
     report: Report
     files: dict[str, bytes]
@@ -27,7 +29,10 @@ class Result:
 def build_result(
     case: Case, render: Stage[Rendering] | None, records: CaseRecords, verdict: Verdict | None = None
 ) -> Result:
-    """`render` is the exam's reporting stage. A case that has a reason, or whose `verdict` is given, needs none."""
+    """Returns a case's report, overview and mask.
+
+    `render` is the exam's reporting stage. A case that has a reason, or whose `verdict` is given, needs none.
+    """
     started = time.perf_counter()
     rendering = render.run(records) if render and not case.reason else None
     report = report_of(case, rendering.verdict if rendering else verdict)
@@ -43,8 +48,9 @@ def build_result(
 
 
 def report_of(case: Case, verdict: Verdict | None = None) -> Report:
+    """Returns the case's report with this verdict. Without one it gives an earlier suspicion, or `not_analysed`."""
     if verdict is None and case.suspicion:  # reporting has failed, which must not hide what was found
-        verdict = case.suspicion.replace(warnings=[*case.suspicion.warnings, UNDRAWN])
+        verdict = case.suspicion.replace(warnings=[*case.suspicion.warnings, DRAWING_FAILED])
     if verdict is None:
         assert case.reason is not None
         verdict = Verdict(

@@ -14,7 +14,7 @@ from services.reporting.coding import (
     OUTCOMES,
     PRIVATE_SCHEME,
     SCORE,
-    SIDES,
+    SIDE_CODES,
     CodedFinding,
     Quantity,
     private_code,
@@ -40,7 +40,9 @@ GENDERS = {"M": "male", "F": "female", "O": "other"}
 
 
 def diagnostic_report(finished: FinishedCase) -> bytes:
-    report, patient = finished.report, finished.patient
+    """Returns the DiagnosticReport as UTF-8 JSON."""
+    report = finished.report
+    patient = finished.patient
     observations = [_outcome(finished), *(_finding(at, coded) for at, coded in enumerate(finished.findings, 1))]
     subject = _patient(patient)
     common = {
@@ -117,7 +119,7 @@ def _outcome(finished: FinishedCase) -> Json:
 
 def _finding(number: int, coded: CodedFinding) -> Json:
     side = coded.finding.side
-    laterality = side and {"code": _concept(codes.SCT.Laterality), "valueCodeableConcept": _concept(SIDES[side])}
+    laterality = side and {"code": _concept(codes.SCT.Laterality), "valueCodeableConcept": _concept(SIDE_CODES[side])}
     return {
         "id": f"finding-{number}",
         "code": _concept(private_code("suspicion", "Suspected finding")),
@@ -160,10 +162,11 @@ def _narrative(finished: FinishedCase) -> str:
 
 
 def _without_empties(value: Any) -> Any:
-    """FHIR allows no null, no empty string, list or object, and no control character."""
+    """Returns JSON without what FHIR forbids: nulls, empty strings, lists and objects, and control characters."""
     empty: tuple[Any, ...] = (None, "", [], {})
     if isinstance(value, dict):
-        return {key: kept for key, item in value.items() if (kept := _without_empties(item)) not in empty}
+        cleaned = {key: _without_empties(item) for key, item in value.items()}
+        return {key: item for key, item in cleaned.items() if item not in empty}
     if isinstance(value, list):
-        return [kept for item in value if (kept := _without_empties(item)) not in empty]
+        return [item for item in map(_without_empties, value) if item not in empty]
     return re.sub(r"[\x00-\x1f]", " ", value).strip() if isinstance(value, str) else value

@@ -15,7 +15,7 @@ from services.reporting.coding import (
     OUTCOMES,
     PRIVATE_SCHEME,
     SCORE,
-    SIDES,
+    SIDE_CODES,
     CodedFinding,
     FindingOutline,
     Quantity,
@@ -24,28 +24,38 @@ from services.reporting.coding import (
 )
 from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
 from services.reporting.finished import FinishedCase
-from services.reporting.formats.references import frame_numbers, instance_uid, name_real_classes, series_uid, stand_in
+from services.reporting.formats.references import (
+    frame_numbers,
+    instance_uid,
+    placeholder,
+    restore_sop_classes,
+    series_uid,
+)
 from services.reporting.formats.segmentation import tracking_uid
 from services.reporting.overview import provenance
 from shared.records.images import MANUFACTURER
 
-ANY_IMAGE = uid.EnhancedCTImageStorage  # for stand-ins; it may have frames
+PLACEHOLDER_CLASS = uid.EnhancedCTImageStorage  # one that may have frames
 LOWER_BOUND = private_code("lower_bound", "Lower bound")
 DETECTIONS = {"inconclusive": codes.DCM.PartiallySucceeded, "not_analysed": codes.DCM.Failed}
 
 
 def measurement_report(finished: FinishedCase) -> bytes:
+    """Returns the structured report as a DICOM file."""
     assert finished.coding is not None
-    report, regions, images = finished.report, finished.regions, finished.case.selection.images
-    evidence = [stand_in(ANY_IMAGE, instance_uid(image), series_uid(image)) for image in images]
+    report = finished.report
+    regions = finished.regions
+    images = finished.case.selection.images
+    evidence = [placeholder(PLACEHOLDER_CLASS, instance_uid(image), series_uid(image)) for image in images]
     groups: list[Any] = [_outcome_group(finished)]
     if regions:
-        marked = enumerate(zip(finished.findings, regions.marks, strict=True), 1)
-        groups += [_finding_group(finished, number, finding, mark) for number, (finding, mark) in marked]
-        if measured := [(number, part) for number, part in enumerate(regions.segments, 1) if part.measured]:
+        for number, (finding, outline) in enumerate(zip(finished.findings, regions.outlines, strict=True), 1):
+            groups.append(_finding_group(finished, number, finding, outline))
+        measured = [(number, segment) for number, segment in enumerate(regions.segments, 1) if segment.measured]
+        if measured:
             series = new_series(finished, "segmentation")
             evidence.append(
-                stand_in(uid.SegmentationStorage, series["sop_instance_uid"], series["series_instance_uid"])
+                placeholder(uid.SegmentationStorage, series["sop_instance_uid"], series["series_instance_uid"])
             )
             groups += [_segment_group(finished, series["sop_instance_uid"], *entry) for entry in measured]
     device = sr.DeviceObserverIdentifyingAttributes(derived_uid(MANUFACTURER), MANUFACTURER, MANUFACTURER, MANUFACTURER)
@@ -59,7 +69,7 @@ def measurement_report(finished: FinishedCase) -> bytes:
         ],
         **new_series(finished, "measurements"),
     )
-    name_real_classes(result, images)
+    restore_sop_classes(result, images)
     return encode(result, finished)
 
 
@@ -85,19 +95,19 @@ def _outcome_group(finished: FinishedCase) -> sr.MeasurementsAndQualitativeEvalu
 
 
 def _finding_group(
-    finished: FinishedCase, number: int, coded: CodedFinding, mark: FindingOutline
+    finished: FinishedCase, number: int, coded: CodedFinding, outline: FindingOutline
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
-    """With an outline, since viewers list only the findings that have coordinates on an image."""
-    source = sr.SourceImageForRegion(ANY_IMAGE, instance_uid(mark.plane.image), frame_numbers(mark.plane))
+    """Returns a finding's group. It has an outline, since viewers list only findings with coordinates on an image."""
+    source = sr.SourceImageForRegion(PLACEHOLDER_CLASS, instance_uid(outline.plane.image), frame_numbers(outline.plane))
     side = coded.finding.side
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(derived_uid(finished.case.revision_id, "finding", str(number)), coded.title),
-        referenced_region=sr.ImageRegion("POLYLINE", mark.outline, source),
+        referenced_region=sr.ImageRegion("POLYLINE", outline.points, source),
         finding_type=coded.code,
         finding_sites=[
-            sr.FindingSite(coded.site, topographical_modifier=SIDES[side])
+            sr.FindingSite(coded.site, topographical_modifier=SIDE_CODES[side])
             if side == "midline"
-            else sr.FindingSite(coded.site, laterality=SIDES[side] if side else None)
+            else sr.FindingSite(coded.site, laterality=SIDE_CODES[side] if side else None)
         ],
         algorithm_id=_algorithm(finished),
         measurements=[_measurement(quantity) for quantity in coded.quantities],
@@ -132,5 +142,5 @@ def _measurement(quantity: Quantity) -> sr.Measurement:
 
 
 def _add_text(group: Any, name: Code, text: str) -> None:
-    """In ASCII: the object has the source's character set, for the patient's sake, and that may hold nothing else."""
+    """Adds text to a group, in ASCII: the object has the source's character set, which may hold nothing else."""
     group[0].ContentSequence.append(sr.TextContentItem(name, anyascii(text), "CONTAINS"))

@@ -19,8 +19,10 @@ ESCAPES = str.maketrans(
 
 
 def oru(to: Hl7Destination, alert: Alert, finished: FinishedCase) -> bytes:
+    """Returns the ORU^R01 message in UTF-8, without MLLP's framing."""
     assert finished.coding is not None
-    patient, made_at = finished.patient, f"{finished.made_at:%Y%m%d%H%M%S%z}"
+    patient = finished.patient
+    made_at = f"{finished.made_at:%Y%m%d%H%M%S%z}"
     # A zone in MSH-7 holds for every time that has none (HL7 v2.5.1, chapter 2), and Readroom's need not be the
     # scanner's. So it is stated only if the study's is known; otherwise OBR-7 stays the hospital's local time.
     sent_at = made_at if patient.study_zone else f"{finished.made_at:%Y%m%d%H%M%S}"
@@ -36,8 +38,9 @@ def oru(to: Hl7Destination, alert: Alert, finished: FinishedCase) -> bytes:
         12: "2.5.1",
         18: "UNICODE UTF-8",
     }
+    several_scripts = len(patient.names) > 1
     names: list[tuple[str, ...]] = [
-        (name.family, name.given, name.middle, name.suffix, name.prefix, "", "", script * (len(patient.names) > 1))
+        (name.family, name.given, name.middle, name.suffix, name.prefix, "", "", script if several_scripts else "")
         for script, name in patient.names.items()
     ]
     person: dict[int, Field] = {
@@ -69,7 +72,7 @@ def oru(to: Hl7Destination, alert: Alert, finished: FinishedCase) -> bytes:
 
 
 def _observations(alert: Alert, finished: FinishedCase) -> list[dict[int, Field]]:
-    """A finding's observations share its number as their sub-ID."""
+    """Returns the fields of each OBX segment. A finding's observations share its number as their sub-ID."""
     report = finished.report
     flag = "AA" if report.outcome == "suspected" else ""
     observations: list[dict[int, Field]] = [
@@ -90,8 +93,10 @@ def _observations(alert: Alert, finished: FinishedCase) -> list[dict[int, Field]
 
 
 def _number(quantity: Quantity, group: str) -> dict[int, Field]:
-    kind, value = ("SN", (">=", f"{quantity.value:f}")) if quantity.is_lower_bound else ("NM", (f"{quantity.value:f}",))
-    return {2: kind, 3: _coded(quantity.name), 4: group, 5: value, 6: _coded(quantity.unit)}
+    fields: dict[int, Field] = {3: _coded(quantity.name), 4: group, 6: _coded(quantity.unit)}
+    if quantity.is_lower_bound:
+        return fields | {2: "SN", 5: (">=", f"{quantity.value:f}")}
+    return fields | {2: "NM", 5: f"{quantity.value:f}"}
 
 
 def _segment(start: str, fields: dict[int, Field], first: int = 1) -> str:

@@ -15,12 +15,13 @@ from pydicom.sr.codedict import codes
 
 from services.reporting.dicom_identity import VERSION, encode, new_series
 from services.reporting.finished import NOT_A_NEGATIVE, FinishedCase
-from services.reporting.overview import BANNERS, IMAGE_ROWS, provenance
+from services.reporting.overview import BANNER_COLOURS, IMAGE_ROWS, provenance
 
 SEXES = {"M": "Male", "F": "Female", "O": "Other"}
 
 
 def printed_report(finished: FinishedCase) -> bytes:
+    """Returns the report as a PDF file."""
     overview = Image.open(io.BytesIO(finished.file("overview.png")))
     top, bottom = json.loads(overview.info[IMAGE_ROWS])
     inputs = {"content": json.dumps(_content(finished) | {"aspect": (bottom - top) / overview.width})}
@@ -31,14 +32,17 @@ def printed_report(finished: FinishedCase) -> bytes:
 
 
 def _as_svg(picture: Image.Image) -> str:
-    """From memory, Typst takes only text."""
-    picture.save(png := io.BytesIO(), "PNG", compress_level=1)
-    size, data = f'width="{picture.width}" height="{picture.height}"', b64encode(png.getvalue()).decode()
+    """Returns the picture wrapped in SVG, since Typst takes only text from memory."""
+    png = io.BytesIO()
+    picture.save(png, "PNG", compress_level=1)
+    size = f'width="{picture.width}" height="{picture.height}"'
+    data = b64encode(png.getvalue()).decode()
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size}><image {size} href="data:image/png;base64,{data}"/></svg>'
 
 
 def _content(finished: FinishedCase) -> dict[str, Any]:
-    report, patient = finished.report, finished.patient
+    report = finished.report
+    patient = finished.patient
     time = patient.study_time and f" {patient.study_time[:2]}:{patient.study_time[2:]}"
     facts = {
         "Patient ID": patient.id,
@@ -57,7 +61,7 @@ def _content(finished: FinishedCase) -> dict[str, Any]:
         "id": patient.id,
         "facts": [[name, value or "\N{EN DASH}"] for name, value in facts.items()] if finished.case.from_dicom else [],
         "outcome": report.outcome.replace("_", " "),
-        "colour": BANNERS[report.outcome],
+        "colour": BANNER_COLOURS[report.outcome],
         "summary": report.summary,
         "not_assessed": report.not_assessed_in_words,
         "caution": NOT_A_NEGATIVE.get(report.outcome, ""),
@@ -87,6 +91,7 @@ def _title(finished: FinishedCase) -> str:
 
 
 def encapsulated_pdf(finished: FinishedCase) -> bytes:
+    """Returns the PDF report inside a DICOM file."""
     document = printed_report(finished)
     result = SOPClass(
         study_instance_uid="1",

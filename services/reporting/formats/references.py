@@ -1,7 +1,7 @@
 """The source's images as DICOM results refer to them.
 
 highdicom reads tags straight from the source, and fails where one is absent, malformed or in a character set that it
-does not know. So it is given stand-ins, and `dicom_identity.encode` puts in the real patient and study afterwards.
+does not know. So it is given placeholders, and `dicom_identity.encode` adds the real patient and study afterwards.
 """
 
 from pydicom import DataElement, Dataset, uid
@@ -11,7 +11,8 @@ from services.reporting.dicom_identity import PATIENT_AND_STUDY, derived_uid
 from shared.records.images import ImageHeader
 
 
-def stand_in(sop_class: str, instance: str, series: str) -> Dataset:
+def placeholder(sop_class: str, instance: str, series: str) -> Dataset:
+    """Returns a dataset that has only these UIDs, and an empty patient and study."""
     dataset = Dataset()
     for keyword in PATIENT_AND_STUDY:
         setattr(dataset, keyword, None)
@@ -21,20 +22,25 @@ def stand_in(sop_class: str, instance: str, series: str) -> Dataset:
 
 
 def instance_uid(image: ImageHeader) -> str:
+    """Returns the image's SOP Instance UID, or one derived from its bytes if it has none."""
     return image.instance_uid or derived_uid(image.digest)
 
 
 def series_uid(image: ImageHeader) -> str:
+    """Returns the image's Series Instance UID, or one derived from its study if it has none."""
     return image.series_uid or derived_uid(image.study_key, "source series")
 
 
 def identifiers(image: ImageHeader) -> tuple[str, str]:
-    """Class and instance, as the source has them, valid or not: the PACS knows it by no others."""
+    """Returns the SOP class and instance as the source has them, valid or not: the PACS knows it by no others."""
     return image.sop_class_uid or uid.SecondaryCaptureImageStorage, instance_uid(image)
 
 
-def name_real_classes(result: Dataset, images: list[ImageHeader]) -> None:
-    """Stand-ins are of a class that highdicom knows, which a private or retired one is not."""
+def restore_sop_classes(result: Dataset, images: list[ImageHeader]) -> None:
+    """Gives each reference in a result the SOP class of its source image.
+
+    Placeholders are of a class that highdicom knows, which a private or retired one is not.
+    """
     classes = {instance: sop_class for sop_class, instance in map(identifiers, images)}
 
     def correct(item: Dataset, element: DataElement) -> None:
@@ -45,4 +51,5 @@ def name_real_classes(result: Dataset, images: list[ImageHeader]) -> None:
 
 
 def frame_numbers(plane: Plane) -> list[int] | None:
+    """Returns the plane's Referenced Frame Number, or None if its image has a single frame."""
     return [plane.frame + 1] if plane.image.frames > 1 else None

@@ -13,7 +13,9 @@ from services.reporting.finished import FinishedCase
 
 
 def secondary_capture(picture: Image.Image, finished: FinishedCase) -> bytes:
-    image, series = Dataset(), new_series(finished, "overview")
+    """Returns an RGB picture as a Secondary Capture file in the source's study."""
+    series = new_series(finished, "overview")
+    image = Dataset()
     image.set_pixel_data(np.asarray(picture), "RGB", 8, generate_instance_uid=False)
     image.SOPClassUID, image.SOPInstanceUID = SecondaryCaptureImageStorage, series["sop_instance_uid"]
     image.SeriesInstanceUID, image.SeriesNumber = series["series_instance_uid"], series["series_number"]

@@ -14,20 +14,21 @@ from pydicom.valuerep import format_number_as_ds
 from services.reporting.coding import Plane, Segment
 from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
 from services.reporting.finished import FinishedCase
-from services.reporting.formats.references import frame_numbers, identifiers, series_uid, stand_in
+from services.reporting.formats.references import frame_numbers, identifiers, placeholder, series_uid
 from shared.imaging.geometry import slice_normal
 from shared.records.images import MANUFACTURER
 
-LONE_THICKNESS_MM = 5.0
+ASSUMED_THICKNESS_MM = 5.0
 LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
 
 
 def warm_up() -> None:
-    """highdicom parses 20 MB of the standard's tables when it makes its first object."""
+    """Makes a first highdicom object, for which highdicom parses 20 MB of the standard's tables."""
     SOPClass("1", "1", 1, "1", uid.SegmentationStorage, 1, "SEG")
 
 
 def segmentation(finished: FinishedCase) -> bytes:
+    """Returns the Segmentation as a DICOM file."""
     regions = finished.regions
     assert regions is not None
     numbers = np.zeros(256, np.uint8)
@@ -49,7 +50,8 @@ def segmentation(finished: FinishedCase) -> bytes:
         item.DimensionOrganizationUID = derived_uid(finished.case.revision_id, "dimensions")
     if "FrameOfReferenceUID" not in result:
         result.PatientOrientation = None
-    if (source := finished.source()).get("LossyImageCompression") == "01":
+    source = finished.source()
+    if source.get("LossyImageCompression") == "01":
         for keyword in filter(source.get, LOSSY):
             result.add(source[keyword])
     result.DerivationDescription = finished.report.notice
@@ -57,6 +59,7 @@ def segmentation(finished: FinishedCase) -> bytes:
 
 
 def tracking_uid(finished: FinishedCase, segment: Segment) -> str:
+    """Returns the UID by which the structured report and the Segmentation both name a segment."""
     return derived_uid(finished.case.revision_id, "segment", segment.label)
 
 
@@ -78,9 +81,9 @@ def _description(finished: FinishedCase, number: int, segment: Segment) -> Segme
 
 
 def _single_frames(planes: list[Plane], shape: tuple[int, ...]) -> list[Dataset]:
-    """Each plane as an image of its own, whose UID is its index: a scan may be several multi-frame images."""
+    """Returns a placeholder for each plane, whose UID is its index: a scan may be several multi-frame images."""
     first = planes[0].image
-    frames = [stand_in(uid.CTImageStorage, str(index), "1") for index in range(len(planes))]
+    frames = [placeholder(uid.CTImageStorage, str(index), "1") for index in range(len(planes))]
     for frame in frames:
         frame.Rows, frame.Columns = shape
     if not (first.orientation and first.spacing_mm and first.positions_mm):
@@ -88,7 +91,8 @@ def _single_frames(planes: list[Plane], shape: tuple[int, ...]) -> list[Dataset]
         return frames
     positions = [plane.image.positions_mm[plane.frame] for plane in planes]
     steps_mm = np.abs(np.diff(positions @ slice_normal(first.orientation)))
-    thickness_mm = first.thickness_mm or (round(float(np.median(steps_mm)), 4) if len(steps_mm) else LONE_THICKNESS_MM)
+    usual_step_mm = round(float(np.median(steps_mm)), 4) if len(steps_mm) else ASSUMED_THICKNESS_MM
+    thickness_mm = first.thickness_mm or usual_step_mm
     for frame, position in zip(frames, positions, strict=True):
         frame.FrameOfReferenceUID = first.frame_of_reference_uid or derived_uid(series_uid(first), "frame of reference")
         frame.ImageOrientationPatient = [format_number_as_ds(value) for value in first.orientation]
@@ -99,6 +103,7 @@ def _single_frames(planes: list[Plane], shape: tuple[int, ...]) -> list[Dataset]
 
 
 def _refer_to_sources(result: Dataset, planes: list[Plane]) -> None:
+    """Replaces the references to placeholders with references to the source's images and frames."""
     per_frame = [
         item.DerivationImageSequence[0].SourceImageSequence[0] for item in result.PerFrameFunctionalGroupsSequence
     ]
@@ -109,10 +114,12 @@ def _refer_to_sources(result: Dataset, planes: list[Plane]) -> None:
             item.ReferencedFrameNumber = numbers
     by_series = defaultdict(list)  # a scan may have a series for each slice
     for image in {plane.image.digest: plane.image for plane in planes}.values():
-        by_series[series_uid(image)].append(item := Dataset())
+        item = Dataset()
+        by_series[series_uid(image)].append(item)
         item.ReferencedSOPClassUID, item.ReferencedSOPInstanceUID = identifiers(image)
     result.SourceImageSequence = [item for instances in by_series.values() for item in instances]
     result.ReferencedSeriesSequence = []
     for series, instances in by_series.items():
-        result.ReferencedSeriesSequence.append(item := Dataset())
+        item = Dataset()
+        result.ReferencedSeriesSequence.append(item)
         item.SeriesInstanceUID, item.ReferencedInstanceSequence = series, instances

@@ -1,4 +1,4 @@
-"""C-STORE."""
+"""Sends DICOM objects to an archive by C-STORE."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,12 +20,12 @@ SOP_CLASSES = {
     "measurements": uid.ComprehensiveSRStorage,
     "pdf": uid.EncapsulatedPDFStorage,
 }
-DUPLICATE = 0x0111  # it holds the object already, as after a lost confirmation or a resend
+DUPLICATE_STATUS = 0x0111  # it holds the object already, as after a lost confirmation or a resend
 CLASS_NOT_SUPPORTED = (0x0122, 0xA800)
 
 
 def send(to: DicomDestination, calling_title: str, datasets: list[Dataset]) -> None:
-    """`datasets` are of one class."""
+    """Stores datasets of one SOP class over one association. Raises NotTakenError unless the archive holds them all."""
     with _association(to, calling_title, [datasets[0].SOPClassUID]) as association:
         if datasets[0].SOPClassUID not in _accepted(association):
             raise RefusedError(f"it does not accept {datasets[0].SOPClassUID.name}")
@@ -40,12 +40,15 @@ def _store(association: Association, dataset: Dataset) -> None:
         status = None
     if status is None:
         raise NotTakenError("the association was aborted, or timed out")
-    if status != DUPLICATE and code_to_category(status) not in ("Success", "Warning"):
+    if status != DUPLICATE_STATUS and code_to_category(status) not in ("Success", "Warning"):
         raise failure(status)
 
 
 def failure(status: int) -> NotTakenError:
-    """Only "class not supported" is final: archives give almost any other status while their storage is down."""
+    """Returns the error for a failure status.
+
+    Only "class not supported" is final: archives give almost any other status while their storage is down.
+    """
     if status in CLASS_NOT_SUPPORTED:
         return RefusedError(f"it does not accept this class of object (status 0x{status:04X})")
     _, meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, ("", "a failure"))
@@ -53,7 +56,7 @@ def failure(status: int) -> NotTakenError:
 
 
 def probe(to: DicomDestination, calling_title: str) -> list[str]:
-    """The outputs that the destination is to get, but does not accept."""
+    """Returns the outputs that the destination is to get, but does not accept."""
     with _association(to, calling_title, [SOP_CLASSES[name] for name in to.send]) as association:
         accepted = _accepted(association)
         if Verification in accepted and association.send_c_echo().get("Status") != 0:
@@ -66,7 +69,7 @@ def _accepted(association: Association) -> set[uid.UID | None]:
 
 
 def _name_connection_fault(to: DicomDestination) -> None:
-    """Raise the cause for which a plain connection fails, since pynetdicom keeps it to itself."""
+    """Raises the cause for which a plain connection fails, since pynetdicom does not report it."""
     try:
         connect(to, to.address.host, to.address.port).close()
     except UnreachableError as error:
@@ -84,7 +87,8 @@ def _association(to: DicomDestination, calling_title: str, sop_classes: list[uid
         # Without this, a peer that stops reading blocks the sender for ever, whatever the other timeouts.
         event.assoc.dul.socket.socket.settimeout(to.timeout_s)  # type: ignore[union-attr]
 
-    entity, (title, host, port) = application_entity(calling_title), to.address
+    title, host, port = to.address
+    entity = application_entity(calling_title)
     entity.acse_timeout = entity.dimse_timeout = entity.network_timeout = to.timeout_s
     # Some archives reject an association that has no context they accept, which would pass for an outage.
     for sop_class in (Verification, *sop_classes):

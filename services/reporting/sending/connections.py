@@ -7,8 +7,8 @@ import urllib3
 
 from shared.destinations import HttpPeer, Peer
 
-CONNECT_S = 5
-LONGEST_ANSWER = 1024**2
+CONNECT_TIMEOUT_S = 5
+LONGEST_ANSWER_BYTES = 1024**2
 
 
 class NotTakenError(Exception):
@@ -28,7 +28,7 @@ class RefusedError(NotTakenError):
 
 
 def unreachable(error: BaseException) -> UnreachableError:
-    """Names the network's error, which a library may have wrapped."""
+    """Returns the cause and the remedy of a network error, which a library may have wrapped."""
     causes: list[BaseException] = [error]
     while cause := causes[-1].__cause__ or causes[-1].__context__:
         causes.append(cause)
@@ -51,8 +51,9 @@ def unreachable(error: BaseException) -> UnreachableError:
 
 
 def connect(peer: Peer, host: str, port: int) -> socket.socket:
+    """Returns an open socket, with TLS if the peer uses it. Raises UnreachableError."""
     try:
-        connection = socket.create_connection((host, port), min(CONNECT_S, peer.timeout_s))
+        connection = socket.create_connection((host, port), min(CONNECT_TIMEOUT_S, peer.timeout_s))
         if context := peer.tls_context():
             connection = context.wrap_socket(connection, server_hostname=host)
     except (OSError, UnicodeError) as error:
@@ -62,14 +63,17 @@ def connect(peer: Peer, host: str, port: int) -> socket.socket:
 
 
 def post(peer: HttpPeer, url: str, body: bytes, headers: dict[str, str]) -> tuple[int, bytes]:
-    """The status and the answer. No redirect is followed and no proxy used: results go where the settings say."""
-    timeout = urllib3.Timeout(connect=min(CONNECT_S, peer.timeout_s), read=peer.timeout_s)
+    """Posts `body` and returns the HTTP status and the answer.
+
+    No redirect is followed and no proxy used: results go where the settings say.
+    """
+    timeout = urllib3.Timeout(connect=min(CONNECT_TIMEOUT_S, peer.timeout_s), read=peer.timeout_s)
     try:
         with (
             urllib3.PoolManager(ssl_context=peer.tls_context(), timeout=timeout, retries=False) as pool,
             pool.request("POST", url, body, headers=headers, redirect=False, preload_content=False) as response,
         ):
-            return response.status, response.read(LONGEST_ANSWER)
+            return response.status, response.read(LONGEST_ANSWER_BYTES)
     except (urllib3.exceptions.HTTPError, OSError) as error:
         raise unreachable(error) from error
 

@@ -1,4 +1,4 @@
-"""HL7 over MLLP."""
+"""Sends HL7 alerts over MLLP."""
 
 import re
 import socket
@@ -8,20 +8,20 @@ from dataclasses import replace
 from services.reporting.alert import Alert
 from services.reporting.finished import FinishedCase
 from services.reporting.formats.oru import oru
-from services.reporting.sending.connections import LONGEST_ANSWER, NotTakenError, connect, unreachable
+from services.reporting.sending.connections import LONGEST_ANSWER_BYTES, NotTakenError, connect, unreachable
 from shared.destinations import Hl7Destination
 
-START, END = b"\x0b", b"\x1c\r"
+START_BLOCK, END_BLOCK = b"\x0b", b"\x1c\r"
 CONTROL_ID_LENGTH = 20
 
 
 def send(to: Hl7Destination, alert: Alert, finished: FinishedCase) -> None:
-    """Delivered means acknowledged. The acknowledgement's text is not kept, since it may name the patient."""
+    """Sends the alert and waits for its acknowledgement, whose text is not kept since it may name the patient."""
     control_id = alert.id[:CONTROL_ID_LENGTH]
     message = oru(to, replace(alert, id=control_id), finished)
     with connect(to, to.host, to.port) as connection:
         try:
-            connection.sendall(START + message + END)
+            connection.sendall(START_BLOCK + message + END_BLOCK)
             answer = _receive(connection, time.monotonic() + to.timeout_s)
         except OSError as error:
             raise unreachable(error) from error
@@ -33,13 +33,13 @@ def send(to: Hl7Destination, alert: Alert, finished: FinishedCase) -> None:
 
 
 def probe(to: Hl7Destination) -> None:
-    """Only connects: any message might page someone."""
+    """Connects and sends nothing, since any message might page someone."""
     connect(to, to.host, to.port).close()
 
 
 def _receive(connection: socket.socket, deadline: float) -> bytes:
     answer = b""
-    while END not in answer and len(answer) < LONGEST_ANSWER and time.monotonic() < deadline:
+    while END_BLOCK not in answer and len(answer) < LONGEST_ANSWER_BYTES and time.monotonic() < deadline:
         if not (chunk := connection.recv(65536)):
             break
         answer += chunk

@@ -1,19 +1,19 @@
-"""DICOMweb STOW-RS."""
+"""Sends DICOM objects to an archive by DICOMweb's STOW-RS."""
 
 import uuid
 from base64 import b64encode
 
-from services.reporting.sending.c_store import DUPLICATE, failure
+from services.reporting.sending.c_store import DUPLICATE_STATUS, failure
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError, check_status, post
 from services.reporting.sending.stow_answer import failure_reasons
 from shared.destinations import DicomWebDestination
 
-ALREADY_STORED = (DUPLICATE, 45070)  # the latter is Azure's
+ALREADY_STORED = (DUPLICATE_STATUS, 45070)  # the latter is Azure's
 SYNTAX_NOT_SUPPORTED = 0xC122
 
 
 def send(to: DicomWebDestination, data: bytes) -> None:
-    """Return once the archive holds the object. Its answer outranks the HTTP status, since 202 may hide a failure."""
+    """Returns once the archive holds the object. Its answer outranks the HTTP status, since 202 may hide a failure."""
     status, answer = _post(to, [data])
     reasons = failure_reasons(answer)
     if status == 415:
@@ -28,7 +28,7 @@ def send(to: DicomWebDestination, data: bytes) -> None:
 
 
 def probe(to: DicomWebDestination) -> None:
-    """A request with no object tries the path and the credentials."""
+    """Posts a request with no object, which tries the path and the credentials."""
     _post(to, [])
 
 

@@ -10,7 +10,7 @@ PROCESSING_FAILURE = 0x0110
 
 
 def failure_reasons(answer: bytes) -> list[int]:
-    """Return one status code for each failure in the answer. An answer in neither format names none."""
+    """Returns one status code for each failure in the answer. An answer in neither format names none."""
     for read in (_reasons_in_json, _reasons_in_xml):
         with suppress(ValueError, TypeError, AttributeError, LookupError, RecursionError, ElementTree.ParseError):
             return [_code(reason) for reason in read(answer)]
@@ -40,7 +40,7 @@ def _reasons_in_xml(answer: bytes) -> list[Any]:
 
 
 def _code(reason: Any) -> int:
-    """A failure is one even if its reason is missing or unreadable."""
+    """Returns a failure's status code. One whose reason is missing or unreadable is still a failure."""
     try:
         return int(reason)
     except (TypeError, ValueError):

@@ -12,11 +12,13 @@ from services.reporting.sending.connections import NotTakenError, check_status, 
 from shared.destinations import WebhookDestination
 from shared.intake.headers import studied_at
 
-REPORTED = {"revision", "exam", "outcome", "summary", "score", "partial", "not_assessed", "notice"}
+REPORT_FIELDS = {"revision", "exam", "outcome", "summary", "score", "partial", "not_assessed", "notice"}
 
 
 def send(to: WebhookDestination, alert: Alert, finished: FinishedCase) -> None:
-    body, now = json.dumps(_payload(alert, finished, to.include_patient)).encode(), str(int(time.time()))
+    """Posts the alert as signed JSON. Raises NotTakenError unless the answer is a 2xx."""
+    body = json.dumps(_payload(alert, finished, to.include_patient)).encode()
+    now = str(int(time.time()))
     signature = hmac.new(to.secret.get_secret_value().encode(), f"{now}.".encode() + body, "sha256").hexdigest()
     headers = {
         "Content-Type": "application/json",
@@ -30,17 +32,17 @@ def send(to: WebhookDestination, alert: Alert, finished: FinishedCase) -> None:
 
 
 def probe(to: WebhookDestination) -> None:
-    """Only connects: any request might page someone."""
+    """Connects and sends nothing, since any request might page someone."""
     connect(to, str(to.url.host).strip("[]"), to.url.port or 0).close()
 
 
 def _payload(alert: Alert, finished: FinishedCase, include_patient: bool) -> dict[str, Any]:
-    """Without UIDs, which lead to the patient, and without warnings, which may quote file names."""
+    """Returns the body. By default it has no UIDs, which lead to the patient, nor warnings, which may name files."""
     report = finished.report
     payload = {
         **asdict(alert),
         "case": finished.case.id,
-        **report.model_dump(include=REPORTED),
+        **report.model_dump(include=REPORT_FIELDS),
         "findings": [
             {"label": coded.finding.label, "side": coded.finding.side, "score": coded.finding.score, "size": coded.size}
             for coded in finished.findings

@@ -11,6 +11,7 @@ from shared.records.viewing import Contour, Frame, View
 
 
 def open_view(radiograph: Radiograph, png: bytes) -> ViewerImages:
+    """Returns the radiograph for the viewer, with the outlines in its mask's PNG file."""
     rows, columns = radiograph.upright_shape
     paths = label_paths(np.asarray(Image.open(io.BytesIO(png))))
     view = View(

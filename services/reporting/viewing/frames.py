@@ -16,12 +16,17 @@ Pixels = NDArray[Any]
 
 @dataclass(frozen=True)
 class ViewerImages:
+    """A case's frames and outlines, with a function that gives a frame's grey levels in a window."""
+
     view: View
     grey: Callable[[int, Window], Pixels]
 
 
 def to_upright(as_source: Callable[[Pixels], Pixels], rows: int, columns: int) -> list[float]:
-    """Read off from where the upright image's own coordinates land on the source's grid."""
+    """Returns the SVG matrix from the source's pixels to those of the upright image.
+
+    It is read off from where the upright image's own coordinates land on the source's grid.
+    """
     grids = np.meshgrid(np.arange(columns) + 0.5, np.arange(rows) + 0.5, copy=False)
     corner = np.stack([as_source(grid)[:2, :2] for grid in grids], -1)
     across, down = corner[0, 1] - corner[0, 0], corner[1, 0] - corner[0, 0]
@@ -29,10 +34,16 @@ def to_upright(as_source: Callable[[Pixels], Pixels], rows: int, columns: int) -
 
 
 def label_paths(labels: Pixels) -> dict[int, str]:
+    """Returns the outline of each label in a 2-D mask, as the `d` of an SVG path."""
     paths = {}
     for label, box in enumerate(ndimage.find_objects(labels), 1):
         if box:
             corner = np.array([box[0].start, box[1].start]) - 0.5  # less the padding, and to the pixels' centres
             rings = [approximate_polygon(ring, 0.4) for ring in find_contours(np.pad(labels[box] == label, 1), 0.5)]
-            paths[label] = "".join("M" + " ".join(f"{x:g},{y:g}" for y, x in ring + corner) + "Z" for ring in rings)
+            paths[label] = "".join(_closed_path(ring + corner) for ring in rings)
     return paths
+
+
+def _closed_path(ring: Pixels) -> str:
+    points = " ".join(f"{x:g},{y:g}" for y, x in ring)
+    return f"M{points}Z"

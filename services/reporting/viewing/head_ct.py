@@ -20,7 +20,8 @@ def open_view(volume: Volume, nifti: bytes) -> ViewerImages:
     stored = nibabel.Nifti1Image.from_bytes(gzip.decompress(nifti))
     if not np.allclose(stored.affine, volume.geometry.nifti_affine(volume.thickness_mm[0]), atol=SAME_POSITION_MM):
         raise InputError("The head does not lie as this result assumed. Read the case again.")
-    mask, frames = np.asarray(stored.dataobj).T, []
+    mask = np.asarray(stored.dataobj).T
+    frames = []
     for slab in range(len(volume.hu)):
         first, count = volume.slab_of_slice.index(slab), volume.slab_of_slice.count(slab)
         contours = [Contour(label=SUBTYPES[label - 1], path=path) for label, path in label_paths(mask[first]).items()]

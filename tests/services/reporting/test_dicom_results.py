@@ -149,8 +149,8 @@ def test_each_side_of_a_bilateral_bleed_gets_its_own_outline(across, right_width
     ]
     mask = nibabel.Nifti1Image((2 * sum(sides.values())).astype(np.uint8).T, np.eye(4)).to_bytes()
     regions = head_ct.locate(outputs.report.replace(findings=findings), images, mask)
-    for mark, blood in zip(regions.marks, sides.values(), strict=True):
-        assert np.array_equal(polygon2mask((256, 256), mark.outline[:, ::-1] - 0.5), blood[1])
+    for mark, blood in zip(regions.outlines, sides.values(), strict=True):
+        assert np.array_equal(polygon2mask((256, 256), mark.points[:, ::-1] - 0.5), blood[1])
 
 
 def test_a_radiograph_with_no_study_id_spacing_or_frame_of_reference():
