@@ -17,12 +17,15 @@ WHOLE_HEAD_MM = tuple(np.arange(36) * 5.0 - 92.5)
 
 @dataclass(frozen=True)
 class Haematoma:
+    """An ellipsoid of blood inside the brain, with a rim of oedema."""
+
     centre_mm: Point = (30.0, -6.0, 8.0)
     radii_mm: Point = (13.0, 19.0, 14.0)
     hu: float = 64.0
 
     @property
     def volume_ml(self) -> float:
+        """Returns the ellipsoid's true volume."""
         return float(4 / 3 * np.pi * np.prod(self.radii_mm) / 1000)
 
 
@@ -38,6 +41,8 @@ class Collection:
 
 @dataclass(frozen=True)
 class Head:
+    """How the head lies in the scanner, and what it holds besides a haematoma."""
+
     shift_mm: float = 0.0  # of the septum, toward the patient's left; the ends of the falx stay in place
     turn_degrees: float = 0.0  # about the scanner's axis
     roll_degrees: float = 0.0  # an ear toward a shoulder
@@ -50,7 +55,7 @@ USUAL_HEAD = Head()
 
 
 def _depth_mm(points: Sequence[NDArray[Any]], centre: Point, radii: Point) -> NDArray[np.float32]:
-    """Roughly the distance inside an ellipsoid's surface; negative outside."""
+    """Returns roughly the distance inside an ellipsoid's surface; negative outside."""
     scaled = sum(((axis - middle) / radius) ** 2 for axis, middle, radius in zip(points, centre, radii, strict=True))
     return np.asarray((1 - np.sqrt(scaled)) * min(radii), np.float32)
 
@@ -58,12 +63,13 @@ def _depth_mm(points: Sequence[NDArray[Any]], centre: Point, radii: Point) -> ND
 def _rotated(first: NDArray[Any], second: NDArray[Any], degrees: float) -> tuple[NDArray[Any], NDArray[Any]]:
     if not degrees:  # the axes then stay one-dimensional, which is far quicker to draw
         return first, second
-    cos, sin = np.cos(angle := np.float32(np.radians(degrees))), np.sin(angle)
+    angle = np.float32(np.radians(degrees))
+    cos, sin = np.cos(angle), np.sin(angle)
     return cos * first + sin * second, cos * second - sin * first
 
 
 def inside_collection_mm(points: Sequence[NDArray[Any]], collection: Collection) -> NDArray[np.float32]:
-    """Roughly the distance inside the collection; negative outside."""
+    """Returns roughly the distance of the points (x, y, z) inside the collection; negative outside."""
     scaled = np.array(np.broadcast_arrays(*points)).T / CAVITY_MM
     length = np.linalg.norm(scaled, axis=-1) + 1e-6
     below_skull = (1 - length) * length / (np.linalg.norm(scaled / CAVITY_MM, axis=-1) + 1e-6)
@@ -73,6 +79,7 @@ def inside_collection_mm(points: Sequence[NDArray[Any]], collection: Collection)
 
 
 def head_hu(points: Sequence[NDArray[np.float32]], bleed: Haematoma | None, head: Head) -> NDArray[np.float32]:
+    """Returns the HU without noise at the points (x, y, z), which are in mm and broadcast against each other."""
     x, y = _rotated(points[0], points[1], head.turn_degrees)
     x, z = _rotated(x, points[2], head.roll_degrees)
     points = x, y, z
@@ -83,16 +90,20 @@ def head_hu(points: Sequence[NDArray[np.float32]], bleed: Haematoma | None, head
 
     depth = _depth_mm(points, (0, 0, 0), CAVITY_MM)
     paint(_depth_mm((x, y, np.maximum(z + 55, 0)), (0, 8, 0), (52, 62, 52)), 45)  # neck
-    for inside_mm, value in ((depth + 11, 40), (depth + 9, -60), (depth + 6, 1100), (depth, 14), (depth - 1.5, 35)):
-        paint(inside_mm, value)
+    paint(depth + 11, 40)  # skin
+    paint(depth + 9, -60)  # fat
+    paint(depth + 6, 1100)  # skull
+    paint(depth, 14)  # cerebrospinal fluid
+    paint(depth - 1.5, 35)  # grey matter
     if head.shift_mm:
         x = x - head.shift_mm * np.clip(depth / 35, 0, 1) ** 2
     folds = np.sin(26 * np.arctan2(y, np.abs(x)) + z / 9 + 0.8 * np.sin(depth / 4))
     paint(depth - 13 - 6 * folds, 27, edge_mm=5)  # white matter
     paint(np.minimum(folds - 0.93, np.minimum(depth, 11 - depth) / 20), 18, edge_mm=0.15)  # sulci
     paint(np.minimum(0.8 - np.abs(x), depth), 18)  # interhemispheric fissure
-    for side in (-1, 1) * head.has_ventricles:
-        paint(_depth_mm((x - side * y**2 / 130, y, z), (side * 7, 0, 14), (5, 36, 15)), 7, edge_mm=1.5)  # ventricle
+    if head.has_ventricles:
+        for side in (-1, 1):
+            paint(_depth_mm((x - side * y**2 / 130, y, z), (side * 7, 0, 14), (5, 36, 15)), 7, edge_mm=1.5)
     if head.collection:
         paint(inside_collection_mm(points, head.collection), head.collection.hu)
     if bleed:
@@ -111,8 +122,10 @@ def head_series(
     size_px: int = 512,
     head: Head = USUAL_HEAD,
 ) -> list[Dataset]:
-    """A new study of one series, with a slice at each table position."""
-    rng, pixel_mm, tilt = np.random.default_rng(0), FIELD_MM / size_px, np.radians(tilt_degrees)
+    """Returns the DICOM images of a new study of one series, with a slice at each table position."""
+    rng = np.random.default_rng(0)
+    pixel_mm = FIELD_MM / size_px
+    tilt = np.radians(tilt_degrees)
     steps = (np.arange(size_px, dtype=np.float32) - (size_px - 1) / 2) * pixel_mm
     down = np.array([0, np.cos(tilt), -np.sin(tilt)], np.float32)
     study, series, frame_of_reference = generate_uid(), generate_uid(), generate_uid()

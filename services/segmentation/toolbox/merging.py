@@ -18,23 +18,25 @@ from shared.compiled import kernel
 Integers = NDArray[np.signedinteger]
 
 BLOCK = 4
-# A region takes one passing neighbour per CROWD neighbours in a turn. Otherwise every merge would re-examine the whole
-# border of a large region. Below twice this many neighbours the order is exact.
-CROWD = 32
+# In one turn a region takes one passing neighbour for each so many that it has. Otherwise every merge would re-examine
+# the whole border of a large region. Below twice this many neighbours the order is exact.
+NEIGHBOURS_PER_MERGE = 32
 _COUNT = (1 << 32) - 1
 _MEAN, _LOW, _HIGH = range(3)
 _START, _SIZE = range(2)
 
 
 def merge_regions(bins: NDArray[Any], block: int = BLOCK) -> NDArray[np.int32]:
-    """Regions numbered from 0, merged from squares of side `block` until no two neighbours pass."""
+    """Returns regions numbered from 0, merged from squares of side `block` until no two neighbours pass."""
     rows, columns = (-(-length // block) for length in bins.shape)
-    histograms, levels = np.empty(2 * bins.size, np.int64), np.zeros((rows * columns + 1, 2), np.int32)
+    histograms = np.empty(2 * bins.size, np.int64)
+    levels = np.zeros((rows * columns + 1, 2), np.int32)
     _count_levels(bins.astype(np.uint16), block, columns, histograms, levels)
     parents = np.arange(rows * columns, dtype=np.int32)
     neighbours, borders = _adjacent(parents.reshape(rows, columns))
     leaves = 1 << len(parents).bit_length()
-    gaps, winners = np.full(2 * leaves, np.inf), np.arange(-leaves, leaves, dtype=np.int32)
+    gaps = np.full(2 * leaves, np.inf)
+    winners = np.arange(-leaves, leaves, dtype=np.int32)
     _merge(parents, histograms[: 2 * levels[-1, _START]], levels, neighbours, borders, gaps, winners)
     numbers = np.cumsum(parents == np.arange(len(parents)), dtype=np.int32) - 1
     grid = numbers[parents].reshape(rows, columns)
@@ -42,8 +44,9 @@ def merge_regions(bins: NDArray[Any], block: int = BLOCK) -> NDArray[np.int32]:
 
 
 def _adjacent(grid: Integers) -> tuple[Integers, Integers]:
-    """The pool of neighbours, and its spans. On the border a block stands in for its own neighbour."""
-    around, pool = np.pad(grid, 1, "edge"), np.empty((2, *grid.shape, 4), np.int32)
+    """Returns the pool of neighbours and its spans. On the border a block is its own neighbour."""
+    around = np.pad(grid, 1, "edge")
+    pool = np.empty((2, *grid.shape, 4), np.int32)
     np.stack([around[:-2, 1:-1], around[1:-1, :-2], around[1:-1, 2:], around[2:, 1:-1]], axis=-1, out=pool[0])
     starts = 4 * np.arange(grid.size + 1, dtype=np.int32)
     return pool.reshape(-1), np.column_stack([starts, np.full_like(starts, 4)])
@@ -54,18 +57,22 @@ def _count_levels(bins: NDArray[np.uint16], block: int, columns: int, pool: Inte
     counts = np.zeros(65536, np.int64)
     for region in range(len(spans) - 1):
         row, column = divmod(region, columns)
-        histogram, size = pool[spans[-1, _START] :], 0
+        histogram = pool[spans[-1, _START] :]
+        size = 0
         for level in bins[row * block : (row + 1) * block, column * block : (column + 1) * block].flat:
             counts[level] += 1
             if counts[level] == 1:  # insertion sort of the distinct levels
-                place, size = size, size + 1
+                place = size
+                size += 1
                 while place and histogram[place - 1] > level:
-                    histogram[place], place = histogram[place - 1], place - 1
+                    histogram[place] = histogram[place - 1]
+                    place -= 1
                 histogram[place] = level
         for place in range(size):
             level = histogram[place]
-            histogram[place], counts[level] = level << 32 | counts[level], 0
-        _keep(spans, region, spans[-1, _START], size)
+            histogram[place] = level << 32 | counts[level]
+            counts[level] = 0
+        _set_span(spans, region, spans[-1, _START], size)
 
 
 @kernel
@@ -74,9 +81,11 @@ def _entries(pool: Integers, spans: Integers, region: Any) -> Integers:
 
 
 @kernel
-def _keep(spans: Integers, region: Any, start: Any, size: Any) -> None:
-    """The entries that were written last are now the region's."""
-    spans[region, _START], spans[region, _SIZE], spans[-1, _START] = start, size, start + size
+def _set_span(spans: Integers, region: Any, start: Any, size: Any) -> None:
+    """Records that the entries that were written last are the region's."""
+    spans[region, _START] = start
+    spans[region, _SIZE] = size
+    spans[-1, _START] = start + size
 
 
 @kernel
@@ -87,35 +96,41 @@ def _copy(entries: Integers, pool: Integers, start: Any) -> None:
 
 @kernel
 def _make_room(pool: Integers, spans: Integers, size: Any) -> Any:
-    """Where `size` entries can be written. Merging never adds any, so packing frees at least half of a pool."""
+    """Returns where `size` entries can be written. Merging never adds any, so packing frees at least half a pool."""
     if spans[-1, _START] + size > len(pool):
-        old, spans[-1, _START] = pool.copy(), 0
+        old = pool.copy()
+        spans[-1, _START] = 0
         for region in range(len(spans) - 1):
             _copy(_entries(old, spans, region), pool, spans[-1, _START])
-            _keep(spans, region, spans[-1, _START], spans[region, _SIZE])
+            _set_span(spans, region, spans[-1, _START], spans[region, _SIZE])
     return spans[-1, _START]
 
 
 @kernel
 def _join_histograms(pool: Integers, spans: Integers, region: Any, other: Any) -> None:
     start = end = _make_room(pool, spans, spans[region, _SIZE] + spans[other, _SIZE])
-    first, second, i, j = _entries(pool, spans, region), _entries(pool, spans, other), 0, 0
+    first, second = _entries(pool, spans, region), _entries(pool, spans, other)
+    i = j = 0
     while i < len(first) or j < len(second):
         if j == len(second) or (i < len(first) and first[i] <= second[j]):
-            entry, i = first[i], i + 1
+            entry = first[i]
+            i += 1
         else:
-            entry, j = second[j], j + 1
+            entry = second[j]
+            j += 1
         if end > start and pool[end - 1] >> 32 == entry >> 32:
             pool[end - 1] += entry & _COUNT
         else:
-            pool[end], end = entry, end + 1
+            pool[end] = entry
+            end += 1
     spans[other, _SIZE] = 0
-    _keep(spans, region, start, end - start)
+    _set_span(spans, region, start, end - start)
 
 
 @kernel
 def _join_neighbours(pool: Integers, spans: Integers, region: Any, other: Any) -> None:
-    own, size = spans[region, _SIZE], spans[region, _SIZE] + spans[other, _SIZE]
+    own = spans[region, _SIZE]
+    size = own + spans[other, _SIZE]
     start = _make_room(pool, spans, size)
     if spans[region, _START] + own == start:  # as after the first of a batch
         start -= own
@@ -123,11 +138,12 @@ def _join_neighbours(pool: Integers, spans: Integers, region: Any, other: Any) -
         _copy(_entries(pool, spans, region), pool, start)
     _copy(_entries(pool, spans, other), pool, start + own)
     spans[other, _SIZE] = 0
-    _keep(spans, region, start, size)
+    _set_span(spans, region, start, size)
 
 
 @kernel
 def _describe(histogram: Integers, summary: NDArray[np.float64]) -> None:
+    """Writes a histogram's mean and its 10% and 90% quantiles into `summary`."""
     pixels = total = seen = 0
     for entry in histogram:
         pixels += entry & _COUNT
@@ -143,7 +159,7 @@ def _describe(histogram: Integers, summary: NDArray[np.float64]) -> None:
 
 @kernel
 def _gap(summaries: NDArray[np.float64], a: Any, b: Any) -> Any:
-    """Between the means of a passing pair; infinite for any other."""
+    """Returns the distance between the means of a passing pair, and infinity for any other."""
     mean_a, mean_b = summaries[a, _MEAN], summaries[b, _MEAN]
     if summaries[b, _LOW] <= mean_a <= summaries[b, _HIGH] and summaries[a, _LOW] <= mean_b <= summaries[a, _HIGH]:
         return abs(mean_a - mean_b)
@@ -159,7 +175,7 @@ def _root(parents: Integers, region: int) -> int:
 
 
 @kernel
-def _survey(
+def _closest_neighbour(
     region: int,
     pool: Integers,
     spans: Integers,
@@ -167,12 +183,16 @@ def _survey(
     summaries: NDArray[np.float64],
     seen: NDArray[np.bool_],
 ) -> tuple[float, int]:
-    """Bring the region's neighbours up to date in place. Gives the closest passing one's gap and identity."""
-    neighbours, size, least, closest = _entries(pool, spans, region), 0, np.inf, -1
+    """Brings the region's neighbours up to date in place, and returns the closest passing one's gap and number."""
+    neighbours = _entries(pool, spans, region)
+    size = 0
+    least, closest = np.inf, -1
     for old in neighbours:
         other = _root(parents, old)
         if other != region and not seen[other]:
-            seen[other], neighbours[size], size = True, other, size + 1
+            seen[other] = True
+            neighbours[size] = other
+            size += 1
             gap = _gap(summaries, region, other)
             if gap < least or (gap == least and other < closest):
                 least, closest = gap, other
@@ -183,14 +203,17 @@ def _survey(
 
 
 @kernel
-def _enter(gaps: NDArray[np.float64], winners: Integers, region: int, gap: float) -> None:
-    """Into a tournament tree, whose node 1 has the least gap and the first region with it. Unlike a heap it holds no
-    outdated entries, and neighbours in the picture are neighbours in memory."""
+def _update_tournament(gaps: NDArray[np.float64], winners: Integers, region: int, gap: float) -> None:
+    """Sets a region's gap in a tournament tree, whose node 1 has the least gap and the first region with it.
+
+    Unlike a heap the tree holds no outdated entries, and neighbours in the picture are neighbours in memory.
+    """
     node = len(gaps) // 2 + region
     gaps[node] = gap
     while node > 1:
         left = node & ~1
-        better, node = left + (gaps[left + 1] < gaps[left]), node >> 1
+        better = left + (gaps[left + 1] < gaps[left])
+        node >>= 1
         if gaps[node] == gaps[better] and winners[node] == winners[better]:
             break
         gaps[node], winners[node] = gaps[better], winners[better]
@@ -209,12 +232,14 @@ def _merge(
     """Leaves each block's region in `parents`, named after one of its blocks. `levels` and `borders` are the spans."""
     blocks = len(parents)
     region: Any  # always widened to 64 bits, or Numba compiles each function that takes one twice
-    summaries, seen, partners = np.empty((blocks, 3)), np.zeros(blocks, np.bool_), parents.copy()
+    summaries = np.empty((blocks, 3))
+    seen = np.zeros(blocks, np.bool_)
+    partners = parents.copy()
     for region in range(blocks):
         _describe(_entries(histograms, levels, region), summaries[region])
     for region in range(blocks):
-        gap, partners[region] = _survey(region, neighbours, borders, parents, summaries, seen)
-        _enter(gaps, winners, region, gap)
+        gap, partners[region] = _closest_neighbour(region, neighbours, borders, parents, summaries, seen)
+        _update_tournament(gaps, winners, region, gap)
 
     # Each region waits with its closest passing neighbour. A pair that has changed since is looked at again.
     passing: list[tuple[float, Any]] = [(0.0, 0)]
@@ -223,7 +248,7 @@ def _merge(
         if parents[partner] == partner and _gap(summaries, region, partner) == gaps[1]:
             if borders[partner, _SIZE] > borders[region, _SIZE]:
                 region, partner = partner, region
-            batch = max(1, borders[region, _SIZE] // CROWD)
+            batch = max(1, borders[region, _SIZE] // NEIGHBOURS_PER_MERGE)
             passing.clear()
             passing.append((-1.0, partner))
             if batch > 1:
@@ -237,8 +262,8 @@ def _merge(
                     _join_histograms(histograms, levels, region, other)
                     _join_neighbours(neighbours, borders, region, other)
                     _describe(_entries(histograms, levels, region), summaries[region])
-                    _enter(gaps, winners, other, np.inf)
-        gap, partners[region] = _survey(region, neighbours, borders, parents, summaries, seen)
-        _enter(gaps, winners, region, gap)
+                    _update_tournament(gaps, winners, other, np.inf)
+        gap, partners[region] = _closest_neighbour(region, neighbours, borders, parents, summaries, seen)
+        _update_tournament(gaps, winners, region, gap)
     for region in range(blocks):
         parents[region] = _root(parents, region)

@@ -17,25 +17,29 @@ Floats = NDArray[np.float64]
 HIDDEN_UNITS = 16
 FUZZY_WEIGHT = 0.1
 MAX_STEPS = 200
-SAMPLE = 6000  # with the five features: the most marked pixels, and the most others, that are learnt from
-_BLOCK = 1 << 13
+SAMPLE_PIXELS = 6000  # with the five features: the most marked pixels, and the most others, that are learnt from
+_PIXELS_PER_BLOCK = 1 << 13
 
 
 @dataclass(frozen=True)
 class Examples:
+    """The training set. One example may stand for many pixels that have the same features."""
+
     features: Floats  # (examples, features)
     marked: Floats  # (examples, classes): how many marked pixels of each class an example stands for
     pixels: Floats  # (examples,): how many of the picture's pixels it stands for
 
 
 class Classifier(Protocol):
+    """A fitted pixel classifier."""
+
     def scores(self, features: NDArray[Any]) -> Floats:
-        """(pixels, classes): log probabilities, up to a constant per pixel."""
+        """Returns log probabilities (pixels, classes), up to a constant per pixel."""
 
 
 @dataclass(frozen=True)
 class Bayes:
-    """One Gaussian per class."""
+    """A Bayes classifier with one Gaussian per class."""
 
     means: Floats
     whiteners: Floats  # (classes, features, features)
@@ -43,6 +47,7 @@ class Bayes:
 
     @classmethod
     def fit(cls, examples: Examples) -> "Bayes":
+        """Returns the Gaussians and the priors of the marked pixels."""
         means, whiteners = [], []
         for weights in examples.marked.T:
             means.append(np.average(examples.features, axis=0, weights=weights))
@@ -53,13 +58,14 @@ class Bayes:
         return cls(np.array(means), np.array(whiteners), np.log(priors) + np.linalg.slogdet(whiteners)[1])
 
     def scores(self, features: NDArray[Any]) -> Floats:
+        """Returns log probabilities (pixels, classes), up to a constant per pixel."""
         white = (features - self.means[:, None]) @ self.whiteners
         return np.asarray(self.constants - 0.5 * np.einsum("cpf,cpf->pc", white, white))
 
 
 @dataclass(frozen=True)
 class Network:
-    """Three layers: standardised features, tanh units, and a softmax."""
+    """A network of three layers: standardised features, tanh units, and a softmax."""
 
     mean: Floats
     scale: Floats
@@ -68,7 +74,7 @@ class Network:
 
     @classmethod
     def fit(cls, examples: Examples, fuzziness_weight: float = 0) -> "Network":
-        """By L-BFGS from a fixed random start, so the same examples always give the same network."""
+        """Returns a network trained by L-BFGS from a fixed random start, so the same examples give the same one."""
         from scipy.optimize import minimize  # slow to import, and Bayes does without
 
         mean = np.average(examples.features, axis=0, weights=examples.pixels)
@@ -83,6 +89,7 @@ class Network:
         return cls(mean, scale, found.x, found.nit)
 
     def scores(self, features: NDArray[Any]) -> Floats:
+        """Returns the logits (pixels, classes)."""
         return _forward(self.weights, (features - self.mean) / self.scale)[1]
 
 
@@ -98,11 +105,15 @@ def _forward(weights: Floats, inputs: Floats) -> tuple[Floats, Floats]:
 
 
 def loss(weights: Floats, examples: Examples, fuzziness_weight: float) -> tuple[float, Floats]:
-    """Cross-entropy on the marked pixels plus the weighted mean of 1 - sum(p^2) on all pixels, and its gradient."""
+    """Returns the loss and its gradient by the weights.
+
+    The loss is the cross-entropy on the marked pixels plus the weighted mean of 1 - sum(p^2) on all pixels.
+    """
     hidden, scores = _forward(weights, examples.features)
     scores -= scores.max(axis=1, keepdims=True)
     log_p = scores - np.log(np.exp(scores).sum(axis=1, keepdims=True))
-    p, targets = np.exp(log_p), examples.marked / examples.marked.sum()
+    p = np.exp(log_p)
+    targets = examples.marked / examples.marked.sum()
     purity = (p * p).sum(axis=1, keepdims=True)
     shares = fuzziness_weight * examples.pixels[:, None] / examples.pixels.sum()
     by_score = p * targets.sum(axis=1, keepdims=True) - targets - 2 * shares * p * (p - purity)
@@ -115,7 +126,10 @@ def loss(weights: Floats, examples: Examples, fuzziness_weight: float) -> tuple[
 def classify(
     picture: Picture, marks: NDArray[np.uint8], fit: Callable[[Examples], Classifier], five_features: bool = False
 ) -> NDArray[np.uint8]:
-    """Labels from 0, from `marks` that number the classes from 1 with none left out. The feature is grey by default."""
+    """Returns a label from 0 for each pixel, learnt from `marks` that number the classes from 1 with none left out.
+
+    The only feature is the grey level, unless `five_features` is set.
+    """
     classes = int(marks.max())
     if not five_features:
         size = picture.white + 1
@@ -123,7 +137,8 @@ def classify(
         counts = level_counts(keys)
         table = np.pad(counts, (0, (classes + 1) * size - len(counts))).reshape(classes + 1, size).T
         occupied = np.flatnonzero(table.any(axis=1))
-        grey, pixels = occupied[:, None] / (picture.white / 255), table[occupied].astype(np.float64)
+        grey = occupied[:, None] / (picture.white / 255)
+        pixels = table[occupied].astype(np.float64)
         labels = np.zeros(size, np.uint8)
         labels[occupied] = fit(Examples(grey, pixels[:, 1:], pixels.sum(axis=1))).scores(grey).argmax(axis=1)
         return np.asarray(labels[picture.levels])
@@ -131,18 +146,19 @@ def classify(
     features = pixel_features(picture.grey, picture.colour).reshape(-1, marks.size).T
     classifier = fit(_sampled(features, marks.ravel(), classes))
     parts = map_blocks(
-        lambda a, b: classifier.scores(features[a:b]).argmax(axis=1).astype(np.uint8), marks.size, _BLOCK
+        lambda a, b: classifier.scores(features[a:b]).argmax(axis=1).astype(np.uint8), marks.size, _PIXELS_PER_BLOCK
     )
     return np.concatenate(parts).reshape(marks.shape)
 
 
 def _sampled(features: NDArray[Any], marks: NDArray[np.uint8], classes: int) -> Examples:
-    """A like number of each class, and of the unmarked pixels, weighted by how many each stands for."""
+    """Returns equally many pixels of each class, and unmarked ones, weighted by how many each stands for."""
     random = np.random.default_rng(0)
     chosen, weights = [], []
     for number in range(classes + 1):
         pixels = np.flatnonzero(marks == number)
-        size = min(len(pixels), max(SAMPLE // classes, 100) if number else SAMPLE)
+        wanted = max(SAMPLE_PIXELS // classes, 100) if number else SAMPLE_PIXELS
+        size = min(len(pixels), wanted)
         chosen.append(random.choice(pixels, size, replace=False))
         weights.append(np.full(size, len(pixels) / max(size, 1)))
     sample, weight = np.concatenate(chosen), np.concatenate(weights)

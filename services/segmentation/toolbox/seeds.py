@@ -10,7 +10,7 @@ from shared.imaging.peaks import histogram_peaks
 
 
 def peak_pixels(bins: NDArray[Any]) -> NDArray[np.intp]:
-    """Flat indices of the pixels at a peak's level: highest peak first, then in raster order."""
+    """Returns the flat indices of the pixels at a peak's level: highest peak first, then in raster order."""
     counts = level_counts(bins)
     peaks = histogram_peaks(counts)
     ranks = np.full(len(counts), len(peaks), np.min_scalar_type(len(peaks)))

@@ -11,23 +11,24 @@ from shared.compiled import kernel
 from shared.imaging.histogram import level_counts, threshold_labels
 from shared.imaging.otsu import otsu_thresholds
 
-WINDOW = 15
+LOCAL_WINDOW_PX = 15
 _BLOCK_ROWS = 128
 
 
 def otsu(levels: NDArray[Any], classes: int = 3) -> NDArray[np.uint8]:
+    """Returns a label from 0 for each pixel, by the thresholds that maximise the variance between classes."""
     return threshold_labels(levels, otsu_thresholds(level_counts(levels), classes))
 
 
 def valley(bins: NDArray[Any], classes: int | None = None) -> NDArray[np.uint8]:
-    """One class per peak of the histogram: the `classes` most prominent, or else all that are prominent enough."""
+    """Returns a label per peak of the histogram: the `classes` most prominent, or all that are prominent enough."""
     from shared.imaging.peaks import valley_thresholds  # loads SciPy, which the other thresholds do without
 
     return threshold_labels(bins, valley_thresholds(level_counts(bins), classes))
 
 
-def local(levels: NDArray[Any], window: int = WINDOW, k: float = 0, offset: float = 0) -> NDArray[np.uint8]:
-    """1 above the window's mean + `k` x its standard deviation + `offset`. The window's side is odd."""
+def local(levels: NDArray[Any], window: int = LOCAL_WINDOW_PX, k: float = 0, offset: float = 0) -> NDArray[np.uint8]:
+    """Returns 1 above the window's mean + `k` x its standard deviation + `offset`. The window's side is odd."""
     out = np.empty(levels.shape, np.uint8)
     above = partial(_above_window, levels.astype(np.uint16), window // 2, float(k), float(offset), out)
     map_blocks(above, len(levels), max(_BLOCK_ROWS, 4 * window))
@@ -38,7 +39,7 @@ def local(levels: NDArray[Any], window: int = WINDOW, k: float = 0, offset: floa
 def _above_window(
     levels: NDArray[np.uint16], radius: int, k: float, offset: float, out: NDArray[np.uint8], start: int, stop: int
 ) -> None:
-    """Running sums of whole numbers, so a flat window never exceeds its own mean by a rounding error."""
+    """Fills rows of `out`. The running sums are whole numbers, so rounding never lifts a flat window over its mean."""
     rows, columns = levels.shape
     count = (2 * radius + 1) ** 2
     sums, squares = np.zeros(columns, np.int64), np.zeros(columns, np.int64)
@@ -66,7 +67,7 @@ def _above_window(
 
 
 def dynamic(levels: NDArray[Any], tile: int | None = None) -> NDArray[np.uint8]:
-    """1 above Otsu's threshold per tile, interpolated between the tiles' centres.
+    """Returns 1 above Otsu's threshold per tile, interpolated between the tiles' centres.
 
     A tile's side is about `tile`, by default a quarter of the shorter side. A flat tile takes the whole picture's.
     """
