@@ -1,4 +1,4 @@
-"""Is it a head? Judged from the pixels, since body-part tags are often absent or wrong."""
+"""Decides from the pixels whether a CT is of the head, since body-part tags are often absent or wrong."""
 
 import numpy as np
 from scipy import ndimage
@@ -14,13 +14,17 @@ SMALLEST_BRAIN_CM2 = 70
 LARGEST_BRAIN_CM2 = 320  # a large adult's is about 220
 LARGEST_HEAD_CM2 = 450  # a large adult's is about 300
 LONGEST_WITHOUT_CRANIUM_MM = 70
-SKULL_ABOVE_TISSUE_HU, INSIDE_SKULL_SHARE = 200, 0.55
+SKULL_ABOVE_TISSUE_HU = 200
+INSIDE_SKULL_SHARE = 0.55  # of the head's section
+WALLED_IN_SHARE = 0.4  # of the head's section; less may be the spinal canal or the face
+DENSEST_BRAIN_HU = 45  # muscle is denser
+WIDEST_SLABS = 8  # that are searched for a skull of the wrong size
 BRAIN_HEIGHT_TO_WIDTH = (0.3, 2.0)  # usually about 0.7
 FLAT_HEAD_HEIGHT_TO_WIDTH = 0.5
 
 
 def check_head(volume: Volume, outlines: Outlines, labelled_head: bool | None) -> None:
-    """Raise OtherExamError for another part of the body, and DeclinedError for a head whose size or values are wrong.
+    """Raises OtherExamError for another part of the body, and DeclinedError for a head of wrong size or values.
 
     A few slices of the face or the vertex show no cranium either, and get the benefit of the doubt.
     """
@@ -30,26 +34,30 @@ def check_head(volume: Volume, outlines: Outlines, labelled_head: bool | None) -
         return
     if labelled_head is not False:
         _check_for_skull_of_any_size(outlines)
-    length_mm = np.sum(volume.thickness_mm, where=outlines.body.any((1, 2)))
-    if cause := _why_another_part(outlines, 0 if volume.gaps else length_mm, labelled_head):  # it may be in a gap
+    # With gaps the length says nothing, since the cranium may be in one of them.
+    length_mm = 0 if volume.gaps else np.sum(volume.thickness_mm, where=outlines.body.any((1, 2)))
+    if cause := _why_another_part(outlines, length_mm, labelled_head):
         raise OtherExamError("other_body_part", f"This CT is not of the head: {cause}.")
 
 
 def _shows_cranium(outlines: Outlines) -> bool:
-    sections, body_cm2, cranium_cm2 = outlines.sections, outlines.body_cm2, outlines.brain_cm2
+    sections = outlines.sections
+    body_cm2, cranium_cm2 = outlines.body_cm2, outlines.brain_cm2
     head_sized = body_cm2 < LARGEST_HEAD_CM2
     if cranium_cm2.max() > LARGEST_BRAIN_CM2 and not head_sized[cranium_cm2.argmax()]:
         return False  # a head at too large a pixel spacing has slices near its vertex that would pass
-    if np.any((cranium_cm2 > SMALLEST_CRANIUM_CM2) & (cranium_cm2 > 0.4 * body_cm2) & head_sized):
+    if np.any((cranium_cm2 > SMALLEST_CRANIUM_CM2) & (cranium_cm2 > WALLED_IN_SHARE * body_cm2) & head_sized):
         return True
     # After a craniectomy the wall is open, but only a brain is so large and so evenly less dense than muscle.
-    brain_cm2 = sections.area_cm2(largest_per_slice(opened((sections.hu > 0) & (sections.hu < 45), 3)))
-    open_skull = (brain_cm2 > SMALLEST_BRAIN_CM2) & (brain_cm2 > 0.55 * body_cm2) & sections.bone.any((1, 2))
+    like_brain = (sections.hu > 0) & (sections.hu < DENSEST_BRAIN_HU)
+    brain_cm2 = sections.area_cm2(largest_per_slice(opened(like_brain, 3)))
+    is_large = (brain_cm2 > SMALLEST_BRAIN_CM2) & (brain_cm2 > INSIDE_SKULL_SHARE * body_cm2)
+    open_skull = is_large & sections.bone.any((1, 2))
     return bool(np.any(open_skull & head_sized))
 
 
 def _check_proportions(outlines: Outlines, thickness_mm: list[float]) -> None:
-    """A brain that is shown from end to end is about as high as it is wide, unless the slice spacing is wrong."""
+    """Raises DeclinedError if the slice spacing is wrong: a whole brain is about as high as it is wide."""
     area_cm2 = outlines.brain_cm2
     height_mm = np.sum(thickness_mm, where=area_cm2 > 0.25 * area_cm2.max())
     width_mm = 20 * np.sqrt(area_cm2.max() / np.pi)
@@ -63,13 +71,17 @@ def _check_proportions(outlines: Outlines, thickness_mm: list[float]) -> None:
     head_height_mm = np.sum(thickness_mm, where=outlines.body_cm2 > 0.6 * outlines.body_cm2[area_cm2.argmax()])
     is_flat = height_mm < BRAIN_HEIGHT_TO_WIDTH[0] * width_mm and head_height_mm < FLAT_HEAD_HEIGHT_TO_WIDTH * width_mm
     too_flat = narrows_to_both_ends and is_flat
-    if too_flat or np.sum(thickness_mm, where=area_cm2 > 0.6 * area_cm2.max()) > BRAIN_HEIGHT_TO_WIDTH[1] * width_mm:
+    too_tall = np.sum(thickness_mm, where=area_cm2 > 0.6 * area_cm2.max()) > BRAIN_HEIGHT_TO_WIDTH[1] * width_mm
+    if too_flat or too_tall:
         raise _wrong_size(f"its brain would be {width_mm / 10:.0f} cm wide and {height_mm / 10:.0f} cm high")
 
 
 def _check_for_skull_of_any_size(outlines: Outlines) -> None:
-    """Only in the head does a closed ring of bone lie just under the skin, with the same tissue throughout."""
-    for slab in np.argsort(-outlines.body_cm2)[:8]:
+    """Raises DeclinedError for a skull of an impossible size, or around tissue that does not measure like brain.
+
+    Only in the head does a closed ring of bone lie just under the skin, with the same tissue throughout.
+    """
+    for slab in np.argsort(-outlines.body_cm2)[:WIDEST_SLABS]:
         body, hu = outlines.body[slab], outlines.sections.hu[slab]
         if not body.any():
             return
@@ -79,7 +91,8 @@ def _check_for_skull_of_any_size(outlines: Outlines) -> None:
             body_cm2 = outlines.body_cm2[slab]
             if not SMALLEST_BRAIN_CM2 < body_cm2 < LARGEST_HEAD_CM2:
                 raise _wrong_size(f"the head would be {2 * np.sqrt(body_cm2 / np.pi):.0f} cm wide")
-            if not BRAIN_QUARTILE_HU[0] <= (inside_hu := np.median(hu[inside])) <= BRAIN_QUARTILE_HU[1]:
+            inside_hu = np.median(hu[inside])
+            if not BRAIN_QUARTILE_HU[0] <= inside_hu <= BRAIN_QUARTILE_HU[1]:
                 raise not_brain(f"measures {inside_hu:.0f} where a plain CT has 20 to 45 HU")
             return  # the skull base, which bone parts into small pieces of brain
 
@@ -96,9 +109,11 @@ def _why_another_part(outlines: Outlines, length_mm: float, labelled_head: bool 
     body, body_cm2 = outlines.body, outlines.body_cm2
     if body_cm2.max() > LARGEST_HEAD_CM2:
         return "the body is too wide for a head"
-    if np.any(body_cm2 - outlines.sections.area_cm2(outlines.sections.body) > np.maximum(0.25 * body_cm2, 30)):
+    enclosed_air_cm2 = body_cm2 - outlines.sections.area_cm2(outlines.sections.body)
+    if np.any(enclosed_air_cm2 > np.maximum(0.25 * body_cm2, 30)):
         return "it shows lungs"
-    if np.concatenate([body[:, [0, -1]].ravel(), body[:, :, [0, -1]].ravel()]).mean() > 0.5:
+    body_at_border = np.concatenate([body[:, [0, -1]].ravel(), body[:, :, [0, -1]].ravel()])
+    if body_at_border.mean() > 0.5:
         return "it shows a small field inside the body"
     if labelled_head is False or (length_mm > LONGEST_WITHOUT_CRANIUM_MM and not labelled_head):
         return "no slice shows a skull around a brain"

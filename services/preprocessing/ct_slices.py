@@ -16,14 +16,18 @@ from shared.imaging.dicom import frame_value, read_dataset, stored_frames
 from shared.imaging.geometry import SAME_POSITION_MM, Geometry, slice_normal
 from shared.records.images import ImageHeader, Originals
 
-AIR_HU, METAL_HU = -1024, 3071
-LIKE_AIR_HU, SOME_AIR = -800, 0.005
+AIR_HU = -1024
+METAL_HU = 3071
+LIKE_AIR_HU = -800  # anything less dense counts as air
+SOME_AIR = 0.005  # the share of a slice's pixels that shows that it has air in it
 COMPACT_BONE_HU = 1500
 DENSEST_HU = 40_000  # extended scales end near 31,000
 
 
 @dataclass(frozen=True)
 class Slices:
+    """A series' slices from foot to head: their geometry, and a function that decodes one."""
+
     geometry: Geometry
     shape: tuple[int, int]
     stated_thickness_mm: list[float | None]
@@ -34,7 +38,7 @@ class Slices:
     sides_known: bool = True
 
     def reversed(self) -> "Slices":
-        """Return the same slices in the opposite order."""
+        """Returns the same slices in the opposite order."""
         last = len(self.stated_thickness_mm) - 1
         return replace(
             self,
@@ -45,6 +49,7 @@ class Slices:
 
 
 def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
+    """Returns the slices of a DICOM series. Raises DeclinedError if it lacks its geometry."""
     first = images[0]
     if not (first.shape and first.orientation and first.spacing_mm and any(image.positions_mm for image in images)):
         raise DeclinedError(
@@ -66,7 +71,8 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
     def parsed(digest: str) -> Dataset:
         return read_dataset(originals.read(by_digest[digest]))
 
-    last_parsed, parsing = lru_cache(maxsize=1)(parsed), threading.Lock()
+    last_parsed = lru_cache(maxsize=1)(parsed)
+    parsing = threading.Lock()
 
     def dataset(image: ImageHeader) -> Dataset:
         if image.frames == 1:
@@ -88,21 +94,18 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
     positions = [image.positions_mm[frame] for _, image, frame in kept]
     geometry = Geometry(orientation=first.orientation, spacing_mm=first.spacing_mm, positions_mm=positions)
     unplaced = [f"{image.name}: it lacks Image Position" for image in images if not image.positions_mm]
-    return Slices(
-        geometry, first.shape, [image.thickness_mm for _, image, _ in kept], unplaced, len(frames) - len(kept), hu
-    )
+    stated_thickness_mm = [image.thickness_mm for _, image, _ in kept]
+    return Slices(geometry, first.shape, stated_thickness_mm, unplaced, repeated=len(frames) - len(kept), hu=hu)
 
 
 def _frame_hu(dataset: Dataset, frame: int, rescaled: bool) -> NDArray[np.float32]:
-    """Without rescale tags the values are taken as they are; the caller checks them against air."""
+    """Returns one frame in HU. Without rescale tags its values are taken as they are, for the caller to check."""
     stored = next(stored_frames(dataset, [frame]))
     if stored.ndim != 2:
         raise InputError("it is a colour image, not a CT slice")
     try:
-        slope, intercept = (
-            float(frame_value(dataset, frame, "PixelValueTransformationSequence", keyword) or default)
-            for keyword, default in (("RescaleSlope", 1), ("RescaleIntercept", 0))
-        )
+        slope = float(frame_value(dataset, frame, "PixelValueTransformationSequence", "RescaleSlope") or 1)
+        intercept = float(frame_value(dataset, frame, "PixelValueTransformationSequence", "RescaleIntercept") or 0)
     except (TypeError, ValueError):
         raise InputError("its Rescale Slope or Rescale Intercept is not a number") from None
     hu = rescaled_to_hu(stored, int(dataset.BitsStored), slope, intercept)
@@ -115,14 +118,16 @@ def _frame_hu(dataset: Dataset, frame: int, rescaled: bool) -> NDArray[np.float3
 
 
 def padding_of(stored: NDArray[Any], value: float) -> NDArray[np.bool_]:
-    """Return the pixels of a slice that have this value and are joined to a corner by it."""
+    """Returns the pixels of a slice that have this value and are joined to a corner by it."""
     parts, _ = ndimage.label(stored == value)
     return np.asarray(np.isin(parts, parts[[0, 0, -1, -1], [0, -1, 0, -1]]) & (parts > 0))
 
 
 def rescaled_to_hu(stored: NDArray[Any], bits: int, slope: float, intercept: float) -> NDArray[np.float32]:
-    """Return a slice's values in HU. Whole numbers are taken as signed or not as their values show, since files often
-    declare the wrong one."""
+    """Returns a slice's values in HU.
+
+    Whole numbers are taken as signed or not as their values show, since files often declare the wrong one.
+    """
     hu = _rescaled(stored, slope, intercept)
     if stored.dtype.kind not in "iu" or not 8 < bits <= 16:
         return hu
@@ -132,7 +137,8 @@ def rescaled_to_hu(stored: NDArray[Any], bits: int, slope: float, intercept: flo
             hu[hu < AIR_HU - 500] += 2**bits * slope  # no scale ends so low, so dense bone has wrapped round
         return hu
     unused = 16 - bits
-    other = (stored.astype(np.uint16) << unused).view(np.int16 if stored.dtype.kind == "u" else np.uint16) >> unused
+    other_type = np.int16 if stored.dtype.kind == "u" else np.uint16
+    other = (stored.astype(np.uint16) << unused).view(other_type) >> unused
     other_hu = _rescaled(other, slope, intercept)
     body = other_hu[other_hu > LIKE_AIR_HU]
     lies_in_air = np.mean(_border(other_hu) < LIKE_AIR_HU) > 0.5
@@ -152,5 +158,5 @@ def _rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[n
 
 
 def clamped(hu: NDArray[np.float32]) -> NDArray[np.float32]:
-    """NaN, which resampling tools leave outside the scan, becomes air too."""
+    """Returns `hu`, clamped in place between air and the top of int16. NaN, which resampling tools leave, is air."""
     return np.minimum(np.fmax(hu, AIR_HU, out=hu), np.iinfo(np.int16).max, out=hu)

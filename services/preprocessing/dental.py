@@ -1,5 +1,6 @@
-"""Decode a radiograph or a mount, make sure that it is dental, and stand it upright in standard tones."""
+"""Decodes a radiograph or a mount, makes sure that it is dental, and stands it upright in standard tones."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,11 +49,12 @@ class _Part:
     """A picture, or one of the parts that it falls into."""
 
     box: PixelBox
-    seen: Recognition | None  # None if it was not worth the gate's look
+    recognition: Recognition | None  # None if it was refused before the gate
     objection: str  # why it is no dental radiograph; empty if it is one
 
 
 def run(selection: Selection, originals: Originals, models: Models) -> Radiograph:
+    """Returns the radiograph or mount, upright. Raises DeclinedError if it is not dental or cannot be read."""
     header = selection.images[0]
     picture, tags = _decode(header, originals.read(header))
     tagged = header.modality in DENTAL_MODALITIES
@@ -65,15 +67,15 @@ def run(selection: Selection, originals: Originals, models: Models) -> Radiograp
     dental = [part for part in parts if not part.objection]
     if len(dental) == 1 and area(dental[0].box) > FILLING_SHARE * area(whole):
         dental = []  # the rest is a border or a caption
-    kinds = [part.seen.kind for part in dental if part.seen]
+    kinds = [part.recognition.kind for part in dental if part.recognition]
     if "intraoral" in kinds:
         return _mount(picture, parts, header)
     if len(dental) > 1:
         raise DeclinedError("mount_not_split", NOT_SPLIT)
     part = dental[0] if dental else _examine(picture, whole, tagged, models)
-    if part.objection or part.seen is None:
+    if part.objection or part.recognition is None:
         raise _not_dental(tagged, part.objection)
-    return _single(picture, part.box, part.seen, tags).replace(age_years=header.age_years)
+    return _single(picture, part.box, part.recognition, tags).replace(age_years=header.age_years)
 
 
 def _examine(picture: Picture, box: PixelBox, tagged: bool, models: Models) -> _Part:
@@ -85,44 +87,47 @@ def _examine(picture: Picture, box: PixelBox, tagged: bool, models: Models) -> _
         return _Part(box, None, "it is a colour photograph")
     if not stretched(levels[::2, ::2]).any():
         return _Part(box, None, "it is blank")
-    seen = recognise(levels, models)
-    if seen.convincing or (tagged and seen.dental >= MIN_DENTAL_PROBABILITY_IF_TAGGED):
-        return _Part(box, seen, "")
-    return _Part(box, seen, "it looks like neither a panoramic nor an intraoral radiograph")
+    recognition = recognise(levels, models)
+    if recognition.convincing or (tagged and recognition.dental >= MIN_DENTAL_PROBABILITY_IF_TAGGED):
+        return _Part(box, recognition, "")
+    return _Part(box, recognition, "it looks like neither a panoramic nor an intraoral radiograph")
 
 
-def _single(picture: Picture, film: PixelBox, seen: Recognition, tags: Dataset) -> Radiograph:
-    """`film` is the part of the picture that is not surround."""
+def _single(picture: Picture, film: PixelBox, recognition: Recognition, tags: Dataset) -> Radiograph:
+    """Returns one radiograph, upright. `film` is the part of the picture that is not surround."""
     shape = picture.levels.shape
-    if max(shape) < (least := SMALLEST_READABLE_PX[seen.kind]):
-        raise DeclinedError("too_small", f"This {seen.kind} image is {max(shape)} pixels long; a read needs {least}.")
-    levels = _positive(picture.unwindowed, seen.negative)
-    standard = standardised(levels, seen.kind, like=crop(levels, film))
-    upright_film = np.rot90(crop(standard, film), seen.quarter_turns)
-    if seen.kind == "panoramic" and straight_edge_share(upright_film) > MOUNT_EDGE_SHARE:
+    least = SMALLEST_READABLE_PX[recognition.kind]
+    if max(shape) < least:
+        raise DeclinedError(
+            "too_small", f"This {recognition.kind} image is {max(shape)} pixels long; a read needs {least}."
+        )
+    levels = _positive(picture.unwindowed, recognition.negative)
+    standard = standardised(levels, recognition.kind, like=crop(levels, film))
+    upright_film = np.rot90(crop(standard, film), recognition.quarter_turns)
+    if recognition.kind == "panoramic" and straight_edge_share(upright_film) > MOUNT_EDGE_SHARE:
         raise DeclinedError("mount_not_split", NOT_SPLIT)
-    rightwards = _rightwards(tags, seen.quarter_turns) if seen.kind == "panoramic" else None
+    rightwards = _rightwards(tags, recognition.quarter_turns) if recognition.kind == "panoramic" else None
 
     def upright(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
-        turned = np.rot90(_reduced(grey), seen.quarter_turns)
+        turned = np.rot90(_reduced(grey), recognition.quarter_turns)
         return np.ascontiguousarray(turned[:, ::-1] if rightwards == "R" else turned)
 
     laterality = str(tags.get("ImageLaterality") or tags.get("Laterality"))
     return Radiograph(
-        grey=upright(stretched(_positive(picture.levels, seen.negative))),
+        grey=upright(stretched(_positive(picture.levels, recognition.negative))),
         standard=upright(standard),
-        kind=seen.kind,
+        kind=recognition.kind,
         source_shape=shape,
-        quarter_turns=seen.quarter_turns,
+        quarter_turns=recognition.quarter_turns,
         mirrored=rightwards == "R",
-        inverted=seen.negative,
+        inverted=recognition.negative,
         sides_tagged=rightwards is not None,
-        side=SIDES.get(laterality) if seen.kind == "intraoral" else None,
+        side=SIDES.get(laterality) if recognition.kind == "intraoral" else None,
     )
 
 
 def _mount(picture: Picture, parts: list[_Part], header: ImageHeader) -> Radiograph:
-    """One laterality cannot be trusted for several images, so a mount has no side."""
+    """Returns a mount with its images. It has no side, since one laterality cannot be trusted for several images."""
     films = [part for part in parts if not part.objection]
     smallest_film = min(area(part.box) for part in films)
     # A title or a logo is no image. A part that may be one is kept, so that the report can say that it was not read.
@@ -134,7 +139,7 @@ def _mount(picture: Picture, parts: list[_Part], header: ImageHeader) -> Radiogr
     images = [_mounted_image(picture, part) for part in kept]
     if all(image.standard is None for image in images):
         raise DeclinedError("too_small", f"No image of this mount can be read: {images[0].not_read}.")
-    inverted = 2 * sum(part.seen.negative for part in films if part.seen) > len(films)
+    inverted = 2 * sum(part.recognition.negative for part in films if part.recognition) > len(films)
     return Radiograph(
         grey=_reduced(stretched(_positive(picture.levels, inverted))),
         mounted=images,
@@ -151,19 +156,21 @@ def _is_caption(box: PixelBox, films: list[_Part]) -> bool:
 
 
 def _mounted_image(picture: Picture, part: _Part) -> MountedImage:
-    """Among images that are surely dental, a doubtful one gets the benefit of the doubt."""
-    levels, least = crop(picture.unwindowed, part.box), SMALLEST_READABLE_PX["intraoral"]
-    if part.seen is None or part.seen.dental < MIN_DENTAL_PROBABILITY_IF_MOUNTED:
+    """Returns one image of a mount. Among images that are surely dental, a doubtful one is read too."""
+    levels = crop(picture.unwindowed, part.box)
+    least = SMALLEST_READABLE_PX["intraoral"]
+    if part.recognition is None or part.recognition.dental < MIN_DENTAL_PROBABILITY_IF_MOUNTED:
         return MountedImage(box=part.box, not_read=part.objection or "it does not look like an intraoral radiograph")
-    if part.seen.kind == "panoramic" or aspect(part.box) > FILM_ASPECT:
+    if part.recognition.kind == "panoramic" or aspect(part.box) > FILM_ASPECT:
         return MountedImage(box=part.box, not_read="it is not a single intraoral image; send it on its own")
     if max(levels.shape) < least:
         return MountedImage(box=part.box, not_read=f"it is {max(levels.shape)} pixels long, and a read needs {least}")
-    standard = standardised(_positive(levels, part.seen.negative), "intraoral")
+    standard = standardised(_positive(levels, part.recognition.negative), "intraoral")
     return MountedImage(box=part.box, standard=_reduced(standard))
 
 
 def warm_up(models: Models) -> None:
+    """Opens the networks, so that the first radiograph does not wait for them."""
     recognise(np.zeros((SHORTEST_SIDE_PX, SHORTEST_SIDE_PX), np.uint8), models)
 
 
@@ -180,7 +187,7 @@ def _decode(header: ImageHeader, data: bytes) -> tuple[Picture, Dataset]:
 
 
 def _not_dental(tagged: bool, why: str) -> DeclinedError:
-    """The sender of an image tagged as dental expects a read, and must be told that there is none."""
+    """Returns the refusal. The sender of an image tagged as dental expects a read, and is told that there is none."""
     if tagged:
         return DeclinedError("not_recognised", f"The image is tagged as a dental radiograph, but {why}.")
     return OtherExamError("not_dental", f"The image is not a dental radiograph: {why}.")
@@ -193,7 +200,7 @@ def _shows_flesh(colour: NDArray[np.uint8]) -> bool:
 
 
 def _has_many_hues(colour: NDArray[np.uint8]) -> bool:
-    """A film has one tint, so its colour follows from its brightness."""
+    """Returns whether the colours vary apart from the brightness. A film has one tint, so its colours do not."""
     rows, columns = colour.shape[:2]
     middle = colour[rows // 4 : -rows // 4 : 1 + rows // 100, columns // 4 : -columns // 4 : 1 + columns // 100]
     pixels = middle[..., :3].reshape(-1, 3).astype(np.float64)
@@ -207,12 +214,12 @@ def _positive(levels: NDArray[Any], is_negative: bool) -> NDArray[Any]:
 
 
 def _reduced(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    factor = -(-max(grey.shape) // LONGEST_SIDE_PX)
+    factor = math.ceil(max(grey.shape) / LONGEST_SIDE_PX)
     return np.asarray(Image.fromarray(grey).reduce(factor))
 
 
 def _rightwards(tags: Dataset, quarter_turns: int) -> str | None:
-    """The patient's side, L or R, towards which the upright image's rows run; None if the tags do not say."""
+    """Returns the patient's side, L or R, towards which the upright image's rows run; None if the tags do not say."""
     directions = list(tags.get("PatientOrientation") or [])
     if len(directions) != 2:
         return None

@@ -1,5 +1,6 @@
 """Whether a picture is a dental radiograph, of which kind, and which way up."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,17 +15,20 @@ from shared.records.dental import GATE_NETWORK, TOOTH_NETWORK, Kind
 
 THUMBNAIL_PX = 128
 INTRAORAL, OTHER = 4, 5  # the classes before them are a panoramic turned anticlockwise 0 to 3 times
-LONGEST_SIDE_PX = 1024  # a larger picture is sampled
+LONGEST_GATE_SIDE_PX = 1024  # a larger picture is sampled
 TOOTH_VIEW_PX = 160
 # All in logits. They were set between the training and tuning radiographs and several hundred photographs.
 NEGATIVE_MARGIN = 2.0  # inverting a good image would ruin its read, so a near tie leaves it as it is
-PLAINLY_DENTAL, PLAIN_POLARITY = 5.0, 7.0  # past both, the tooth network need not be asked
+PLAINLY_DENTAL = 5.0
+PLAIN_POLARITY = 7.0  # past this and PLAINLY_DENTAL, the tooth network need not be asked
 POLARITY_WEIGHT = TEETH_WEIGHT = 0.4
 CONVINCING: dict[Kind, float] = {"panoramic": 5.5, "intraoral": 7.7}
 
 
 @dataclass(frozen=True)
 class Recognition:
+    """What the gate takes a picture for."""
+
     dental: float  # the gate network's probability
     convincing: bool  # all the evidence together is enough for a picture that has no dental tag
     kind: Kind
@@ -33,22 +37,22 @@ class Recognition:
 
 
 def recognise(levels: NDArray[Any], models: Models) -> Recognition:
-    """Return what a picture of unsigned levels shows, whatever its tone curve and polarity.
+    """Returns what a picture of unsigned levels shows, whatever its tone curve and polarity.
 
     The gate network alone takes some photographs for radiographs. But a radiograph looks right in one polarity only,
     and an intraoral one shows teeth to the tooth network, so both count as evidence too.
     """
-    step = -(-max(levels.shape) // LONGEST_SIDE_PX)
+    step = math.ceil(max(levels.shape) / LONGEST_GATE_SIDE_PX)
     given = levels[::step, ::step]
     polarities = given, given.max() - given
-    classes, negativity = zip(*(_look(picture, models) for picture in polarities), strict=True)
+    classes, negativity = zip(*(_run_gate(picture, models) for picture in polarities), strict=True)
     lean_to_negative = negativity[0] - negativity[1]
     likelier = classes[lean_to_negative > 0]
     kind: Kind = "intraoral" if likelier[INTRAORAL] > likelier[:INTRAORAL].sum() else "panoramic"
     plain = logit(1 - likelier[OTHER]) > PLAINLY_DENTAL and abs(lean_to_negative) > PLAIN_POLARITY
     teeth = [0.0, 0.0]
     if kind == "intraoral" and not plain:
-        teeth = [_teeth_seen(picture, models) for picture in polarities]
+        teeth = [_tooth_logit(picture, models) for picture in polarities]
         lean_to_negative += teeth[1] - teeth[0]
     negative = lean_to_negative > NEGATIVE_MARGIN
     chosen = classes[negative]
@@ -63,8 +67,8 @@ def recognise(levels: NDArray[Any], models: Models) -> Recognition:
     )
 
 
-def _look(levels: NDArray[Any], models: Models) -> tuple[NDArray[np.float64], float]:
-    """The classes' probabilities and the logit of being a negative, as a mean with the half-turned picture."""
+def _run_gate(levels: NDArray[Any], models: Models) -> tuple[NDArray[np.float64], float]:
+    """Returns the classes' probabilities and the logit of being a negative, averaged with the half-turned picture."""
     thumbnail = _square(standardised(levels, "panoramic"), THUMBNAIL_PX)
     batch = np.stack([thumbnail, thumbnail[::-1, ::-1]])[:, None]
     (as_given, half_turned), negativity = models.network(GATE_NETWORK).run(None, {"image": batch})
@@ -72,8 +76,8 @@ def _look(levels: NDArray[Any], models: Models) -> tuple[NDArray[np.float64], fl
     return softmax(logits.astype(np.float64)), float(negativity.mean())
 
 
-def _teeth_seen(levels: NDArray[Any], models: Models) -> float:
-    """The logit of tooth that a twentieth of the picture reaches, with the teeth upright or lying."""
+def _tooth_logit(levels: NDArray[Any], models: Models) -> float:
+    """Returns the logit of tooth that a twentieth of the picture reaches, with the teeth upright or lying."""
     view = _square(standardised(levels, "intraoral"), TOOTH_VIEW_PX)
     outlines = models.network(TOOTH_NETWORK).run(None, {"image": np.stack([view, view.T])[:, None]})[0]
     return float(np.quantile(outlines[:, 0], 0.95, axis=(1, 2)).max())

@@ -3,6 +3,7 @@
 Boxes are (x0, y0, x1, y1) on pixel edges. Differences in level are given for a picture that spans 0 to 255.
 """
 
+import math
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -23,7 +24,7 @@ PLAIN_SPREAD = 16
 RINGING_PX = 8  # how far JPEG smears an edge
 FILM_ASPECT = 2.2  # the longest film, size 3, is 54 x 27 mm
 CRISP_SHARE = 0.35  # of a film's outline, at least; the rest may be air or enamel of the card's own level
-CLEARLY_BETTER = 0.1  # than a tighter tolerance did
+CLEARLY_BETTER = 0.1  # the gain in merit for which a looser tolerance replaces a tighter one
 SEAM_BANDS = 64
 SEAM_SHARE = 0.65  # of a seam's length along which the step must show
 LIKELY_SEAM_SHARE = 0.45  # beside another seam, or in a part that is too long for one film
@@ -36,28 +37,28 @@ Mask = NDArray[np.bool_]
 
 
 def crop(levels: Levels, box: PixelBox) -> Levels:
-    """Return the part of a picture inside a box."""
+    """Returns the part of a picture inside a box."""
     return levels[box[1] : box[3], box[0] : box[2]]
 
 
 def area(box: PixelBox) -> int:
-    """Return the number of pixels in a box."""
+    """Returns the number of pixels in a box."""
     return (box[2] - box[0]) * (box[3] - box[1])
 
 
 def shorter_side(box: PixelBox) -> int:
-    """Return the lesser of a box's width and height."""
+    """Returns the lesser of a box's width and height."""
     return min(box[2] - box[0], box[3] - box[1])
 
 
 def aspect(box: PixelBox) -> float:
-    """Return a box's longer side over its shorter one."""
+    """Returns a box's longer side over its shorter one."""
     return area(box) / shorter_side(box) ** 2
 
 
 def find_images(levels: Levels) -> list[PixelBox]:
-    """Return the boxes of a picture's separate parts, in rows from the top left. One radiograph gives one box."""
-    cell = -(-max(levels.shape) // CELLS)
+    """Returns the boxes of a picture's separate parts, in rows from the top left. One radiograph gives one box."""
+    cell = math.ceil(max(levels.shape) / CELLS)
     low, high = np.percentile(levels[::cell, ::cell], (0.1, 99.9)).tolist()
     level = max(high - low, 1) / 255
     sheet = _Sheet(_evenly_lit(levels, cell, level), cell, level)
@@ -74,7 +75,7 @@ def find_images(levels: Levels) -> list[PixelBox]:
 
 
 def _evenly_lit(levels: Levels, cell: int, level: float) -> Levels:
-    """Take out the slope of light across a photographed or scanned card, if the picture's rim shows one."""
+    """Returns the levels without the slope of light across a photographed or scanned card, if its rim shows one."""
     sampled = levels[::cell, ::cell]
     rim = np.ones(sampled.shape, bool)
     rim[1:-1, 1:-1] = False
@@ -99,6 +100,8 @@ def _in_rows(boxes: list[PixelBox]) -> list[PixelBox]:
 
 @dataclass(frozen=True)
 class _Sheet:
+    """A picture that may be a mount: images on a card."""
+
     levels: Levels
     cell: int  # pixels
     level: float  # one of 255 steps from the darkest to the brightest, in the picture's own units
@@ -108,15 +111,16 @@ class _Sheet:
         return max(SMALLEST_SIDE_PX, SMALLEST_SIDE_CELLS * self.cell)
 
     def is_plain(self, box: PixelBox) -> bool:
-        """An empty window, or a strip of the surround."""
+        """Returns whether the box holds no image: it is an empty window, or a strip of the surround."""
         inside = crop(self.levels, box)[self.cell : -self.cell : self.cell, self.cell : -self.cell : self.cell]
         return bool(np.ptp(np.percentile(inside, (2, 98))) < self.level * PLAIN_SPREAD / 2)
 
     def card_levels(self) -> list[float]:
-        """The two commonest levels of the rows and columns that are plain from end to end."""
+        """Returns the two commonest levels of the rows and columns that are plain from end to end."""
         lines = self.levels[:, :: 4 * self.cell], self.levels[:: 4 * self.cell].T
         low, middle, high = np.hstack([np.percentile(part, (15, 50, 85), axis=1) for part in lines])
-        plain, found = middle[high - low <= 2 * PLAIN_SPREAD * self.level], list[float]()
+        plain = middle[high - low <= 2 * PLAIN_SPREAD * self.level]
+        found: list[float] = []
         plainest = middle[high - low <= (high - low).min() + 2 * self.level]
         while len(plain) and len(found) < 2:
             # Nearly plain lines may also run through an image, so the plainest come first.
@@ -126,23 +130,23 @@ class _Sheet:
         return found
 
     def islands(self, card: float, tolerance: float) -> list[PixelBox]:
-        """The boxes of what stands out from the card, without labels and specks."""
+        """Returns the boxes of what stands out from the card, without labels and specks."""
         limits = card - tolerance * self.level, card + tolerance * self.level
         gutters = self._upright_runs(self.levels, *limits) | self._upright_runs(self.levels.T, *limits).T
         solid = ndimage.maximum_filter(ndimage.minimum_filter(~gutters, 5), 5)
         pieces = [(x.start, y.start, x.stop, y.stop) for y, x in ndimage.find_objects(ndimage.label(solid)[0])]
         pieces = [box for box in pieces if max(box[2] - box[0], box[3] - box[1]) >= SMALLEST_SIDE_CELLS]
-        boxes = [self._to_the_pixel(box, card) for box in _rejoined(pieces, solid)]
+        boxes = [self._pixel_box(box, card) for box in _rejoined(pieces, solid)]
         return [box for box in boxes if shorter_side(box) >= self.smallest_side]
 
     def _upright_runs(self, levels: Levels, low: float, high: float) -> Mask:
-        """The cells through which a column of card runs, be it one pixel wide."""
+        """Returns the cells through which a column of card runs, be it one pixel wide."""
         rows = levels[:: self.cell]
         centres = ndimage.minimum_filter1d((rows >= low) & (rows <= high), GUTTER_CELLS + 1, axis=0)
         cells = np.logical_or.reduceat(centres, np.arange(0, rows.shape[1], self.cell), axis=1)
         return np.asarray(ndimage.maximum_filter1d(cells, GUTTER_CELLS + 1, axis=0))
 
-    def _to_the_pixel(self, cells: PixelBox, card: float) -> PixelBox:
+    def _pixel_box(self, cells: PixelBox, card: float) -> PixelBox:
         x0, y0, x1, y1 = (self.cell * side for side in cells)
         rows, columns = self.levels.shape
         across, down = self.levels[y0 : y1 : self.cell], self.levels[:, x0 : x1 : self.cell].T
@@ -154,7 +158,7 @@ class _Sheet:
         )
 
     def _left_edge(self, rows: Levels, near: int, card: float) -> int:
-        """The first column at which the rows leave the card's level steeply."""
+        """Returns the first column at which the rows leave the card's level steeply."""
         start, stop = max(near - 2 * self.cell - 1, 0), near + self.cell + RINGING_PX
         # Capped, so that a dark image's edge on black card outweighs a bright tooth just inside it.
         apart = np.minimum(np.abs(rows[:, start:stop].astype(np.float32) - card), 3 * PLAIN_SPREAD * self.level).mean(0)
@@ -164,7 +168,7 @@ class _Sheet:
         return start + int((rises >= rises.max() / 2).argmax())
 
     def crispness(self, box: PixelBox, card: float, tolerance: float) -> float:
-        """The share of a box's sides along which the card ends abruptly, as it does at a film and not in anatomy."""
+        """Returns the share of a box's sides at which the card ends abruptly, as at a film and not in anatomy."""
         x0, y0, x1, y1 = box
         rows, columns = self.levels.shape
         across, down = self.levels[y0 : y1 : self.cell], self.levels[:, x0 : x1 : self.cell].T
@@ -182,7 +186,7 @@ class _Sheet:
         return float(np.mean(shares)) if shares else 0
 
     def cut_at_seams(self, box: PixelBox, was_cut: bool = False) -> list[PixelBox]:
-        """Part images that touch, or whose gutter was too faint to trace."""
+        """Returns the box cut into the images that touch in it, or whose gutter was too faint to trace."""
         x0, y0, x1, y1 = box
         inside = crop(self.levels, box)
         (upright, x), (lying, y) = self._best_seam(inside), self._best_seam(inside.T)
@@ -196,7 +200,7 @@ class _Sheet:
         return [part for half in halves for part in self.cut_at_seams(half, was_cut=True)]
 
     def _best_seam(self, levels: Levels) -> tuple[float, int]:
-        """The share of the height along which the clearest upright seam shows, and the first column after it."""
+        """Returns the share of the height that the clearest upright seam covers, and the first column after it."""
         rows, columns = levels.shape
         margin = max(self.smallest_side, min(rows, columns) // 4)
         if columns <= 2 * margin + 1:
@@ -213,7 +217,7 @@ class _Sheet:
 
 
 def _rejoined(pieces: list[PixelBox], solid: Mask) -> list[PixelBox]:
-    """Air as black as the card can cut an image in pieces, such as a bitewing into its two arches."""
+    """Returns the pieces with those of one image joined. Air as black as the card can part a bitewing's arches."""
     for first, second in combinations(pieces, 2):
         union = (*np.minimum(first[:2], second[:2]).tolist(), *np.maximum(first[2:], second[2:]).tolist())
         shared = np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])
@@ -224,7 +228,7 @@ def _rejoined(pieces: list[PixelBox], solid: Mask) -> list[PixelBox]:
 
 
 def _are_arches(first: PixelBox, second: PixelBox, shared: NDArray[np.int_], solid: Mask) -> bool:
-    """Whether two pieces lie close along their length, and face each other with ragged sides, as films do not."""
+    """Returns whether two pieces lie close along their length and face each other with ragged sides, unlike films."""
     along = int(shared.argmax())
     lengths, depths = ([box[axis + 2] - box[axis] for box in (first, second)] for axis in (along, 1 - along))
     is_strip = any(length > 1.7 * depth for length, depth in zip(lengths, depths, strict=True))
@@ -236,7 +240,7 @@ def _are_arches(first: PixelBox, second: PixelBox, shared: NDArray[np.int_], sol
 
 
 def straight_edge_share(grey: NDArray[np.uint8]) -> float:
-    """Return how completely a straight, nearly upright edge runs down a picture's middle, from 0 to 1.
+    """Returns how completely a straight, nearly upright edge runs down a picture's middle, from 0 to 1.
 
     Anatomy has no such edge, and a mount has one between any two images, however it is tilted or lit.
     """
@@ -254,7 +258,8 @@ def straight_edge_share(grey: NDArray[np.uint8]) -> float:
     edges = ndimage.maximum_filter1d(steps > least, 2, axis=1)
     edges[:, [0, -1]] = False
     y, x = np.ogrid[: len(edges), :width]
-    length, best = int(min(0.75 * height, 0.9 * width)) // 2, 0.0
+    length = int(min(0.75 * height, 0.9 * width)) // 2
+    best = 0.0
     for slope in np.tan(np.radians(TILTS_DEGREES)):
         shifts = np.rint(slope * (2 * y - height / 2)).astype(int)
         totals = np.pad(edges[y, (x + shifts).clip(0, width - 1)], ((1, 0), (0, 0))).cumsum(0)

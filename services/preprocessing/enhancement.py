@@ -14,27 +14,35 @@ from shared.imaging.sections import spread
 from shared.records.head_ct import Volume
 
 # Just inside the skull everything reads denser than it is, so the sinus is also held against the cortex beside it.
-PLAIN_SINUS_HU, PLAIN_ABOVE_CORTEX_HU = 85, (4, 25)  # with less of a difference, no sinus was seen
-ENHANCED_SINUS_HU, ENHANCED_ABOVE_CORTEX_HU = 100, 40
+PLAIN_SINUS_HU = 85
+PLAIN_ABOVE_CORTEX_HU = (4, 25)  # with less of a difference, no sinus was seen
+ENHANCED_SINUS_HU = 100
+ENHANCED_ABOVE_CORTEX_HU = 40
 SINUS_DEGREES = np.arange(-24, 25)  # from the back of the head; one degree is about 1.3 mm at the skull
-SINUS_WIDTH_DEGREES, SINUS_DEPTH_MM = 3, (3.0, 12.0)
-LINING_STEPS = 4
+SINUS_WIDTH_DEGREES = 3
+SINUS_DEPTH_MM = (3.0, 12.0)
+LINING_STEPS = 4  # the steps of a ray over which the lining of the skull is measured
 FADES_AWAY = 1.7  # times the distance in which the bone would, if it went on falling as at the inner table
 RAY_STEP_MM = 0.5
 RAY_MM = np.arange(25, 125, RAY_STEP_MM)
 FEWEST_SINUS_SLABS, MOST_SINUS_SLABS = 3, 8
 
 VESSEL_PIXEL_MM = 1.0
-VESSEL_EDGE_HU, CORTICAL_BONE_HU = 110, 650
+VESSEL_EDGE_HU = 110
+CORTICAL_BONE_HU = 650
 LUMEN_HU = 130  # above the thyroid, which holds iodine of its own
 LUMEN_MM2 = (12, 400)  # from a vertebral artery to a carotid with its jugular vein
 EVEN_LUMEN = 0.65  # its median over its peak; calcium and bone are uneven
-LONG_VESSEL_MM, LONG_VESSELS_IN_ALL_MM = 18, 40
-ARTERIES_IN_A_SLAB, ARTERIES_OVER_MM = 3, 25
+LONG_VESSEL_MM = 18
+LONG_VESSELS_IN_ALL_MM = 40
+ARTERIES_IN_A_SLAB = 3
+ARTERIES_OVER_MM = 25  # the height of the slabs that show so many arteries
 
 
 @dataclass(frozen=True)
 class Enhancement:
+    """Whether the pixels show a contrast agent, and the evidence in words."""
+
     present: bool | None  # None if the pixels leave it open
     evidence: str = ""
 
@@ -51,7 +59,7 @@ class _Spot:
 
 
 def find_enhancement(volume: Volume, outlines: Outlines, turn_degrees: float) -> Enhancement:
-    """Return whether the blood is enhanced. `turn_degrees` says where the back of the head is."""
+    """Returns whether the blood is enhanced. `turn_degrees` says where the back of the head is."""
     sinus_hu, cortex_hu = sagittal_sinus_hu(volume, outlines, turn_degrees)
     if sinus_hu >= ENHANCED_SINUS_HU and sinus_hu - cortex_hu >= ENHANCED_ABOVE_CORTEX_HU:
         return Enhancement(True, f"the sagittal sinus measures {sinus_hu:.0f} HU")
@@ -72,7 +80,7 @@ def find_enhancement(volume: Volume, outlines: Outlines, turn_degrees: float) ->
 
 
 def sagittal_sinus_hu(volume: Volume, outlines: Outlines, turn_degrees: float) -> tuple[float, float]:
-    """Return the density of the sinus and of the cortex beside it, or NaN if the scan does not show the place.
+    """Returns the density of the sinus and of the cortex beside it, or NaN if the scan does not show the place.
 
     The slabs are those from the brain's widest section up, until the skull starts to slope through them.
     """
@@ -93,8 +101,11 @@ def sagittal_sinus_hu(volume: Volume, outlines: Outlines, turn_degrees: float) -
 
 
 def _lining_hu(rays: NDArray[np.float32]) -> NDArray[np.float32]:
-    """For each ray, the density just inside the skull. In thick, sloping or resampled slices the bone fades over many
-    millimetres and would pass for an enhanced sinus, so the slower it fades, the deeper this looks."""
+    """Returns for each ray the density just inside the skull.
+
+    In thick, sloping or resampled slices the bone fades over many millimetres and would pass for an enhanced sinus, so
+    the slower it fades, the deeper this measures.
+    """
     half_hu = np.median(rays.max(1)) / 2
     inner_table = (rays > half_hu).argmax(1)
     at_table = np.take_along_axis(rays, np.maximum(inner_table[:, None] - [0, 2], 0), 1)
@@ -119,18 +130,17 @@ def _dense_spots(volume: Volume, outlines: Outlines, slab: int, brain: NDArray[n
     if not is_spot.any():
         return []
     kept = is_spot[numbers]
-    numbers, values, points_mm = (
-        numbers[kept],
-        values[kept],
-        np.column_stack(np.divmod(dense[kept], hu.shape[1])) * pixel_mm,
-    )
-    body, found = outlines.body[slab], np.flatnonzero(is_spot)
+    numbers, values = numbers[kept], values[kept]
+    points_mm = np.column_stack(np.divmod(dense[kept], hu.shape[1])) * pixel_mm
+    body = outlines.body[slab]
+    found = np.flatnonzero(is_spot)
     centres_mm = np.column_stack([np.bincount(numbers, axis)[found] / sizes[found] for axis in points_mm.T])
     blocks = np.minimum(centres_mm // outlines.sections.spacing_mm, np.subtract(body.shape, 1)).astype(int).tolist()
     spots = []
     for number, centre_mm, (row, column) in zip(found, centres_mm, blocks, strict=True):
         if body[row, column]:
-            area_mm2, is_lumen = float(areas_mm2[number]), False
+            area_mm2 = float(areas_mm2[number])
+            is_lumen = False
             if area_mm2 >= LUMEN_MM2[0]:
                 is_lumen = _is_lumen(values[numbers == number], points_mm[numbers == number], pixel_mm)
             spots.append(_Spot(slab, centre_mm, area_mm2, is_lumen, bool(brain[row, column])))
@@ -138,14 +148,14 @@ def _dense_spots(volume: Volume, outlines: Outlines, slab: int, brain: NDArray[n
 
 
 def _is_lumen(hu: NDArray[np.int16], points_mm: NDArray[np.float64], pixel_mm: NDArray[np.float64]) -> bool:
-    """Whether a patch is evenly dense and compact, as a vessel across the slab is. Cartilage and thin bone are flat."""
+    """Returns whether a patch is evenly dense and compact, like a vessel. Cartilage and thin bone are flat."""
     middle_hu = np.sort(hu)[len(hu) // 2]
     disc_variance_mm2 = len(hu) * pixel_mm.prod() / (2 * np.pi)
     return bool(middle_hu >= max(LUMEN_HU, EVEN_LUMEN * hu.max()) and points_mm.var(0).sum() < 2 * disc_variance_mm2)
 
 
 def _long_vessels_mm(spots: list[_Spot], thickness_mm: list[float]) -> float:
-    """The summed length of the vessels that can be followed from slab to slab. One alone may be a tube or a drain."""
+    """Returns the summed length of the vessels that run from slab to slab; 0 for one alone, which may be a drain."""
     vessels: list[list[_Spot]] = []
     for spot in (spot for spot in spots if spot.is_lumen):
         reach_mm = 3 + np.sqrt(spot.area_mm2 / np.pi)
@@ -161,6 +171,6 @@ def _long_vessels_mm(spots: list[_Spot], thickness_mm: list[float]) -> float:
 
 
 def _height_with_arteries_mm(spots: list[_Spot], thickness_mm: list[float]) -> float:
-    """The height of the slabs that show many dense spots in the brain. Calcium shows so in a few slabs only."""
+    """Returns the height of the slabs with many dense spots in the brain. Calcium shows so in a few slabs only."""
     counts = np.bincount([spot.slab for spot in spots if spot.in_brain], minlength=len(thickness_mm))
     return float(np.sum(thickness_mm, where=counts >= ARTERIES_IN_A_SLAB))

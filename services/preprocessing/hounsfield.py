@@ -12,14 +12,15 @@ from shared.records.images import ImageHeader
 
 # The upper quartile lies in grey matter even beside large ventricles. In 131 real heads it was 24 to 55 HU.
 BRAIN_QUARTILE_HU = (17, 57)
-BRAIN_MEDIAN_HU, DENSEST_BLOOD_HU = 50, 100
+BRAIN_MEDIAN_HU = 50
+DENSEST_BLOOD_HU = 100
 LEAST_BRAIN_SPREAD_HU = 4  # from fluid to cortex; the least in those heads was 14
-LEAST_BRAIN_CM2 = 50
+LEAST_MEASURED_BRAIN_CM2 = 50
 LARGEST_WALLED_FACE_CM2 = 75  # bone walls in the nose and the throat too
 
 
 def check_hounsfield_units(volume: Volume, first: ImageHeader) -> None:
-    """Raise DeclinedError unless the values show air near -1000, soft tissue near 0, and bone."""
+    """Raises DeclinedError unless the values show air near -1000, soft tissue near 0, and bone."""
     sample = volume.hu[:, ::4, ::4]
     measured = (sample != AIR_HU).any(2, keepdims=True)  # a row of one value has been made air, whatever that was
     air = not measured.any() or np.mean((sample < LIKE_AIR_HU) & measured) > SOME_AIR * measured.mean()
@@ -37,7 +38,7 @@ def check_hounsfield_units(volume: Volume, first: ImageHeader) -> None:
 
 
 def _check_for_skull(body: NDArray[np.int16], name: str) -> None:
-    """Brain without bone has been stripped of its skull, or cut off at the top of a window."""
+    """Raises DeclinedError for brain without bone: stripped of its skull, or cut off at the top of a window."""
     tissue = body[(body != 0) & (body != body.min())]  # tools fill what they strip with air, zero or the least value
     if not tissue.size or not 15 < np.median(tissue) < 100:
         return
@@ -54,9 +55,9 @@ def _check_for_skull(body: NDArray[np.int16], name: str) -> None:
 
 
 def check_brain(outlines: Outlines) -> None:
-    """Raise DeclinedError if the skull holds something other than brain as a plain CT shows it."""
+    """Raises DeclinedError if the skull holds something other than brain as a plain CT shows it."""
     area_cm2 = outlines.brain_cm2
-    is_wide = area_cm2 > max(LEAST_BRAIN_CM2, 0.6 * area_cm2.max())
+    is_wide = area_cm2 > max(LEAST_MEASURED_BRAIN_CM2, 0.6 * area_cm2.max())
     is_no_face = (area_cm2 > LARGEST_WALLED_FACE_CM2) | (area_cm2 > 0.55 * outlines.body_cm2)
     hu = outlines.sections.hu[outlines.brain & (is_wide & is_no_face)[:, None, None]]
     if not hu.size:
@@ -69,7 +70,7 @@ def check_brain(outlines: Outlines) -> None:
 
 
 def not_brain(cause: str) -> DeclinedError:
-    """Return the refusal for a head whose brain is as `cause` says."""
+    """Returns the refusal for a head whose brain is as `cause` says."""
     return DeclinedError(
         "not_plain_ct",
         f"The brain {cause}. The series may be a computed map, such as of iodine, or have a wrong Rescale Intercept.",

@@ -1,4 +1,4 @@
-"""Slices whose pixels are damaged though their files decode, found by holding each against its neighbours."""
+"""Finds slices whose pixels are damaged though their files decode, by comparing each with its neighbours."""
 
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,9 +12,12 @@ from shared.imaging.sections import spread
 
 LEAST_BRAIN_CM2 = 15  # a smaller walled-in piece may be the spinal canal, or a muscle
 LEAST_BRAIN_FOR_DENSITY_CM2 = 40  # no bleed fills nine tenths of this, in a slice whose neighbours show brain
-GAS_HU, SOFT_TISSUE_HU = -300, (-100, 200)
-DENSER_HU, THINNER_HU = 20, 15  # than the scan's brain
-OTHER_VALUE_HU, OTHER_SHARE = 3, 0.25
+GAS_HU = -300
+SOFT_TISSUE_HU = (-100, 200)
+DENSER_HU = 20  # than the scan's brain
+THINNER_HU = 15  # less dense than the scan's brain
+OTHER_VALUE_HU = 3  # a neighbour's sample differs from a flat row's by at least this much
+OTHER_SHARE = 0.25  # a neighbour varies if more than this share of its samples differ
 NOISE_STEP_HU = 300  # between adjacent samples, for half of a slice
 ZEROED_BLOCKS = 7  # a square of 2 cm
 LONGEST_REPEAT_MM = 8.5  # a tool that resamples to the nearest slice repeats some, over a shorter distance
@@ -29,11 +32,12 @@ class Sample:
 
 
 def find_wiped_slices(samples: dict[int, Sample], slab_of_slice: list[int], outlines: Outlines) -> list[int]:
-    """Return the slices that have flat rows where their neighbours have brain, or anything else that varies.
+    """Returns the slices that have flat rows where their neighbours have brain, or anything else that varies.
 
     Flat rows that neighbours share are padding, or air that a scanner has blanked.
     """
-    brains, wiped = _brains(outlines), []
+    brains = _brains(outlines)
+    wiped = []
     for index, sample in samples.items():
         slab = slab_of_slice[index]
         over_brain = (sample.flat & brains[max(slab - 1, 0) : slab + 2]).any()
@@ -43,10 +47,11 @@ def find_wiped_slices(samples: dict[int, Sample], slab_of_slice: list[int], outl
 
 
 def find_zeroed_patches(samples: dict[int, Sample], slab_of_slice: list[int], outlines: Outlines) -> list[int]:
-    """Return the slices with a patch of one value in the brain: a lost tile, or an anonymiser's black box."""
+    """Returns the slices with a patch of one value in the brain: a lost tile, or an anonymiser's black box."""
     zeroed = []
     for index, sample in samples.items():
-        hu, slab = sample.hu, slab_of_slice[index]
+        hu = sample.hu
+        slab = slab_of_slice[index]
         is_black = (hu == 0) | (hu <= -1000)  # a stored zero, by either usual intercept
         even = is_black[:-1, :-1] & (hu[:-1, :-1] == hu[1:, :-1]) & (hu[:-1, :-1] == hu[:-1, 1:])
         patches = ~spread(~even, ZEROED_BLOCKS // 2) & outlines.body[slab, :-1, :-1]
@@ -56,7 +61,7 @@ def find_zeroed_patches(samples: dict[int, Sample], slab_of_slice: list[int], ou
 
 
 def find_copied_slices(samples: dict[int, Sample], thickness_mm: NDArray[np.float64]) -> list[int]:
-    """Return the slices that only repeat the pixels of the one below, in place of their own."""
+    """Returns the slices that only repeat the pixels of the one below, in place of their own."""
     with_tissue = [index for index in sorted(samples) if samples[index].hu.max() > SOFT_TISSUE_HU[1]]
     runs = [list(run) for _, run in groupby(with_tissue, lambda index: samples[index].hu.tobytes())]
     usual_length = np.median([len(run) for run in runs] or [1])
@@ -65,15 +70,17 @@ def find_copied_slices(samples: dict[int, Sample], thickness_mm: NDArray[np.floa
 
 
 def find_foreign_slices(samples: dict[int, Sample], slab_of_slice: list[int], outlines: Outlines) -> list[int]:
-    """Return the slices that show no brain where their neighbours do: noise, another picture, or another rescale."""
-    brains, foreign = _brains(outlines), []
+    """Returns the slices that show no brain where their neighbours do: noise, another picture, or another rescale."""
+    brains = _brains(outlines)
+    foreign = []
     if not brains.any():
         return []
     brain_hu = float(np.median(outlines.sections.hu[brains]))
     block_cm2 = np.prod(outlines.sections.spacing_mm) / 100
     padded = np.pad(brains, ((1, 1), (0, 0), (0, 0)))
     for index, sample in samples.items():
-        below, above = padded[slab_of_slice[index]] & ~sample.flat, padded[slab_of_slice[index] + 2] & ~sample.flat
+        below = padded[slab_of_slice[index]] & ~sample.flat
+        above = padded[slab_of_slice[index] + 2] & ~sample.flat
         beside, between = sample.hu[below | above], sample.hu[below & above]
         has_vanished = beside.size * block_cm2 > LEAST_BRAIN_CM2 and _mostly(beside < GAS_HU)
         is_noise = _mostly(np.abs(np.diff(sample.hu)) > NOISE_STEP_HU)  # its neighbours may be noise too
@@ -83,12 +90,16 @@ def find_foreign_slices(samples: dict[int, Sample], slab_of_slice: list[int], ou
 
 
 def _brains(outlines: Outlines) -> NDArray[np.bool_]:
-    """Without their rims, which differ from slab to slab."""
+    """Returns the brain in each slab without its rim, which differs from slab to slab."""
     return ~spread(~outlines.brain, 1) & (outlines.brain_cm2 > LEAST_BRAIN_CM2)[:, None, None]
 
 
 def _varies_under(sample: Sample, neighbour: Sample | None) -> bool:
-    if neighbour is None or not (only_here := sample.flat & ~spread(neighbour.flat, 1)).any():
+    """Returns whether the neighbour shows other values where only this slice has flat rows."""
+    if neighbour is None:
+        return False
+    only_here = sample.flat & ~spread(neighbour.flat, 1)
+    if not only_here.any():
         return False
     return bool(np.mean(np.abs(neighbour.hu - sample.hu)[only_here] >= OTHER_VALUE_HU) > OTHER_SHARE)
 

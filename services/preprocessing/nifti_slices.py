@@ -12,17 +12,18 @@ from shared.imaging.nifti import nifti_header, stored_voxels
 from shared.records.images import ImageHeader, Originals
 
 MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
-FILLED_CORNERS = 0.1
+FILLED_CORNERS = 0.1  # the share of the slices' corners that are zero in a volume that a tool has filled
 SAME_WITHIN_MM = 0.5  # at any corner of the volume; the qform's quaternion is rounded
 
 
 def nifti_slices(image: ImageHeader, originals: Originals, axis_rank: int = 0) -> Slices:
-    """Return the slices across the axis that the header puts nearest to foot-to-head.
+    """Returns the slices across the axis that the header puts nearest to foot-to-head.
 
     With an `axis_rank` of 1 or 2 they are across one of the other axes, for a header that proves wrong on that.
     """
     nifti = nifti_header(originals.read(image))  # intake has checked the voxels
-    header, shape = nifti.header, (*nifti.shape, 1, 1)
+    header = nifti.header
+    shape = (*nifti.shape, 1, 1)
     if np.prod(shape[3:]) > 1 or nifti.get_data_dtype().kind not in "iuf":
         raise DeclinedError("not_a_volume", f"{image.name}: it is not a single volume of grey values.")
     mm_per_unit = MM_PER_UNIT.get(header.get_xyzt_units()[0], 1.0)
@@ -55,14 +56,16 @@ def nifti_slices(image: ImageHeader, originals: Originals, axis_rank: int = 0) -
 
 
 def _is_filled_with_zeros(hu: NDArray[np.floating[Any]]) -> bool:
-    """Whether a CT has zeros, which is water, where a tool masked it or turned it out of its frame. They are its
-    default. Air, if only the sinuses', tells it from an MR image."""
+    """Returns whether a tool that masked or turned this CT filled the rest with its default of 0, which is water.
+
+    Air, if only the sinuses', tells such a CT from an MR image.
+    """
     corners = hu[:, [0, 0, -1, -1], [0, -1, 0, -1]]
     return bool(np.mean(corners == 0) > FILLED_CORNERS and np.any(hu < LIKE_AIR_HU))
 
 
 def _compare_qform_with_sform(header: Any, shape: tuple[int, ...], mm_per_unit: float) -> tuple[list[str], bool]:
-    """A warning if the header's two geometries disagree, and whether they mirror each other."""
+    """Returns a warning if the header's two geometries disagree, and whether they mirror each other."""
     if not (header["sform_code"] and header["qform_code"]):
         return [], False
     try:

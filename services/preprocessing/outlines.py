@@ -8,12 +8,12 @@ from scipy import ndimage
 
 from shared.imaging.sections import IN_PLANE, Sections, largest_per_slice, opened, sections_of
 
-BLOCK_MM = 3
+OUTLINE_BLOCK_MM = 3
 
 
 @dataclass(frozen=True)
 class Outlines:
-    """Masks are indexed (slab, row, column), in the blocks of `sections`."""
+    """The body and the brain, as masks indexed (slab, row, column) in the blocks of `sections`."""
 
     sections: Sections
     body: NDArray[np.bool_]  # with the air that it encloses
@@ -21,15 +21,17 @@ class Outlines:
 
     @property
     def body_cm2(self) -> NDArray[np.float64]:
+        """Returns the body's area in each slab."""
         return self.sections.area_cm2(self.body)
 
     @property
     def brain_cm2(self) -> NDArray[np.float64]:
+        """Returns the brain's area in each slab."""
         return self.sections.area_cm2(self.brain)
 
 
 def outlines_of(hu: NDArray[np.int16], spacing_mm: tuple[float, float]) -> Outlines:
-    """Find the body and the brain in slabs of HU, indexed (slab, row, column)."""
-    sections = sections_of(hu, spacing_mm, BLOCK_MM)
+    """Returns the body and the brain in slabs of HU, indexed (slab, row, column)."""
+    sections = sections_of(hu, spacing_mm, OUTLINE_BLOCK_MM)
     body = ndimage.binary_fill_holes(sections.body, IN_PLANE)
     return Outlines(sections, body, largest_per_slice(opened(sections.walled_in, 2)))

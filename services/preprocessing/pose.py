@@ -25,13 +25,18 @@ MOST_SLABS = 24
 
 USUAL_TURN_DEGREES = 57  # up to here the header is believed unless the anatomy speaks against it
 INDEPENDENT_SLABS = 4  # neighbouring slabs err alike, so more of them add no evidence
-SOME_EVIDENCE, STRONG_EVIDENCE = 2.0, 4.0  # logarithms of odds
-FEWEST_SLABS_FOR_TOP, LEAST_FALL, LEAST_CORRELATION = 5, 0.8, 0.8
+SOME_EVIDENCE = 2.0  # a logarithm of odds
+STRONG_EVIDENCE = 4.0  # likewise
+FEWEST_SLABS_FOR_TOP = 5  # fewer cannot tell the top of the head from its base
+LEAST_FALL = 0.8  # of the level, from the first slabs to the last, in a scan that is upside down
+LEAST_CORRELATION = 0.8  # of the falling level with the slabs' heights, likewise
 SURELY_NOT_AXIAL = 0.7
 
 
 @dataclass(frozen=True)
 class Pose:
+    """How the head lies in the images. The defaults are a head that lies as the images are given."""
+
     turn_degrees: float = 0.0  # of the face, clockwise from the top of the image; from -180 to 180
     front_is_known: bool = True  # false if the head seems not to lie face up, but either end may be the face
     upside_down: bool = False  # the slabs run from head to foot
@@ -39,7 +44,7 @@ class Pose:
 
 
 def find_pose(outlines: Outlines, thickness_mm: list[float], models: Models) -> Pose:
-    """Return the head's pose. Where the anatomy does not tell, it is the pose that the images are given in."""
+    """Returns the head's pose. Where the anatomy does not tell, it is the pose that the images are given in."""
     heights_mm = np.cumsum(thickness_mm)
     slabs = _slabs_of_the_head(outlines, heights_mm)
     if not len(slabs):
@@ -56,7 +61,7 @@ def find_pose(outlines: Outlines, thickness_mm: list[float], models: Models) -> 
 
 
 def rings_of(outlines: Outlines, slabs: NDArray[np.intp]) -> NDArray[np.float32]:
-    """Return the network's input, shaped (slab, 3 x ring, direction): the outline, bone and air, and soft detail."""
+    """Returns the network's input, shaped (slab, 3 x ring, direction): the outline, bone and air, and soft detail."""
     angles = np.radians(TURNS_DEGREES)
     offsets = np.array([-np.cos(angles), np.sin(angles)])[:, None] * RINGS[:, None]
     block_mm = np.reshape(outlines.sections.spacing_mm, (2, 1, 1))
@@ -74,7 +79,8 @@ def rings_of(outlines: Outlines, slabs: NDArray[np.intp]) -> NDArray[np.float32]
 
 
 def _slabs_of_the_head(outlines: Outlines, heights_mm: NDArray[np.float64]) -> NDArray[np.intp]:
-    body_cm2, widest = outlines.body_cm2, outlines.brain_cm2.argmax()
+    body_cm2 = outlines.body_cm2
+    widest = outlines.brain_cm2.argmax()
     radius_mm = 10 * np.sqrt(body_cm2[widest] / np.pi)
     near = np.abs(heights_mm - heights_mm[widest]) <= FURTHEST_RADII * radius_mm
     slabs = np.flatnonzero(near & (body_cm2 > SMALLEST_SECTION * body_cm2[widest]))
@@ -82,13 +88,14 @@ def _slabs_of_the_head(outlines: Outlines, heights_mm: NDArray[np.float64]) -> N
 
 
 def _turn(evidence: NDArray[np.float32]) -> tuple[float, bool]:
-    """From the evidence for each of TURNS_DEGREES: the turn, and whether the face is told from the back of the head."""
+    """Returns the turn, and whether the face is told from the back, from the evidence for each of TURNS_DEGREES."""
 
     def best_near(degrees: float) -> int:
         near = np.abs(_signed(TURNS_DEGREES - degrees)) <= USUAL_TURN_DEGREES
         return int(np.where(near, evidence, -np.inf).argmax())
 
-    best, usual = int(evidence.argmax()), best_near(0)
+    best = int(evidence.argmax())
+    usual = best_near(0)
     usual_degrees = _peak_degrees(evidence, usual)
     if evidence[best] - evidence[usual] < SOME_EVIDENCE and abs(usual_degrees) < USUAL_TURN_DEGREES:
         return usual_degrees, True

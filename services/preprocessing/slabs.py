@@ -1,5 +1,6 @@
 """From slice positions: the holes, the thickness that each slice stands for, and slabs of about 5 mm."""
 
+import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,12 +14,17 @@ HOLE_RATIO = 1.6  # a missing slice doubles the step
 
 
 def find_holes(heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[float | None]) -> NDArray[np.bool_]:
-    """For each step: is it a hole? A change of thickness is not: it holds for the steps that follow it."""
+    """Returns for each step between slices whether it is a hole.
+
+    A change of thickness is no hole: it holds for the steps that follow it.
+    """
     steps = np.diff(heights_mm)
     holes = steps > LONGEST_STEP_MM
     for at, step in enumerate(steps):
         sides = [side for side in (steps[max(at - 3, 0) : at], steps[at + 1 : at + 4]) if len(side)]
-        holes[at] |= bool(sides) and step > HOLE_RATIO * max(sorted(side)[(len(side) - 1) // 2] for side in sides)
+        if sides:
+            usual_step = max(statistics.median_low(side) for side in sides)
+            holes[at] |= step > HOLE_RATIO * usual_step
     if len(steps) and all(stated_thickness_mm):
         stated = np.array(stated_thickness_mm)
         pitch = steps / np.maximum(stated[:-1], stated[1:])
@@ -29,7 +35,7 @@ def find_holes(heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[fl
 def why_sparse(
     heights_mm: NDArray[np.float64], stated_thickness_mm: Sequence[float | None], instance_numbers: Sequence[int | None]
 ) -> str | None:
-    """Return why the steps, though even, leave tissue out, as when every other slice is missing; or None."""
+    """Returns why the steps, though even, leave tissue out, as when every other slice is missing; or None."""
     steps = np.diff(heights_mm)
     if not len(steps):
         return None
@@ -47,17 +53,24 @@ def why_sparse(
 
 
 def slice_thickness(heights_mm: NDArray[np.float64], holes: NDArray[np.bool_], lone_mm: float) -> NDArray[np.float64]:
-    """Half the way to each neighbour. Beside a hole or an end, the slice's other step counts twice."""
+    """Returns each slice's thickness: half the way to each neighbour, or `lone_mm` if it has none.
+
+    Beside a hole or an end, the slice's other step counts twice.
+    """
     steps = np.where(holes, np.nan, np.diff(heights_mm))
     below, above = np.r_[np.nan, steps], np.r_[steps, np.nan]
     return np.asarray(np.nan_to_num((np.fmin(below, above) + np.fmax(below, above)) / 2, nan=lone_mm))
 
 
 def group_into_slabs(thickness_mm: NDArray[np.float64], holes: NDArray[np.bool_]) -> list[int]:
-    """The slab of each slice. A slice joins the slab below if that brings it nearer to 5 mm."""
-    slabs, filled_mm = [0], thickness_mm[0]
+    """Returns the slab of each slice. A slice joins the slab below if that brings it nearer to 5 mm."""
+    slabs = [0]
+    filled_mm = thickness_mm[0]
     for thickness, after_hole in zip(thickness_mm[1:], holes, strict=True):
-        joins = not after_hole and filled_mm + thickness / 2 < SLAB_MM - 0.01
-        slabs.append(slabs[-1] + (not joins))
-        filled_mm = filled_mm * joins + thickness
+        if not after_hole and filled_mm + thickness / 2 < SLAB_MM - 0.01:
+            slabs.append(slabs[-1])
+            filled_mm += thickness
+        else:
+            slabs.append(slabs[-1] + 1)
+            filled_mm = thickness
     return slabs

@@ -15,7 +15,7 @@ from services.preprocessing.neighbours import (
     find_wiped_slices,
     find_zeroed_patches,
 )
-from services.preprocessing.outlines import BLOCK_MM, Outlines, outlines_of
+from services.preprocessing.outlines import OUTLINE_BLOCK_MM, Outlines, outlines_of
 from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, slice_thickness, why_sparse
 from shared.blocks import map_blocks
 from shared.errors import DeclinedError, InputError
@@ -39,8 +39,9 @@ class _Decoded:
 
 
 def stack_slices(slices: Slices, images: list[ImageHeader], threads: int | None) -> tuple[Volume, Outlines]:
-    """Decode the slices, and return them as a volume with its outlines. `images` are the files that they come from."""
-    first, heights = images[0], slices.geometry.heights_mm
+    """Returns the decoded slices as a volume, with its outlines. `images` are the files that they come from."""
+    first = images[0]
+    heights = slices.geometry.heights_mm
     holes = find_holes(heights, slices.stated_thickness_mm)
     thickness = slice_thickness(heights, holes, slices.stated_thickness_mm[0] or SLAB_MM)
     slab_of_slice = group_into_slabs(thickness, holes)
@@ -98,7 +99,7 @@ def _decode(
 ) -> _Decoded:
     upright = slices.geometry.upright
     hu = np.empty((slab_of_slice[-1] + 1, *upright(np.empty(slices.shape, bool)).shape), np.int16)
-    rows, columns = block_size_px(hu.shape[1:], slices.geometry.upright_spacing_mm, BLOCK_MM)
+    rows, columns = block_size_px(hu.shape[1:], slices.geometry.upright_spacing_mm, OUTLINE_BLOCK_MM)
     centres = np.s_[
         rows // 2 : hu.shape[1] // rows * rows : rows, columns // 2 : hu.shape[2] // columns * columns : columns
     ]
@@ -107,7 +108,8 @@ def _decode(
     blank: dict[int, float] = {}
 
     def fill(slab: int, next_slab: int) -> None:
-        total, total_mm = np.zeros(slices.shape, np.float32), np.zeros((slices.shape[0], 1), np.float32)
+        total = np.zeros(slices.shape, np.float32)
+        total_mm = np.zeros((slices.shape[0], 1), np.float32)
         for index in range(bisect_left(slab_of_slice, slab), bisect_left(slab_of_slice, next_slab)):
             try:
                 values = slices.hu(index)
@@ -161,7 +163,10 @@ def _missing(
 
 
 def _blanked(decoded: _Decoded, slab_of_slice: list[int], outlines: Outlines, *, may_be_padded: bool) -> Reason | None:
-    """Blank slices within the head or next to its brain. Tools pad a NIfTI volume with air, which is no loss."""
+    """Returns the gap that blank slices leave within the head or next to its brain, or None.
+
+    Tools pad a NIfTI volume with air, which is no loss.
+    """
     shown = [slab_of_slice[index] for index in decoded.samples]
     if not shown:
         return None

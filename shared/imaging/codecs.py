@@ -31,12 +31,17 @@ _REGISTERING = threading.Lock()  # slices are decoded on threads, and pydicom re
 
 
 def is_available(syntax: str) -> bool:
+    """Returns whether the plugin decodes this transfer syntax. pydicom calls it by this name."""
     return syntax in DECODERS
 
 
 def decode_frame(source: bytes, runner: DecodeRunner) -> bytearray:
-    """A codestream has a size of its own, and gets no more room than the DICOM tags, which were checked, ask for."""
-    decode, values = DECODERS[runner.transfer_syntax], runner.rows * runner.columns * runner.samples_per_pixel
+    """Returns one frame's pixels as little-endian bytes. Raises ValueError if its codestream is not whole.
+
+    A codestream states a size of its own, but gets no more room than the DICOM tags, which were checked, ask for.
+    """
+    decode = DECODERS[runner.transfer_syntax]
+    values = runner.rows * runner.columns * runner.samples_per_pixel
     if decode is imagecodecs.packbits_decode:
         return _decode_run_lengths(source, runner)
     options = {}
@@ -58,13 +63,13 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytearray:
 
 
 def _is_whole_jpeg_ls(source: bytes) -> bool:
-    """CharLS itself refuses a scan that has too few samples or too many."""
+    """Returns whether the stream has its end and no zeroed stretch. CharLS itself refuses a wrong number of samples."""
     end = source.rfind(JPEG_LS_END)
     return end > 0 and JPEG_LS_ZEROED not in source[source.index(JPEG_LS_SCAN, 0, end) : end].rstrip(b"\0")
 
 
 def _was_whole(source: bytes, syntax: uid.UID) -> bool:
-    """Asked after decoding, which has checked the stream's headers and its size."""
+    """Returns whether a stream is whole. Call it after decoding, which checks the stream's headers and its size."""
     if syntax in uid.JPEGTransferSyntaxes:
         from shared.imaging.integrity import jpeg  # Numba is slow to import, and the listener never needs it
 
@@ -73,7 +78,10 @@ def _was_whole(source: bytes, syntax: uid.UID) -> bool:
 
 
 def _decode_run_lengths(source: bytes, runner: DecodeRunner) -> bytearray:
-    """DICOM PS3.5 G: a PackBits segment for each byte of each sample, the highest first. Writers pad some."""
+    """Returns the pixels of an RLE frame (DICOM PS3.5 G).
+
+    It has a PackBits segment for each byte of each sample, the highest first. Some writers pad their segments.
+    """
     count, *starts = struct.unpack_from("<16I", source)
     pixels = runner.rows * runner.columns
     room = 2 * pixels + RLE_PADDING
@@ -90,6 +98,7 @@ def _decode_run_lengths(source: bytes, runner: DecodeRunner) -> bytearray:
 
 
 def register() -> None:
+    """Adds the plugin to pydicom's decoders, unless they have it already."""
     with _REGISTERING:
         for decoder in map(get_decoder, DECODERS):
             if PLUGIN not in decoder.available_plugins:

@@ -15,7 +15,7 @@ Samples = NDArray[np.uint8]  # (rows, columns, 3)
 
 
 def as_rgb(samples: Samples, tagged_planar: bool, tagged_ybr: bool) -> Samples:
-    """Return unconverted samples as RGB: as the tags say, unless another reading is far likelier.
+    """Returns unconverted samples as RGB: as the tags say, unless another reading is far likelier.
 
     Samples in the wrong order make a rough picture, and in the wrong colour space a garish one.
     """
@@ -32,7 +32,7 @@ def as_rgb(samples: Samples, tagged_planar: bool, tagged_ybr: bool) -> Samples:
 
 
 def is_colour_map(palette: NDArray[Any]) -> bool:
-    """Return whether a palette of (entries, 3) levels from 0 to 255 is a ramp, whose indices are grey levels."""
+    """Returns whether a palette of (entries, 3) levels from 0 to 255 is a ramp, whose indices are grey levels."""
     return len(palette) > 1 and bool(np.abs(np.diff(palette, axis=0)).max() < RAMP_STEP)
 
 

@@ -16,14 +16,14 @@ PLAIN_PATCH_SAMPLES = 5
 
 
 def stretched(levels: NDArray[Any]) -> NDArray[np.uint8]:
-    """Eight bits, with the darkest and brightest 0.5% clipped."""
+    """Returns the levels stretched over eight bits, with the darkest and brightest 0.5% clipped."""
     low, high = np.percentile(levels[::2, ::2], (0.5, 99.5)).tolist()
     scaled = (levels.astype(np.float32) - low) * (255 / max(high - low, 1))
     return np.asarray(scaled.clip(0, 255).round(), np.uint8)
 
 
 def standardised(levels: NDArray[Any], kind: str, like: NDArray[Any] | None = None) -> NDArray[np.uint8]:
-    """Return unsigned levels as eight bits with the standard histogram of a kind of radiograph.
+    """Returns unsigned levels as eight bits with the standard histogram of a kind of radiograph.
 
     Only the order of the levels counts, so no rising tone curve changes the result. The histogram is that of
     `like`, a part of the picture, if one is given.

@@ -21,23 +21,25 @@ LOSSY_SYNTAXES = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLos
 FIRST_PIXEL_TAG = 0x7FE00008
 INFLATE_STEP = 16 * 1024  # gives at most a thousand times as much
 NO_TAG = bytes(8)
+EMPTY_TAGS_AT_END = 3  # this many in a row are taken for the end of the file
 
 
-class _Tags(io.BytesIO):
-    """Bounds the parser's work. It would take every eight zeros of a padded or unwritten file for one more tag."""
+class _BoundedStream(io.BytesIO):
+    """A stream that bounds the parser's work, which would take every eight zeros of a padded file for a tag."""
 
     reads = zeros_in_a_row = 0
 
     def read(self, size: int | None = -1, /) -> bytes:
         data = super().read(size)
-        self.reads, self.zeros_in_a_row = self.reads + 1, (self.zeros_in_a_row + 1) * (data == NO_TAG)
+        self.reads += 1
+        self.zeros_in_a_row = self.zeros_in_a_row + 1 if data == NO_TAG else 0
         if self.reads > MAX_DICOM_READS:
             raise TooLargeError("it has too many DICOM tags")
-        return data if self.zeros_in_a_row < 3 else b""
+        return data if self.zeros_in_a_row < EMPTY_TAGS_AT_END else b""
 
 
 def read_dataset(data: bytes, *, header_only: bool = False, encoding: str | None = None) -> Dataset:
-    """Parse a file, with or without its preamble and file meta. Raises InputError for anything else.
+    """Returns a parsed file, with or without its preamble and file meta. Raises InputError for anything else.
 
     `encoding` overrules the character set that the file names.
     """
@@ -65,11 +67,11 @@ def read_dataset(data: bytes, *, header_only: bool = False, encoding: str | None
 
 
 def _parse(data: bytes, header_only: bool) -> FileDataset:
-    stream = _Tags(data)
+    stream = _BoundedStream(data)
     preamble = filereader.read_preamble(stream, force=True)
     meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
-        return dcmread(_Tags(data), force=True, stop_before_pixels=header_only)
+        return dcmread(_BoundedStream(data), force=True, stop_before_pixels=header_only)
     body, has_end = _inflated(stream)  # pydicom would inflate it without a limit
     header_only = header_only or not has_end  # what was inflated last may be made up
     tags = filereader.read_dataset(body, False, True, stop_when=lambda tag, *_: header_only and tag >= FIRST_PIXEL_TAG)
@@ -80,9 +82,10 @@ def _parse(data: bytes, header_only: bool) -> FileDataset:
     return dataset
 
 
-def _inflated(stream: io.BytesIO) -> tuple[_Tags, bool]:
-    """Return as much as can be inflated, and whether that reached the stream's end."""
-    inflater, body = zlib.decompressobj(-zlib.MAX_WBITS), _Tags()
+def _inflated(stream: io.BytesIO) -> tuple[_BoundedStream, bool]:
+    """Returns as much as can be inflated, and whether that reached the stream's end."""
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    body = _BoundedStream()
     with suppress(zlib.error):
         while not inflater.eof and (piece := stream.read(INFLATE_STEP)):
             body.write(inflater.decompress(piece))
@@ -93,14 +96,14 @@ def _inflated(stream: io.BytesIO) -> tuple[_Tags, bool]:
 
 
 def _has_surplus(body: io.BytesIO, pixels: Any) -> bool:
-    """Deflated DICOM has no checksum. Damage shows as too few pixels, or as bytes after them that are no tag."""
+    """Returns whether bytes that are no tag follow the pixels. Deflated DICOM has no checksum to show damage."""
     body.seek(pixels.value_tell + pixels.length)
     following = body.read(6)
     return bool(following) and following[4:].decode("latin-1") not in STANDARD_VR
 
 
 def frame_value(dataset: Dataset, frame: int, group: str, keyword: str) -> Any:
-    """A tag's value for one frame: from its functional group in an enhanced image, else from the top level."""
+    """Returns a tag's value for one frame: from its functional group in an enhanced image, else from the top level."""
     per_frame = dataset.get("PerFrameFunctionalGroupsSequence") or []
     for groups in (*per_frame[frame : frame + 1], *(dataset.get("SharedFunctionalGroupsSequence") or [])):
         for item in groups.get(group) or []:
@@ -117,7 +120,7 @@ def _pixels_per_frame(dataset: Dataset) -> int:
 
 
 def stored_frames(dataset: Dataset, indices: list[int] | None = None, raw: bool = False) -> Iterator[NDArray[Any]]:
-    """Stored values, frame by frame, with colour as RGB unless `raw`. Raises InputError if they cannot be decoded."""
+    """Yields each frame's stored values, with colour as RGB unless `raw`. Raises InputError if one is undecodable."""
     codecs.register()
     syntax = uid.UID(str(dataset.file_meta.TransferSyntaxUID))
     if syntax not in READABLE_SYNTAXES:

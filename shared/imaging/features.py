@@ -15,15 +15,15 @@ from shared.imaging.filters import gaussian, gradient_magnitude, in_strips, padd
 
 NAMES = ("entropy_edge_intensity", "local_binary_pattern", "colour_mean", "gradient", "patch")
 RADIUS = 2
-WINDOW = (2 * RADIUS + 1) ** 2
+WINDOW_PIXELS = (2 * RADIUS + 1) ** 2
 _CHAIN_STEPS = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))  # anticlockwise from east
 _FIXED_POINT = 2.0**40  # whole numbers, so that a sliding sum does not drift
-_COUNTS = np.arange(WINDOW + 1)
+_COUNTS = np.arange(WINDOW_PIXELS + 1)
 _N_LOG_N_STEPS = np.diff(np.rint(_COUNTS * np.log2(np.maximum(_COUNTS, 1)) * _FIXED_POINT)).astype(np.int64)
 
 
 def pixel_features(grey: NDArray[Any], colour: NDArray[np.uint8] | None = None) -> NDArray[np.float32]:
-    """(5, rows, columns) in the order of NAMES, from grey levels on the scale 0 to 255. Windows are 5 x 5."""
+    """Returns (5, rows, columns) in the order of NAMES, from grey levels of 0 to 255. Windows are 5 x 5."""
     features = np.empty((len(NAMES), *grey.shape), np.float32)
     for out, plane in zip(features, _planes(grey, colour), strict=True):
         out[:] = plane
@@ -31,7 +31,7 @@ def pixel_features(grey: NDArray[Any], colour: NDArray[np.uint8] | None = None) 
 
 
 def feature_mean(grey: NDArray[Any], colour: NDArray[np.uint8] | None = None) -> NDArray[np.float32]:
-    """(rows, columns): the mean of the five features, each divided by its maximum."""
+    """Returns the mean of the five features, each divided by its maximum, shaped (rows, columns)."""
     total = np.zeros(grey.shape, np.float32)
     for plane in _planes(grey, colour):
         plane *= 1 / (len(NAMES) * (plane.max() or 1))
@@ -40,8 +40,9 @@ def feature_mean(grey: NDArray[Any], colour: NDArray[np.uint8] | None = None) ->
 
 
 def _planes(grey: NDArray[Any], colour: NDArray[np.uint8] | None) -> Iterator[NDArray[np.float32]]:
-    """Each feature in turn, in one array that the next overwrites."""
-    grey, plane = np.asarray(grey, np.float32), np.empty(grey.shape, np.float32)
+    """Yields each feature in turn, in one array that the next overwrites."""
+    grey = np.asarray(grey, np.float32)
+    plane = np.empty(grey.shape, np.float32)
     edges = in_strips(gradient_magnitude, [grey], 1, np.empty_like(plane))
     mean_edge = float(edges.mean(dtype=np.float64))
     yield in_strips(partial(_entropy_edge_intensity, mean_edge=mean_edge), [grey, edges], RADIUS, plane)
@@ -58,6 +59,7 @@ def _channel_mean(colour: NDArray[np.uint8]) -> NDArray[Any]:
 
 
 def local_binary_pattern(grey: NDArray[Any]) -> NDArray[np.uint8]:
+    """Returns for each pixel a byte with one bit for each of its eight neighbours that is at least as bright."""
     rows, columns = grey.shape
     source = padded(grey, 1)
     pattern = np.zeros(grey.shape, np.uint8)
@@ -71,7 +73,7 @@ def _entropy_edge_intensity(grey: NDArray[Any], edges: NDArray[Any], mean_edge: 
     total = np.empty(grey.shape, np.float32)
     _window_entropy(padded(np.rint(grey).astype(np.uint8), RADIUS), _N_LOG_N_STEPS, total)
     total += window_sum((edges > mean_edge).view(np.uint8), RADIUS)
-    total += window_sum(grey, RADIUS) / WINDOW
+    total += window_sum(grey, RADIUS) / WINDOW_PIXELS
     return total / 3
 
 
@@ -90,7 +92,7 @@ def _window_entropy(source: NDArray[np.uint8], steps: NDArray[np.int64], out: ND
                 counts[level] += 1
             first = column - side + 1
             if first >= 0:
-                out[row, first] = max(np.log2(WINDOW) - total * (1 / (_FIXED_POINT * WINDOW)), 0.0)
+                out[row, first] = max(np.log2(WINDOW_PIXELS) - total * (1 / (_FIXED_POINT * WINDOW_PIXELS)), 0.0)
                 for offset in range(side):
                     level = source[row + offset, first]
                     counts[level] -= 1
@@ -98,7 +100,7 @@ def _window_entropy(source: NDArray[np.uint8], steps: NDArray[np.int64], out: ND
 
 
 def _patch(grey: NDArray[Any], edges: NDArray[Any]) -> NDArray[Any]:
-    """How far the window's gradients agree on one of eight directions."""
+    """Returns how far each window's gradients agree on one of eight directions."""
     right, down = sobel(grey)
     across, along = np.abs(right), np.abs(down)
     directions = _sign_beyond(right, along) + np.int8(3) * _sign_beyond(down, across)
@@ -108,7 +110,7 @@ def _patch(grey: NDArray[Any], edges: NDArray[Any]) -> NDArray[Any]:
 
 
 def _sign_beyond(component: NDArray[Any], other: NDArray[Any]) -> NDArray[np.int8]:
-    """0 within 22.5 degrees of the other axis. Two of these name a direction, with no arctangent."""
+    """Returns the sign of `component`, or 0 within 22.5 degrees of the other axis. Two signs name a direction."""
     limit = other * np.float32(np.tan(np.pi / 8))
     return np.asarray((component > limit).view(np.int8) - (-component > limit).view(np.int8))
 

@@ -12,7 +12,7 @@ STRIP_PIXELS = 120_000  # a strip and its temporaries stay in the processor's ca
 
 
 def padded(image: NDArray[Any], radius: int) -> NDArray[Any]:
-    """As `np.pad(mode="edge")`, whose overhead is several times the work on a small patch."""
+    """Returns the image with its border replicated. The overhead of `np.pad` is several times the work on a patch."""
     rows, columns = image.shape
     result = np.empty((rows + 2 * radius, columns + 2 * radius), image.dtype)
     middle = result[radius : radius + rows]
@@ -25,7 +25,7 @@ def padded(image: NDArray[Any], radius: int) -> NDArray[Any]:
 def in_strips(
     function: Callable[..., NDArray[Any]], images: list[NDArray[Any]], reach: int, out: NDArray[Any]
 ) -> NDArray[Any]:
-    """Fill `out` with `function(*images)`, a filter that looks at most `reach` rows away, a strip of rows at a time."""
+    """Fills `out` with `function(*images)`, a filter that reads at most `reach` rows away, strip by strip."""
     rows, columns = out.shape
 
     def fill(start: int, stop: int) -> None:
@@ -37,7 +37,7 @@ def in_strips(
 
 
 def window_sum(image: NDArray[Any], radius: int) -> NDArray[Any]:
-    """The sum over the square of side 2 * radius + 1, for a radius of 1 to about 5."""
+    """Returns each pixel's sum over the square of side 2 * radius + 1, for a radius of 1 to about 5."""
     rows, columns = image.shape
     source = padded(image, radius)
     down = source[:rows] + source[1 : rows + 1]
@@ -50,19 +50,20 @@ def window_sum(image: NDArray[Any], radius: int) -> NDArray[Any]:
 
 
 def sobel(image: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The gradient to the right and downward."""
+    """Returns the Sobel gradient to the right, and downward."""
     source = padded(image, 1)
     across, down = source[:, 2:] - source[:, :-2], source[2:] - source[:-2]
     return across[:-2] + 2 * across[1:-1] + across[2:], down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]
 
 
 def gradient_magnitude(image: NDArray[Any]) -> NDArray[Any]:
+    """Returns the length of the Sobel gradient."""
     right, down = sobel(image)
     return np.asarray(np.sqrt(right * right + down * down))
 
 
 def gaussian(image: NDArray[Any]) -> NDArray[Any]:
-    """Smoothing with sigma 1 and radius 3."""
+    """Returns the image smoothed by a Gaussian with a sigma of 1 pixel and a radius of 3."""
     taps = np.exp(-0.5 * np.arange(-3, 4) ** 2)
     weights = (taps / taps.sum()).tolist()
 

@@ -13,7 +13,7 @@ SAME_POSITION_MM = 0.05
 
 
 def slice_normal(orientation: Sequence[float]) -> NDArray[np.float64]:
-    """The unit normal of an Image Orientation, pointing toward the head; zero if the orientation is degenerate."""
+    """Returns the unit normal of an Image Orientation, pointing toward the head; zero for a degenerate one."""
     normal = np.cross(orientation[:3], orientation[3:]).astype(np.float64)
     return normal * math.copysign(1 / max(float(np.linalg.norm(normal)), 1e-6), normal[2])
 
@@ -28,52 +28,54 @@ class Geometry(Record):
 
     @property
     def normal(self) -> NDArray[np.float64]:
-        """The slices' unit normal, pointing from the first to the last."""
+        """Returns the slices' unit normal, pointing from the first to the last."""
         normal = slice_normal(self.orientation)
         return -normal if normal @ np.subtract(self.positions_mm[-1], self.positions_mm[0]) < 0 else normal
 
     @property
     def heights_mm(self) -> NDArray[np.float64]:
-        """Each slice's distance along the normal. With a tilted gantry these are closer than the table's steps."""
+        """Returns each slice's distance along the normal. A tilted gantry makes them closer than the table's steps."""
         return np.asarray(self.positions_mm @ self.normal)
 
     @property
     def upright_spacing_mm(self) -> tuple[float, float]:
+        """Returns the distance between the upright image's rows, and between its columns."""
         transposed = self._flips[0] != bool(self.quarter_turns % 2)
         return self.spacing_mm[::-1] if transposed else self.spacing_mm
 
     @property
     def upright_axes(self) -> NDArray[np.float64]:
-        """The directions of the upright image's rising column, rising row and rising slice, as rows."""
+        """Returns the directions of the upright image's rising column, rising row and rising slice, as rows."""
         across, down = np.reshape(self.orientation, (2, 3, 1, 1))
         corners = self.upright(down * [[0], [1]] + across * [0, 1])
         return np.array([corners[:, 0, 1] - corners[:, 0, 0], corners[:, 1, 0] - corners[:, 0, 0], self.normal])
 
     @property
     def _flips(self) -> tuple[bool, int, int]:
-        """Whether to transpose, and the steps along rows and columns, that stand the header's patient upright."""
+        """Returns whether to transpose, and the steps along rows and columns, to stand the header's patient upright."""
         across, down = np.reshape(self.orientation, (2, 3))
         transposed = bool(abs(across[0]) < abs(down[0]))
         if transposed:
             across, down = down, across
         row_step = 1 if down[1] > 0 else -1
         # Left, back and head are right-handed, so the image is never shown in a mirror.
-        return transposed, row_step, 1 if np.cross(across, row_step * down) @ self.normal > 0 else -1
+        column_step = 1 if np.cross(across, row_step * down) @ self.normal > 0 else -1
+        return transposed, row_step, column_step
 
     def upright(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        """A view of source pixels as radiologists hang them: face up, the patient's left on the right."""
+        """Returns a view of source pixels as radiologists hang them: face up, the patient's left on the right."""
         transposed, row_step, column_step = self._flips
         by_header = (pixels.swapaxes(-1, -2) if transposed else pixels)[..., ::row_step, ::column_step]
         return np.rot90(by_header, self.quarter_turns, axes=(-2, -1))
 
     def as_stored(self, pixels: NDArray[Any]) -> NDArray[Any]:
-        """The inverse of `upright`."""
+        """Returns a view of upright pixels as the source stores them: the inverse of `upright`."""
         transposed, row_step, column_step = self._flips
         pixels = np.rot90(pixels, -self.quarter_turns, axes=(-2, -1))[..., ::row_step, ::column_step]
         return pixels.swapaxes(-1, -2) if transposed else pixels
 
     def nifti_affine(self, lone_thickness_mm: float) -> NDArray[np.float64]:
-        """[column, row, slice] to NIfTI's RAS. An affine has one step, so uneven slices get their mean."""
+        """Returns the 4 x 4 affine from [column, row, slice] to NIfTI's RAS. Uneven slices get their mean step."""
         positions = np.asarray(self.positions_mm)
         affine = np.eye(4)
         affine[:3, 0] = np.multiply(self.orientation[:3], self.spacing_mm[1])

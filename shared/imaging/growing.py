@@ -21,13 +21,13 @@ def grow_region(
     mask: NDArray[np.bool_] | None = None,
     from_start: bool = False,
 ) -> NDArray[np.bool_]:
-    """The 4-connected region round `point` (row, column), within `mask`. It is empty if `mask` excludes the point."""
+    """Returns the 4-connected region round `point` (row, column), within `mask`; empty if that excludes the point."""
     return np.asarray(grow(image, start_marks(image.shape, [point]), tolerance, mask, from_start) > 0)
 
 
 def start_marks(shape: tuple[int, ...], points: list[tuple[int, int]]) -> NDArray[np.signedinteger]:
-    """The points (row, column), numbered from 1 on a picture of zeros."""
-    marks = np.zeros(shape, _narrowest(len(points)))
+    """Returns a picture of zeros on which the points (row, column) are numbered from 1."""
+    marks = np.zeros(shape, _narrowest_dtype(len(points)))
     for number, (row, column) in enumerate(dict.fromkeys(points), 1):
         if not (0 <= row < shape[0] and 0 <= column < shape[1]):
             raise InputError(f"row {row}, column {column} is outside the image of {shape[0]} rows, {shape[1]} columns")
@@ -35,8 +35,8 @@ def start_marks(shape: tuple[int, ...], points: list[tuple[int, int]]) -> NDArra
     return marks
 
 
-def _narrowest(highest: int) -> np.dtype[Any]:
-    """Growing is bound by memory, so few regions get few bits."""
+def _narrowest_dtype(highest: int) -> np.dtype[Any]:
+    """Returns the smallest signed type that holds `highest`. Growing is bound by memory, so fewer bits are faster."""
     return np.min_scalar_type(-1 - highest)
 
 
@@ -48,8 +48,8 @@ def grow(
     from_start: bool = False,
     diagonal: bool = False,
 ) -> NDArray[np.signedinteger]:
-    """All marked pixels grow at once and spread their number. Pixels that none reaches stay 0."""
-    marks = marks.astype(_narrowest(int(marks.max())), copy=False)
+    """Returns the labels after all marked pixels have grown at once. Pixels that none reaches stay 0."""
+    marks = marks.astype(_narrowest_dtype(int(marks.max())), copy=False)
     labels = np.pad(np.ascontiguousarray(marks if mask is None else np.where(mask, marks, _BARRED)), 1)
     starts = np.flatnonzero(labels > 0)
     starts = starts[np.argsort(labels.ravel()[starts], kind="stable")]
@@ -60,7 +60,7 @@ def grow(
 def grow_everywhere(
     image: NDArray[Any], first: NDArray[np.intp], tolerance: float, from_start: bool = False, diagonal: bool = False
 ) -> NDArray[np.int32]:
-    """Regions numbered from 1, one after another: from the free pixels of `first` (flat indices), then the rest."""
+    """Returns regions numbered from 1, grown in turn from the free pixels of `first` (flat indices), then the rest."""
     labels = np.zeros((image.shape[0] + 2, image.shape[1] + 2), np.int32)
     starts = first + 2 * (first // image.shape[1]) + labels.shape[1] + 1
     return _grown(image, labels, starts, False, tolerance, from_start, diagonal)
@@ -75,7 +75,7 @@ def _grown(
     from_start: bool,
     diagonal: bool,
 ) -> NDArray[Any]:
-    """`labels` and `starts` are on a grid with a border of one pixel, which spares the kernel all bounds checks."""
+    """Returns the grown labels. `labels` and `starts` have a border of one pixel, which spares all bounds checks."""
     labels[[0, -1]] = labels[:, [0, -1]] = _BARRED
     values = np.zeros(labels.shape, image.dtype if image.dtype == np.uint8 else np.float32)
     values[1:-1, 1:-1] = image
@@ -108,7 +108,9 @@ def _flood(
             if labels[start] != _FREE:
                 continue
             regions += 1
-            labels[start], queue[0], tail = regions, start, 1
+            labels[start] = regions
+            queue[0] = start
+            tail = 1
         head = 0
         while head < tail:
             pixel = queue[head]
@@ -117,7 +119,8 @@ def _flood(
             for step in steps:
                 neighbour = np.uint32(pixel + step)  # unsigned, so that Numba does not check for a negative index
                 if labels[neighbour] == _FREE and abs(np.float32(values[neighbour]) - np.float32(level)) <= tolerance:
-                    labels[neighbour], queue[tail] = label, neighbour
+                    labels[neighbour] = label
+                    queue[tail] = neighbour
                     tail += 1
                     if from_start:
                         values[neighbour] = level  # hands the start pixel's level on

@@ -16,16 +16,16 @@ PADDING = bytes(64)  # more zeros than a gzip file itself ends in
 
 
 def is_nifti(data: bytes) -> bool:
-    """Gzip is taken as NIfTI: nothing else that Readroom reads comes in it."""
+    """Returns whether a file starts as NIfTI or as gzip, in which nothing else that Readroom reads comes."""
     return data[:2] == b"\x1f\x8b" or data[344:348] == b"n+1\0" or data[4:8] == b"n+2\0"
 
 
 def open_nifti(data: bytes) -> Any:
-    """A nibabel image whose voxels are not read yet, but are known to be all there."""
+    """Returns a nibabel image whose voxels are not read yet, but are known to be all there."""
     image = nifti_header(data)
     stream = image.dataobj.file_like
     try:
-        stream.seek(_end(image) - 1)
+        stream.seek(_end_of_voxels(image) - 1)
         complete = bool(stream.read(1))
         stream.seek(MAX_FILE_BYTES)  # gzip checks its sum at its own end, which damage can put far past the voxels
         complete = complete and not stream.read(1)
@@ -37,7 +37,7 @@ def open_nifti(data: bytes) -> Any:
 
 
 def nifti_header(data: bytes) -> Any:
-    """A nibabel image within the limits. Nothing past its header is unpacked."""
+    """Returns a nibabel image that is within the limits. Nothing past its header is unpacked."""
     import nibabel
 
     stream: Any = _unzipped(data) if data[:2] == b"\x1f\x8b" else io.BytesIO(data)
@@ -50,7 +50,7 @@ def nifti_header(data: bytes) -> Any:
         raise InputError("not NIfTI, or its header is damaged; other gzip files must be unpacked first") from error
     if min(image.shape, default=0) < 1:
         raise DamagedImageError("damaged NIfTI: it has no voxels")
-    if math.prod(image.shape) > MAX_VOXELS or _end(image) > MAX_FILE_BYTES:
+    if math.prod(image.shape) > MAX_VOXELS or _end_of_voxels(image) > MAX_FILE_BYTES:
         raise TooLargeError(
             f"it has more than {MAX_VOXELS:,} voxels, or unpacks to more than {MAX_FILE_BYTES // GB} GB"
         )
@@ -64,8 +64,12 @@ def _unzipped(data: bytes) -> gzip.GzipFile:
 
 
 def stored_voxels(image: Any) -> NDArray[Any]:
-    """A sound file's first three axes, unscaled. Plane by plane, since nibabel would hold a gzipped volume twice."""
-    voxels, stream = np.empty((*image.shape, 1, 1)[2::-1], image.get_data_dtype()), image.dataobj.file_like
+    """Returns the unscaled voxels of a checked file's first three axes.
+
+    They are read plane by plane, since nibabel would hold a gzipped volume twice.
+    """
+    voxels = np.empty((*image.shape, 1, 1)[2::-1], image.get_data_dtype())
+    stream = image.dataobj.file_like
     stream.seek(image.dataobj.offset)
     for plane in voxels:
         if stream.readinto(plane) < plane.nbytes:  # the file has changed since it was checked
@@ -73,5 +77,5 @@ def stored_voxels(image: Any) -> NDArray[Any]:
     return voxels.T
 
 
-def _end(image: Any) -> int:
+def _end_of_voxels(image: Any) -> int:
     return int(image.dataobj.offset + math.prod(image.shape) * image.get_data_dtype().itemsize)

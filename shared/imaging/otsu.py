@@ -10,7 +10,7 @@ from shared.imaging.histogram import occupied_levels
 
 
 def otsu_thresholds(counts: NDArray[Any], classes: int = 2) -> list[int]:
-    """The rising levels that maximise the variance between classes. A level equal to one joins the lower class."""
+    """Returns the rising levels that maximise the variance between classes. Each belongs to the class below it."""
     levels = occupied_levels(counts, classes)
     weights = counts[levels].astype(np.float64)
     masses, moments = np.zeros((2, len(levels) + 1))
@@ -21,12 +21,16 @@ def otsu_thresholds(counts: NDArray[Any], classes: int = 2) -> list[int]:
 
 @kernel
 def _class_starts(masses: NDArray[np.float64], moments: NDArray[np.float64], classes: int) -> NDArray[np.int64]:
-    """Dynamic programming. The best start of the last class never falls as its end rises, which bounds each search."""
+    """Returns the first level of each class after the first, by dynamic programming.
+
+    The best start of the last class never falls as its end rises, which bounds each search.
+    """
     size = len(masses) - 1
     score = moments * moments / masses
     best = np.zeros((classes, size + 1), np.int32)
     for last in range(1, classes):
-        earlier, stride = score.copy(), 1
+        earlier = score.copy()
+        stride = 1
         while stride <= size:
             stride *= 2
         while stride > 1:
@@ -39,7 +43,8 @@ def _class_starts(masses: NDArray[np.float64], moments: NDArray[np.float64], cla
                     candidate = earlier[start] + moment * moment / (masses[end] - masses[start])
                     if candidate > score[end]:
                         score[end], best[last, end] = candidate, start
-    starts, end = np.empty(classes - 1, np.int64), size
+    starts = np.empty(classes - 1, np.int64)
+    end = size
     for last in range(classes - 1, 0, -1):
         end = starts[last - 1] = best[last, end]
     return starts

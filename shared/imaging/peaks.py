@@ -15,7 +15,7 @@ LEAST_PROMINENCE = 0.05  # of the highest peak
 
 
 def histogram_peaks(counts: NDArray[Any], keep: int | None = None) -> list[int]:
-    """Bins by falling height: the `keep` most prominent peaks, or else all that are prominent enough."""
+    """Returns the peaks' bins by falling height: the `keep` most prominent, or else all that are prominent enough."""
     smooth = _smoothed(counts)
     least = 0 if keep else LEAST_PROMINENCE * smooth.max()
     places, properties = find_peaks(np.pad(smooth, 1), prominence=least)
@@ -26,8 +26,9 @@ def histogram_peaks(counts: NDArray[Any], keep: int | None = None) -> list[int]:
 
 
 def valley_thresholds(counts: NDArray[Any], keep: int | None = None) -> list[int]:
-    """The middle of the lowest run between each two neighbouring peaks."""
-    smooth, thresholds = _smoothed(counts), []
+    """Returns the middle bin of the lowest run between each two neighbouring peaks."""
+    smooth = _smoothed(counts)
+    thresholds = []
     for left, right in pairwise(sorted(histogram_peaks(counts, keep))):
         first = left + int(smooth[left:right].argmin())
         length = int((smooth[first : right + 1] > smooth[first]).argmax())

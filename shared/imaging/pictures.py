@@ -16,17 +16,19 @@ from shared.imaging.limits import MAX_FRAME_PIXELS
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-MAX_PIXELS = MAX_FRAME_PIXELS
 DAMAGED = "the picture is damaged or cut short"
 FORMATS = ("PNG", "JPEG", "WEBP", "TIFF")
 LOWEST_HU = -1024  # level 0 of a CT slice
-AIR_HU = -1000
+OUTSIDE_FIELD_HU = -1000  # what lies outside a CT's field of view is shown as air
 CT_WHITE = 4095
-_TIFF_PHOTOMETRIC, _TIFF_WHITE_IS_ZERO = 262, 0
+_TIFF_PHOTOMETRIC = 262  # the tag's number
+_TIFF_WHITE_IS_ZERO = 0
 
 
 @dataclass(frozen=True)
 class Picture:
+    """One decoded image as grey levels, with dense things bright."""
+
     levels: NDArray[Any]  # (rows, columns), uint8 or uint16
     white: int = 255  # the top of the scale of `levels`
     is_ct: bool = False  # then a level is HU - LOWEST_HU, with no window
@@ -35,22 +37,22 @@ class Picture:
 
     @property
     def unwindowed(self) -> NDArray[Any]:
-        """Levels that no choice of window has clipped or merged."""
+        """Returns the levels before any window clipped or merged them."""
         return self.levels if self.before_window is None else self.before_window
 
     @property
     def grey(self) -> NDArray[np.float32]:
-        """On the scale 0 to 255, without rounding."""
+        """Returns the levels on the scale 0 to 255, without rounding."""
         return np.asarray(np.divide(self.levels, self.white / 255, dtype=np.float32))
 
     @property
     def step(self) -> float:
-        """Levels per unit that a user thinks in: one HU, or one grey level of 0 to 255."""
+        """Returns the levels per unit that a user thinks in: one HU, or one grey level of 0 to 255."""
         return 1 if self.is_ct else self.white / 255
 
 
-def read_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Picture:
-    """Decode any supported file, whatever it is called. Raises InputError with the cause."""
+def read_picture(data: bytes, max_pixels: int = MAX_FRAME_PIXELS) -> Picture:
+    """Returns the picture in any supported file, whatever it is called. Raises InputError with the cause."""
     if not data:
         raise InputError("the file is empty")
     image = None if data[128:132] == b"DICM" else open_image(data, max_pixels)  # a DICOM preamble may be a TIFF header
@@ -69,10 +71,10 @@ def read_picture(data: bytes, max_pixels: int = MAX_PIXELS) -> Picture:
 
 
 def picture_shape(data: bytes) -> tuple[int, int] | None:
-    """Return a picture file's rows and columns without decoding it, or None if Pillow finds them far too many."""
+    """Returns a picture file's rows and columns without decoding it, or None if Pillow finds them far too many."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as image:
-            if image.height * image.width <= MAX_PIXELS:  # a larger one is refused when it is read, whole or not
+            if image.height * image.width <= MAX_FRAME_PIXELS:  # a larger one is refused when it is read, whole or not
                 image.verify()
             return image.height, image.width
     except Image.DecompressionBombError:
@@ -81,8 +83,8 @@ def picture_shape(data: bytes) -> tuple[int, int] | None:
         raise DamagedImageError(DAMAGED) from error
 
 
-def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image | None:
-    """Decoded and turned as its EXIF orientation says, in the file's own mode. None if it is none of FORMATS."""
+def open_image(data: bytes, max_pixels: int = MAX_FRAME_PIXELS) -> Image.Image | None:
+    """Returns the image in the file's own mode, turned as its EXIF orientation says; None if it is none of FORMATS."""
     from shared.imaging.integrity import picture_files  # imagecodecs is slow to import
 
     try:
@@ -107,8 +109,8 @@ def open_image(data: bytes, max_pixels: int = MAX_PIXELS) -> Image.Image | None:
     return image
 
 
-def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_PIXELS) -> Picture:
-    """A CT slice in HU; anything else as a viewer shows it: rescaled, windowed, then inverted if it asks to be."""
+def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_FRAME_PIXELS) -> Picture:
+    """Returns a CT slice in HU, and anything else as a viewer shows it: rescaled, windowed and perhaps inverted."""
     from shared.imaging.dicom import stored_frames
 
     if "PixelData" not in dataset:
@@ -142,7 +144,7 @@ def _check_rows(pixels: NDArray[Any], is_uncompressed: bool) -> None:
 
 
 def _is_stack(image: Image.Image) -> bool:
-    """A second page of the same size is another picture; a smaller one is a thumbnail."""
+    """Returns whether a TIFF has a second page of the same size. A smaller one is a thumbnail."""
     if not getattr(image, "is_animated", False):
         return False
     size = image.size
@@ -182,7 +184,7 @@ def _from_samples(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
 
 
 def _from_palette(dataset: "Dataset", indices: NDArray[Any]) -> Picture:
-    """A palette that is a ramp only paints a grey picture, as a window would."""
+    """Returns a palette image's picture. A palette that is a ramp only paints a grey picture, as a window would."""
     from pydicom.pixels.processing import apply_color_lut
 
     from shared.imaging.colour import is_colour_map
@@ -197,7 +199,7 @@ def _from_palette(dataset: "Dataset", indices: NDArray[Any]) -> Picture:
 
 
 def _from_numbers(values: NDArray[Any]) -> Picture:
-    """Whole numbers that fit 16 bits are kept. Anything else is stretched over 16 bits."""
+    """Returns the values as a picture. Whole numbers that fit 16 bits are kept, and others are stretched over them."""
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
         raise InputError("some of its pixels are not finite numbers")
@@ -207,7 +209,7 @@ def _from_numbers(values: NDArray[Any]) -> Picture:
 
 
 def _white(values: NDArray[Any]) -> int:
-    """Detectors of 10, 12 and 14 bits are saved in 16-bit files that do not say so."""
+    """Returns the top of the values' scale. Detectors of 10, 12 and 14 bits write 16-bit files that do not say so."""
     highest = values.max()
     return next((white for white in (255, 1023, 4095, 16383) if highest <= white), 65535)
 
@@ -233,13 +235,17 @@ def _from_monochrome(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
     intercept = number("PixelValueTransformationSequence", "RescaleIntercept")
     if dataset.get("ModalityLUTSequence"):
         values = apply_modality_lut(stored, dataset)
+    elif intercept or slope != 1:
+        values = stored * slope + (intercept or 0)
     else:
-        values = stored * slope + (intercept or 0) if intercept or slope != 1 else stored
+        values = stored
 
     rescale_type = frame_value(dataset, 0, "PixelValueTransformationSequence", "RescaleType") or "HU"
     if dataset.get("Modality") == "CT" and intercept is not None and rescale_type == "HU":
         hu = np.rint(values.astype(np.float32))
-        hu[(hu < LOWEST_HU) | (stored == dataset.get("PixelPaddingValue"))] = AIR_HU  # outside the field of view
+        hu[(hu < LOWEST_HU) | (stored == dataset.get("PixelPaddingValue"))] = (
+            OUTSIDE_FIELD_HU  # outside the field of view
+        )
         levels = np.minimum(hu - LOWEST_HU, 65535).astype(np.uint16)
         return Picture(levels, max(CT_WHITE, int(levels.max())), is_ct=True)
 
@@ -261,7 +267,7 @@ def _from_monochrome(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
 
 
 def _window(values: NDArray[Any], centre: float, width: float, function: str | None) -> NDArray[Any]:
-    """From 0 to 1, by DICOM PS3.3 C.11.2.1.2 and C.11.2.1.3."""
+    """Returns the windowed values from 0 to 1, by DICOM PS3.3 C.11.2.1.2 and C.11.2.1.3."""
     if function == "SIGMOID":
         return np.asarray(0.5 + 0.5 * np.tanh(2 * (values - centre) / width))
     if function != "LINEAR_EXACT" and width > 1:

@@ -54,6 +54,7 @@ def _words(text: str) -> str:
 
 
 def shows_head(image: ImageHeader) -> bool | None:
+    """Returns whether the site's rules or the tags name the head or another part, or None if they name neither."""
     if "head" in image.site_rules:
         return True
     for text in (image.description, image.body_part, image.study_description):
@@ -65,14 +66,17 @@ def shows_head(image: ImageHeader) -> bool | None:
 
 
 def contrast_by_site_rule(image: ImageHeader) -> bool | None:
-    """Return whether the site's rules call the series a contrast one, or None if none matches it."""
+    """Returns whether the site's rules call the series a contrast one, or None if none matches it."""
     if {"contrast", "plain"}.intersection(image.site_rules):
         return "plain" not in image.site_rules
     return None
 
 
 def has_contrast(image: ImageHeader) -> bool | None:
-    """The description wins: scanners copy the agent onto the plain series of a study that also has contrast."""
+    """Returns whether the site's rules or the tags call the series a contrast one, or None if they do not say.
+
+    The description overrules the agent's tag, which scanners copy onto the plain series of a study with contrast.
+    """
     if (by_rule := contrast_by_site_rule(image)) is not None:
         return by_rule
     if BOTH_PHASES.search(_words(image.description)):
@@ -83,7 +87,7 @@ def has_contrast(image: ImageHeader) -> bool | None:
 
 
 def why_not_plain_ct(image: ImageHeader) -> str | None:
-    """Return what the tags call a series whose values are not a conventional CT's, or None if they call it nothing.
+    """Returns what the tags call a series whose values are not a conventional CT's, or None if they call it nothing.
 
     A site can have one read all the same, such as a virtual non-contrast series, by listing it under `plain`.
     """
@@ -99,13 +103,13 @@ def why_not_plain_ct(image: ImageHeader) -> str | None:
 
 
 def is_named_as_map(image: ImageHeader) -> bool:
-    """Return whether the description or the maker's own image type suggests a spectral map. It is only a hint."""
-    return "plain" not in image.site_rules and bool(
-        MAP.search(_words(" ".join([image.description, *image.image_type])))
-    )
+    """Returns whether the description or the maker's own image type suggests a spectral map. It is only a hint."""
+    names = _words(" ".join([image.description, *image.image_type]))
+    return "plain" not in image.site_rules and bool(MAP.search(names))
 
 
 def has_bone_kernel(image: ImageHeader) -> bool | None:
+    """Returns whether the series was reconstructed with a sharp kernel, or None if nothing says."""
     if {"bone_kernels", "soft_kernels"}.intersection(image.site_rules):
         return "bone_kernels" in image.site_rules
     if image.kernel:

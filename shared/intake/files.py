@@ -35,14 +35,14 @@ ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 @dataclass(frozen=True)
 class File:
-    """Bytes are read on demand, so that a large study is never held in memory whole."""
+    """An incoming file. Its bytes are read on demand, so that a large study is never held in memory whole."""
 
     name: str
     size: int
     open: Callable[[], IO[bytes]]
 
     def read(self, most: int = MAX_FILE_BYTES) -> bytes:
-        """Return the file's bytes, or only the first `most` of them."""
+        """Returns the file's bytes, or only the first `most` of them."""
         if self.size > MAX_FILE_BYTES:
             raise TooLargeError(f"it is larger than {MAX_FILE_BYTES // GB} GB")
         try:
@@ -55,6 +55,7 @@ class File:
 
     @property
     def is_zip(self) -> bool:
+        """Returns whether the file starts as a zip does."""
         try:
             with self.open() as stream:
                 return stream.read(4) in (b"PK\3\4", b"PK\5\6")
@@ -63,15 +64,16 @@ class File:
 
 
 def files_at(path: Path) -> list[File]:
-    """The file at `path`, or every file under it, named relative to it."""
+    """Returns the file at `path`, or every file under it, named relative to it."""
     if path.is_dir():
         found = {str(entry.relative_to(path)): entry for entry in sorted(path.rglob("*")) if entry.is_file()}
     else:
         found = {path.name: path}
-    return [
-        File(printable(name), entry.stat().st_size if entry.exists() else 0, partial(_open, entry))
-        for name, entry in found.items()
-    ]
+    files = []
+    for name, entry in found.items():
+        size = entry.stat().st_size if entry.exists() else 0
+        files.append(File(printable(name), size, partial(_open, entry)))
+    return files
 
 
 def _open(path: Path) -> IO[bytes]:
@@ -87,6 +89,7 @@ class Intake:
     _members: int = 0
 
     def images(self, files: Iterable[File], depth: int = 0) -> Iterator[tuple[ImageHeader, File, bytes]]:
+        """Yields each image's header, file and bytes, those inside zips included. Other files go into `skipped`."""
         for file in files:
             base_name = PurePosixPath(file.name).name
             try:
@@ -126,7 +129,7 @@ class Intake:
 
 
 def _spooled(file: File) -> IO[bytes]:
-    """Seeking inside a zip is slow, so a zip within one is unpacked first."""
+    """Returns an unpacked copy of a zip that lies within another, since seeking inside a zip is slow."""
     copy = tempfile.SpooledTemporaryFile(max_size=1024**2)  # noqa: SIM115 - it lives as long as its members
     with file.open() as stream:
         shutil.copyfileobj(stream, copy)
@@ -134,7 +137,7 @@ def _spooled(file: File) -> IO[bytes]:
 
 
 def explain(skipped: list[Skipped], most: int = 5) -> str:
-    """One line that names files and causes."""
+    """Returns one line that names the first `most` skipped files, each with its cause."""
     causes = [f"{name}: {entry.reason.message}" for entry in skipped for name in entry.files]
     more = f"; and {len(causes) - most} more" if len(causes) > most else ""
     return "; ".join(causes[:most]) + more

@@ -7,7 +7,7 @@ from shared.records.images import ImageHeader
 
 
 def with_folders(images: list[ImageHeader]) -> list[ImageHeader]:
-    """Returns one input's images, each told its folder or zip if that holds no other series."""
+    """Returns one input's images, with `folder` set where their folder or zip holds no other series."""
     series_in = defaultdict(set)
     for image in images:
         if not image.own_result:

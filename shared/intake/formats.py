@@ -17,7 +17,7 @@ SIGNATURE_BYTES = 16  # of any picture format, with the length or place of what 
 
 
 def format_of(name: str, start: bytes) -> Literal["dicom", "nifti", "picture"]:
-    """Return the format of a file that begins with `start`. Raises InputError if it can have none."""
+    """Returns the format of a file that begins with `start`. Raises InputError if it can have none."""
     if start[128:132] == b"DICM":  # first, since a DICOM preamble may itself be a TIFF header
         return "dicom"
     if is_nifti(start):
@@ -28,11 +28,14 @@ def format_of(name: str, start: bytes) -> Literal["dicom", "nifti", "picture"]:
         return "dicom"  # without its preamble
     if any(start[:8]):
         raise InputError(NOT_AN_IMAGE)
-    raise _unwritten(name.lower(), is_empty=not start)
+    raise _error_for_unwritten_file(name.lower(), is_empty=not start)
 
 
-def _unwritten(name: str, is_empty: bool) -> InputError:
-    """Only its name still says whether the file was a case by itself, or may have been a slice of a scan."""
+def _error_for_unwritten_file(name: str, is_empty: bool) -> InputError:
+    """Returns the error for a file that is empty or starts with zeros.
+
+    Only its name still says whether the file was a case by itself, or may have been a slice of a scan.
+    """
     cause = "the file is empty" if is_empty else f"it starts with zeros, so it is damaged or {NOT_AN_IMAGE}"
     if name.endswith(WHOLE_IMAGE_SUFFIXES):
         return DamagedImageError(cause)
@@ -44,13 +47,13 @@ def _unwritten(name: str, is_empty: bool) -> InputError:
 
 
 def check_start(name: str, start: bytes) -> None:
-    """Raise InputError if the first START_BYTES of a larger file show that the rest is not worth its memory."""
+    """Raises InputError if the first START_BYTES of a larger file show that the rest is not worth its memory."""
     kind = format_of(name, start)
     if kind == "nifti":
         nifti_header(start)
     elif kind == "dicom" and _has_lost_its_study(start):
         raise DamagedDicomError("damaged DICOM: its tags break off, and zeros follow")
-    elif kind == "picture" and not start[SIGNATURE_BYTES:].strip(b"\0") and not _points_further(start):
+    elif kind == "picture" and not start[SIGNATURE_BYTES:].strip(b"\0") and not _is_tiff_with_later_tags(start):
         raise DamagedImageError(DAMAGED)
 
 
@@ -59,7 +62,7 @@ def _has_lost_its_study(start: bytes) -> bool:
     return ends_in_zeros and "StudyInstanceUID" not in read_dataset(start, header_only=True)
 
 
-def _points_further(start: bytes) -> bool:
-    """A TIFF may begin with a wide black border, and keep its tags at its end."""
+def _is_tiff_with_later_tags(start: bytes) -> bool:
+    """Returns whether this is a TIFF whose tags may lie past `start`. Its pixels may begin with a black border."""
     order: Literal["little", "big"] = "little" if start.startswith(b"II") else "big"
     return start[:2] in (b"II", b"MM") and (b"+" in start[2:4] or int.from_bytes(start[4:8], order) >= len(start))

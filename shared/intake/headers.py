@@ -25,6 +25,9 @@ from shared.records.images import MANUFACTURER, ImageHeader, Urgency
 Value = TypeVar("Value")
 PRIORITY_TAGS = ("RequestedProcedurePriority", "ReportingPriority", "StudyPriorityID")
 RECENT_DAYS = 2
+AGE_UNITS_IN_A_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1}
+NO_AGENT_WORDS = {"NONE", "NO", "N", "N/A", "0"}
+PARALLEL_WITHIN = 0.01  # the distance between two frames' direction cosines
 
 
 class IndexFileError(InputError):
@@ -32,8 +35,12 @@ class IndexFileError(InputError):
 
 
 def identify(name: str, data: bytes, encoding: str | None = None) -> ImageHeader:
-    """Raises InputError with the cause if the bytes are no image that could be filed under a study."""
-    kind, digest = format_of(name, data), hashlib.sha256(data).hexdigest()
+    """Returns the header of the image in `data`. `encoding` overrules the character set that a DICOM file names.
+
+    Raises InputError with the cause if the bytes are no image that could be filed under a study.
+    """
+    kind = format_of(name, data)
+    digest = hashlib.sha256(data).hexdigest()
     if kind == "nifti":
         open_nifti(data)
         return ImageHeader(name=name, digest=digest, format="nifti")
@@ -61,7 +68,7 @@ def identify(name: str, data: bytes, encoding: str | None = None) -> ImageHeader
 
 
 def _optional(read: Callable[[], Value]) -> Value | None:
-    """A malformed optional tag counts as absent: pydicom raises many kinds when it first converts one."""
+    """Returns what `read` gives, or None for a malformed tag: pydicom raises many kinds when it first converts one."""
     with suppress(Exception):
         return read()
     return None
@@ -76,25 +83,25 @@ def _as_text(value: object) -> str:
     return "\\".join(map(str, parts)).replace("\0", "").strip()
 
 
-def _numbers(dataset: Dataset, frame: int, group: str, keyword: str, count: int) -> Any:
+def _numbers(dataset: Dataset, frame: int, group: str, keyword: str, count: int) -> list[float] | None:
+    """Returns a frame's tag as `count` finite numbers, or None if it is anything else."""
     values = _optional(lambda: [float(value) for value in frame_value(dataset, frame, group, keyword)])
     return values if values and len(values) == count and all(map(math.isfinite, values)) else None
 
 
 def _damage(dataset: Dataset, sop_class: str) -> str | None:
+    """Returns why the pixel data cannot be whole, or None if its length gives no reason to doubt it."""
     if "PixelData" not in dataset:
         return "it is cut short: its pixel data is missing" if "Image Storage" in uid.UID(sop_class).name else None
     if _optional(lambda: dataset["PixelData"].is_undefined_length):
         return None
-    present, expected = (
-        _optional(lambda: len(dataset.PixelData)) or 0,
-        _optional(lambda: get_expected_length(dataset)) or 0,
-    )
+    present = _optional(lambda: len(dataset.PixelData)) or 0
+    expected = _optional(lambda: get_expected_length(dataset)) or 0
     return f"it is cut short: {present:,} of {expected:,} bytes of pixel data" if present < expected else None
 
 
 def studied_at(dataset: Dataset) -> str:
-    """Return the study's date in ISO 8601, with its time and zone if it has valid ones. Empty without a date."""
+    """Returns the study's date in ISO 8601, with its time and zone if it has valid ones. Empty without a date."""
     day = _iso_date(dataset, "StudyDate")
     time = _optional(lambda: TM(_text(dataset, "StudyTime").replace(":", "")))  # old scanners write colons
     if not day or time is None:
@@ -135,7 +142,7 @@ def _identity(dataset: Dataset) -> dict[str, Any]:
 
 
 def _urgency(dataset: Dataset) -> Urgency:
-    """The date comes first: a study from an archive still says that it was urgent once."""
+    """Returns how soon the study is wanted. Its date decides first: an archived study may still be tagged urgent."""
     days_old = _optional(lambda: (datetime.now(UTC).date() - DA(dataset.StudyDate)).days)
     if days_old is not None and days_old > RECENT_DAYS:
         return "bulk"
@@ -145,8 +152,9 @@ def _urgency(dataset: Dataset) -> Urgency:
 
 
 def _age_years(dataset: Dataset) -> float:
-    if (age := re.fullmatch(r"(\d+)([DWMY])", _text(dataset, "PatientAge"))) and int(age[1]):
-        return int(age[1]) / {"D": 365, "W": 52, "M": 12, "Y": 1}[age[2]]
+    age = re.fullmatch(r"(\d+)([DWMY])", _text(dataset, "PatientAge"))
+    if age and int(age[1]):
+        return int(age[1]) / AGE_UNITS_IN_A_YEAR[age[2]]
     return (DA(dataset.StudyDate) - DA(dataset.PatientBirthDate)).days / 365.25
 
 
@@ -155,25 +163,31 @@ def _acquired_at_s(dataset: Dataset) -> float:
         day: Any = DT(stamp)
         time = day
     else:
-        day, time = DA(dataset.get("AcquisitionDate") or "20000101"), TM(dataset.AcquisitionTime)
+        day = DA(dataset.get("AcquisitionDate") or "20000101")
+        time = TM(dataset.AcquisitionTime)
     return float(day.toordinal() * 86400 + time.hour * 3600 + time.minute * 60 + time.second)
 
 
-def _protocol(dataset: Dataset) -> dict[str, Any]:
+def _contrast(dataset: Dataset) -> bool | None:
+    """Returns whether the tags name a contrast agent or deny one, or None if they are silent."""
     agent = _text(dataset, "ContrastBolusAgent").upper()
-    denied = agent in {"NONE", "NO", "N", "N/A", "0"}
-    given = bool(agent or _optional(lambda: dataset.get("ContrastBolusAgentSequence")))
-    kernel, converted_kernel, intercept, rescale_type, frame_type, energy_kev = (
-        _optional(partial(frame_value, dataset, 0, group, keyword))
-        for group, keyword in (
-            ("CTReconstructionSequence", "ConvolutionKernel"),
-            ("UnassignedSharedConvertedAttributesSequence", "ConvolutionKernel"),
-            ("PixelValueTransformationSequence", "RescaleIntercept"),
-            ("PixelValueTransformationSequence", "RescaleType"),
-            ("CTImageFrameTypeSequence", "FrameType"),
-            ("MultienergyCTCharacteristicsSequence", "MonoenergeticEnergyEquivalent"),
-        )
-    )
+    if agent in NO_AGENT_WORDS:
+        return False
+    if agent or _optional(lambda: dataset.get("ContrastBolusAgentSequence")):
+        return True
+    return None
+
+
+def _protocol(dataset: Dataset) -> dict[str, Any]:
+    def of_first_frame(group: str, keyword: str) -> Any:
+        return _optional(partial(frame_value, dataset, 0, group, keyword))
+
+    kernel = of_first_frame("CTReconstructionSequence", "ConvolutionKernel")
+    converted_kernel = of_first_frame("UnassignedSharedConvertedAttributesSequence", "ConvolutionKernel")
+    intercept = of_first_frame("PixelValueTransformationSequence", "RescaleIntercept")
+    rescale_type = of_first_frame("PixelValueTransformationSequence", "RescaleType")
+    frame_type = of_first_frame("CTImageFrameTypeSequence", "FrameType")
+    energy_kev = of_first_frame("MultienergyCTCharacteristicsSequence", "MonoenergeticEnergyEquivalent")
     energy_kev = energy_kev or _optional(
         lambda: dataset.MultienergyCTCharacteristicsSequence[0].MonoenergeticEnergyEquivalent
     )
@@ -189,9 +203,9 @@ def _protocol(dataset: Dataset) -> dict[str, Any]:
         "kernel": _as_text(kernel or converted_kernel),
         "has_rescale": intercept is not None,
         "rescale_type": _as_text(rescale_type).upper(),
-        "energy_kev": _optional(lambda: float(energy_kev)),  # type: ignore[arg-type]
+        "energy_kev": _optional(lambda: float(energy_kev)),
         "series_number": _optional(lambda: int(dataset.SeriesNumber)),
-        "contrast": False if denied else given or None,
+        "contrast": _contrast(dataset),
         "instance_number": _optional(lambda: int(dataset.InstanceNumber)),
         "acquisition_number": _optional(lambda: int(dataset.AcquisitionNumber)),
         "acquired_at_s": _optional(lambda: _acquired_at_s(dataset)),
@@ -210,7 +224,7 @@ def _geometry(dataset: Dataset) -> dict[str, Any]:
         orientation
         and any(orientation[:3])
         and any(orientation[3:])
-        and all(other and math.dist(other, orientation) < 0.01 for other in others)
+        and all(other and math.dist(other, orientation) < PARALLEL_WITHIN for other in others)
     )
     spacing = _numbers(dataset, 0, "PixelMeasuresSequence", "PixelSpacing", 2)
     thickness = _optional(lambda: float(frame_value(dataset, 0, "PixelMeasuresSequence", "SliceThickness")))

@@ -1,4 +1,4 @@
-"""Whose a file is that names nobody, going by the images that came with it. Its path may name a patient."""
+"""Finds the patient of a file that names nobody, from the images that came with it. Its path may name a patient."""
 
 import re
 from collections import Counter, defaultdict
@@ -22,10 +22,11 @@ class Owner:
 
     @classmethod
     def of(cls, image: ImageHeader) -> "Owner":
+        """Returns the study and patient that an image belongs to."""
         return cls(image.study_key, Identity.of(image))
 
     def is_same_patient(self, other: "Owner") -> bool:
-        """Without an ID, that can be told only within a study."""
+        """Returns whether the two are one patient. Without an ID, that can be told only within a study."""
         can_tell = bool(self.patient.patient_id) or self.study_key == other.study_key
         return can_tell and self.patient.matches(other.patient)
 
@@ -38,19 +39,21 @@ class Neighbours:
         self._under: dict[PurePosixPath, dict[Owner, None]] = defaultdict(dict)  # sets that keep their order
         self._numberings: Counter[str] = Counter()
         for image in images:
-            owner, path = Owner.of(image), PurePosixPath(image.name)
+            owner = Owner.of(image)
+            path = PurePosixPath(image.name)
             self._numberings.update(_numberings(path))
             self._with_images.add(path.parent)
             for folder in path.parents:
                 self._under[folder][owner] = None
 
     def notes_for(self, left_out: Sequence[Skipped], study_key: str, patient: Identity) -> list[Skipped]:
-        """Return the notes on left-out files that may be this patient's, in a form that their case may keep.
+        """Returns the notes on left-out files that may be this patient's, in a form that their case may keep.
 
         A file is named only if it lies among this patient's images and nobody else's. A damaged one may be another
         patient's only image, so it must also be numbered as they are.
         """
-        owner, notes = Owner(study_key, patient), []
+        owner = Owner(study_key, patient)
+        notes = []
         for entry in left_out:
             path = PurePosixPath(entry.files[0])
             if not any(owner.is_same_patient(other) for other in self._nearest(path)):
@@ -61,23 +64,27 @@ class Neighbours:
         return notes
 
     def lies_with(self, name: str, owner: Owner) -> bool:
-        """Return whether the file lies among this patient's images and nobody else's."""
+        """Returns whether the file lies among this patient's images and nobody else's."""
         path = PurePosixPath(name)
         is_among_images = path.parent in self._with_images or path.name.upper() == "DICOMDIR"
         return is_among_images and all(map(owner.is_same_patient, self._nearest(path)))
 
     def sole_owner(self, name: str) -> Owner | None:
-        """Return the owner of the images nearest to this file, unless they are of several patients."""
+        """Returns the owner of the images nearest to this file, unless they are of several patients."""
         nearest = self._nearest(PurePosixPath(name))
         if nearest and all(map(nearest[0].is_same_patient, nearest)):
             return nearest[0]
         return None
 
     def _nearest(self, path: PurePosixPath) -> list[Owner]:
+        """Returns the owners of the images in the innermost folder around `path` that holds any."""
         return next((list(self._under[folder]) for folder in path.parents if folder in self._under), [])
 
 
 def _numberings(path: PurePosixPath) -> list[str]:
-    """The path with each number of its file's name blanked in turn: `s2/IM07` gives `s2/IM##`."""
-    name, numbers = path.name, re.finditer(r"\d+", path.name)
-    return [f"{path.parent}/{name[: number.start()]}{'#' * len(number[0])}{name[number.end() :]}" for number in numbers]
+    """Returns the path with each number of its file's name blanked in turn: `s2/IM07` gives `s2/IM##`."""
+    numberings = []
+    for number in re.finditer(r"\d+", path.name):
+        blanked = path.name[: number.start()] + "#" * len(number[0]) + path.name[number.end() :]
+        numberings.append(f"{path.parent}/{blanked}")
+    return numberings

@@ -9,24 +9,28 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json, to_json
 
 FORMAT_VERSION = 1
-SPARSE_SHARE = 0.1  # of values that are not 0
+SPARSE_SHARE = 0.1  # an array is compressed if fewer than this share of its values are not 0
 
 
 class Record(BaseModel):
+    """Frozen, validated data that may hold NumPy arrays."""
+
     model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True)
 
     def replace(self, **changes: object) -> Self:
+        """Returns a copy with these fields changed. The new values are not validated."""
         return self.model_copy(update=changes)
 
     def to_bytes(self) -> bytes:
+        """Returns the record as a zip of `.npy` members: one with the fields as JSON, and one for each array."""
         arrays: dict[str, Any] = {}
 
-        def set_aside(array: Any) -> dict[str, str]:
+        def array_reference(array: Any) -> dict[str, str]:
             name = f"array{len(arrays)}"
             arrays[name] = array
             return {"$array": name}
 
-        fields = to_json({"version": FORMAT_VERSION, "fields": self.model_dump()}, fallback=set_aside)
+        fields = to_json({"version": FORMAT_VERSION, "fields": self.model_dump()}, fallback=array_reference)
         buffer = io.BytesIO()
         with zipfile.ZipFile(buffer, "w", compresslevel=1) as archive:
             for name, array in {"record": np.frombuffer(fields, np.uint8), **arrays}.items():
@@ -39,18 +43,19 @@ class Record(BaseModel):
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Returns the record that `to_bytes` wrote. Raises ValueError if it is in another format version."""
         with np.load(io.BytesIO(data)) as members:
 
-            def put_back(value: Any) -> Any:
+            def with_arrays(value: Any) -> Any:
                 if isinstance(value, list):
-                    return [put_back(item) for item in value]
+                    return [with_arrays(item) for item in value]
                 if isinstance(value, dict):
                     if "$array" in value:
                         return members[value["$array"]]
-                    return {key: put_back(item) for key, item in value.items()}
+                    return {key: with_arrays(item) for key, item in value.items()}
                 return value
 
             stored = from_json(members["record"].tobytes())
             if stored["version"] != FORMAT_VERSION:
                 raise ValueError(f"{cls.__name__} is stored in format {stored['version']}, not {FORMAT_VERSION}")
-            return cls.model_validate(put_back(stored["fields"]))
+            return cls.model_validate(with_arrays(stored["fields"]))

@@ -21,7 +21,10 @@ UPPER_ARCH = (*range(18, 10, -1), *range(21, 29))
 LOWER_ARCH = (*range(48, 40, -1), *range(31, 39))
 ARCHES = UPPER_ARCH + LOWER_ARCH
 UNNUMBERED = 255
-NETWORKS = GATE_NETWORK, TOOTH_NETWORK, LESION_NETWORK = "dental_gate.onnx", "dental_teeth.onnx", "dental_lesions.onnx"
+GATE_NETWORK = "dental_gate.onnx"
+TOOTH_NETWORK = "dental_teeth.onnx"
+LESION_NETWORK = "dental_lesions.onnx"
+NETWORKS = (GATE_NETWORK, TOOTH_NETWORK, LESION_NETWORK)
 DENTAL_MODALITIES = {"PX", "IO"}
 CONDITIONS: tuple[Condition, ...] = ("caries", "impacted_tooth", "root_fracture")
 # Root fracture was learnt from broken teeth.
@@ -39,10 +42,12 @@ class MountedImage(Record):
 
     box: PixelBox  # in the source's pixels
     standard: np.ndarray | None = None  # uint8, as the networks read it; None if it cannot be read
-    not_read: str = ""  # why
+    not_read: str = ""  # why it cannot be read; empty if it can
 
 
 class Radiograph(Record):
+    """A decoded dental radiograph or mount, and how it was turned to stand upright."""
+
     grey: np.ndarray  # uint8, upright, dense matter bright, perhaps reduced; in the source's tones, for people
     standard: np.ndarray | None = None  # the same with a standard histogram, for the networks; a mount has none
     mounted: list[MountedImage] = Field(default_factory=list)  # empty unless it is a mount
@@ -57,14 +62,15 @@ class Radiograph(Record):
 
     @property
     def upright_shape(self) -> tuple[int, int]:
-        """The source's rows and columns after turning."""
+        """Returns the source's rows and columns after turning."""
         return self.source_shape[::-1] if self.quarter_turns % 2 else self.source_shape
 
     def as_source(self, upright: np.ndarray) -> np.ndarray:
+        """Returns an upright (rows, columns) array turned and mirrored back to lie as the source does."""
         return np.rot90(upright[:, ::-1] if self.mirrored else upright, -self.quarter_turns)
 
     def source_box(self, box: Box) -> PixelBox:
-        """A box of `grey` in the source's pixels."""
+        """Returns a box in the pixels of `grey` as a box in the source's pixels."""
         corners = np.clip(np.reshape(box, (2, 2)) / self.grey.shape[::-1], 0, 1)
         if self.mirrored:
             corners[:, 0] = 1 - corners[:, 0]
@@ -82,29 +88,37 @@ class Mouth(Record):
     tooth_probability: np.ndarray  # uint8, 255 for certain
     territories: np.ndarray  # uint8 labels: each tooth with a margin round it
     number_probabilities: np.ndarray  # (teeth, 32), in the order of ARCHES
-    condition_logits: np.ndarray  # (teeth, CONDITIONS, 2): the first look and the close one
+    condition_logits: np.ndarray  # (teeth, CONDITIONS, 2): from the whole mouth, and from a close-up
     caries_spots: np.ndarray  # (teeth, 2): x and y of each tooth's most suspicious place
     mixed_dentition: float  # 0 to 1: how far the teeth look like a child's
     tooth_images: list[int] = Field(default_factory=list)  # in a mount, the number of the image that shows each tooth
 
     def radiograph_box(self, box: Box) -> Box:
+        """Returns a box on the mouth's grid as a box in the radiograph's pixels."""
         x0, y0, x1, y1 = self.box
-        across, down = (x1 - x0) / self.grey.shape[1], (y1 - y0) / self.grey.shape[0]
+        across = (x1 - x0) / self.grey.shape[1]
+        down = (y1 - y0) / self.grey.shape[0]
         return x0 + box[0] * across, y0 + box[1] * down, x0 + box[2] * across, y0 + box[3] * down
 
 
 class Outlines(Record):
+    """The teeth as clustering has outlined them."""
+
     teeth: np.ndarray  # uint8 labels, as in the mouth
     features: np.ndarray  # (teeth, 5): each tooth's mean of the five features
 
 
 class ToothFinding(Finding):
+    """One condition of one tooth."""
+
     tooth: int | None  # FDI number
     box: PixelBox  # round the tooth or its gap, in source pixels
     image: int | None = None  # which image of a mount, from 1
 
 
 class DentalRead(Record):
+    """The verdict on a radiograph, with the places that its picture marks."""
+
     verdict: Verdict
     numbers: list[int]  # for each tooth its FDI number, or UNNUMBERED
     finding_boxes: list[Box]  # on the mouth's grid

@@ -8,6 +8,8 @@ from shared.records.base import Record
 
 
 class ByAccessionNumber(Record):
+    """A request for the studies that have this accession number."""
+
     model_config = ConfigDict(extra="forbid")
 
     # No wildcard or separator, with which one request could fetch a whole archive.
@@ -15,6 +17,8 @@ class ByAccessionNumber(Record):
 
 
 class ByStudyUid(Record):
+    """A request for the study that has this Study Instance UID."""
+
     model_config = ConfigDict(extra="forbid")
 
     study_uid: Annotated[str, Field(max_length=64, pattern=r"^[0-9]+(\.[0-9]+)*$")]
@@ -24,6 +28,8 @@ StudyQuery = ByAccessionNumber | ByStudyUid
 
 
 class FetchedStudy(Record):
+    """How many of a study's objects the PACS sent."""
+
     study_uid: str
     received: int = Field(description="Objects that the PACS sent.")
     failed: int = Field(description="Objects that it could not send, such as those of a private class.")

@@ -18,7 +18,7 @@ class Volume(Record):
     """A head in HU. A slab is one source slice, or the mean of thin ones that together are about 5 mm thick."""
 
     hu: NDArray[np.int16]
-    thickness_mm: list[float]  # that each slab stands for, along the normal
+    thickness_mm: list[float]  # the thickness that each slab stands for, along the normal
     slab_of_slice: list[int]  # for each source slice
     geometry: Geometry
     gaps: list[Reason]  # holes in the series, and images that could not be read
@@ -30,14 +30,16 @@ class Volume(Record):
 
     @property
     def spacing_mm(self) -> tuple[float, float]:
+        """Returns the distance between the upright rows, and between the upright columns."""
         return self.geometry.upright_spacing_mm
 
     @property
     def pixel_mm2(self) -> float:
+        """Returns the area of one pixel."""
         return self.spacing_mm[0] * self.spacing_mm[1]
 
     def slice_of_slab(self, slab: int) -> int:
-        """The middle one of the slab's source slices."""
+        """Returns the index of the middle one of the slab's source slices."""
         return self.slab_of_slice.index(slab) + self.slab_of_slice.count(slab) // 2
 
 
@@ -48,8 +50,9 @@ class CoarseMap(Record):
     box: tuple[int, int, int, int]  # left, top, right, bottom; it may reach outside the volume
 
     def at(self, slabs: NDArray[np.intp], rows: NDArray[np.intp], columns: NDArray[np.intp]) -> NDArray[Any]:
-        """The values at these pixels of the volume, interpolated, one per pixel along the first axis."""
-        (left, top, right, bottom), (height, width) = self.box, self.values.shape[-2:]
+        """Returns the values at these pixels of the volume, interpolated bilinearly, shaped (pixel, ...)."""
+        left, top, right, bottom = self.box
+        height, width = self.values.shape[-2:]
         y = np.clip((rows - top + 0.5) * height / (bottom - top) - 0.5, 0, height - 1)
         x = np.clip((columns - left + 0.5) * width / (right - left) - 0.5, 0, width - 1)
         corners = (
@@ -62,6 +65,8 @@ class CoarseMap(Record):
 
 
 class Anatomy(Record):
+    """The skull's cavity, the midline, and the density and noise of the brain."""
+
     depth_mm: CoarseMap  # below the skull's inner surface; 0 in bone and negative outside the contour
     cavity_cm2: list[float]  # per slab
     midline_px: list[tuple[float, float]]  # per slab, a (row, column) on it
@@ -71,6 +76,8 @@ class Anatomy(Record):
 
 
 class Segmentation(Record):
+    """The anatomy, and the networks' probabilities of blood and of its subtypes."""
+
     anatomy: Anatomy
     blood: NDArray[np.uint8]  # probability x 255, at full resolution
     subtypes: CoarseMap  # (slab, subtype, row, column): the probability of each, given blood
@@ -79,11 +86,13 @@ class Segmentation(Record):
 
 
 class Outline(Record):
+    """The voxels that clustering has outlined as blood."""
+
     blood: NDArray[np.bool_]
 
 
 class Size(Record):
-    """An error is None if it has not been measured for the network in use."""
+    """How large a bleed is. An error is None if it has not been measured for the network in use."""
 
     volume_ml: float
     volume_error_ml: float | None = None
@@ -93,15 +102,22 @@ class Size(Record):
 
 
 def plus_or_minus(error: float | None, unit: str, digits: int = 1) -> str:
-    """To follow a figure. It is never rounded down to nothing."""
-    return "" if error is None else f" (±{max(error, 10**-digits):.{digits}f} {unit})"
+    """Returns an error as text to follow a figure, such as " (±0.4 mL)". It is never rounded down to zero."""
+    if error is None:
+        return ""
+    shown = max(error, 10**-digits)
+    return f" (±{shown:.{digits}f} {unit})"
 
 
 class Lesion(Size):
+    """One connected region of blood."""
+
     key_slice: int
 
 
 class SecondOpinion(Record):
+    """The subtype that the KD-Tree gives a lesion, from the training regions most like it."""
+
     label: str
     similar_cases: list[str]  # the subtypes of the most similar training regions, nearest first
 
@@ -118,6 +134,8 @@ class Bleed(Size, Finding):
 
 
 class MidlineShift(Measurement):
+    """How far the brain's midline lies from the skull's."""
+
     name: str = "midline_shift"
     unit: str = "mm"
     toward: Literal["left", "right"] | None  # the patient's; None at 0 mm, and if the sides are unknown
@@ -125,7 +143,7 @@ class MidlineShift(Measurement):
 
 
 class Caliper(Record):
-    """Where a length was measured, for the pictures."""
+    """A line along which a length was measured, to be drawn on the pictures."""
 
     kind: Literal["thickness", "shift", "midline"]
     slab: int
@@ -134,7 +152,9 @@ class Caliper(Record):
 
 
 class Diagnosis(Record):
+    """The verdict on a head CT, with the mask and the slabs that its picture shows."""
+
     verdict: Verdict
     mask: NDArray[np.uint8]  # 0, or 1 + the subtype's index
-    key_slabs: list[int]  # most telling first
+    key_slabs: list[int]  # the most informative first
     rulers: list[Caliper] = Field(default_factory=list)

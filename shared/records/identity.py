@@ -22,11 +22,11 @@ class Identity(Record):
 
     @classmethod
     def of(cls, source: object) -> Self:
-        """Return the identity that an image's header, or a row of the table of cases, has."""
+        """Returns the identity in an image's header, or in a row of the table of cases."""
         return cls(**{name: (getattr(source, name) or "")[:LONGEST_TEXT] for name in cls.model_fields})
 
     def matches(self, other: "Identity") -> bool:
-        """Return whether the two have one ID and contradict each other in nothing.
+        """Returns whether the two have one ID and contradict each other in nothing.
 
         Without an ID it takes the same name. Even then they are one patient only within one study.
         """
@@ -42,27 +42,32 @@ class Identity(Record):
         return _names_agree(self.patient_name, other.patient_name)
 
     def completed_by(self, other: "Identity") -> Self:
-        """Return this identity with its gaps filled from another that matches it."""
+        """Returns this identity with its gaps filled from another that matches it."""
         return self.replace(**{name: value for name, value in other if not getattr(self, name)})
 
 
 def by_patient(images: Iterable[ImageHeader]) -> dict[Identity, list[ImageHeader]]:
-    """Return one study's images by patient, each patient's in the order given."""
+    """Returns one study's images by patient, each patient's in the order given."""
     patients: list[Identity] = []
     groups: list[list[ImageHeader]] = []
     for image in images:
         identity = Identity.of(image)
-        at = next((at for at, patient in enumerate(patients) if patient.matches(identity)), len(patients))
-        if at == len(patients):
+        for index, patient in enumerate(patients):
+            if patient.matches(identity):
+                patients[index] = patient.completed_by(identity)
+                groups[index].append(image)
+                break
+        else:
             patients.append(identity)
-            groups.append([])
-        patients[at] = patients[at].completed_by(identity)
-        groups[at].append(image)
+            groups.append([image])
     return dict(zip(patients, groups, strict=True))
 
 
 def _names_agree(one: str, other: str) -> bool:
-    """A missing middle name, or a missing script, is no contradiction. Names in no common script are."""
+    """Returns whether two DICOM person names may be the same person's.
+
+    A missing middle name, or a missing script, is no contradiction. Names in no common script are.
+    """
     ours, theirs = _name_parts(one), _name_parts(other)
     if not (ours and theirs):
         return True
@@ -73,7 +78,7 @@ def _names_agree(one: str, other: str) -> bool:
 
 
 def _name_parts(name: str) -> dict[tuple[int, int], str]:
-    """By script and by component, without case, punctuation or the accents of Latin letters."""
+    """Returns a name's parts by (script, component), without case, punctuation or the accents of Latin letters."""
     parts = {}
     for script, components in enumerate(name.split("=")):
         for component, text in enumerate(components.split("^")):

@@ -20,7 +20,7 @@ Urgency = Literal["urgent", "routine", "bulk"]  # in the order in which they are
 class ImageHeader(Record):
     """One file as received. The fields after `damage` come from DICOM tags, and are empty for other formats."""
 
-    name: str  # as the user knows it; may hold patient data
+    name: str  # the file's name as the user knows it; may hold patient data
     folder: str | None = None  # the folder or zip in `name`, if that holds no other series; empty for the input's top
     digest: str  # SHA-256 of the bytes
     format: Literal["dicom", "nifti", "picture"]
@@ -48,7 +48,7 @@ class ImageHeader(Record):
     study_description: str = ""
     kernel: str = ""
     contrast: bool | None = None
-    site_rules: list[str] = Field(default_factory=list)  # the names of those that match it
+    site_rules: list[str] = Field(default_factory=list)  # the names of the site's rules that match this image
     instance_number: int | None = None
     acquisition_number: int | None = None
     acquired_at_s: float | None = None  # on the scanner's clock; only differences mean anything
@@ -65,12 +65,12 @@ class ImageHeader(Record):
 
     @property
     def study_key(self) -> str:
-        """A file without a study is one by itself."""
+        """Returns the Study Instance UID, or the digest of a file that has none and so is a study by itself."""
         return self.study_uid or self.digest
 
     @property
     def instance_key(self) -> str:
-        """A later image of the same patient and key replaces this one."""
+        """Returns the SOP Instance UID, or else the digest. A patient's later image with this key replaces this one."""
         return self.instance_uid or self.digest
 
 
@@ -118,12 +118,12 @@ class Selection(Record):
         if not untried:
             return None
         best = by_series(untried)[0]
-        its_uids = {image.series_uid for image in best}
-        still_skipped = [entry for entry in self.skipped if entry.is_lost or entry.series_uid not in its_uids]
+        best_uids = {image.series_uid for image in best}
+        still_skipped = [entry for entry in self.skipped if entry.is_lost or entry.series_uid not in best_uids]
         names = [image.name for image in self.images]
         return self.replace(
             images=best,
-            alternatives=[image for image in self.alternatives if image.series_uid not in its_uids] + self.images,
+            alternatives=[image for image in self.alternatives if image.series_uid not in best_uids] + self.images,
             skipped=[*still_skipped, Skipped(files=names, series_uid=self.images[0].series_uid, reason=reason)],
             first_choice=sorted(self.chosen_digests),
         )
@@ -142,7 +142,7 @@ class Selection(Record):
 
     @property
     def lost_slices(self) -> list[Skipped]:
-        """The files that could not be read, and may be slices of this scan."""
+        """Returns the files that could not be read, and may be slices of this scan."""
         if not self.images or not self.images[0].positions_mm:
             return []
         series = {None, *(image.series_uid for image in self.images)}
@@ -150,6 +150,7 @@ class Selection(Record):
 
     @property
     def source(self) -> Source:
+        """Returns the report's account of which images were chosen."""
         if not self.images:
             return Source(name=self.name)
         first = self.images[0]
@@ -163,7 +164,7 @@ class Selection(Record):
 
 
 class Choice(Record):
-    """One exam's answer to a study. Images that it does not mention are left to the other exams."""
+    """One exam's choice among a study's images. Images that it does not mention are left to the other exams."""
 
     selections: list[Selection]
     passed_over: list[tuple[ImageHeader, Reason]] = Field(default_factory=list)

@@ -15,12 +15,15 @@ Name = Annotated[str, Field(min_length=1, max_length=100, pattern=r"^[^\x00-\x1f
 
 
 def is_held_out(patient: str) -> bool:
-    """For good, so that no later model has learnt from the patients that it is compared on."""
+    """Returns whether a patient's examples are kept for testing.
+
+    The answer for a pseudonym never changes, so no later model has learnt from the patients that it is compared on.
+    """
     return hashlib.sha256(patient.encode()).digest()[0] < 256 * HELD_OUT_SHARE
 
 
 class Point(Record):
-    """On the source's pixel grid, counted from 0. Slices count from the foot."""
+    """A place on the source's pixel grid, counted from 0. Slices count from the foot."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -30,6 +33,8 @@ class Point(Record):
 
 
 class MarkRequest(Record):
+    """An expert's statement that a finding is right, wrong or mislabelled, or that a lesion was missed."""
+
     model_config = ConfigDict(
         extra="forbid", str_strip_whitespace=True, json_schema_extra={"examples": [{"action": "confirm", "finding": 0}]}
     )
@@ -42,7 +47,7 @@ class MarkRequest(Record):
     revision: int | None = Field(None, description="If given, the mark is refused once the case has a newer one")
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_fields_of_action(self) -> Self:
         needed = {"relabel": {"finding", "label"}, "missed": {"label", "point"}}.get(self.action, {"finding"})
         if needed != {name for name in ("finding", "label", "point") if getattr(self, name) is not None}:
             raise ValueError(f"{self.action} takes {' and '.join(sorted(needed))}, and nothing else")
@@ -60,6 +65,8 @@ class Example(Record):
 
 
 class ShippedExamples(Record):
+    """The examples that come with Readroom: those that its rules learnt from, and those that test them."""
+
     learning: list[Example]
     held_out: list[Example]
 
@@ -77,7 +84,7 @@ class MarkedFinding(Record):
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """What tells a finding from the others of its case, in any revision."""
+        """Returns what tells the finding from the others of its case, in any revision."""
         return self.label, self.side, self.tooth or self.box
 
     def __str__(self) -> str:
@@ -92,6 +99,8 @@ class MarkedFinding(Record):
 
 
 class Mark(MarkRequest):
+    """A stored mark, with its author and the examples that it gives."""
+
     model_config = ConfigDict(json_schema_extra=None)
 
     by: str = Field(description="Who says so")
@@ -102,16 +111,16 @@ class Mark(MarkRequest):
     case_id: str
     at: str  # ISO 8601, in UTC
     exam: str
-    models: dict[str, str]  # that computed the descriptors
+    models: dict[str, str]  # the models that computed the descriptors
     examples: list[Example]
 
     @property
     def author(self) -> tuple[str | None, str]:
-        """A token that gives someone's name is not that person."""
+        """Returns the token's name and the author's. A token that gives someone's name is not that person."""
         return self.token, self.by.casefold()
 
     def replaces(self, earlier: "Mark") -> bool:
-        """Whether the two marks, of one case, are one author's on the same finding or the same added lesion."""
+        """Returns whether the two marks, of one case, are one author's on the same finding or the same added lesion."""
         if self.author != earlier.author:
             return False
         if self.point and earlier.point:
@@ -135,6 +144,8 @@ class ModelCounts(Record):
 
 
 class ModelComparison(Record):
+    """How the old and the new model do on one set of held-out examples."""
+
     source: str
     patients: int
     lesions: int
@@ -145,7 +156,7 @@ class ModelComparison(Record):
 
 
 class ConflictingMark(Record):
-    """One side of a contradiction."""
+    """One of several marks that give the same region different labels."""
 
     mark_id: str
     case_id: str  # empty once the case is deleted
@@ -169,4 +180,5 @@ class LearningResult(Record):
 
     @property
     def loses_sensitivity(self) -> bool:
+        """Returns whether the new model misses any held-out lesion that the old one finds."""
         return any(comparison.lost for comparison in self.comparisons)

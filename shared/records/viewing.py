@@ -10,6 +10,8 @@ Window = Literal["brain", "subdural", "bone"]
 
 
 class Contour(Record):
+    """The outline of a finding or a tooth in one frame."""
+
     label: str = Field(description="A finding's label, or a tooth's number.")
     path: str = Field(description="As the `d` of an SVG path.")
 
@@ -23,6 +25,8 @@ class Frame(Record):
 
 
 class View(Record):
+    """The size and orientation of a case's images, and the outlines in each."""
+
     columns: int = Field(description="Of the upright image. Its picture may have fewer.")
     rows: int
     pixel_aspect: float = Field(default=1, description="A pixel's height over its width.")

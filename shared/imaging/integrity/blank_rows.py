@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-STEP_PX = 12  # looked at on either side of the place where a blank starts
-DEPTH_ROWS = 5  # looked at before it
+STEP_PX = 12  # the pixels compared on either side of the place where a blank starts
+DEPTH_ROWS = 5  # the rows compared before a blank
 SHORTEST_STREAK_PX = 256  # a disk's sector of 16-bit pixels
 LEAST_LEVELS = 3  # fewer, and it is a label, a frame or a mask
 WIDEST_FOOTER = 0.2  # of the height, beyond the opposite border; a panoramic has no teeth in its last fifth
@@ -18,7 +18,7 @@ LONGEST_PICTURE = 3  # width over height; a panoramic has up to 2.5
 
 
 def has_lost_rows(pixels: NDArray[Any], is_uncompressed: bool) -> bool:
-    """Return whether `pixels`, (rows, columns) or with channels, hold blank rows that are no border.
+    """Returns whether `pixels`, (rows, columns) or with channels, hold blank rows that are no border.
 
     Blanks of whole rows or within one count only where the pixels were stored uncompressed, with no other check.
     """
@@ -29,7 +29,7 @@ def has_lost_rows(pixels: NDArray[Any], is_uncompressed: bool) -> bool:
 
 
 def _has_streak_of_zeros(plane: NDArray[Any]) -> bool:
-    """Whether a part of one row is 0, with picture above and below it. A drawn box or ruler has marks that cross."""
+    """Returns whether a part of one row is 0, with picture above and below. A drawn box has marks that cross."""
     samples = plane[:, :: SHORTEST_STREAK_PX // 8] == 0
     alone = samples[2:-2] & ~samples[1:-3] & ~samples[3:-1]
     for row in np.flatnonzero(alone.sum(axis=1) >= 8) + 2:
@@ -51,7 +51,10 @@ def _has_lost_rows(plane: NDArray[Any], is_uncompressed: bool) -> bool:
         unmatched_rows = 2 * (end - start) - borders if is_at_an_edge else end - start
         if is_at_an_edge and borders > end - start and abs(unmatched_rows) <= 1:
             continue  # a frame, whose picture may slant by so little that its edge has a single step
-        sides = _approach(plane[:start], plane[start, 0]), _approach(plane[end:][::-1, ::-1], plane[end - 1, 0])
+        sides = (
+            _rows_before_blank(plane[:start], plane[start, 0]),
+            _rows_before_blank(plane[end:][::-1, ::-1], plane[end - 1, 0]),
+        )
         if any(map(_breaks_off_within_a_row, sides)):
             return True
         if is_at_an_edge:
@@ -66,7 +69,7 @@ def _has_lost_rows(plane: NDArray[Any], is_uncompressed: bool) -> bool:
 
 
 def _blank_bands(plane: NDArray[Any]) -> list[tuple[int, int]]:
-    """Return the first row and the end of each run of rows that have one value each."""
+    """Returns the first row and the end of each run of rows that have one value each."""
     blank = (plane[:, ::32] == plane[:, :1]).all(axis=1)
     blank[blank] = (plane[blank] == plane[blank, :1]).all(axis=1)
     return _runs(blank)
@@ -77,15 +80,15 @@ def _runs(flags: NDArray[np.bool_]) -> list[tuple[int, int]]:
     return list(zip(edges[::2].tolist(), edges[1::2].tolist(), strict=True))
 
 
-def _approach(rows: NDArray[Any], blank_value: Any) -> NDArray[np.float64]:
-    """Return how far the last of `rows`, which lead up to a blank, differ from it; none if they are too few."""
+def _rows_before_blank(rows: NDArray[Any], blank_value: Any) -> NDArray[np.float64]:
+    """Returns how far the last of `rows`, which lead up to a blank, differ from it; none if they are too few."""
     if len(rows) < DEPTH_ROWS:
         return np.zeros((DEPTH_ROWS, 1))
     return np.abs(rows[-DEPTH_ROWS:].astype(np.float64) - float(blank_value))
 
 
 def _is_picture(rows: NDArray[np.float64]) -> bool:
-    """Whether `rows` have texture, and stand clear of the blank by much more than they differ from each other."""
+    """Returns whether `rows` have texture, and differ from the blank by much more than from each other."""
     noise = np.abs(np.diff(rows, axis=0)).mean()
     return len(np.unique(rows)) >= LEAST_LEVELS and bool(np.median(rows[-1]) > 2 * noise and rows.all())
 
@@ -106,7 +109,7 @@ def _breaks_off_within_a_row(approach: NDArray[np.float64]) -> bool:
 
 
 def _share_broken_off(approach: NDArray[np.float64]) -> float:
-    """Return the share of the width's middle half along which picture meets the blank."""
+    """Returns the share of the width's middle half along which picture meets the blank."""
     middle = approach[:-1, approach.shape[1] // 4 : -approach.shape[1] // 4]  # the last row may be a part of one
     filled = middle.all(axis=0)
     return float(filled.mean()) if filled.any() and _is_picture(middle[:, filled]) else 0.0

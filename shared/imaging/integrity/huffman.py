@@ -20,7 +20,7 @@ STEPS_PER_FETCH = 3  # of 64 bits, of which up to 7 are already used
 
 
 def lookup_table(counts: bytes, symbols: bytes) -> Table:
-    """Return the table for a DHT segment's `counts` of codes of each length, and their `symbols`."""
+    """Returns the table for a DHT segment's `counts` of codes of each length, and their `symbols`."""
     lengths = np.repeat(np.arange(1, 17, dtype=np.uint16), list(counts))
     entries = np.repeat(lengths * 256 + np.frombuffer(symbols, np.uint8), 1 << (16 - lengths))
     table = np.zeros(2**16, np.uint16)
@@ -30,8 +30,9 @@ def lookup_table(counts: bytes, symbols: bytes) -> Table:
 
 @kernel
 def unstuffed(stuffed: Bytes) -> Bytes:
-    """Return the data of a scan without the zero that follows each 0xFF in it, and with SPARE_BYTES added."""
-    data, size, previous = np.zeros(len(stuffed) + SPARE_BYTES, np.uint8), 0, 0
+    """Returns the data of a scan without the zero that follows each 0xFF in it, and with SPARE_BYTES added."""
+    data = np.zeros(len(stuffed) + SPARE_BYTES, np.uint8)
+    size = previous = 0
     for byte in stuffed:
         data[np.uint64(size)] = byte
         size += (previous != 0xFF) | (byte != 0)
@@ -49,7 +50,7 @@ def _next_16_bits(data: Bytes, at: int) -> int:
 
 @kernel
 def _read_code(data: Bytes, at: int, table: Table) -> tuple[int, int]:
-    """Return the position after the code at `at`, and its symbol."""
+    """Returns the position after the code at `at`, and its symbol."""
     entry = int(np.int64(table[_next_16_bits(data, at)]))
     return at + (entry >> 8 if entry else NO_SUCH_CODE), entry & 0xFF
 
@@ -62,7 +63,7 @@ def _skip_difference(data: Bytes, at: int, table: Table) -> int:
 
 @kernel
 def _read_empty_blocks(data: Bytes, at: int, size: int) -> tuple[int, int]:
-    """Return the position after an end-of-band run, and its number of blocks."""
+    """Returns the position after an end-of-band run, and its number of blocks."""
     return at + size, (1 << size) + (_next_16_bits(data, at) >> (16 - size))
 
 
@@ -84,8 +85,9 @@ def _window_steps(table: Table) -> Bytes:
 
 @kernel
 def walk_grey_samples(data: Bytes, samples: int, table: Table) -> int:
-    """Walk a lossless scan of one component, such as a CT slice, several samples at a step."""
-    at, steps = 0, _window_steps(table)
+    """Walks a lossless scan of one component, such as a CT slice, several samples at a step."""
+    at = 0
+    steps = _window_steps(table)
     while samples and at < NO_SUCH_CODE:
         if samples >= STEPS_PER_FETCH * WINDOW_BITS and at >> 3 < len(data) - 8:
             bits = np.uint64(0)
@@ -107,7 +109,7 @@ def walk_grey_samples(data: Bytes, samples: int, table: Table) -> int:
 
 @kernel
 def walk_samples(data: Bytes, units: int, components: Bytes, tables: Table) -> int:
-    """Walk `units` of a lossless scan, each with a sample of each of `components`, which index `tables`."""
+    """Walks `units` of a lossless scan, each with a sample of each of `components`, which index `tables`."""
     at = 0
     for _ in range(units):
         for component in components:
@@ -121,7 +123,7 @@ def walk_samples(data: Bytes, units: int, components: Bytes, tables: Table) -> i
 def walk_blocks(
     data: Bytes, coded: NDArray[np.int64], components: Bytes, dc: Table, ac: Table, first: int, last: int
 ) -> int:
-    """Walk a first pass over the coefficients `first` to `last`. A unit has a block of each of `components`.
+    """Walks a first pass over the coefficients `first` to `last`. A unit has a block of each of `components`.
 
     `coded` has an element for each unit, and gets a bit for each coefficient that is not 0.
     """
@@ -130,7 +132,8 @@ def walk_blocks(
         for component in components:
             if first == 0:
                 at = _skip_difference(data, at, dc[component])
-            table, index = ac[component], max(first, 1)
+            table = ac[component]
+            index = max(first, 1)
             while index <= last and not empty_blocks:
                 at, symbol = _read_code(data, at, table)
                 zeros, size = symbol >> 4, symbol & 15
@@ -140,7 +143,8 @@ def walk_blocks(
                     return NO_SUCH_CODE
                 elif size:
                     coded[unit] |= 1 << (index + zeros)
-                at, index = at + size, index + zeros + 1
+                at += size
+                index += zeros + 1
             empty_blocks = max(empty_blocks - 1, 0)
         if at >= NO_SUCH_CODE:
             break
@@ -149,7 +153,7 @@ def walk_blocks(
 
 @kernel
 def walk_refinement(data: Bytes, coded: NDArray[np.int64], table: Table, first: int, last: int) -> int:
-    """Walk a later pass of a progressive scan, in which each coefficient that is already `coded` gets a bit."""
+    """Walks a later pass of a progressive scan, in which each coefficient that is already `coded` gets a bit."""
     at = empty_blocks = made_of_zeros = 0
     for block in range(len(coded)):
         index = first
@@ -165,11 +169,14 @@ def walk_refinement(data: Bytes, coded: NDArray[np.int64], table: Table, first: 
                     at, empty_blocks = _read_empty_blocks(data, at, symbol >> 4)
             while index <= last and (zeros or coded[block] >> index & 1):
                 is_coded = coded[block] >> index & 1
-                at, zeros, index = at + is_coded, zeros - 1 + is_coded, index + 1
+                at += is_coded  # a coded coefficient gets one more bit, and is no part of the run of zeros
+                zeros += is_coded - 1
+                index += 1
             if size > 1 or (size and index > last) or made_of_zeros > MOST_EQUAL_COEFFICIENTS or at >= NO_SUCH_CODE:
                 return NO_SUCH_CODE
             if size:
                 coded[block] |= 1 << index
-            at, index = at + size, index + 1
+            at += size
+            index += 1
         empty_blocks = max(empty_blocks - 1, 0)
     return at + NO_SUCH_CODE * empty_blocks

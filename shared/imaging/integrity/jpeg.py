@@ -23,7 +23,7 @@ SEGMENT_OR_END = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 DC, AC = 0x00, 0x10  # a table's class, to which its number is added
 NARROWEST_BAND = 5  # coefficients; in a scan of fewer, a straight edge or a ramp can make them all equal
-ZEROED = bytes(16)  # some 40 equal coefficients in a row, which no picture has
+ZEROED_SCAN = bytes(16)  # some 40 equal coefficients in a row, which no picture has
 NO_TABLE = np.zeros(2**16, np.uint16)
 
 
@@ -44,7 +44,7 @@ class _Frame:
     components: list[_Component]
 
     def layout(self, scanned: list[_Component]) -> tuple[int, list[int]]:
-        """Return a scan's number of units, and for each block of a unit its component's index in `scanned`."""
+        """Returns a scan's number of units, and for each block of a unit its component's index in `scanned`."""
         side = 1 if self.process == LOSSLESS else 8
         width = side * max(component.across for component in self.components)
         height = side * max(component.down for component in self.components)
@@ -56,11 +56,13 @@ class _Frame:
 
 
 def is_whole(stream: bytes) -> bool:
-    """Return whether a stream that libjpeg has decoded is whole. What follows its end marker is ignored."""
-    frame, tables, interval = _Frame(0, 0, 0, []), dict(_standard_tables()), 0
+    """Returns whether a stream that libjpeg has decoded is whole. What follows its end marker is ignored."""
+    frame = _Frame(0, 0, 0, [])
+    tables = dict(_standard_tables())
+    interval = 0
     for marker, content, data in _segments(stream):
         if marker in ARITHMETIC:  # rare, and any bits decode to something, so only gross damage is told
-            return all(ZEROED not in data for _, _, data in _segments(stream)) and b"\xff\xd9" in stream
+            return all(ZEROED_SCAN not in data for _, _, data in _segments(stream)) and b"\xff\xd9" in stream
         if marker in (SEQUENTIAL, EXTENDED, PROGRESSIVE, LOSSLESS):
             rows, columns = struct.unpack_from(">xHH", content)
             parts = [_Component(name, *divmod(blocks, 16)) for name, blocks in struct.iter_unpack("BBx", content[6:])]
@@ -77,7 +79,7 @@ def is_whole(stream: bytes) -> bool:
 
 
 def warm_up() -> None:
-    """Compile the walks, or load them."""
+    """Compiles the kernels that walk Huffman data, or loads them from the cache."""
     pixels = np.zeros((8, 8), np.uint8)
     for lossless in (False, True):
         is_whole(bytes(imagecodecs.jpeg8_encode(pixels, lossless=lossless)))
@@ -85,7 +87,7 @@ def warm_up() -> None:
 
 
 def _segments(stream: bytes) -> Iterator[tuple[int, bytes, bytes]]:
-    """Yield each segment's marker, its content, and the data between it and the next."""
+    """Yields each segment's marker, its content, and the data between it and the next."""
     found = SEGMENT_OR_END.search(stream)
     while found and (marker := found[0][1]) != END:
         start = found.end()
@@ -96,7 +98,8 @@ def _segments(stream: bytes) -> Iterator[tuple[int, bytes, bytes]]:
 
 def _huffman_tables(content: bytes) -> Iterator[tuple[int, huffman.Table]]:
     while len(content) > 16:
-        counts, end = content[1:17], 17 + sum(content[1:17])
+        counts = content[1:17]
+        end = 17 + sum(counts)
         symbols = content[17:end]
         is_zeroed = bytes(3) in symbols  # each symbol has one code
         yield content[0], NO_TABLE if is_zeroed else huffman.lookup_table(counts, symbols)
@@ -105,7 +108,7 @@ def _huffman_tables(content: bytes) -> Iterator[tuple[int, huffman.Table]]:
 
 @cache
 def _standard_tables() -> dict[int, huffman.Table]:
-    """A frame from a video camera may leave out the tables of annex K, which libjpeg writes unless it optimises."""
+    """Returns the tables of annex K, which a video frame may leave out. libjpeg writes them unless it optimises."""
     stream = bytes(imagecodecs.jpeg8_encode(np.zeros((8, 8, 3), np.uint8), optimize=False))
     contents = [content for marker, content, _ in _segments(stream) if marker == HUFFMAN_TABLES]
     return dict(_huffman_tables(b"".join(contents)))
@@ -132,13 +135,16 @@ def _is_whole_scan(frame: _Frame, tables: dict[int, huffman.Table], interval: in
             component.finished.update(range(first, last + 1))
     # Where the code of all zeros stands for a coefficient, zeros are no flat border, but can give whole blocks.
     has_coefficients = frame.process != LOSSLESS and not is_refinement and last - first >= NARROWEST_BAND - 1
-    if has_coefficients and (ac[:, 0] & 15).any() and ZEROED in data:
+    if has_coefficients and (ac[:, 0] & 15).any() and ZEROED_SCAN in data:
         return False
 
     units, blocks = frame.layout(scanned)
-    components, coded = np.array(blocks, np.uint8), np.zeros(0 if frame.process == LOSSLESS else units, np.int64)
+    components = np.array(blocks, np.uint8)
+    coded = np.zeros(0 if frame.process == LOSSLESS else units, np.int64)
     if first > 0:  # such a scan has one component, and builds on that component's earlier ones
-        coded = scanned[0].coded = coded if scanned[0].coded is None else scanned[0].coded
+        if scanned[0].coded is None:
+            scanned[0].coded = coded
+        coded = scanned[0].coded
 
     def bits_used(piece: huffman.Bytes, start: int, end: int) -> int:
         if frame.process == LOSSLESS and len(components) == 1:
@@ -164,6 +170,6 @@ def _is_whole_scan(frame: _Frame, tables: dict[int, huffman.Table], interval: in
 
 
 def _ends_at(piece: bytes, end: int) -> bool:
-    """Writers may add filler. But zeros that begin before the end and go on after it have replaced data."""
+    """Returns whether the data ends at `end`, but for filler. Zeros that run across the end have replaced data."""
     filler = piece[end:]
     return end <= len(piece) and not filler.strip(b"\0\xff") and not piece.startswith(bytes(3), end - 1)

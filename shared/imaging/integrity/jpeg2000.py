@@ -12,7 +12,7 @@ MOST_RAW_ZEROS = 64  # a row of equal coefficients along a straight border
 
 
 def is_whole(stream: bytes) -> bool:
-    """Return whether a stream that OpenJPEG has decoded is whole. What follows its end marker is ignored."""
+    """Returns whether a stream that OpenJPEG has decoded is whole. What follows its end marker is ignored."""
     header, at = _header(stream, stream.index(START) + 2, until=TILE_PART)
     right, bottom, _, _, width, height, left, top, components = struct.unpack_from(">2x8IH", header[SIZE])
     tiles = math.ceil((right - left) / width) * math.ceil((bottom - top) / height)
@@ -34,7 +34,7 @@ def is_whole(stream: bytes) -> bool:
 
 
 def _header(stream: bytes, at: int, until: bytes) -> tuple[dict[bytes, bytes], int]:
-    """Return the segments from `at` by their markers, and the position of the marker `until`."""
+    """Returns the segments from `at` by their markers, and the position of the marker `until`."""
     segments = {}
     while not stream.startswith(until, at):
         marker, length = struct.unpack_from(">2sH", stream, at)
@@ -46,7 +46,7 @@ def _header(stream: bytes, at: int, until: bytes) -> tuple[dict[bytes, bytes], i
 
 
 def _sound_zeros(coding_style: bytes, width: int, height: int, components: int) -> tuple[int, int]:
-    """Return more zeros than a sound tile has in a row, and how many of its first bytes may be zeros besides.
+    """Returns more zeros than a sound tile has in a row, and how many of its first bytes may be zeros besides.
 
     An empty packet is a byte of zeros, and a code block that adds nothing to a layer is a bit. Raw bits are zeros
     wherever the lowest resolution, which comes first, is flat.

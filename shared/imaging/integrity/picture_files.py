@@ -19,7 +19,7 @@ WEBP_SPARE_BYTES = {b"VP8 ": 8, b"VP8L": 2}  # more than a lossy or a lossless w
 
 
 def is_whole(image: Image.Image, data: bytes) -> bool:
-    """Return whether the file `data`, which Pillow has decoded as `image`, is whole. Some damage raises instead."""
+    """Returns whether the file `data`, which Pillow has decoded as `image`, is whole. Some damage raises instead."""
     if image.format == "PNG":
         return _is_whole_png(image, data)
     if image.format == "WEBP":
@@ -36,8 +36,9 @@ def _is_whole_jpeg(stream: bytes) -> bool:
 
 
 def _inflated_bytes(stream: bytes, most: int) -> int:
-    """Return the size of a zlib stream once its checksum has been met, or 0 if it has no end within `most` bytes."""
-    inflater, size = zlib.decompressobj(), 0
+    """Returns the size of a zlib stream once its checksum has been met, or 0 if it has no end within `most` bytes."""
+    inflater = zlib.decompressobj()
+    size = 0
     for at in range(0, len(stream), INFLATE_STEP):
         size += len(inflater.decompress(stream[at : at + INFLATE_STEP]))
         if inflater.eof or size > most:
@@ -46,7 +47,7 @@ def _inflated_bytes(stream: bytes, most: int) -> int:
 
 
 def _is_whole_png(image: Image.Image, data: bytes) -> bool:
-    """Pillow checks the chunks' sums only when asked, and leaves black the rows that a stream ends before."""
+    """Returns whether a PNG is whole. Pillow checks its sums only when asked, and leaves missing rows black."""
     with Image.open(io.BytesIO(data)) as unread:
         unread.verify()
     width, height, depth, colour_type = struct.unpack_from(">2I2B", data, 16)
@@ -66,7 +67,10 @@ def _png_pixel_chunks(data: bytes) -> Iterator[bytes]:
 
 
 def _is_whole_webp(data: bytes) -> bool:
-    """WebP has no checksum, and codes flat borders as zeros. But only a whole stream needs its last bytes."""
+    """Returns whether a WebP stream needs its last bytes, as only a whole one does.
+
+    WebP has no checksum, and codes flat borders as zeros.
+    """
     at = 12
     while at + 8 <= len(data):
         name, length = struct.unpack_from("<4sI", data, at)
@@ -88,7 +92,7 @@ def _decodes_as_webp(name: bytes, stream: bytes) -> bool:
 
 
 def _is_whole_tiff(tags: Any, data: bytes) -> bool:
-    """libtiff stops once a strip or tile is full, whatever is left of its data."""
+    """Returns whether each strip or tile is whole. libtiff stops once one is full, whatever is left of its data."""
     starts = tags.get(Tiff.TILEOFFSETS) or tags[Tiff.STRIPOFFSETS]
     compression = Tiff.COMPRESSION_INFO[tags.get(Tiff.COMPRESSION, 1)]
     if not all(starts):
@@ -96,7 +100,8 @@ def _is_whole_tiff(tags: Any, data: bytes) -> bool:
     lengths = tags.get(Tiff.TILEBYTECOUNTS) or tags.get(Tiff.STRIPBYTECOUNTS, ())
     sizes = _strip_sizes(tags)
     for index, (start, length) in enumerate(zip(starts, lengths, strict=False)):
-        strip, size = data[start : start + length], sizes[index % len(sizes)]
+        strip = data[start : start + length]
+        size = sizes[index % len(sizes)]
         if compression == "jpeg":
             whole = _is_whole_jpeg(tags.get(Tiff.JPEGTABLES, b"").removesuffix(b"\xff\xd9") + strip)
         elif compression in ("tiff_deflate", "tiff_adobe_deflate"):
@@ -115,7 +120,7 @@ def _is_whole_tiff(tags: Any, data: bytes) -> bool:
 
 
 def _strip_sizes(tags: Any) -> list[int]:
-    """Return the unpacked bytes of each strip of one plane, or of any tile."""
+    """Returns the unpacked bytes of each strip of one plane, or of any tile."""
     samples = tags.get(Tiff.SAMPLESPERPIXEL, 1) if tags.get(Tiff.PLANAR_CONFIGURATION, 1) == 1 else 1
     width, height = tags.get(Tiff.TILEWIDTH, tags[Tiff.IMAGEWIDTH]), tags[Tiff.IMAGELENGTH]
     row_bytes = (width * samples * tags.get(Tiff.BITSPERSAMPLE, (1,))[0] + 7) // 8
