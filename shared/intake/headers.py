@@ -203,7 +203,7 @@ def _protocol(dataset: Dataset) -> dict[str, Any]:
         "kernel": _as_text(kernel or converted_kernel),
         "has_rescale": intercept is not None,
         "rescale_type": _as_text(rescale_type).upper(),
-        "energy_kev": _optional(lambda: float(energy_kev)),
+        "energy_kev": _optional(lambda: float(energy_kev)),  # type: ignore[arg-type]
         "series_number": _optional(lambda: int(dataset.SeriesNumber)),
         "contrast": _contrast(dataset),
         "instance_number": _optional(lambda: int(dataset.InstanceNumber)),
