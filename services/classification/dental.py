@@ -1,4 +1,4 @@
-"""Number the teeth, judge each for the five conditions, and say what could not be judged."""
+"""Numbers the teeth, judges each for the five conditions, and says what could not be judged."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -32,7 +32,7 @@ from shared.records.dental import (
 )
 from shared.records.report import Measurement, Outcome, Reason, Side, Verdict
 
-THRESHOLD = 0.5
+FINDING_THRESHOLD = 0.5
 MIXED_UNTIL_YEARS = 13
 WISDOM_ERUPTS_YEARS = 17
 INCISORS_ERUPTED_YEARS = 8
@@ -46,7 +46,7 @@ BROKEN_MEANS = " The model learnt this from broken crowns and root remnants; it 
 
 
 @dataclass
-class Notes:
+class Assessment:
     """What the steps of one read have concluded so far."""
 
     radiograph: Radiograph
@@ -64,9 +64,9 @@ class Notes:
     warnings: list[str] = field(default_factory=list)
 
     def score(self, label: str, score: float) -> bool:
-        """Count it towards the condition's score, and say whether it makes a finding."""
+        """Counts a score toward the condition's, and returns whether it makes a finding."""
         self.scores[label] = max(self.scores.get(label, 0), round(score, 4))
-        return score >= THRESHOLD
+        return score >= FINDING_THRESHOLD
 
     def add(
         self,
@@ -79,6 +79,7 @@ class Notes:
         *descriptors: dict[str, float],
         image: int | None = None,
     ) -> None:
+        """Adds a finding at the tooth with this FDI number. `box` is on the mouth's grid."""
         finding = ToothFinding(
             label=label,
             score=round(score, 4),
@@ -93,23 +94,25 @@ class Notes:
 
 
 def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, models: Models) -> DentalRead:
-    rules, shapes = load_rules(models.read(RULES_FILE)), tooth_shapes(outlines.teeth)
-    notes = Notes(radiograph, mouth, shapes, [UNNUMBERED] * len(shapes), [radiograph.side] * len(shapes))
+    """Returns the verdict on a dental radiograph, with the tooth numbers and what the pictures should mark."""
+    rules = load_rules(models.read(RULES_FILE))
+    shapes = tooth_shapes(outlines.teeth)
+    assessment = Assessment(radiograph, mouth, shapes, [UNNUMBERED] * len(shapes), [radiograph.side] * len(shapes))
     if not shapes:
-        notes.not_assessed = dict.fromkeys(WORDING, "no tooth was found")
+        assessment.not_assessed = dict.fromkeys(WORDING, "no tooth was found")
     elif radiograph.kind == "intraoral":
-        notes.not_assessed = {label: ONLY_CARIES for label in WORDING if label != "caries"}
-        _judge_teeth(notes, outlines, rules)
+        assessment.not_assessed = {label: ONLY_CARIES for label in WORDING if label != "caries"}
+        _judge_teeth(assessment, outlines, rules)
     else:
-        _read_panoramic(notes, outlines, rules)
+        _read_panoramic(assessment, outlines, rules)
     versions = {name: digest for file in (*NETWORKS, RULES_FILE) for name, digest in models.version(file).items()}
-    notes.found.sort(key=lambda entry: -entry[0].score)
+    assessment.found.sort(key=lambda entry: -entry[0].score)
     return DentalRead(
-        verdict=_verdict(notes, versions),
-        numbers=notes.numbers,
-        finding_boxes=[box for _, box in notes.found],
-        crests=notes.crests,
-        cavities=notes.cavities,
+        verdict=_verdict(assessment, versions),
+        numbers=assessment.numbers,
+        finding_boxes=[box for _, box in assessment.found],
+        crests=assessment.crests,
+        cavities=assessment.cavities,
     )
 
 
@@ -117,100 +120,117 @@ def _side_of(number: int) -> Side:
     return "right" if number // 10 in (1, 4) else "left"
 
 
-def _read_panoramic(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
-    probabilities, age = notes.mouth.number_probabilities, notes.radiograph.age_years
-    numbering = number_teeth(probabilities, np.array([shape.centre[0] for shape in notes.shapes]))
+def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRules) -> None:
+    probabilities = assessment.mouth.number_probabilities
+    age = assessment.radiograph.age_years
+    numbering = number_teeth(probabilities, np.array([shape.centre[0] for shape in assessment.shapes]))
     young = age is not None and age < MIXED_UNTIL_YEARS
     mixed = young or (
-        notes.mouth.mixed_dentition >= MIXED_DENTITION_FROM and (age is None or age < WISDOM_ERUPTS_YEARS)
+        assessment.mouth.mixed_dentition >= MIXED_DENTITION_FROM and (age is None or age < WISDOM_ERUPTS_YEARS)
     )
     # Behind the incisors, primary and permanent teeth are not told apart, and the count of molars goes wrong.
-    last_place = WISDOM if not mixed else INCISORS if age is None or age >= INCISORS_ERUPTED_YEARS else 0
-    notes.numbers = [number if number % 10 <= last_place else UNNUMBERED for number in numbering.numbers]
-    notes.sides = [
+    last_place = WISDOM
+    if mixed:
+        last_place = INCISORS if age is None or age >= INCISORS_ERUPTED_YEARS else 0
+    assessment.numbers = [number if number % 10 <= last_place else UNNUMBERED for number in numbering.numbers]
+    assessment.sides = [
         _side_of(ARCHES[row.argmax()] if number == UNNUMBERED else number)
         for number, row in zip(numbering.numbers, probabilities, strict=True)
     ]
-    notes.chart = {number: "present" if number in notes.numbers else "uncertain" for number in ARCHES}
-    notes.not_assessed["bone_loss"] = "the bone level is measured, but not validated, so it makes no finding"
+    assessment.chart = {number: "present" if number in assessment.numbers else "uncertain" for number in ARCHES}
+    assessment.not_assessed["bone_loss"] = "the bone level is measured, but not validated, so it makes no finding"
     if mixed:
-        notes.not_assessed |= {"impacted_tooth": UNERUPTED, "missing_tooth": UNERUPTED, "bone_loss": "a child's teeth"}
-        notes.warnings.append(
-            f"This {'is' if young else 'looks like'} a child's dentition. The models learnt from permanent teeth,"
+        assessment.not_assessed |= {
+            "impacted_tooth": UNERUPTED,
+            "missing_tooth": UNERUPTED,
+            "bone_loss": "a child's teeth",
+        }
+        verb = "is" if young else "looks like"
+        assessment.warnings.append(
+            f"This {verb} a child's dentition. The models learnt from permanent teeth,"
             " so at most the incisors are numbered."
         )
-    elif set(notes.numbers) == {UNNUMBERED}:
-        notes.not_assessed["missing_tooth"] = "no tooth could be numbered"
+    elif set(assessment.numbers) == {UNNUMBERED}:
+        assessment.not_assessed["missing_tooth"] = "no tooth could be numbered"
     else:
-        _find_gaps(notes, numbering.vacancy, rules)
-    _judge_teeth(notes, outlines, rules)
+        _find_gaps(assessment, numbering.vacancy, rules)
+    _judge_teeth(assessment, outlines, rules)
     if not mixed:
-        _measure_bone(notes, outlines)
+        _measure_bone(assessment, outlines)
 
 
-def _judge_teeth(notes: Notes, outlines: Outlines, rules: DentalRules) -> None:
-    teeth = describe_teeth(notes.mouth, outlines, notes.shapes)
+def _judge_teeth(assessment: Assessment, outlines: Outlines, rules: DentalRules) -> None:
+    teeth = describe_teeth(assessment.mouth, outlines, assessment.shapes)
     evidence = evidence_on(teeth, rules.patterns, rules.taught)
-    age = notes.radiograph.age_years
-    for condition, weighing in rules.weighings[notes.radiograph.kind].items():
-        if condition in notes.not_assessed:
+    age = assessment.radiograph.age_years
+    for condition, weighing in rules.weighings[assessment.radiograph.kind].items():
+        if condition in assessment.not_assessed:
             continue
         scores = evidence.scores(condition, weighing)
         if condition == "impacted_tooth" and age is not None and age < WISDOM_ERUPTS_YEARS:
             scores[evidence.values[condition]["wisdom"] > 0.5] = 0
         for tooth, score in enumerate(scores.tolist()):
-            if notes.score(condition, score):
-                box = notes.shapes[tooth].box
+            if assessment.score(condition, score):
+                box = assessment.shapes[tooth].box
                 if condition == "caries":  # a cavity may lie outside what is left of the tooth
-                    x, y = notes.mouth.caries_spots[tooth].tolist()
-                    notes.cavities.append((x, y))
+                    x, y = assessment.mouth.caries_spots[tooth].tolist()
+                    assessment.cavities.append((x, y))
                     box = min(box[0], x), min(box[1], y), max(box[2], x), max(box[3], y)
-                which = "" if notes.numbers[tooth] == UNNUMBERED else f" at {notes.numbers[tooth]}"
-                image = notes.mouth.tooth_images[tooth] if notes.radiograph.mounted else None
+                which = "" if assessment.numbers[tooth] == UNNUMBERED else f" at {assessment.numbers[tooth]}"
+                image = assessment.mouth.tooth_images[tooth] if assessment.radiograph.mounted else None
                 which += f" in image {image}" if image else ""
                 words = f"{WORDING[condition].capitalize()}{which}: {evidence.in_words(condition, weighing, tooth)}."
                 words += BROKEN_MEANS if condition == "root_fracture" else ""
-                notes.add(
+                assessment.add(
                     condition,
                     score,
-                    notes.numbers[tooth],
-                    notes.sides[tooth],
+                    assessment.numbers[tooth],
+                    assessment.sides[tooth],
                     box,
                     words,
-                    descriptors_of(teeth, tooth, notes.radiograph.kind),
+                    descriptors_of(teeth, tooth, assessment.radiograph.kind),
                     image=image,
                 )
 
 
-def _find_gaps(notes: Notes, vacancy: dict[int, float], rules: DentalRules) -> None:
-    found = {number: shape for number, shape in zip(notes.numbers, notes.shapes, strict=True) if number != UNNUMBERED}
-    rows, columns = notes.radiograph.grey.shape
+def _find_gaps(assessment: Assessment, vacancy: dict[int, float], rules: DentalRules) -> None:
+    found = {
+        number: shape
+        for number, shape in zip(assessment.numbers, assessment.shapes, strict=True)
+        if number != UNNUMBERED
+    }
+    rows, columns = assessment.radiograph.grey.shape
     for number, box in expected_boxes(found, rules.usual_boxes).items():
-        x0, y0, x1, y1 = notes.mouth.radiograph_box(box)
+        x0, y0, x1, y1 = assessment.mouth.radiograph_box(box)
         if number in found:
-            notes.score("missing_tooth", 0 if number % 10 == WISDOM else min(vacancy[number], THRESHOLD - 0.01))
+            assessment.score(
+                "missing_tooth", 0 if number % 10 == WISDOM else min(vacancy[number], FINDING_THRESHOLD - 0.01)
+            )
         elif not (0 < (x0 + x1) / 2 < columns and 0 < (y0 + y1) / 2 < rows):
-            notes.chart[number] = "out_of_view"
+            assessment.chart[number] = "out_of_view"
         elif number % 10 == WISDOM:
-            notes.chart[number] = "absent" if vacancy[number] >= THRESHOLD else "uncertain"
-        elif notes.score("missing_tooth", vacancy[number]):
-            notes.chart[number] = "missing"
+            assessment.chart[number] = "absent" if vacancy[number] >= FINDING_THRESHOLD else "uncertain"
+        elif assessment.score("missing_tooth", vacancy[number]):
+            assessment.chart[number] = "missing"
             words = (
                 f"Missing tooth: with the arch's teeth numbered in order, none takes place {number}"
                 f" (probability {vacancy[number]:.2f}). A bridge or an implant may stand there."
             )
-            notes.add("missing_tooth", vacancy[number], number, _side_of(number), box, words)
+            assessment.add("missing_tooth", vacancy[number], number, _side_of(number), box, words)
 
 
-def _measure_bone(notes: Notes, outlines: Outlines) -> None:
-    """Only on whole, erupted teeth, whose length means something."""
-    unfit = {finding.tooth for finding, _ in notes.found if finding.label != "caries"} | {UNNUMBERED}
-    for number in sorted(set(notes.numbers) - unfit):
-        index = notes.numbers.index(number)
-        if level := bone_level(notes.mouth.grey, outlines.teeth, index + 1, notes.shapes[index], upper=number < 30):
+def _measure_bone(assessment: Assessment, outlines: Outlines) -> None:
+    """Measures the bone level at whole, erupted teeth: only their length means something."""
+    unfit = {finding.tooth for finding, _ in assessment.found if finding.label != "caries"} | {UNNUMBERED}
+    for number in sorted(set(assessment.numbers) - unfit):
+        index = assessment.numbers.index(number)
+        level = bone_level(
+            assessment.mouth.grey, outlines.teeth, index + 1, assessment.shapes[index], upper=number < 30
+        )
+        if level:
             entry = {"name": "bone_level", "label": "bone_loss", "tooth": number, "value": round(level.share, 2)}
-            notes.measurements.append(Measurement.model_validate(entry | {"unit": "share of the tooth's length"}))
-            notes.crests += level.crests
+            assessment.measurements.append(Measurement.model_validate(entry | {"unit": "share of the tooth's length"}))
+            assessment.crests += level.crests
 
 
 def _orientation(radiograph: Radiograph) -> str:
@@ -223,82 +243,87 @@ def _orientation(radiograph: Radiograph) -> str:
         side = f"The tags give the patient's {radiograph.side}" if radiograph.side else "The side is unknown"
         return f"{side}. Teeth on an intraoral image are not numbered."
     turn = ("", "a quarter turn anticlockwise", "a half turn", "a quarter turn clockwise")[radiograph.quarter_turns]
-    changes = " and ".join(filter(None, [turn, "mirroring" * radiograph.mirrored]))
+    mirroring = "mirroring" if radiograph.mirrored else ""
+    changes = " and ".join(filter(None, [turn, mirroring]))
     after = f", after {changes}" if changes else ""
     if radiograph.sides_tagged:
         return f"By its tags, the patient's right is on the left of the image{after}."
     return f"The patient's right is assumed to be on the image's left{after}. If it is mirrored, sides are swapped."
 
 
-def _outcome(notes: Notes) -> tuple[Outcome, str, Reason | None]:
-    if notes.found:
-        labels = [finding.label for finding, _ in notes.found]
+def _outcome(assessment: Assessment) -> tuple[Outcome, str, Reason | None]:
+    if assessment.found:
+        labels = [finding.label for finding, _ in assessment.found]
         counts = [f"{words} ({labels.count(label)})" for label, words in WORDING.items() if label in labels]
-        return "suspected", f"Suspected: {', '.join(counts)}.", None
-    if not notes.shapes:
+        return "suspected", "Suspected: " + ", ".join(counts) + ".", None
+    if not assessment.shapes:
         reason = Reason(code="no_teeth", message="No tooth was found: there may be none, or the image is too poor.")
-    elif _unread_images(notes):
+    elif _unread_images(assessment):
         reason = Reason(code="partial", message="Nothing was detected, but not every image of the mount was read.")
-    elif _unseen(notes):
+    elif _teeth_out_of_view(assessment):
         reason = Reason(code="partial", message="Nothing was detected, but part of the mouth is outside the image.")
     else:
-        assessed = ", ".join(words for label, words in WORDING.items() if label in notes.scores)
+        assessed = ", ".join(words for label, words in WORDING.items() if label in assessment.scores)
         return "nothing_detected", f"Nothing detected. Assessed for: {assessed}.", None
     return "inconclusive", reason.message, reason
 
 
-def _unseen(notes: Notes) -> list[int]:
-    return sorted(number for number, state in notes.chart.items() if state == "out_of_view" and number % 10 != WISDOM)
+def _teeth_out_of_view(assessment: Assessment) -> list[int]:
+    return sorted(
+        number for number, state in assessment.chart.items() if state == "out_of_view" and number % 10 != WISDOM
+    )
 
 
-def _unread_images(notes: Notes) -> dict[int, str]:
-    """Why, for each image of a mount in which no tooth was judged."""
+def _unread_images(assessment: Assessment) -> dict[int, str]:
+    """Returns the reason for each image of a mount in which no tooth was judged."""
     return {
         number: image.not_read or "no tooth was found in it"
-        for number, image in enumerate(notes.radiograph.mounted, 1)
-        if number not in notes.mouth.tooth_images
+        for number, image in enumerate(assessment.radiograph.mounted, 1)
+        if number not in assessment.mouth.tooth_images
     }
 
 
-def _not_assessed(notes: Notes) -> list[str]:
-    unscored = [words for label, words in WORDING.items() if label not in notes.scores]
-    beside = BESIDE_THE_TEETH if notes.radiograph.kind == "panoramic" else []
+def _not_assessed(assessment: Assessment) -> list[str]:
+    unscored = [words for label, words in WORDING.items() if label not in assessment.scores]
+    beside = BESIDE_THE_TEETH if assessment.radiograph.kind == "panoramic" else []
     return [*unscored, *NEVER_ASSESSED, *beside]
 
 
-def _verdict(notes: Notes, versions: dict[str, str]) -> Verdict:
-    radiograph, warnings = notes.radiograph, [_orientation(notes.radiograph), *notes.warnings]
+def _verdict(assessment: Assessment, versions: dict[str, str]) -> Verdict:
+    radiograph = assessment.radiograph
+    warnings = [_orientation(radiograph), *assessment.warnings]
     if radiograph.inverted:
         warnings.append("The image looked like a negative, and was inverted.")
-    if unseen := _unseen(notes):
-        warnings.append(f"Outside the image, and not assessed: teeth {', '.join(map(str, unseen))}.")
-    unread = _unread_images(notes)
+    if unseen := _teeth_out_of_view(assessment):
+        numbers = ", ".join(map(str, unseen))
+        warnings.append(f"Outside the image, and not assessed: teeth {numbers}.")
+    unread = _unread_images(assessment)
     warnings += [f"Image {number} was not read: {why}." for number, why in unread.items()]
-    for why in dict.fromkeys(notes.not_assessed.values()):
-        labels = ", ".join(WORDING[label] for label, reason in notes.not_assessed.items() if reason == why)
+    for why in dict.fromkeys(assessment.not_assessed.values()):
+        labels = ", ".join(WORDING[label] for label, reason in assessment.not_assessed.items() if reason == why)
         warnings.append(f"Not assessed for {labels}: {why}.")
     details: dict[str, Any] = {
         "kind": radiograph.kind,
         "orientation": warnings[0],
-        "teeth_found": len(notes.shapes),
-        "tooth_chart": {str(number): state for number, state in notes.chart.items()},
-        "not_assessed": notes.not_assessed,
+        "teeth_found": len(assessment.shapes),
+        "tooth_chart": {str(number): state for number, state in assessment.chart.items()},
+        "not_assessed": assessment.not_assessed,
     }
     if radiograph.mounted:
         details["images"] = [
             {"image": number, "box": list(image.box), "not_read": unread.get(number)}
             for number, image in enumerate(radiograph.mounted, 1)
         ]
-    outcome, summary, reason = _outcome(notes)
+    outcome, summary, reason = _outcome(assessment)
     return Verdict(
         outcome=outcome,
         summary=summary,
         reason=reason,
-        score=max(notes.scores.values(), default=0),
-        findings=[finding for finding, _ in notes.found],
-        condition_scores=notes.scores,
-        not_assessed=_not_assessed(notes),
-        measurements=notes.measurements,
+        score=max(assessment.scores.values(), default=0),
+        findings=[finding for finding, _ in assessment.found],
+        condition_scores=assessment.scores,
+        not_assessed=_not_assessed(assessment),
+        measurements=assessment.measurements,
         details=details,
         warnings=warnings,
         models=versions,

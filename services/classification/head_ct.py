@@ -1,4 +1,4 @@
-"""Outlined regions to findings, and the verdict on a head CT."""
+"""Turns outlined regions into findings, and gives the verdict on a head CT."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ from shared.records.head_ct import (
     Size,
     Volume,
 )
-from shared.records.report import Measurement, Reason, Verdict
+from shared.records.report import Measurement, Outcome, Reason, Verdict
 
 KEY_SLABS = 6
 NOT_ASSESSED = (
@@ -59,6 +59,7 @@ class _Measured:
 
 
 def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Models) -> Diagnosis:
+    """Returns the verdict on a head CT, with the mask of its findings and the slabs to show."""
     rules = BleedRules.from_bytes(models.read(bleed_rules.FILE))
     score = rules.score(segmentation.slab_scores[:, 0])
     judged = _judge(outline, volume, segmentation, rules)
@@ -66,15 +67,17 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
     rejected = [describe_rejected(region, rule, volume) for region, rule in judged if rule.label == NOT_BLOOD]
 
     missing = missing_parts(volume, segmentation.anatomy)
-    partial, doubts = bool(missing), missing + poor_quality(volume, segmentation.anatomy)
+    partial = bool(missing)
+    doubts = missing + poor_quality(volume, segmentation.anatomy)
     if not kept and score >= (rules.threshold if rejected else rules.strong):
         doubts.append(_rejected_candidate(volume, segmentation, judged))
     reason = doubts.pop(0) if doubts and not kept else None  # every other doubt is a warning
 
     groups = _by_kind_and_side(kept)
     measured = _measure(groups, volume, segmentation, models, partial=partial)
+    outcome: Outcome = "inconclusive" if reason else "nothing_detected"
     verdict = Verdict(
-        outcome="suspected" if kept else "inconclusive" if reason else "nothing_detected",
+        outcome="suspected" if kept else outcome,
         summary=_summary(measured, reason, partial=partial),
         reason=reason,
         score=round(score, 6),
@@ -93,11 +96,12 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
 
 
 def warm_up(_: Models) -> None:
+    """Compiles the kernels that describe a region's shape."""
     describe_shape(np.ones((3, 3), bool))
 
 
 def _judge(outline: Outline, volume: Volume, segmentation: Segmentation, rules: BleedRules) -> Judged:
-    """Each region, largest first, with the rule that names or rejects it. Each is judged as if it were alone."""
+    """Returns each region, largest first, with the rule that names or rejects it. Each is judged on its own."""
     found = find_regions(outline.blood, volume, segmentation)
     regions = [rules.scored(region, segmentation.slab_scores[:, 0]) for region in found]
     regions.sort(key=lambda region: -region.volume_ml)
@@ -105,7 +109,7 @@ def _judge(outline: Outline, volume: Volume, segmentation: Segmentation, rules: 
 
 
 def _by_kind_and_side(kept: Judged) -> list[Judged]:
-    """One finding each, largest first: a radiologist reports "right intraventricular blood", not each clot."""
+    """Returns a group per finding, largest first: a radiologist reports "right subdural blood", not each clot."""
     groups = defaultdict(list)
     for region, rule in kept:
         groups[rule.label, region.side].append((region, rule))
@@ -198,7 +202,7 @@ def _mask(kept: Judged, volume: Volume) -> NDArray[np.uint8]:
 
 
 def _key_slabs(groups: list[Judged], rulers: list[Caliper], segmentation: Segmentation) -> list[int]:
-    """Each finding's largest section, what was measured, and more of the blood or else of the brain."""
+    """Returns the slabs to show: each finding's largest section, what was measured, then more blood or brain."""
     measured = [ruler.slab for ruler in rulers]
     if groups:
         area = np.bincount(np.concatenate([region.voxels[0] for group in groups for region, _ in group]))

@@ -32,7 +32,7 @@ class SiteTeacher:
 
     def rules(self, exam: str, models: Models) -> list[str]:
         """Returns the exam's rules in these models, each as a line of text."""
-        return teachable_model_of(exam).in_lines(models.read(self.file(exam)))
+        return teachable_model_of(exam).rule_lines(models.read(self.file(exam)))
 
     def learn(self, exam: str) -> tuple[str, LearningResult]:
         """Learns and stores a candidate model. Returns its version, and how it compares with the one in use."""

@@ -1,4 +1,4 @@
-"""The teeth of a mount's images on one grid, so that the later stages see one mouth."""
+"""Lays the teeth of a mount's images on one grid, so that the later stages see one mouth."""
 
 import numpy as np
 from PIL import Image
@@ -6,15 +6,16 @@ from PIL import Image
 from shared.errors import DeclinedError
 from shared.records.dental import UNNUMBERED, Mouth, Radiograph
 
-MAX_TEETH = UNNUMBERED - 1  # labels have eight bits
+MAX_MOUNTED_TEETH = UNNUMBERED - 1  # labels have eight bits
 MAX_GRID_AREA_PX = 6_000_000
 
 
 def as_one_mouth(mount: Radiograph, mouths: dict[int, Mouth]) -> Mouth:
-    """Return the images' mouths, given by their numbers, each laid in its place. No tooth's scores change."""
+    """Returns the images' mouths, given by their numbers, each laid in its place. No tooth's scores change."""
     tooth_images = [number for number, mouth in mouths.items() for _ in mouth.caries_spots]
-    if len(tooth_images) > MAX_TEETH:
-        raise DeclinedError("too_large", f"This mount shows more than {MAX_TEETH} teeth. Send its images on their own.")
+    if len(tooth_images) > MAX_MOUNTED_TEETH:
+        message = f"This mount shows more than {MAX_MOUNTED_TEETH} teeth. Send its images on their own."
+        raise DeclinedError("too_large", message)
     corners = {number: np.reshape(mount.mounted[number - 1].box, (2, 2)) for number in mouths}
     zooms = [(mouth.grey.size / np.ptp(corners[number], axis=0).prod()) ** 0.5 for number, mouth in mouths.items()]
     zoom = min(float(np.median(zooms)), (MAX_GRID_AREA_PX / np.prod(mount.source_shape)) ** 0.5)

@@ -1,4 +1,4 @@
-"""Turning a slab straight for the networks, which have seldom seen a head that is turned far, and their answer back."""
+"""Turns a slab straight for the networks, which have seldom seen a head turned far, and turns their output back."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +10,7 @@ from PIL import Image
 from shared.records.head_ct import Anatomy, Volume
 
 STRAIGHTENED_FROM_DEGREES = 25  # twice the standard deviation of the turns in their training
-FEWEST_SLABS = 3  # one or two show the turn too poorly
+FEWEST_SLABS_FOR_TURN = 3  # one or two show the turn too poorly
 
 
 @dataclass(frozen=True)
@@ -23,20 +23,20 @@ class Straightening:
 
     @classmethod
     def of(cls, volume: Volume, anatomy: Anatomy, size: tuple[int, int]) -> Self:
-        """Return the straightening that this head needs, which for most is none."""
+        """Returns the straightening that this head needs, which for most is none."""
         turn = float(np.arctan2(*anatomy.leftward))
-        if abs(np.degrees(turn)) < STRAIGHTENED_FROM_DEGREES or len(volume.hu) < FEWEST_SLABS:
+        if abs(np.degrees(turn)) < STRAIGHTENED_FROM_DEGREES or len(volume.hu) < FEWEST_SLABS_FOR_TURN:
             return cls(0.0, size, size)
         return cls(turn, size, (min(size), max(size)))
 
     def straighten(self, image: NDArray[np.float32], outside: float) -> NDArray[np.float32]:
-        """Return an image of `size` with its face up, at `straight_size`."""
+        """Returns an image of `size` with its face up, at `straight_size`."""
         if not self.turn:
             return image
         return _turned(image, self.turn, self.straight_size, Image.Resampling.BICUBIC, outside)
 
     def turn_back(self, planes: NDArray[np.float32], outside: float) -> NDArray[np.float32]:
-        """Return a network's output as the head lies. Its last two axes may be coarser than the image's."""
+        """Returns a network's output as the head lies. Its last two axes may be coarser than the image's."""
         if not self.turn:
             return planes
         coarseness = self.straight_size[0] // planes.shape[-1]
@@ -49,7 +49,7 @@ class Straightening:
 def _turned(
     plane: NDArray[np.float32], turn: float, size: tuple[int, int], resampling: Image.Resampling, outside: float
 ) -> NDArray[np.float32]:
-    """Anticlockwise, from centre to centre."""
+    """Returns the plane turned anticlockwise about its centre, in the middle of an image of `size`."""
     rotation = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]])
     shift = np.divide(plane.shape[::-1], 2) - rotation @ np.divide(size, 2)
     to_source = np.column_stack([rotation, shift]).ravel().tolist()

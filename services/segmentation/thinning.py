@@ -7,7 +7,7 @@ from shared.compiled import kernel
 
 
 def thin(mask: ArrayLike) -> NDArray[np.bool_]:
-    """Reduce a 2-D mask to lines one pixel wide. A solid 2x2 block vanishes: a known flaw of the method."""
+    """Returns a 2-D mask reduced to lines one pixel wide. A solid 2x2 block vanishes: a known flaw of the method."""
     padded = np.pad(np.not_equal(mask, 0, order="C"), 1)
     width = padded.shape[1]
     clockwise_from_north = np.array([-width, 1 - width, 1, width + 1, width, width - 1, -1, -width - 1])
@@ -18,7 +18,7 @@ def thin(mask: ArrayLike) -> NDArray[np.bool_]:
 
 
 def _deletion_tables() -> NDArray[np.bool_]:
-    """[pass, neighbourhood], with the neighbours p2 to p9 as bits 0 to 7."""
+    """Returns whether a pixel may go, by [pass, neighbourhood], with the neighbours p2 to p9 as bits 0 to 7."""
     ring = (np.arange(256) >> np.arange(8)[:, None]) & 1 == 1
     north, east, south, west = ring[::2]
     count = ring.sum(axis=0)
@@ -64,4 +64,5 @@ def _peel(
                         queue[kept] = at + step
                         kept += 1
                     passes_owed[at + step] = 2
-        queued, current_pass = kept, 1 - current_pass
+        queued = kept
+        current_pass = 1 - current_pass

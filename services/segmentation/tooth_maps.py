@@ -1,4 +1,4 @@
-"""Running the two dental networks on part of a radiograph."""
+"""Runs the two dental networks on part of a radiograph."""
 
 from dataclasses import dataclass
 
@@ -21,6 +21,8 @@ Planes = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class ToothMaps:
+    """The tooth network's output for one view."""
+
     tooth: Planes  # probability, at half the resolution of the view
     border: Planes  # the same
     offsets: Planes  # down and across to the tooth's centre, in the view's pixels; at a quarter of the resolution
@@ -29,18 +31,20 @@ class ToothMaps:
     child: Planes  # the probability that a tooth is part of a mixed dentition, at a quarter
 
     def transposed(self) -> "ToothMaps":
+        """Returns the maps with rows and columns swapped."""
         planes = self.tooth, self.border, self.offsets[::-1], self.numbers, self.conditions, self.child
         return ToothMaps(*(plane.swapaxes(-1, -2) for plane in planes))
 
 
 def view_of(grey: NDArray[np.uint8], box: Box, zoom: float, enlarged: float = 1) -> NDArray[np.uint8]:
-    """The box, magnified by about `zoom` to sides that the tooth network takes, and then by exactly `enlarged`."""
+    """Returns the box, magnified by about `zoom` to sides that the tooth network takes, then by `enlarged`."""
     sides = box[2] - box[0], box[3] - box[1]
     width, height = (round(enlarged * STRIDE * max(1, round(zoom * side / STRIDE))) for side in sides)
     return np.asarray(Image.fromarray(grey).resize((width, height), Image.Resampling.BILINEAR, box))
 
 
 def resized(plane: Planes, shape: tuple[int, ...]) -> Planes:
+    """Returns the plane interpolated to `shape`, given as (rows, columns)."""
     return np.asarray(Image.fromarray(plane).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
@@ -50,11 +54,11 @@ def _outputs(models: Models, name: str, view: NDArray[np.uint8]) -> list[Planes]
     return [output[0] for output in session.run(None, feed)]
 
 
-def tooth_maps(models: Models, view: NDArray[np.uint8], both_ways: bool) -> ToothMaps:
-    """With `both_ways`, the mean of the view's maps and its mirror image's."""
+def tooth_maps(models: Models, view: NDArray[np.uint8], with_mirror: bool) -> ToothMaps:
+    """Returns the tooth network's maps of a view; `with_mirror` averages them with its mirror image's."""
     outline, numbers, offsets, conditions = _outputs(models, TOOTH_NETWORK, view)
     numbers = softmax(numbers[CHANNELS], axis=0)
-    if both_ways:
+    if with_mirror:
         mirror = [planes[..., ::-1] for planes in _outputs(models, TOOTH_NETWORK, view[:, ::-1])]
         mirror[2][0] *= -1
         outline, offsets, conditions = (
@@ -68,11 +72,11 @@ def tooth_maps(models: Models, view: NDArray[np.uint8], both_ways: bool) -> Toot
 
 
 def lesion_logits(models: Models, view: NDArray[np.uint8], turns: int) -> Planes:
-    """Logits of the conditions at a quarter of the resolution: the mean over mirror images and quarter turns."""
-    looks = [
+    """Returns the conditions' logits at a quarter of the resolution, averaged over mirror images and turns."""
+    variants = [
         np.rot90(_outputs(models, LESION_NETWORK, np.rot90(view[:, ::step], turn))[0], -turn, (1, 2))[..., ::step]
         for step in (1, -1)
         for turn in range(turns)
     ]
-    mean: Planes = np.mean(looks, axis=0)
+    mean: Planes = np.mean(variants, axis=0)
     return mean

@@ -1,4 +1,4 @@
-"""Finding, versioning and opening model files."""
+"""Finds, versions and opens model files."""
 
 import codecs
 import hashlib
@@ -10,46 +10,57 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 SHIPPED = Path(__file__).parent
+VERSION_DIGITS = 12
 _OPENING: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 @dataclass(frozen=True)
 class Models:
-    """A file in `replacements` takes the place of the shipped one of the same name, and a promoted model of both."""
+    """The model files in use.
+
+    A file in `replacements` takes the place of the shipped one of the same name. A model in `promoted`, which a site
+    has taught, takes the place of both.
+    """
 
     replacements: Path | None = None
     threads: int | None = None
     promoted: Mapping[str, bytes] = field(default_factory=dict)
 
     def path(self, name: str) -> Path:
+        """Returns the path of the replacement with this file name if there is one, else of the shipped file."""
         if self.replacements and (self.replacements / name).exists():
             return self.replacements / name
         return SHIPPED / name
 
     def read(self, name: str) -> bytes:
+        """Returns the content of the model in use under this file name."""
         return self.promoted.get(name) or _content(self.path(name))
 
     def version_of(self, name: str) -> str:
+        """Returns the version of the model in use under this file name."""
         return version_of(self.promoted[name]) if name in self.promoted else _file_version(self.path(name))
 
     def version(self, name: str) -> dict[str, str]:
-        """The entry for a report's `models`."""
+        """Returns the model's entry for a report's `models`: its name without the suffix, and its version."""
         return {Path(name).stem: self.version_of(name)}
 
     def networks(self, names: Iterable[str]) -> dict[str, str]:
-        """Of the names in a report's `models`, those of networks, with the versions that are installed now."""
+        """Returns the installed version of each network among these names from a report's `models`."""
         return {name: self.version_of(f"{name}.onnx") for name in names if self.path(f"{name}.onnx").exists()}
 
-    def network(self, name: str) -> Any:
-        """An ONNX Runtime session, opened once per process."""
+    def network(self, name: str) -> "InferenceSession":
+        """Returns the network's ONNX Runtime session, which is opened once per process."""
         with _OPENING[name]:
             return _session(self.path(name), self.threads or usable_cores())
 
     def open_ahead(self, prefix: str) -> None:
-        """Start opening the networks whose names begin so. ONNX Runtime releases the GIL, so imports can go on."""
+        """Starts opening the networks with this prefix. ONNX Runtime releases the GIL, so imports can go on."""
 
         def open_each() -> None:
             for path in sorted(SHIPPED.glob(f"{prefix}_*.onnx")):
@@ -60,11 +71,13 @@ class Models:
 
 
 def usable_cores() -> int:
+    """Returns the number of cores that this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def version_of(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+    """Returns a model's version, which is the start of its content's SHA-256."""
+    return hashlib.sha256(content).hexdigest()[:VERSION_DIGITS]
 
 
 @cache
@@ -78,7 +91,7 @@ def _file_version(path: Path) -> str:
 
 
 @cache
-def _session(path: Path, threads: int) -> Any:
+def _session(path: Path, threads: int) -> "InferenceSession":
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

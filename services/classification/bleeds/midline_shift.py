@@ -1,4 +1,4 @@
-"""How far the septum pellucidum or the third ventricle lies from the skull's midline. Not validated."""
+"""Measures how far the septum pellucidum or the third ventricle lies from the skull's midline. Not validated."""
 
 from dataclasses import dataclass
 
@@ -16,11 +16,11 @@ SHIFTS_MM = np.arange(-44, 45) * STEP_MM
 ALONG_MM = np.arange(-45.0, 17.0)  # from the cavity's centre toward the back
 SEPTUM_UNTIL_MM = 3  # further back, the pineal gland in its cistern looks the same
 SLIT_RANGE_MM = (-25, 8)  # between the fissure and that cistern
-WALL_STEPS = (3, 4, 5, 6, 7, 9, 11, 14)  # from the septum, at which a ventricle is looked for on both sides
-SLIT_STEPS = (5, 8)  # from the third ventricle, at which brain is looked for
-MARGIN = max(WALL_STEPS)
-LENGTH_MM = 15  # over which a landmark is averaged
-WIDE_SHARE = 0.85  # of the cavity's widest section; the ventricles lie in the slabs that reach it
+WALL_STEPS = (3, 4, 5, 6, 7, 9, 11, 14)  # from the septum, at which a ventricle is sought on both sides
+SLIT_STEPS = (5, 8)  # from the third ventricle, at which brain is sought
+MARGIN_STEPS = max(WALL_STEPS)
+LANDMARK_LENGTH_MM = 15  # over which a landmark is averaged
+VENTRICLE_LEVEL_SHARE = 0.85  # the ventricles lie in the slabs with this share of the widest section
 FLUID_HU = (2, 24)  # below the brain's density: from where a pixel counts as fluid, and where fully
 SLIT_WEIGHT, SLIT_SLABS = 0.5, 3
 NEARNESS = 1 - 0.4 * (SHIFTS_MM / SHIFTS_MM[-1]) ** 2  # sulci and oedema lie further out
@@ -31,6 +31,8 @@ DRAWN_MM = 85
 
 @dataclass(frozen=True)
 class Landmark:
+    """A midline structure of the brain, and where it was found."""
+
     name: str
     slab: int
     leftward_mm: float
@@ -38,20 +40,23 @@ class Landmark:
 
 
 def ventricle_slabs(anatomy: Anatomy) -> NDArray[np.intp]:
-    """The widest part of the head; nothing unless the scan runs past it at both ends."""
+    """Returns the slabs of the head's widest part; none unless the scan runs past it at both ends."""
     area = np.array(anatomy.cavity_cm2)
-    slabs = np.flatnonzero(area > WIDE_SHARE * area.max())
+    slabs = np.flatnonzero(area > VENTRICLE_LEVEL_SHARE * area.max())
     return slabs if len(slabs) >= 3 and slabs[0] > 0 and slabs[-1] < len(area) - 1 else slabs[:0]
 
 
 def find_landmark(volume: Volume, anatomy: Anatomy, slabs: NDArray[np.intp]) -> Landmark | None:
-    """The septum, if it is clear. Pressure closes the ventricle on its side and leaves a wall only at the roof, which
-    moves least; so beside a faint septum, or without one, the slit of the ventricles counts if it has moved further."""
+    """Returns the septum if it is clear, else the slit of the ventricles, else None.
+
+    Pressure closes the ventricle on its side and leaves a wall only at the roof, which moves least. So beside a faint
+    septum, or without one, the slit counts if it has moved further.
+    """
     fluid = _fluid(volume, anatomy, slabs)
     middle, _ = _beside(fluid, 0)
     walls = _averaged([np.minimum(*_beside(fluid, steps)) - middle for steps in WALL_STEPS])
     slits = _averaged([middle - np.maximum(*_beside(fluid, steps)) for steps in SLIT_STEPS])
-    fissure = ndimage.maximum_filter1d(slits[:, LENGTH_MM // 2, None], 7)
+    fissure = ndimage.maximum_filter1d(slits[:, LANDMARK_LENGTH_MM // 2, None], 7)
     walls[:, ALONG_MM > SEPTUM_UNTIL_MM] = 0
     slits[:, np.clip(ALONG_MM, *SLIT_RANGE_MM) != ALONG_MM] = 0
     places = {}
@@ -70,7 +75,7 @@ def find_landmark(volume: Volume, anatomy: Anatomy, slabs: NDArray[np.intp]) -> 
 
 
 def _septum(walls: Patches, slits: Patches, least_hu: float) -> Place | None:
-    """A wall with fluid on both sides, best with the third ventricle's slit below it."""
+    """Returns the place of a wall with fluid on both sides, preferring one above the third ventricle's slit."""
     slit = ndimage.maximum_filter1d(slits.max(1), 3)
     slit_below = np.array([slit[max(at - SLIT_SLABS, 0) : at].max(0, initial=0) for at in range(len(slit))])
     wall = ndimage.correlate1d(walls.max(1), [0.5, 1, 0.5], 0, mode="constant")
@@ -80,7 +85,7 @@ def _septum(walls: Patches, slits: Patches, least_hu: float) -> Place | None:
 
 
 def _slit(slits: Patches, least_hu: float) -> Place | None:
-    """One that lies in the same place in two slabs running, as a sulcus seldom does."""
+    """Returns the place of a slit that lies in the same place in two slabs running, as a sulcus seldom does."""
     slit = ndimage.maximum_filter1d(slits.max(1), 3)
     support = np.minimum(slit[1:], slit[:-1]) * NEARNESS
     if support.max(initial=0) < least_hu:
@@ -96,7 +101,7 @@ def _best_near(response: Patches, levels: slice, across: np.intp) -> Place:
 
 
 def measure_shift(volume: Volume, anatomy: Anatomy) -> tuple[MidlineShift | None, str, list[Caliper]]:
-    """The shift; it in words, or why there is none; and where it was measured."""
+    """Returns the shift, a note that gives it or says why there is none, and the lines to draw."""
     if not len(slabs := ventricle_slabs(anatomy)):
         return None, "Midline shift was not measured: the scan does not span the ventricles.", []
     if not (landmark := find_landmark(volume, anatomy, slabs)):
@@ -120,7 +125,7 @@ def measure_shift(volume: Volume, anatomy: Anatomy) -> tuple[MidlineShift | None
 def _points_px(
     volume: Volume, anatomy: Anatomy, slab: int, leftward_mm: ArrayLike, backward_mm: ArrayLike
 ) -> NDArray[np.float64]:
-    """The rows and columns of points that are given from the slab's centre, in the head's own directions."""
+    """Returns the rows and columns of points given from the slab's centre, in the head's own directions."""
     (sin, cos), (row, column) = anatomy.leftward, anatomy.midline_px[slab]
     left, back = np.asarray(leftward_mm), np.asarray(backward_mm)
     down_mm, across_mm = sin * left + cos * back, cos * left - sin * back
@@ -128,8 +133,8 @@ def _points_px(
 
 
 def _fluid(volume: Volume, anatomy: Anatomy, slabs: NDArray[np.intp]) -> Patches:
-    """The middle of each slab, turned straight: how much darker than the brain it is."""
-    across_mm = SHIFTS_MM[0] + STEP_MM * np.arange(-MARGIN, len(SHIFTS_MM) + MARGIN)
+    """Returns the middle of each slab, turned straight, as how many HU darker than the brain it is."""
+    across_mm = SHIFTS_MM[0] + STEP_MM * np.arange(-MARGIN_STEPS, len(SHIFTS_MM) + MARGIN_STEPS)
     points = {slab: _points_px(volume, anatomy, slab, across_mm, ALONG_MM[:, None]) for slab in slabs}
     hu = [ndimage.map_coordinates(volume.hu[slab], at, np.float32, order=1) for slab, at in points.items()]
     smooth = ndimage.gaussian_filter(np.clip(hu, -5, 70), (0, 1.2, 1.0))
@@ -137,10 +142,12 @@ def _fluid(volume: Volume, anatomy: Anatomy, slabs: NDArray[np.intp]) -> Patches
 
 
 def _beside(fluid: Patches, steps: int) -> tuple[Patches, Patches]:
-    """What lies so many steps to the right and to the left of each shift."""
-    return fluid[..., MARGIN - steps :][..., : len(SHIFTS_MM)], fluid[..., MARGIN + steps :][..., : len(SHIFTS_MM)]
+    """Returns what lies so many steps to the right and to the left of each shift."""
+    return fluid[..., MARGIN_STEPS - steps :][..., : len(SHIFTS_MM)], fluid[..., MARGIN_STEPS + steps :][
+        ..., : len(SHIFTS_MM)
+    ]
 
 
 def _averaged(contrasts: list[Patches]) -> Patches:
-    along = ndimage.uniform_filter1d(np.maximum(contrasts, 0).mean(0), LENGTH_MM, 1, mode="constant")
+    along = ndimage.uniform_filter1d(np.maximum(contrasts, 0).mean(0), LANDMARK_LENGTH_MM, 1, mode="constant")
     return np.asarray(ndimage.gaussian_filter1d(along, 1.5))

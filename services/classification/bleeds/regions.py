@@ -1,4 +1,4 @@
-"""An outline of blood to separate regions, each described by the attributes that the rules test."""
+"""Splits an outline of blood into regions, and describes each by the attributes that the rules test."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,9 +16,10 @@ Voxels = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]  # slabs, r
 SMALLEST_MM2 = 6.0
 # Blood runs on from one compartment into the next, but no one collection is both epidural and subdural.
 COMPARTMENTS = np.array([[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0], [0, 0, 0, 0, 1]], np.float32).T
-SURE, TORN = 0.9, 0.35
+SURE_SCORE, TORN_SHARE = 0.9, 0.35
 OWN_REGION_SHARE, OWN_REGION_ML = 0.2, (0.3, 1.5)  # a fair part: that share, within these bounds
 MIDLINE_MM = 3.0
+ONE_SIDED_SHARE = 0.4  # by which one side must hold more of a region than the other
 BELOW_BRAIN = "below_brain_mm"
 LEAST_CAVITY_CM2 = 25
 WIDE_SHARE, WIDE_CM2 = 0.4, 45  # the floor of the mouth lies inside bone too, but is smaller
@@ -26,6 +27,8 @@ WIDE_SHARE, WIDE_CM2 = 0.4, 45  # the floor of the mouth lies inside bone too, b
 
 @dataclass(frozen=True)
 class Region:
+    """One connected piece of outlined blood, in one compartment."""
+
     voxels: Voxels
     key_slab: int  # where it is largest
     volume_ml: float
@@ -34,6 +37,7 @@ class Region:
 
 
 def find_regions(blood: NDArray[np.bool_], volume: Volume, segmentation: Segmentation) -> list[Region]:
+    """Returns the described regions of a (slab, row, column) mask, leaving out those under SMALLEST_MM2."""
     parts = [part for piece in pieces(np.nonzero(blood)) for part in _by_compartment(piece, volume, segmentation)]
     return describe_regions(
         [part for part in parts if len(part[0]) * volume.pixel_mm2 >= SMALLEST_MM2], volume, segmentation
@@ -45,6 +49,7 @@ def _take(voxels: Voxels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Voxel
 
 
 def pieces(voxels: tuple[NDArray[np.intp], ...]) -> Iterator[Voxels]:
+    """Yields the connected pieces of these voxels. Voxels that share an edge are connected."""
     if not len(voxels[0]):
         return
     local = tuple(axis - axis.min() for axis in voxels)
@@ -60,16 +65,18 @@ def _voxel_ml(voxels: Voxels, volume: Volume) -> NDArray[np.float64]:
 
 
 def _by_compartment(piece: Voxels, volume: Volume, segmentation: Segmentation) -> list[Voxels]:
-    """A piece stays whole unless the network is sure that a fair part lies in another compartment, or is torn."""
-    scores, voxel_ml = segmentation.subtypes.at(*piece) @ COMPARTMENTS, _voxel_ml(piece, volume)
-    likely_ml, sure_ml = voxel_ml @ scores, voxel_ml @ (scores > SURE)
-    standing = sure_ml >= np.clip(OWN_REGION_SHARE * voxel_ml.sum(), *OWN_REGION_ML)
-    standing |= likely_ml >= max(TORN * voxel_ml.sum(), OWN_REGION_ML[1])
-    owners = np.where((scores * standing).max(1) > 0.5, scores.argmax(1), likely_ml.argmax())
+    """Returns the piece whole, unless the networks are torn or sure that a fair part is in another compartment."""
+    scores = segmentation.subtypes.at(*piece) @ COMPARTMENTS
+    voxel_ml = _voxel_ml(piece, volume)
+    likely_ml, sure_ml = voxel_ml @ scores, voxel_ml @ (scores > SURE_SCORE)
+    has_own_region = sure_ml >= np.clip(OWN_REGION_SHARE * voxel_ml.sum(), *OWN_REGION_ML)
+    has_own_region |= likely_ml >= max(TORN_SHARE * voxel_ml.sum(), OWN_REGION_ML[1])
+    owners = np.where((scores * has_own_region).max(1) > 0.5, scores.argmax(1), likely_ml.argmax())
     return [_take(piece, owners == owner) for owner in np.unique(owners)]
 
 
 def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmentation) -> list[Region]:
+    """Returns each set of voxels as a region, with its side, volume and descriptors."""
     keys = [int(np.bincount(slabs).argmax()) for slabs, _, _ in parts]
     shapes = [_shape(_take(part, part[0] == key), volume) for part, key in zip(parts, keys, strict=True)]
     regions = []
@@ -100,7 +107,7 @@ def _shape(section: Voxels, volume: Volume) -> Shape:
 
 
 def _from_centre_mm(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> NDArray[np.float64]:
-    """(2, voxels): how far each lies to the left of the middle of its slab's cavity, and in front of it."""
+    """Returns (2, voxels): how far each lies to the left of the middle of its slab's cavity, and in front of it."""
     anatomy = segmentation.anatomy
     offsets = np.column_stack(voxels[1:]) - np.asarray(anatomy.midline_px)[voxels[0]]
     forward = -anatomy.leftward[1], anatomy.leftward[0]
@@ -108,8 +115,9 @@ def _from_centre_mm(voxels: Voxels, volume: Volume, segmentation: Segmentation) 
 
 
 def _height_attributes(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> dict[str, float]:
-    """How far the region's middle lies below the cavity's lowest wide section. Nothing, if no cavity was found."""
-    area_cm2, heights_mm = np.array(segmentation.anatomy.cavity_cm2), np.cumsum(volume.thickness_mm)
+    """Returns how far the region's middle lies below the cavity's lowest wide section, if there is a cavity."""
+    area_cm2 = np.array(segmentation.anatomy.cavity_cm2)
+    heights_mm = np.cumsum(volume.thickness_mm)
     if area_cm2.max() < LEAST_CAVITY_CM2:
         return {}
     wide = (area_cm2 > max(WIDE_CM2, WIDE_SHARE * area_cm2.max())) | (area_cm2 == area_cm2.max())
@@ -118,7 +126,7 @@ def _height_attributes(voxels: Voxels, volume: Volume, segmentation: Segmentatio
 
 def _side(left_mm: NDArray[np.float64]) -> Side:
     left, right = np.mean(left_mm > MIDLINE_MM), np.mean(left_mm < -MIDLINE_MM)
-    if abs(left - right) < 0.4:
+    if abs(left - right) < ONE_SIDED_SHARE:
         return "midline"
     return "left" if left > right else "right"
 
@@ -135,7 +143,8 @@ def _network_attributes(voxels: Voxels, segmentation: Segmentation) -> dict[str,
 
 
 def _density_attributes(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> dict[str, float]:
-    hu, depth_mm = volume.hu[voxels], segmentation.anatomy.depth_mm.at(*voxels).astype(np.float32)
+    hu = volume.hu[voxels]
+    depth_mm = segmentation.anatomy.depth_mm.at(*voxels).astype(np.float32)
     return {
         "mean_hu": float(hu.mean()),
         "sd_hu": float(hu.std()),

@@ -1,4 +1,4 @@
-"""The regions that a rule rejected, so that nothing that was seen is hidden."""
+"""Lists the regions that a rule rejected, so that nothing that was seen is hidden."""
 
 import numpy as np
 

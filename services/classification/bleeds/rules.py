@@ -29,7 +29,7 @@ _RULES = TypeAdapter(tuple[Rule, ...])
 
 
 def scan_evidence(slab_scores: NDArray[np.float32]) -> float:
-    """The logit of the most suspicious slab and its stronger neighbour: blood runs on, and artefacts seldom do."""
+    """Returns the logit of the most suspicious slab and its stronger neighbour: blood runs on, artefacts seldom."""
     logits = logit(np.clip(slab_scores, 1e-6, 1 - 1e-6))
     if len(logits) == 1:
         return float(logits[0])
@@ -38,12 +38,14 @@ def scan_evidence(slab_scores: NDArray[np.float32]) -> float:
 
 
 def scan_length_weight(slabs: int) -> float:
-    """Each slab is another chance of a false alarm. From 0 for one slab to 1 for a whole head."""
+    """Returns from 0 for one slab to 1 for a whole head, since each slab is another chance of a false alarm."""
     return min(1.0, math.log(slabs, WHOLE_HEAD_SLABS))
 
 
 @dataclass(frozen=True)
 class BleedRules:
+    """The calibration of a scan's score, its thresholds, and the rules that keep and name regions."""
+
     tree: ID3
     slope: float  # with `intercept`, turns a scan's evidence into its score
     intercept: float
@@ -53,6 +55,7 @@ class BleedRules:
     taught: tuple[Rule, ...] = ()  # a site's exceptions to the tree
 
     def score(self, slab_scores: NDArray[np.float32]) -> float:
+        """Returns a scan's calibrated score, from 0 to 1, given each slab's probability of any blood."""
         evidence = scan_evidence(slab_scores) - self.allowance * scan_length_weight(len(slab_scores))
         return float(expit(self.slope * evidence + self.intercept))
 
@@ -74,7 +77,7 @@ class BleedRules:
         return descriptors | {OWN_SCORE: self.score(np.array([descriptors["blood_score"]], np.float32))}
 
     def rule_for(self, descriptors: dict[str, float]) -> Rule:
-        """The rule that names or rejects a region: by its place, or one that the site taught, or else the tree's."""
+        """Returns the rule that names or rejects a region: by its place, else a site's, else the tree's."""
         descriptors = self.completed(descriptors)
         by_place = OUTSIDE_THE_CAVITY if BELOW_BRAIN in descriptors else ()  # else no cavity was found
         for rule in (*by_place, *self.taught):
@@ -83,19 +86,22 @@ class BleedRules:
         return self.tree.rule_for([descriptors[name] for name in self.tree.attributes])
 
     def to_bytes(self) -> bytes:
+        """Returns the rules as the JSON of their file."""
         parts = {"tree": json.loads(self.tree.to_json()), "taught": _RULES.dump_python(self.taught, mode="json")}
         return json.dumps(vars(self) | parts).encode() + b"\n"
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
+        """Returns the rules that a file holds, also one of version 0.1.0."""
         stored = json.loads(data)
-        tree, taught = ID3.from_json(json.dumps(stored["tree"])), _RULES.validate_python(stored.get("taught", ()))
+        tree = ID3.from_json(json.dumps(stored["tree"]))
+        taught = _RULES.validate_python(stored.get("taught", ()))
         _test_own_score(tree, stored["threshold"])
         return cls(**stored | {"tree": tree, "taught": taught})
 
 
 def _test_own_score(tree: ID3, threshold: float) -> None:
-    """A tree that a site trained with version 0.1.0 holds a region against the scan's best. Make it test its own."""
+    """Makes a tree of version 0.1.0, which compared a region with the scan's best, test the region's own score."""
     if "relative_score" in tree.attributes:
         attribute = tree.attributes.index("relative_score")
         tree.attributes[attribute] = OWN_SCORE

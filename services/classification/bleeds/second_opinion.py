@@ -18,6 +18,7 @@ def _row(descriptors: dict[str, float]) -> list[float]:
 
 
 def fit_forest(examples: list[Example]) -> KDTree:
+    """Returns a forest that names the subtype, fitted on those of the examples that are blood."""
     blood = [example for example in examples if example.label]
     return KDTree(TREES).fit(
         [_row(example.descriptors) for example in blood], [str(example.label) for example in blood]
@@ -25,6 +26,7 @@ def fit_forest(examples: list[Example]) -> KDTree:
 
 
 def second_opinion(model: bytes, descriptors: dict[str, float]) -> SecondOpinion:
+    """Returns the stored forest's subtype for a region, and the subtypes of the most similar training regions."""
     forest, row = _load(model), _row(descriptors)
     similar = [str(case.label) for case in forest.similar(row, SIMILAR_CASES)]
     return SecondOpinion(label=str(forest.predict([row])[0]), similar_cases=similar)

@@ -9,7 +9,7 @@ from shared.records.head_ct import EXTRA_AXIAL, Anatomy, Caliper, Lesion, Size, 
 def measure_finding(
     regions: list[Region], label: str, volume: Volume, anatomy: Anatomy, errors: MeasurementErrors
 ) -> tuple[Size, list[Lesion], list[Caliper]]:
-    """With a ruler where it is thickest."""
+    """Returns a finding's size, each of its lesions, and a line to draw where extra-axial blood is thickest."""
 
     def size_of(volume_ml: float, measure: str, thickness: Thickness | None) -> Size:
         size = Size(volume_ml=round(volume_ml, 3), volume_error_ml=errors.error(measure, volume_ml))

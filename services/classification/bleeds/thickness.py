@@ -16,6 +16,8 @@ MOST_PROBES = 400
 
 @dataclass(frozen=True)
 class Thickness:
+    """A collection's greatest thickness, and where it was measured."""
+
     mm: float
     slab: int
     ends_px: list[tuple[float, float]]  # of a line across the collection, as (row, column)
@@ -33,15 +35,19 @@ class _Disc:
 
 
 def greatest_thickness(voxels: Voxels, volume: Volume, anatomy: Anatomy) -> Thickness:
-    """In each slab, the widest disc that fits in the blood spans it, however the collection curves. Where the skull
-    slopes, a slab cuts the collection obliquely, and its true depth below the skull is the smaller, right figure."""
+    """Returns the greatest thickness of a collection.
+
+    In each slab, the widest disc that fits in the blood spans it, however the collection curves. Where the skull
+    slopes, a slab cuts the collection obliquely, and its depth below the skull is the smaller, right figure.
+    """
     discs = [_widest_disc(voxels, int(slab), volume.spacing_mm) for slab in np.unique(voxels[0])]
     discs.sort(key=lambda disc: -disc.width_mm)
     thickness_mm, best = 0.0, discs[0]
     for disc in discs:
         if disc.width_mm <= thickness_mm:
             break
-        if (across_mm := min(disc.width_mm, _depth_mm(disc, volume, anatomy) + DEPTH_SLACK_MM)) > thickness_mm:
+        across_mm = min(disc.width_mm, _depth_mm(disc, volume, anatomy) + DEPTH_SLACK_MM)
+        if across_mm > thickness_mm:
             thickness_mm, best = across_mm, disc
     around = best.within(1.5 * best.width_mm) - best.centre_mm
     across = np.linalg.eigh(around.T @ around)[1][:, 0]
@@ -65,7 +71,7 @@ def _widest_disc(voxels: Voxels, slab: int, spacing_mm: tuple[float, float]) -> 
 
 
 def _depth_mm(disc: _Disc, volume: Volume, anatomy: Anatomy) -> float:
-    """How far the disc's deepest point is from the inner table, in any slab."""
+    """Returns how far the disc's deepest point is from the inner table, in any slab."""
     probes_mm = disc.within(disc.width_mm / 2)
     probes_mm = probes_mm[:: 1 + len(probes_mm) // MOST_PROBES]
     shears_mm, heights_mm = _slab_origins_mm(volume)
@@ -74,11 +80,14 @@ def _depth_mm(disc: _Disc, volume: Volume, anatomy: Anatomy) -> float:
         rows, columns = ((probes_mm + shears_mm[disc.slab] - shears_mm[slab]) / volume.spacing_mm).T
         return anatomy.depth_mm.at(np.full(len(rows), slab), rows, columns)
 
-    above_mm, top = heights_mm - heights_mm[disc.slab], len(heights_mm) - 1
+    above_mm = heights_mm - heights_mm[disc.slab]
+    top = len(heights_mm) - 1
     near = np.flatnonzero(np.abs(above_mm) < disc.width_mm)
     planes = [(in_plane_mm(slab), above_mm[slab]) for slab in near.tolist()]
     if near[-1] == top > 0:  # scans often stop short of the vertex, and the skull goes on closing
-        last, closing, step_mm = planes[-1][0], planes[-1][0] - in_plane_mm(top - 1), above_mm[top] - above_mm[top - 1]
+        last = planes[-1][0]
+        closing = last - in_plane_mm(top - 1)
+        step_mm = above_mm[top] - above_mm[top - 1]
         planes += [(last + steps * closing, above_mm[top] + steps * step_mm) for steps in (1, 2, 3)]
     distances_mm = np.min([np.hypot(np.maximum(depth_mm, 0), height_mm) for depth_mm, height_mm in planes], 0)
     # A slab that only grazes the inner table has no depth, and holds no more than its own thickness.
@@ -86,7 +95,7 @@ def _depth_mm(disc: _Disc, volume: Volume, anatomy: Anatomy) -> float:
 
 
 def _slab_origins_mm(volume: Volume) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Along the upright rows and columns, by which a tilted gantry slides the slabs, and along the normal."""
+    """Returns each slab's origin along the upright rows and columns, where a tilt slides it, and along the normal."""
     geometry = volume.geometry
     origins = np.take(geometry.positions_mm, [volume.slice_of_slab(slab) for slab in range(len(volume.hu))], 0)
     origins_mm = origins @ geometry.upright_axes[[1, 0, 2]].T

@@ -23,31 +23,34 @@ ATTRIBUTES = {
     "midline_mm": ("the distance from the midline", " mm"),
     "volume_ml": ("volume", " mL"),
 }
-PLACES = {  # the tree tests none of these
+PLACE_ATTRIBUTES = {  # the tree tests none of these
     "below_brain_mm": ("the distance below the wide part of the brain", " mm"),
     "leftward_mm": ("the distance to the left of the midline", " mm"),
     "forward_mm": ("the distance in front of the middle of the head", " mm"),
 }
-SIDES = {"left": "on the left", "right": "on the right", "midline": "in the midline", None: "on an unknown side"}
+SIDE_WORDS = {"left": "on the left", "right": "on the right", "midline": "in the midline", None: "on an unknown side"}
 TOUCHING_MM = 2.5  # depth is known to about 2 mm
 
 
 def millilitres(size: Size, *, at_least: bool) -> str:
+    """Returns a volume in words, with its error. `at_least` marks it as a lower bound."""
     if size.volume_ml < 0.1:
         return "under 0.1 mL in the slices received" if at_least else "under 0.1 mL"
     digits = int(size.volume_ml < 10)
-    return f"{'at least ' * at_least}{size.volume_ml:.{digits}f} mL{plus_or_minus(size.volume_error_ml, 'mL', digits)}"
+    bound = "at least " if at_least else ""
+    return f"{bound}{size.volume_ml:.{digits}f} mL{plus_or_minus(size.volume_error_ml, 'mL', digits)}"
 
 
 def _thickness(size: Size, *, at_least: bool) -> str:
     if size.thickness_slice is None:
         return ""
-    figure = f"{'at least ' * at_least}{size.thickness_mm:.1f} mm{plus_or_minus(size.thickness_error_mm, 'mm')}"
+    bound = "at least " if at_least else ""
+    figure = f"{bound}{size.thickness_mm:.1f} mm{plus_or_minus(size.thickness_error_mm, 'mm')}"
     return f" Its greatest thickness is {figure}, on slice {size.thickness_slice + 1}."
 
 
 def _condition(condition: Condition) -> str:
-    name, unit = (ATTRIBUTES | PLACES)[condition.attribute]
+    name, unit = (ATTRIBUTES | PLACE_ATTRIBUTES)[condition.attribute]
     digits = 1 if unit else 2
     if isinstance(condition.value, tuple):
         low, high = condition.value
@@ -56,6 +59,7 @@ def _condition(condition: Condition) -> str:
 
 
 def rule_in_words(rule: Rule) -> str:
+    """Returns a rule's conditions in words, and how often it was right."""
     premise = ", ".join(map(_condition, rule.conditions)) or "the rules make no distinction"
     if rule in OUTSIDE_THE_CAVITY:
         return f"it lies outside the cranial cavity: {premise}"
@@ -63,17 +67,18 @@ def rule_in_words(rule: Rule) -> str:
 
 
 def opinion_in_words(opinion: SecondOpinion, label: str) -> str:
+    """Returns the forest's opinion in words, saying so if it differs from `label`."""
     similar = opinion.similar_cases
     words = f"Of the {len(similar)} most similar training regions, {similar.count(label)} had that subtype."
     return words if opinion.label == label else f"The subtype is uncertain: it may be {opinion.label}. {words}"
 
 
 def explain(regions: list[Region], size: Size, rule: Rule, slice_number: int, slices: int, *, partial: bool) -> str:
-    """`regions` are one finding's, largest first; `rule` decided the largest."""
+    """Returns a finding's explanation. `regions` are its own, largest first; `rule` decided the largest."""
     region, values = regions[0], regions[0].descriptors
     volume = millilitres(size, at_least=partial)
     parts, subject = (f" in {len(regions)} parts", "The largest") if regions[1:] else ("", "It")
-    where = SIDES[region.side]
+    where = SIDE_WORDS[region.side]
     depth_mm = values["least_depth_mm"]
     depth = "against the inner table" if depth_mm <= TOUCHING_MM else f"{depth_mm:.0f} mm deep to the inner table"
     # The short axis of a crescent is that of its curve, and would be taken for its thickness.

@@ -1,4 +1,4 @@
-"""Teaching the rules that judge regions of blood."""
+"""Learns from a site's marks exceptions to the rules that judge regions of blood."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from services.classification.bleeds.wording import ATTRIBUTES
 from services.classification.learners.grafting import leaf_of
 from services.classification.learners.id3 import ID3
 from services.classification.learners.rules import Condition, Label, Rule, intersection
-from services.classification.teaching.scope import marked_ranges
+from services.classification.teaching.scope import FEWEST_OBJECTING_PATIENTS, marked_ranges
 from shared.errors import InputError
 from shared.imaging.growing import grow_region
 from shared.imaging.sections import BLOOD_MAX_HU
@@ -23,7 +23,6 @@ from shared.records.head_ct import SUBTYPES, Outline, Segmentation, Volume
 from shared.records.marks import Example, MarkedFinding, Point
 
 FILE, EXAMPLES_FILE, LABELS = bleed_rules.FILE, bleed_rules.EXAMPLES_FILE, SUBTYPES
-FEWEST_PATIENTS = 3  # whose marks disagree with a rule, before it is refined
 REACH_MM = 40  # of a grown region
 # A site's rule holds this far beyond the regions that were marked, since no two outlines of one thing are alike.
 SIZE_MARGIN, PLACE_MARGIN_MM = 0.2, 4.0
@@ -35,13 +34,14 @@ OWN_ATTRIBUTES = [name for name in ATTRIBUTES if name != "radial_distance"]
 def describe_point(
     point: Point, volume: Volume, segmentation: Segmentation, outline: Outline, models: Models
 ) -> tuple[MarkedFinding, Example]:
-    """Grow a region in the point's slab, over pixels nearer to its density than to the brain's."""
+    """Returns the region grown in the point's slab, over pixels nearer to its density than to the brain's."""
     stored = np.zeros_like(volume.geometry.as_stored(volume.hu[0]), bool)
     if point.slice >= len(volume.slab_of_slice) or point.row >= stored.shape[0] or point.column >= stored.shape[1]:
         size = f"{stored.shape[1]} columns, {stored.shape[0]} rows and {len(volume.slab_of_slice)} slices"
         raise InputError(f"The point lies outside the scan, which has {size}.")
     stored[point.row, point.column] = True
-    slab, (row, column) = volume.slab_of_slice[point.slice], np.argwhere(volume.geometry.upright(stored))[0].tolist()
+    slab = volume.slab_of_slice[point.slice]
+    row, column = np.argwhere(volume.geometry.upright(stored))[0].tolist()
     hu = volume.hu[slab]
     if not 0 <= hu[row, column] < BLOOD_MAX_HU:
         raise InputError(f"The point has {hu[row, column]} HU, which is not blood. Columns and rows count from 0.")
@@ -64,7 +64,7 @@ def describe_point(
 
 
 def induce(basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
-    """The installed rules, with exceptions to each that the marks dispute.
+    """Returns the installed rules, with exceptions to each that the marks dispute.
 
     ID3 finds them among the examples that the rule covers. The tree stays as it is: one induced afresh would change
     everywhere, and nobody could review that.
@@ -77,8 +77,8 @@ def induce(basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
     # Shipped examples that a rule gets wrong are left out, or it would also be refined in ways that nobody asked for.
     upheld = [example for example in shipped if rules.rule_for(example.descriptors).label == _class_of(example)]
     taught = list(rules.taught)
-    for _, its_marked in sorted(by_leaf.items()):
-        for conditions, label in _exceptions(rules, its_marked, upheld):
+    for _, marked_in_leaf in sorted(by_leaf.items()):
+        for conditions, label in _exceptions(rules, marked_in_leaf, upheld):
             rule = Rule(conditions, label, {})
             covered = [example for example in shipped + marked if rule.covers(example.descriptors)]
             taught.append(replace(rule, class_counts=dict(Counter(map(_class_of, covered)))))
@@ -92,32 +92,34 @@ def _class_of(example: Example) -> Label:
 def _exceptions(
     rules: BleedRules, marked: list[Example], upheld: list[Example]
 ) -> Iterator[tuple[tuple[Condition, ...], Label]]:
-    """Where enough patients' marks overrule the one rule of the tree that covers them all, and with which label."""
+    """Yields the conditions and label with which enough patients' marks overrule the rule that covers them all."""
     disputed = rules.tree.rule_for([marked[0].descriptors[name] for name in rules.tree.attributes])
     covered = marked + [example for example in upheld if disputed.covers(example.descriptors)]
     names = [name for name in OWN_ATTRIBUTES if all(name in example.descriptors for example in covered)]
     rows = [[example.descriptors[name] for name in names] for example in covered]
-    branch = ID3(names, min_cases=FEWEST_PATIENTS, max_depth=4, class_weights=rules.tree.class_weights)
+    branch = ID3(names, min_cases=FEWEST_OBJECTING_PATIENTS, max_depth=4, class_weights=rules.tree.class_weights)
     for rule in branch.fit(rows, [_class_of(example) for example in covered]).rules():
         objections = [one for one in marked if _class_of(one) == rule.label and rule.covers(one.descriptors)]
-        if rule.label != disputed.label and len({one.patient for one in objections}) >= FEWEST_PATIENTS:
+        if rule.label != disputed.label and len({one.patient for one in objections}) >= FEWEST_OBJECTING_PATIENTS:
             scope = _scope(objections, were_missed=disputed.label == NOT_BLOOD)
             yield intersection([*disputed.conditions, *rule.conditions, *scope]), rule.label
 
 
 def _scope(marked: list[Example], *, were_missed: bool) -> list[Condition]:
-    """The sizes and places that were marked. A missed lesion is grown in one slab, so its volume is not known."""
+    """Returns the sizes and places that were marked. A missed lesion is grown in one slab, so it has no volume."""
     sizes = ("area_mm2",) if were_missed else ("area_mm2", "volume_ml")
     ranges = marked_ranges(marked, sizes, share=SIZE_MARGIN) | marked_ranges(marked, PLACE, margin=PLACE_MARGIN_MM)
     return [Condition(name, "between", bounds) for name, bounds in ranges.items()]
 
 
 def judge(model: bytes, examples: list[Example]) -> list[str | None]:
+    """Returns for each example the subtype that the model gives it, or None if it is rejected."""
     rules = BleedRules.from_bytes(model)
     labels = (rules.rule_for(example.descriptors).label for example in examples)
     return [None if label == NOT_BLOOD else str(label) for label in labels]
 
 
-def in_lines(model: bytes) -> list[str]:
+def rule_lines(model: bytes) -> list[str]:
+    """Returns each rule as a line of text for review, a site's own first."""
     rules = BleedRules.from_bytes(model)
     return [str(rule) for rule in (*rules.taught, *rules.tree.rules())]

@@ -1,4 +1,4 @@
-"""From a site's marks to a candidate model, and its comparison with the one in use."""
+"""Learns a candidate model from a site's marks, and compares it with the one in use."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,6 +23,8 @@ FEWEST_HELD_OUT = 3
 
 
 class TeachableModel(Protocol):
+    """What an exam's module in this package offers, so that its model can learn from marks."""
+
     FILE: str  # the model that is taught
     EXAMPLES_FILE: str
 
@@ -30,27 +32,33 @@ class TeachableModel(Protocol):
     def LABELS(self) -> Sequence[str]:  # noqa: N802 - a module's constant
         """Returns the labels that a mark may give."""
 
-    def induce(self, basis: bytes, shipped: list[Example], site: list[Example]) -> bytes: ...
+    def induce(self, basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
+        """Returns the model that grows from `basis` and a site's examples, without unlearning the shipped ones."""
 
-    def judge(self, model: bytes, examples: list[Example]) -> list[str | None]: ...
+    def judge(self, model: bytes, examples: list[Example]) -> list[str | None]:
+        """Returns the model's label for each example, or None where it sees no disease."""
 
-    def in_lines(self, model: bytes) -> list[str]: ...
+    def rule_lines(self, model: bytes) -> list[str]:
+        """Returns the model as lines of text that a person can review."""
 
 
 def learn(
     teachable: TeachableModel, marks: list[Mark], installed: Models, current: Models
 ) -> tuple[bytes, LearningResult]:
-    """Every candidate grows from the installed model and all marks, so a withdrawn mark leaves no trace."""
+    """Returns a candidate model, with what it changes and how it compares.
+
+    Every candidate grows from the installed model and all marks, so a withdrawn mark leaves no trace.
+    """
     usable = _agreed(_usable(marks, installed))
     learning = [mark for mark in usable if not _is_held_out(mark)]
     _require_enough(usable, len(marks))
 
     shipped = ShippedExamples.model_validate_json(installed.read(teachable.EXAMPLES_FILE))
     new = teachable.induce(installed.read(teachable.FILE), shipped.learning, _examples(learning))
-    before, after = teachable.in_lines(current.read(teachable.FILE)), teachable.in_lines(new)
+    before, after = teachable.rule_lines(current.read(teachable.FILE)), teachable.rule_lines(new)
     if before == after:
         raise InputError("The marks change nothing: the model in use agrees with them, or they show no pattern.")
-    lesson = LearningResult(
+    result = LearningResult(
         marks=len(usable),
         replaces=current.version_of(teachable.FILE),
         removed=[line for line in before if line not in after],
@@ -58,15 +66,15 @@ def learn(
         comparisons=[],
         learnt_from=[mark.id for mark in learning],
     )
-    return new, review(teachable, new, lesson, marks, installed, current)
+    return new, review(teachable, new, result, marks, installed, current)
 
 
 def review(
-    teachable: TeachableModel, new: bytes, lesson: LearningResult, marks: list[Mark], installed: Models, current: Models
+    teachable: TeachableModel, new: bytes, result: LearningResult, marks: list[Mark], installed: Models, current: Models
 ) -> LearningResult:
-    """A candidate's lesson, with its comparison made on the marks as they are now."""
+    """Returns a candidate's record, with its comparison made on the marks as they are now."""
     usable = _usable(marks, installed)
-    agreed, learnt_from = _agreed(usable), set(lesson.learnt_from)
+    agreed, learnt_from = _agreed(usable), set(result.learnt_from)
     unseen = [mark for mark in agreed if mark.id not in learnt_from]
     examples = {
         "this site": _examples([mark for mark in unseen if _is_held_out(mark)]),
@@ -74,15 +82,15 @@ def review(
         "shipped": ShippedExamples.model_validate_json(installed.read(teachable.EXAMPLES_FILE)).held_out,
     }
     old = current.read(teachable.FILE)
-    return lesson.replace(
-        comparisons=[_compare(teachable, old, new, source, its) for source, its in examples.items() if its],
+    return result.replace(
+        comparisons=[_compare(teachable, old, new, source, group) for source, group in examples.items() if group],
         retracted=len(learnt_from - {mark.id for mark in agreed}),
         contradictions=contradictions(usable),
     )
 
 
 def contradictions(marks: list[Mark]) -> list[list[ConflictingMark]]:
-    """For each region on which the marks disagree, what each of them says."""
+    """Returns, for each region on which the marks disagree, what each of them says."""
     by_region = defaultdict(list)
     for mark in marks:
         for example in mark.examples:
@@ -92,7 +100,7 @@ def contradictions(marks: list[Mark]) -> list[list[ConflictingMark]]:
 
 
 def _usable(marks: list[Mark], installed: Models) -> list[Mark]:
-    """Descriptors hold a network's scores, which mean something else once the network has been replaced."""
+    """Returns the marks made with the installed networks: descriptors hold scores, which differ under others."""
     return [mark for mark in marks if mark.examples and installed.networks(mark.models).items() <= mark.models.items()]
 
 
@@ -110,7 +118,7 @@ def _region(example: Example) -> tuple[object, ...]:
 
 
 def _examples(marks: list[Mark]) -> list[Example]:
-    """One for each region, however many people marked it."""
+    """Returns one example for each region, however many people marked it."""
     return list({_region(example): example for mark in marks for example in mark.examples}.values())
 
 
@@ -131,13 +139,11 @@ def _require_enough(usable: list[Mark], marks: int) -> None:
 def _compare(
     teachable: TeachableModel, old: bytes, new: bytes, source: str, examples: list[Example]
 ) -> ModelComparison:
-    before, after = (
-        [
-            label if example.offered else None
-            for label, example in zip(teachable.judge(model, examples), examples, strict=True)
-        ]
-        for model in (old, new)
-    )
+    def answers_of(model: bytes) -> list[str | None]:
+        labels = teachable.judge(model, examples)
+        return [label if example.offered else None for label, example in zip(labels, examples, strict=True)]
+
+    before, after = answers_of(old), answers_of(new)
     truths = [example.label for example in examples]
 
     def tally(answers: list[str | None]) -> ModelCounts:

@@ -1,15 +1,17 @@
-"""How far what a site teaches holds: over the sizes and places that it marked, and no further."""
+"""Limits what a site teaches to the sizes and places that it marked."""
 
 from collections.abc import Iterable
 
 from services.classification.learners.rules import Range
 from shared.records.marks import Example
 
+FEWEST_OBJECTING_PATIENTS = 3  # whose marks must dispute the model in the same way, before it is changed
+
 
 def marked_ranges(
     marked: list[Example], names: Iterable[str], *, margin: float = 0.0, share: float = 0.0
 ) -> dict[str, Range]:
-    """The range of each descriptor, among the examples that have it.
+    """Returns the range of each descriptor, among the examples that have it.
 
     Each end moves out by `margin` and by a `share` of itself.
     """

@@ -20,6 +20,8 @@ CREST_RISE = 0.35  # bone thins towards its crest, so the crest is less than hal
 
 @dataclass(frozen=True)
 class BoneLevel:
+    """The share of a tooth's length that lies in bone, and the crests at which it was measured."""
+
     share: float
     crests: list[tuple[float, float]]  # x and y, on one side of the tooth or both
 
@@ -27,7 +29,7 @@ class BoneLevel:
 def bone_level(
     grey: NDArray[np.uint8], teeth: NDArray[np.uint8], label: int, shape: ToothShape, upper: bool
 ) -> BoneLevel | None:
-    """The mean over the tooth's sides on which the crest shows; None if it shows on neither."""
+    """Returns the mean bone level over the tooth's sides on which the crest shows, or None if it shows on neither."""
     edge, apex = shape.reach[::-1] if upper else shape.reach
     spine = shape.centre + np.linspace(edge, apex, STEPS + 1)[:, None] * shape.axis
     shares, crests = [], []
@@ -48,7 +50,7 @@ def bone_level(
 
 
 def _crest(profile: NDArray[np.float64]) -> int | None:
-    """The step at which the dark space beside the neck gives way to bone. NaN is where a neighbour leaves no space."""
+    """Returns the step at which the dark space beside the neck gives way to bone. NaN means that there is no space."""
     if np.isnan(profile[NECK]).all() or np.isnan(profile[ROOT]).mean() > 0.5:
         return None
     darkest = NECK.start + int(np.nanargmin(profile[NECK]))

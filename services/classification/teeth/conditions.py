@@ -1,4 +1,4 @@
-"""Weighing the evidence on each tooth: two networks' looks, its match with disease patterns, its place and its tilt."""
+"""Weighs the evidence on each tooth: both networks' scores, its match with disease patterns, its place and tilt."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -16,9 +16,9 @@ from shared.records.base import Record
 from shared.records.dental import ARCHES, CONDITIONS, Condition, Kind, Mouth, Outlines
 
 RULES_FILE = "dental_rules.json"
-PLACES = np.array(ARCHES) % 10
+PLACES_FROM_MIDLINE = np.array(ARCHES) % 10
 TILTED_DEGREES = 35
-LOOKS = ("whole_mouth", "close_look")
+NETWORK_KEYS = ("whole_mouth", "close_look")  # the stored names of the tooth network and the lesion network
 MISSED, FALSE_ALARM = "missed", "false_alarm"  # the patterns that a site teaches
 
 Table = dict[str, NDArray[np.float64]]  # a value per tooth
@@ -37,7 +37,7 @@ class SitePatterns(Patterns):
     ranges: dict[str, dict[str, Range]] = Field(default_factory=dict)  # per pattern, of the teeth that were marked
 
     def pull(self, pattern: str, teeth: Table, condition: Condition) -> NDArray[np.float64]:
-        """From 0 to 1 for each tooth: 0 unless it is within the pattern's ranges, and that outweighs the rest."""
+        """Returns from 0 to 1 for each tooth: 0 unless it is within the pattern's ranges and matches it best."""
         degree = self.degrees(taught_space(teeth, condition)).get(pattern, np.zeros_like(teeth["tilt"]))
         for name, (low, high) in self.ranges.get(pattern, {}).items():
             degree = np.where((low < teeth[name]) & (teeth[name] <= high), degree, 0)
@@ -55,22 +55,28 @@ class DentalRules(Record):
 
 @cache
 def load_rules(content: bytes) -> DentalRules:
+    """Returns the dental rules that a file holds."""
     return DentalRules.model_validate_json(content)
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """Everything that speaks for or against each condition in each tooth."""
+
     values: dict[Condition, dict[str, NDArray[np.float64]]]  # per condition and kind of evidence, a value per tooth
 
     def scores(self, condition: Condition, weighing: Weighing) -> NDArray[np.float64]:
+        """Returns each tooth's score for the condition, from 0 to 1."""
         weighed = sum(weight * self.values[condition][name] for name, weight in weighing.weights.items())
         return np.asarray(expit(weighed + weighing.bias))
 
     def in_words(self, condition: Condition, weighing: Weighing, tooth: int) -> str:
+        """Returns the evidence for the condition in one tooth, as a clause of its explanation."""
         value = {name: float(values[tooth]) for name, values in self.values[condition].items()}
-        parts = [f"the close look gives {expit(value['close_look']):.2f}"]
+        by_tooth_network, by_lesion_network = (expit(value[key]) for key in NETWORK_KEYS)
+        parts = [f"the lesion network gives {by_lesion_network:.2f}"]
         if "whole_mouth" in weighing.weights:
-            parts.append(f"the look at the whole mouth {expit(value['whole_mouth']):.2f}")
+            parts.append(f"the tooth network {by_tooth_network:.2f}")
         if "pattern" in weighing.weights:
             parts.append(f"its texture matches the disease pattern to degree {expit(value['pattern']):.2f}")
         if "tilt" in weighing.weights and 90 * value["tilt"] >= TILTED_DEGREES:
@@ -81,32 +87,35 @@ class Evidence:
 
 
 def describe_teeth(mouth: Mouth, outlines: Outlines, shapes: list[ToothShape]) -> Table:
-    """All that is weighed, apart from the patterns. Findings and marks keep their tooth's row."""
+    """Returns all that is weighed, apart from the patterns. Findings and marks keep their tooth's row."""
     return {
         **dict(zip(FEATURES, outlines.features.T, strict=True)),
         **{
-            f"{condition}_{look}": mouth.condition_logits[:, index, at]
+            f"{condition}_{network}": mouth.condition_logits[:, index, at]
             for index, condition in enumerate(CONDITIONS)
-            for at, look in enumerate(LOOKS)
+            for at, network in enumerate(NETWORK_KEYS)
         },
-        "wisdom": mouth.number_probabilities[:, PLACES == 8].sum(1),
-        "molar": mouth.number_probabilities[:, PLACES >= 6].sum(1),
+        "wisdom": mouth.number_probabilities[:, PLACES_FROM_MIDLINE == 8].sum(1),
+        "molar": mouth.number_probabilities[:, PLACES_FROM_MIDLINE >= 6].sum(1),
         "tilt": np.array([shape.tilt_degrees / 90 for shape in shapes]),
     }
 
 
 def descriptors_of(teeth: Table, tooth: int, kind: Kind) -> dict[str, float]:
+    """Returns one tooth's row of the table, as findings and marks store it."""
     return {name: round(float(column[tooth]), 3) for name, column in teeth.items()} | {
         "intraoral": float(kind == "intraoral")
     }
 
 
 def taught_space(teeth: Table, condition: Condition) -> NDArray[np.float64]:
-    """(teeth, 7): what a site's patterns are made of."""
-    return np.column_stack([teeth[name] for name in (*FEATURES, *(f"{condition}_{look}" for look in LOOKS))])
+    """Returns the (teeth, 7) values that a site's patterns are made of: five features and both networks' logits."""
+    logit_names = [f"{condition}_{network}" for network in NETWORK_KEYS]
+    return np.column_stack([teeth[name] for name in (*FEATURES, *logit_names)])
 
 
 def evidence_on(teeth: Table, patterns: Patterns, taught: dict[Condition, SitePatterns]) -> Evidence:
+    """Returns the evidence on each tooth, adding its match with the shipped and the taught patterns."""
     degrees = patterns.degrees(np.column_stack([teeth[name] for name in FEATURES]))
 
     def site_pattern(condition: Condition) -> NDArray[np.float64]:
@@ -117,7 +126,7 @@ def evidence_on(teeth: Table, patterns: Patterns, taught: dict[Condition, SitePa
     return Evidence(
         {
             condition: {
-                **{look: teeth[f"{condition}_{look}"] for look in LOOKS},
+                **{network: teeth[f"{condition}_{network}"] for network in NETWORK_KEYS},
                 **{name: teeth[name] for name in ("wisdom", "molar", "tilt")},
                 "pattern": logit(degrees[condition].clip(0.02, 0.98)),
                 "site_pattern": site_pattern(condition),

@@ -1,4 +1,4 @@
-"""Where absent teeth would stand."""
+"""Works out where absent teeth would stand."""
 
 from collections.abc import Mapping
 
@@ -9,7 +9,7 @@ from shared.records.dental import LOWER_ARCH, UPPER_ARCH, Box
 
 
 def expected_boxes(found: Mapping[int, ToothShape], usual: Mapping[int, Box]) -> dict[int, Box]:
-    """A box for every FDI number: its usual place, moved as its neighbours in the arch are from theirs.
+    """Returns a box for every FDI number: its usual place, moved as its neighbours in the arch are from theirs.
 
     `usual` gives centre x and y, width and height. At least one tooth must have been found.
     """
@@ -21,6 +21,7 @@ def expected_boxes(found: Mapping[int, ToothShape], usual: Mapping[int, Box]) ->
             shift = np.mean(list(shifts.values()), axis=0)
             if known:
                 shift = np.array([np.interp(place, known, [shifts[arch[k]][axis] for k in known]) for axis in (0, 1)])
-            (x, y), (width, height) = (shift + usual[number][:2]).tolist(), usual[number][2:]
+            x, y = (shift + usual[number][:2]).tolist()
+            width, height = usual[number][2:]
             boxes[number] = x - width / 2, y - height / 2, x + width / 2, y + height / 2
     return boxes

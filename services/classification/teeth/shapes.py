@@ -13,6 +13,8 @@ UPRIGHT_BIAS = 60.0  # variance added to the vertical, so that a round tooth cou
 
 @dataclass(frozen=True)
 class ToothShape:
+    """A tooth's box, centre and long axis."""
+
     box: Box
     centre: NDArray[np.float64]
     axis: NDArray[np.float64]  # unit vector along the tooth, pointing down
@@ -20,15 +22,17 @@ class ToothShape:
 
     @property
     def tilt_degrees(self) -> float:
+        """Returns the angle between the tooth's axis and the vertical."""
         return float(np.degrees(np.arctan2(abs(self.axis[0]), self.axis[1])))
 
     @property
     def length(self) -> float:
+        """Returns the tooth's length along its axis, in pixels of the grid."""
         return self.reach[1] - self.reach[0]
 
 
 def tooth_shapes(teeth: NDArray[np.uint8]) -> list[ToothShape]:
-    """One for each label from 1; none may be empty."""
+    """Returns the shape of each label from 1; none may be empty."""
     shapes = []
     for label, (rows, columns) in enumerate(ndimage.find_objects(teeth), 1):
         points = np.argwhere(teeth[rows, columns] == label)[:, ::-1] + np.array([columns.start, rows.start])

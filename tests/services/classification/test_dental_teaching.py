@@ -30,14 +30,14 @@ def test_a_point_on_a_finding_gives_that_tooth_in_any_orientation(tmp_path):
         PIPELINES["dental_xray"].describe_point(records, point)
 
 
-def test_rejections_of_one_look_become_a_pattern_that_spares_real_caries():
+def test_rejections_of_one_appearance_become_a_pattern_that_spares_real_caries():
     models, rng = Models(), np.random.default_rng(0)
     shipped = ShippedExamples.model_validate_json(models.read(dental.EXAMPLES_FILE))
     caries = next(example for example in shipped.learning if example.label == "caries")
 
     def radiolucent_filling(patient):
-        look = {"caries_close_look": 5, "caries_whole_mouth": 1, "colour_mean": 20, "local_binary_pattern": 60}
-        descriptors = caries.descriptors | {name: value + rng.normal(0, 0.5) for name, value in look.items()}
+        appearance = {"caries_close_look": 5, "caries_whole_mouth": 1, "colour_mean": 20, "local_binary_pattern": 60}
+        descriptors = caries.descriptors | {name: value + rng.normal(0, 0.5) for name, value in appearance.items()}
         return caries.replace(patient=str(patient), label=None, descriptors=descriptors)
 
     about = {"action": "reject", "finding": 0, "by": "reader", "case_id": "", "at": "", "exam": "dental_xray"}

@@ -205,7 +205,7 @@ def test_a_read_loads_no_library_of_the_server_or_of_further_formats(tmp_path):
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_damaged_network_fails_the_case_that_needs_it(tmp_path, monkeypatch):
-    (tmp_path / segmentation.SCREENING_NETWORK).write_bytes(b"half a file")
+    (tmp_path / segmentation.REFINING_NETWORK).write_bytes(b"half a file")
     monkeypatch.setenv("READROOM_MODEL_DIR", str(tmp_path))
     save(head()[15:16], tmp_path / "scan")
     code, [line] = analyze(tmp_path / "scan", out=tmp_path / "out")

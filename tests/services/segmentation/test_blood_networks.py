@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from services.segmentation import head_ct
+from shared.errors import DeclinedError
 from shared.models.folder import SHIPPED, Models
 from tests.support.scans import head, volume_of
 
@@ -20,10 +21,13 @@ def test_the_result_does_not_depend_on_the_threads(volume):
     assert np.abs(one.blood.astype(int) - two.blood).max() <= 1
 
 
-def test_a_sites_one_network_is_not_mixed_with_a_shipped_one(volume, tmp_path):
-    assert set(head_ct.run(volume, Models()).models) == {"head_ct_blood", "head_ct_second_look"}
+def test_a_sites_one_network_is_refused_until_it_is_given_both_roles(volume, tmp_path):
     shutil.copy(SHIPPED / head_ct.SCREENING_NETWORK, tmp_path)
-    assert set(head_ct.run(volume, Models(tmp_path)).models) == {"head_ct_blood"}
+    with pytest.raises(DeclinedError, match=r"no head_ct_second_look\.onnx.*copy it under the second name"):
+        head_ct.run(volume, Models(tmp_path))
+    shutil.copy(tmp_path / head_ct.SCREENING_NETWORK, tmp_path / head_ct.REFINING_NETWORK)
+    versions = head_ct.run(volume, Models(tmp_path)).models
+    assert versions["head_ct_blood"] == versions["head_ct_second_look"]
 
 
 def test_blood_supports_the_same_place_in_the_next_slabs_alone():
