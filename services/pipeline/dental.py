@@ -14,7 +14,7 @@ from shared.records.report import Verdict
 from shared.stages import CaseRecords, Stage
 
 if TYPE_CHECKING:
-    from services.classification.teaching.lessons import TeachableModel
+    from services.classification.teaching.candidates import TeachableModel
     from services.ingestion.study import Selector
     from services.reporting.coding import Coding
     from services.reporting.rendering import Rendering

@@ -4,7 +4,7 @@ import hashlib
 import uuid
 from datetime import UTC, datetime
 
-from services.classification.teaching.lessons import TeachableModel
+from services.classification.teaching.candidates import TeachableModel
 from services.pipeline.exams import PIPELINES, pipeline_of
 from shared.cases import revisions, tables
 from shared.cases.arrivals import originals_in

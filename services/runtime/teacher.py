@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from services.classification.teaching import lessons
+from services.classification.teaching import candidates
 from services.runtime.marking import teachable_model_of
 from shared.cases import learnt_models, tables
 from shared.cases.database import Database
@@ -37,12 +37,12 @@ class SiteTeacher:
     def learn(self, exam: str) -> tuple[str, LearningResult]:
         """Learns and stores a candidate model. Returns its version, and how it compares with the one in use."""
         current = learnt_models.in_use(self.database, self.installed)
-        content, lesson = lessons.learn(teachable_model_of(exam), self._marks(exam), self.installed, current)
+        content, lesson = candidates.learn(teachable_model_of(exam), self._marks(exam), self.installed, current)
         return learnt_models.add_candidate(self.database, self.file(exam), self.installed, content, lesson), lesson
 
     def contradictions(self, exam: str) -> list[list[ConflictingMark]]:
         """Returns the marks that learning leaves out because they disagree."""
-        return lessons.contradictions(self._marks(exam))
+        return candidates.contradictions(self._marks(exam))
 
     def learnt(self, exam: str) -> list[LearntModel]:
         """Returns the exam's learnt models, oldest first. Each is compared anew, since the marks may have changed."""
@@ -52,7 +52,7 @@ class SiteTeacher:
         def reviewed(model: LearntModel) -> LearntModel:
             if model.lesson.replaces != current.version_of(model.file):
                 return model
-            lesson = lessons.review(
+            lesson = candidates.review(
                 teachable_model_of(exam), model.content, model.lesson, marks, self.installed, current
             )
             return replace(model, lesson=lesson)

@@ -65,7 +65,7 @@ def _require_both_networks(models: Models) -> None:
         raise DeclinedError(
             "failed",
             f"The model folder has {SCREENING_NETWORK} but no {REFINING_NETWORK}, and a head CT needs both. "
-            "To use one network in both roles, copy it under the refining name.",
+            "To use one network in both roles, copy it under the second name.",
         )
 
 

@@ -1,1 +1,1 @@
-"""Learning by demonstration. Each exam has a module here with the members of `lessons.TeachableModel`."""
+"""Learning by demonstration. Each exam has a module here with the members of `candidates.TeachableModel`."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from services.classification.teaching import dental, lessons
+from services.classification.teaching import candidates, dental
 from services.pipeline.exams import PIPELINES
 from services.pipeline.reading import readings_of
 from shared.errors import InputError
@@ -42,12 +42,12 @@ def test_rejections_of_one_appearance_become_a_pattern_that_spares_real_caries()
 
     about = {"action": "reject", "finding": 0, "by": "reader", "case_id": "", "at": "", "exam": "dental_xray"}
     marks = [Mark(**about, id=str(at), models={}, examples=[radiolucent_filling(at)]) for at in range(30)]
-    model, lesson = lessons.learn(dental, marks, models, models)
+    model, result = candidates.learn(dental, marks, models, models)
 
-    site, _ = lesson.comparisons
+    site, _ = result.comparisons
     assert (site.old.false_alarms, site.new.false_alarms) == (site.other_regions, 0)
-    assert not lesson.loses_sensitivity
-    assert lesson.added[0].startswith("caries, false alarm")
+    assert not result.loses_sensitivity
+    assert result.added[0].startswith("caries, false alarm")
     filling = radiolucent_filling("new")
     assert dental.judge(model, [filling]) == [None]
     for unmarked in ({"caries_close_look": 8}, {"molar": float(filling.descriptors["molar"] < 0.5)}):

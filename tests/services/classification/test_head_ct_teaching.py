@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from services.classification.bleeds.rules import BleedRules
 from services.classification.bleeds.wording import rule_in_words
-from services.classification.teaching import head_ct, lessons
+from services.classification.teaching import candidates, head_ct
 from shared.models.folder import Models
 from shared.records.marks import Mark, ShippedExamples, is_held_out
 
@@ -48,13 +48,13 @@ LEARNT_FROM = [mark for mark in MARKS if mark not in HELD_OUT]
 
 @pytest.fixture(scope="module")
 def learnt():
-    return lessons.learn(head_ct, MARKS, MODELS, MODELS)
+    return candidates.learn(head_ct, MARKS, MODELS, MODELS)
 
 
 def test_the_nodule_becomes_one_exception_to_the_installed_rules(learnt):
-    model, lesson = learnt
+    model, result = learnt
     assert (head_ct.judge(INSTALLED, [nodule()]), head_ct.judge(model, [nodule()])) == ([BLEED.label], [None])
-    assert (len(lesson.added), lesson.removed, lesson.loses_sensitivity) == (1, [], False)
+    assert (len(result.added), result.removed, result.loses_sensitivity) == (1, [], False)
     assert "in front of the middle" in rule_in_words(BleedRules.from_bytes(model).rule_for(nodule().descriptors))
 
 
@@ -71,8 +71,8 @@ def test_a_site_rule_holds_only_within_the_sizes_and_places_that_were_marked(lea
 
 def test_a_candidate_is_judged_by_the_marks_as_they_are_now(learnt):
     def review(marks):
-        lesson = lessons.review(head_ct, *learnt, marks, MODELS, MODELS)
-        return sum(comparison.lost for comparison in lesson.comparisons), lesson.retracted
+        result = candidates.review(head_ct, *learnt, marks, MODELS, MODELS)
+        return sum(comparison.lost for comparison in result.comparisons), result.retracted
 
     assert review([*MARKS, rejection(99)]) == (0, 0)
     assert review([*LEARNT_FROM, *map(confirmation, HELD_OUT)]) == (len(HELD_OUT), 0)
@@ -83,8 +83,8 @@ def test_a_candidate_is_judged_by_the_marks_as_they_are_now(learnt):
 
 def test_marks_that_contradict_each_other_are_left_out_and_named():
     disputed = LEARNT_FROM[0]
-    model, lesson = lessons.learn(head_ct, [*MARKS, confirmation(disputed, by="a colleague")], MODELS, MODELS)
-    assert model == lessons.learn(head_ct, [mark for mark in MARKS if mark != disputed], MODELS, MODELS)[0]
-    assert [[(one.case_id, one.by) for one in sides] for sides in lesson.contradictions] == [
+    model, result = candidates.learn(head_ct, [*MARKS, confirmation(disputed, by="a colleague")], MODELS, MODELS)
+    assert model == candidates.learn(head_ct, [mark for mark in MARKS if mark != disputed], MODELS, MODELS)[0]
+    assert [[(one.case_id, one.by) for one in sides] for sides in result.contradictions] == [
         [(disputed.case_id, "reader"), (disputed.case_id, "a colleague")]
     ]
