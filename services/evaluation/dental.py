@@ -1,4 +1,4 @@
-"""How well dental radiographs are read, by pixel, by tooth and by image."""
+"""Measures how well dental radiographs are read, by pixel, by tooth and by image."""
 
 import io
 from collections import defaultdict
@@ -22,20 +22,26 @@ Ratio = tuple[float, float]  # one image's part of a numerator and of a denomina
 
 @dataclass(frozen=True)
 class Trial:
+    """One labelled image with its report, and its part of each pooled figure, by the figure's name."""
+
     image: LabelledImage
     report: Report
     ratios: dict[str, Ratio] = field(default_factory=dict)
 
 
 def matches(found: Sequence[Box], labelled: Sequence[Box]) -> NDArray[np.bool_]:
-    """(found, labelled): whether either box holds the other's centre."""
-    first, second = np.reshape(found, (-1, 1, 2, 2)), np.reshape(labelled, (1, -1, 2, 2))
+    """Returns, as (found, labelled), whether either of two boxes holds the other's centre."""
+    first = np.reshape(found, (-1, 1, 2, 2))
+    second = np.reshape(labelled, (1, -1, 2, 2))
     apart = np.abs(first.mean(2) - second.mean(2))
     return np.asarray((apart <= np.ptp(first, axis=2) / 2).all(2) | (apart <= np.ptp(second, axis=2) / 2).all(2))
 
 
 def try_image(image: LabelledImage, models: Models) -> Trial:
-    """An image that was not analysed counts against the product: no teeth, no findings, a score of 0."""
+    """Reads an image through the product and compares the result with its labels.
+
+    An image that was not analysed counts against the product: no teeth, no findings, a score of 0.
+    """
     result = read(next(readings_of([str(image.path)])), models)
     trial = Trial(image, result.report)
     mask = result.files.get("teeth.png")
@@ -46,7 +52,8 @@ def try_image(image: LabelledImage, models: Models) -> Trial:
     for condition, labelled in image.boxes.items():
         matched = matches([finding.box for finding in findings if finding.label == condition], labelled)
         hits = int(matched.any(1).sum())
-        trial.ratios.update(_detection(WORDING[condition], hits, len(matched) - hits, int((~matched.any(0)).sum())))
+        missed = int((~matched.any(0)).sum())
+        trial.ratios.update(_detection(WORDING[condition], hits, len(matched) - hits, missed))
     if image.teeth:
         true = tooth_numbers(image.teeth)
         found = np.zeros_like(true) if found is None else found
@@ -66,7 +73,8 @@ def _detection(name: str, hits: int, false: int, missed: int) -> dict[str, Ratio
 
 def _overlaps(found: NDArray[np.uint8], true: NDArray[np.uint8], findings: list[ToothFinding]) -> dict[str, Ratio]:
     both = np.count_nonzero(found) + np.count_nonzero(true)
-    ratios: dict[str, Ratio] = {"Dice of all teeth": (2 * np.count_nonzero(found[true > 0]) / both if both else 1, 1)}
+    overall = 2 * np.count_nonzero(found[true > 0]) / both if both else 1
+    ratios: dict[str, Ratio] = {"Dice of all teeth": (overall, 1)}
     found_areas, true_areas, shared = (
         np.bincount(part.ravel(), minlength=256) for part in (found, true, true[true == found])
     )
@@ -82,7 +90,7 @@ def _overlaps(found: NDArray[np.uint8], true: NDArray[np.uint8], findings: list[
 
 
 def figures(trials: list[Trial]) -> list[Figure]:
-    """For each folder; then, if several folders of panoramics label a condition, for them together."""
+    """Returns each folder's figures, and pooled ones where several folders of panoramics label a condition."""
     folders = defaultdict(list)
     for trial in trials:
         folders[trial.image.path.parent].append(trial)
@@ -90,11 +98,11 @@ def figures(trials: list[Trial]) -> list[Figure]:
     for folder, members in folders.items():
         prefix = f"{folder.name}: " if len(folders) > 1 else ""
         # The teeth of intraoral images are scored by image: their labels box lesions and parts of teeth.
-        if 2 * sum(trial.report.details.get("kind") == "intraoral" for trial in members) <= len(members):
+        intraoral = sum(trial.report.details.get("kind") == "intraoral" for trial in members)
+        if 2 * intraoral <= len(members):
             panoramics += members
-            for name in sorted(
-                {name for trial in members for name in trial.ratios}, key=lambda name: name.split(", ")[::-1]
-            ):
+            names = {name for trial in members for name in trial.ratios}
+            for name in sorted(names, key=lambda name: name.split(", ")[::-1]):  # by condition, then by measure
                 found += _pooled(prefix, name, members)
         for condition in CONDITIONS:
             rows = [
@@ -120,10 +128,11 @@ def _by_patient(rows: Sequence[tuple[Trial, Ratio]]) -> list[list[Ratio]]:
 
 def _pooled(prefix: str, name: str, trials: list[Trial]) -> list[Figure]:
     def quotient(patients: Sequence[list[Ratio]]) -> float:
-        above, below = np.sum([pair for pairs in patients for pair in pairs], axis=0)
-        return float(above / below if below else np.nan)
+        numerator, denominator = np.sum([pair for pairs in patients for pair in pairs], axis=0)
+        return float(numerator / denominator if denominator else np.nan)
 
-    return resampled(prefix + name, _by_patient([(t, t.ratios[name]) for t in trials if name in t.ratios]), quotient)
+    rows = [(trial, trial.ratios[name]) for trial in trials if name in trial.ratios]
+    return resampled(prefix + name, _by_patient(rows), quotient)
 
 
 def _image_auc(patients: Sequence[list[Ratio]]) -> float:

@@ -36,8 +36,8 @@ PRIMARY_TEETH = [10 * quadrant + tooth for quadrant in range(5, 9) for tooth in 
 Pixels = Annotated[float, Field(allow_inf_nan=False)]
 
 
-def _plain(text: str) -> str:
-    """`Deep Caries `, `deep-caries` and `DeepCaries` are all `deep_caries`."""
+def _snake_case(text: str) -> str:
+    """Returns a label or key in snake case: `Deep Caries `, `deep-caries` and `DeepCaries` give `deep_caries`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", text))
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
@@ -45,11 +45,15 @@ def _plain(text: str) -> str:
 class _Labels(BaseModel):
     @model_validator(mode="before")
     @classmethod
-    def _with_plain_keys(cls, given: Any) -> Any:
-        return _unique([(_plain(key), value) for key, value in given.items()]) if isinstance(given, dict) else given
+    def _with_snake_case_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return _unique([(_snake_case(key), value) for key, value in given.items()])
 
 
 class SizedBox(_Labels):
+    """A box given by its top left corner and its size, in pixels."""
+
     x: Pixels
     y: Pixels
     width: Annotated[Pixels, Field(ge=0)]
@@ -57,13 +61,15 @@ class SizedBox(_Labels):
 
 
 class LabelledBox(_Labels):
+    """A label and its box, as x0, y0, x1, y1 in pixels."""
+
     label: str
     box: tuple[Pixels, Pixels, Pixels, Pixels]
 
     @field_validator("label")
     @classmethod
     def _known_or_clearly_other(cls, given: str) -> str:
-        label = _plain(given)
+        label = _snake_case(given)
         if not label:
             raise ValueError("the label is empty")
         may_be_meant = NAMES_A_CONDITION.search(label) or difflib.get_close_matches(label, CONDITION_OF, cutoff=0.8)
@@ -84,33 +90,37 @@ class LabelledBox(_Labels):
     def _has_corners_in_pixels(cls, box: Box) -> Box:
         x0, y0, x1, y1 = box
         if max(box) <= 1:
-            raise ValueError(f"{_written(box)} is in shares of the image, or empty; give x0, y0, x1, y1 in pixels")
+            raise ValueError(f"{_format_box(box)} is in shares of the image, or empty; give x0, y0, x1, y1 in pixels")
         if x1 < x0 or y1 < y0:
             raise ValueError(
-                f"{_written(box)} ends before it starts. If the boxes are x, y, width, height, give them as "
+                f"{_format_box(box)} ends before it starts. If the boxes are x, y, width, height, give them as "
                 'x0, y0, x1, y1, or as {"x": ..., "y": ..., "width": ..., "height": ...}'
             )
         return box
 
 
 class Entry(_Labels):
+    """One image's entry in `labels.json`."""
+
     group: str | int | None = None  # the patient
     boxes: list[LabelledBox] = []
 
     @model_validator(mode="before")
     @classmethod
     def _hides_no_boxes(cls, given: Any) -> Any:
-        """Under another key, they would count as an image with nothing on it."""
-        if isinstance(given, dict) and "boxes" not in map(_plain, given):
+        """Refuses boxes under another key, where they would count as an image with nothing on it."""
+        if isinstance(given, dict) and "boxes" not in map(_snake_case, given):
             for key, value in given.items():
                 holds_objects = isinstance(value, list) and any(isinstance(item, dict | list) for item in value)
-                if holds_objects or _plain(key) in ("box", "label"):
+                if holds_objects or _snake_case(key) in ("box", "label"):
                     raise ValueError(f'it has {key!r}, but labels go in "boxes": [{{"label": ..., "box": ...}}]')
         return given
 
 
 @dataclass(frozen=True)
 class LabelledImage:
+    """An image with its patient, its boxes and, if it has one, the path of its mask of teeth."""
+
     path: Path
     group: str
     boxes: dict[Condition, list[Box]]  # for each condition that its folder labels at all
@@ -118,23 +128,23 @@ class LabelledImage:
     unscored: list[str] = field(default_factory=list)  # the labels of its other boxes
 
     def check_boxes_lie_within(self, rows: int, columns: int) -> None:
-        """Raise InputError for a box that was drawn on another size of the image, or with x and y swapped."""
+        """Raises InputError for a box that was drawn on another size of the image, or with x and y swapped."""
         for box in (box for boxes in self.boxes.values() for box in boxes):
             x0, y0, x1, y1 = box
             if not (0 <= (x0 + x1) / 2 <= columns and 0 <= (y0 + y1) / 2 <= rows):
                 raise InputError(
-                    f"{self.path}: the box {_written(box)} lies outside its {columns} x {rows} pixels; "
+                    f"{self.path}: the box {_format_box(box)} lies outside its {columns} x {rows} pixels; "
                     "a box is x0, y0, x1, y1"
                 )
 
 
 def labelled_folders(folder: Path) -> list[Path]:
-    """Return the folder itself, or else the labelled ones just below it."""
+    """Returns the folder itself if it is labelled, or else the labelled ones just below it."""
     return [folder] if (folder / LABELS).is_file() else sorted(path.parent for path in folder.glob(f"*/{LABELS}"))
 
 
 def read_labels(folder: Path) -> list[LabelledImage]:
-    """Return the images that a folder's labels name. Raises InputError with the place and the cause."""
+    """Returns the images that a folder's labels name. Raises InputError with the place and the cause."""
     with naming(folder / LABELS):
         entries = _entries((folder / LABELS).read_bytes())
     files = defaultdict(list)
@@ -145,14 +155,16 @@ def read_labels(folder: Path) -> list[LabelledImage]:
     labelled = {CONDITION_OF[label] for label in labels if label in CONDITION_OF}
     images: dict[Path, LabelledImage] = {}
     for name, entry in entries.items():
-        if len(found := files[_file_name(name)]) != 1:
+        found = files[_file_name(name)]
+        if len(found) != 1:
             raise InputError(f"{folder} needs one image named {name!r}, and has {len(found)}")
         [path] = found
         if path in images:
             raise InputError(f"{folder / LABELS} names {path.name} twice")
+        group = "" if entry.group is None else str(entry.group)
         images[path] = LabelledImage(
             path,
-            group=_file_name("" if entry.group is None else str(entry.group)).casefold() or path.name,
+            group=_file_name(group).casefold() or path.name,
             boxes={kind: [box.box for box in entry.boxes if CONDITION_OF.get(box.label) == kind] for kind in labelled},
             teeth=next(iter(files[_file_name(f"{path.stem}.teeth")]), None),
             unscored=[box.label for box in entry.boxes if box.label not in CONDITION_OF],
@@ -161,16 +173,16 @@ def read_labels(folder: Path) -> list[LabelledImage]:
 
 
 def tooth_numbers(path: Path) -> NDArray[Any]:
-    """Return the values of a `NAME.teeth.png`. Raises InputError unless they are FDI numbers, or mark any tooth."""
+    """Returns the values of a `NAME.teeth.png`. Raises InputError unless they are FDI numbers, or mark any tooth."""
     with naming(path):
         picture = read_picture(path.read_bytes())
         values = set(np.flatnonzero(np.bincount(picture.levels.ravel())).tolist())
         if picture.colour is not None and len(values) > 2:
             raise InputError("it is in colour; save each tooth's FDI number as its grey level")
-        strange = values - {0, *ARCHES, *PRIMARY_TEETH, UNNUMBERED}
-        if strange and len(values) > 2:
-            raise InputError(f"it holds {min(strange)}, which is neither 0, an FDI number nor {UNNUMBERED}")
-    if strange or picture.colour is not None:  # one value for all teeth
+        unexpected = values - {0, *ARCHES, *PRIMARY_TEETH, UNNUMBERED}
+        if unexpected and len(values) > 2:
+            raise InputError(f"it holds {min(unexpected)}, which is neither 0, an FDI number nor {UNNUMBERED}")
+    if unexpected or picture.colour is not None:  # one value for all teeth
         return np.where(picture.levels > 0, UNNUMBERED, 0).astype(np.uint8)
     return picture.levels
 
@@ -192,7 +204,7 @@ def _entries(data: bytes) -> dict[str, Entry]:
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """JSON keeps only the last value of a repeated key."""
+    """Returns the pairs as a dict, and refuses a repeated key, of which JSON would keep only the last value."""
     for key, count in Counter(key for key, _ in pairs).items():
         if count > 1:
             raise InputError(f"{key!r} is given {count} times")
@@ -203,5 +215,6 @@ def _file_name(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def _written(box: Box) -> str:
-    return f"[{', '.join(f'{number:g}' for number in box)}]"
+def _format_box(box: Box) -> str:
+    numbers = ", ".join(f"{number:g}" for number in box)
+    return f"[{numbers}]"

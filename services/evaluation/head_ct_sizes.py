@@ -16,6 +16,8 @@ from shared.records.head_ct import EXTRA_AXIAL, SUBTYPES, Volume
 
 @dataclass(frozen=True)
 class Comparison:
+    """One reported size beside the reference mask's, in mL or mm."""
+
     measure: str  # as in `measurement_errors.POWERS`
     reported: float
     reference: float
@@ -23,11 +25,12 @@ class Comparison:
 
     @property
     def difference(self) -> float:
+        """The reported size less the reference."""
         return self.reported - self.reference
 
 
 def volume_ml(slices: NDArray[np.intp], volume: Volume) -> float:
-    """Of a voxel in each of these source slices."""
+    """Returns the volume of some voxels, given the source slice that each lies in."""
     thickness_mm = (volume.thickness_mm / np.bincount(volume.slab_of_slice))[volume.slab_of_slice]
     return float(thickness_mm[slices].sum() * volume.pixel_mm2 / 1000)
 
@@ -35,20 +38,23 @@ def volume_ml(slices: NDArray[np.intp], volume: Volume) -> float:
 def compare_sizes(
     found: NDArray[Any], reference: NDArray[Any], volume: Volume, errors: MeasurementErrors
 ) -> list[Comparison]:
-    """The masks are upright, with a plane per source slice. Each reference lesion goes with the reported one that it
-    overlaps most. A missed or a false lesion has no pair, and counts in the total alone."""
-    ours, theirs = _lesions(found), _lesions(reference)
-    if not ours:
+    """Returns the total volume, and each lesion's volume and thickness, beside the reference's.
+
+    The masks are upright, with a plane per source slice. Each reference lesion goes with the reported one that it
+    overlaps most. A missed or a false lesion has no pair, and counts in the total alone.
+    """
+    reported, labelled = _lesions(found), _lesions(reference)
+    if not reported:
         return []
     numbers = np.zeros(found.shape, np.uint16)
-    for number, lesion in enumerate(ours, 1):
+    for number, lesion in enumerate(reported, 1):
         numbers[lesion] = number
-    partners = [int(np.bincount(numbers[lesion], numbers[lesion] > 0).argmax()) for lesion in theirs]
+    partners = [int(np.bincount(numbers[lesion], numbers[lesion] > 0).argmax()) for lesion in labelled]
     pairs = [("total_volume", volume_ml(np.nonzero(found)[0], volume), volume_ml(np.nonzero(reference)[0], volume))]
     anatomy = None
     for number in sorted(set(partners) - {0}):
-        lesion = ours[number - 1]
-        slices, rows, columns = np.hstack([true for true, at in zip(theirs, partners, strict=True) if at == number])
+        lesion = reported[number - 1]
+        slices, rows, columns = np.hstack([true for true, at in zip(labelled, partners, strict=True) if at == number])
         pairs.append(("lesion_volume", volume_ml(lesion[0], volume), volume_ml(slices, volume)))
         if SUBTYPES[found[lesion][0] - 1] in EXTRA_AXIAL:
             anatomy = anatomy or find_anatomy(volume)
@@ -59,13 +65,13 @@ def compare_sizes(
 
 
 def _lesions(mask: NDArray[Any]) -> list[Voxels]:
-    """The connected pieces of each value."""
+    """Returns the connected pieces of each value of a mask."""
     whole = ndimage.value_indices(np.rint(mask).astype(np.int32), ignore_value=0)
     return [piece for voxels in whole.values() for piece in pieces(voxels)]
 
 
 def _in_slabs(voxels: Voxels, volume: Volume) -> Voxels:
-    """What at least half of a slab's slices hold or, failing that anywhere, the most of them."""
+    """Returns the slabs' voxels that at least half of their slices hold or, if there are none, that most do."""
     stacked = np.array([np.take(volume.slab_of_slice, voxels[0]), voxels[1], voxels[2]])
     unique, counts = np.unique(stacked, axis=1, return_counts=True)
     shares = counts / np.bincount(volume.slab_of_slice)[unique[0]]

@@ -10,21 +10,24 @@ from scipy import stats
 
 RESAMPLES = 1000
 CALIBRATION_BINS = 10
+FEWEST_FOR_INTERVAL = 3
 Patient = TypeVar("Patient")
 
 
 @dataclass(frozen=True)
 class Figure:
+    """One measured value, with its 95% interval."""
+
     name: str
     value: float
     low: float | None  # None where too few patients allow no interval
     high: float | None
-    count: int  # of what it was measured on
+    count: int  # of the cases or patients that it was measured on
     worst: list[dict[str, Any]] = field(default_factory=list)  # the cases that it counts against, worst first
 
 
 def auc(truth: ArrayLike, scores: ArrayLike) -> float:
-    """The chance that a positive outranks a negative; NaN unless there are both."""
+    """Returns the chance that a positive outranks a negative, or NaN unless there are both."""
     positive = np.asarray(truth, bool)
     positives, negatives = positive.sum(), (~positive).sum()
     if not positives or not negatives:
@@ -33,13 +36,13 @@ def auc(truth: ArrayLike, scores: ArrayLike) -> float:
 
 
 def calibration_error(truth: ArrayLike, scores: ArrayLike) -> float:
-    """The gap between the mean score and the share of positives in each tenth of the scale, weighted by its cases."""
+    """Returns the gap between mean score and share of positives in each tenth of the scale, weighted by its cases."""
     bins = np.minimum(np.multiply(scores, CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
     return float(np.abs(np.bincount(bins, np.subtract(scores, truth))).sum() / len(bins))
 
 
 def share(name: str, hits: Sequence[bool], per: int = 1) -> list[Figure]:
-    """With Wilson's interval. Like `resampled`, it gives no figure where there is nothing to measure."""
+    """Returns the share of hits, times `per`, with Wilson's interval. The list is empty if there are no cases."""
     if not hits:
         return []
     low, high = stats.binomtest(sum(hits), len(hits)).proportion_ci(method="wilson")
@@ -47,10 +50,14 @@ def share(name: str, hits: Sequence[bool], per: int = 1) -> list[Figure]:
 
 
 def resampled(name: str, patients: Sequence[Patient], measure: Callable[[Sequence[Patient]], float]) -> list[Figure]:
-    """With a percentile bootstrap over patients, since one patient's slices or teeth are not independent."""
-    if not patients or np.isnan(value := measure(patients)):
+    """Returns the measure with a percentile bootstrap interval, or an empty list where it is undefined.
+
+    Patients are resampled, since one patient's slices or teeth are not independent.
+    """
+    value = measure(patients) if patients else np.nan
+    if np.isnan(value):
         return []
-    if len(patients) < 3:
+    if len(patients) < FEWEST_FOR_INTERVAL:
         return [Figure(name, value, None, None, len(patients))]
     draws = np.random.default_rng(0).integers(len(patients), size=(RESAMPLES, len(patients)))
     low, high = np.nanpercentile([measure([patients[at] for at in draw]) for draw in draws], [2.5, 97.5])
@@ -58,4 +65,5 @@ def resampled(name: str, patients: Sequence[Patient], measure: Callable[[Sequenc
 
 
 def mean(name: str, values: Sequence[float]) -> list[Figure]:
+    """Returns the mean of one value for each patient, with a bootstrap interval."""
     return resampled(name, values, lambda drawn: float(np.mean(drawn)))

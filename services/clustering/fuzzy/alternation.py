@@ -14,16 +14,19 @@ FLOOR = 1e-200  # stands in for a cost of 0, so that the clusters which cost not
 
 
 def alternate(step: Callable[[Floats], Floats], centres: Floats, tolerance: float) -> tuple[Floats, int]:
-    """Apply `step` (memberships, then centres) until no centre moves by `tolerance`. Also counts the steps."""
-    iterations, change = 0, np.inf
+    """Applies `step` until no centre moves by `tolerance`, and returns the centres and the number of steps."""
+    iterations = 0
+    change = np.inf
     while change >= tolerance and iterations < MAX_ITERATIONS:
         moved = step(centres)
-        centres, change, iterations = moved, np.abs(moved - centres).max(), iterations + 1
+        change = np.abs(moved - centres).max()
+        centres = moved
+        iterations += 1
     return centres, iterations
 
 
 def share(costs: NDArray[Any], m: float) -> Floats:
-    """Memberships in proportion to cost ** (-1 / (m - 1)), along the first axis."""
+    """Returns memberships in proportion to cost ** (-1 / (m - 1)), which sum to 1 along the first axis."""
     costs = costs + FLOOR
     shares: Floats = costs.min(axis=0) / costs  # at most 1, so that no m overflows
     if m != 2:
@@ -33,9 +36,10 @@ def share(costs: NDArray[Any], m: float) -> Floats:
 
 
 def weighted_centres(moments: Floats, masses: Floats, old: Floats) -> Floats:
-    """A cluster with no weight keeps its centre."""
+    """Returns each cluster's moment divided by its mass. A cluster with no mass keeps its old centre."""
     return np.asarray(np.divide(moments, masses, out=old.copy(), where=masses > 0))
 
 
 def squared_distances(values: NDArray[Any], centres: Floats) -> Floats:
+    """Returns the squared distance of each value from each centre, as (clusters, values)."""
     return np.asarray(np.square(values - centres[:, None]))

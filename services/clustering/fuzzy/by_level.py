@@ -1,4 +1,4 @@
-"""Whole pictures by FCM, eSFCM and the hybrid of Otsu, FCM and eSFCM. All three work on the histogram."""
+"""Clusters whole pictures by FCM, eSFCM and the hybrid of Otsu, FCM and eSFCM. All three work on the histogram."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,6 +22,8 @@ ALPHA = 0.9
 
 @dataclass(frozen=True)
 class Partition:
+    """A picture's pixels divided into clusters."""
+
     labels: NDArray[np.uint8]  # darkest centre first
     centres: Floats  # rising, on the scale 0 to 255
     iterations: int
@@ -30,47 +32,52 @@ class Partition:
 
 
 @dataclass(frozen=True)
-class Opening:
-    """The FCM that every method starts from."""
+class InitialFcm:
+    """The FCM solution that every method starts from."""
 
     occupied: NDArray[np.intp]
     levels: Levels
     solution: Solution
 
     @classmethod
-    def of(cls, picture: Picture, counts: NDArray[Any], clusters: int, m: float) -> "Opening":
+    def of(cls, picture: Picture, counts: NDArray[Any], clusters: int, m: float) -> "InitialFcm":
+        """Runs FCM on a histogram, `counts`, of the picture's levels."""
         occupied = occupied_levels(counts, clusters)
         levels = Levels(occupied / (picture.white / 255), counts[occupied].astype(np.float64))
         return cls(occupied, levels, solve.fcm(levels, levels.even_centres(clusters), m))
 
     def table(self, per_level: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-        """One entry per occupied level, spread out so that a picture's levels index it."""
+        """Returns a lookup table for a picture's levels, from one value for each occupied level."""
         table = np.zeros(self.occupied[-1] + 1, dtype)
         table[self.occupied] = per_level
         return table
 
 
 def fcm(picture: Picture, clusters: int = 3, m: float = 2) -> Partition:
-    opening = Opening.of(picture, level_counts(picture.levels), clusters, m)
-    centres = opening.solution.centres
+    """Returns the partition by fuzzy c-means, with fuzzifier `m`."""
+    initial = InitialFcm.of(picture, level_counts(picture.levels), clusters, m)
+    centres = initial.solution.centres
     midpoints = (centres[:-1] + centres[1:]) / 2 * (picture.white / 255)  # the nearest centre has the most membership
     labels = threshold_labels(picture.levels, midpoints.astype(int).tolist())
-    return Partition(labels, centres, opening.solution.iterations, lambda: _ifv(opening.levels, opening.solution))
+    return Partition(labels, centres, initial.solution.iterations, lambda: _ifv(initial.levels, initial.solution))
 
 
 def esfcm(
     picture: Picture, clusters: int = 3, m: float = 2, alpha: float = ALPHA, marks: Marks | None = None
 ) -> Partition:
-    """The prior is `alpha` on the marks, or else FCM's memberships without each pixel's smallest."""
-    opening = Opening.of(picture, level_counts(picture.levels), clusters, m)
-    start = opening.solution.centres
+    """Returns the partition by entropy-regularised semi-supervised FCM.
+
+    The prior is `alpha` on the marks. Without marks, it is FCM's memberships less each pixel's smallest.
+    """
+    initial = InitialFcm.of(picture, level_counts(picture.levels), clusters, m)
+    start = initial.solution.centres
     groups = _Groups.of(picture, marks, start)
     if marks:
         prior = on_winner(groups.marked, np.where(groups.marked >= 0, alpha, 0.0), clusters)
     else:
-        prior = without_smallest(opening.solution.memberships)
+        prior = without_smallest(initial.solution.memberships)
     solution = solve.esfcm(groups.levels, prior, start, solve.prior_variance(groups.levels, prior))
-    labels, centres = groups.painted(solution.memberships.argmax(axis=0), solution.centres)
+    labels, centres = groups.labels_and_centres(solution.memberships.argmax(axis=0), solution.centres)
     return Partition(labels, centres, solution.iterations, lambda: _ifv(groups.levels, solution))
 
 
@@ -82,9 +89,10 @@ def esfcm_otsu(
     marks: Marks | None = None,
     background: bool | None = None,
 ) -> Partition:
-    """A dark background, found by Otsu's method, is label 0 and the rest gets one cluster fewer. IFV is of the rest.
+    """Returns the partition by eSFCM, after Otsu's method has taken out a dark background.
 
-    Marks replace the prior where they lie, and decide whether their pixels are background.
+    The background is label 0. The rest gets one cluster fewer, and IFV is measured on it alone. Marks replace the prior
+    where they lie, and decide whether their pixels are background.
     """
     from shared.imaging.otsu import otsu_thresholds  # loads Numba, which FCM does without
 
@@ -96,32 +104,37 @@ def esfcm_otsu(
         raise InputError(f"without its background the image has too few grey levels for {clusters - 1} clusters")
     if background is None:
         background = bool(enough_left) and _has_background(picture, limit)
-    dark = counts * (np.arange(len(counts)) <= limit) * background
-    opening = Opening.of(picture, counts - dark, clusters - background, m)
-    start = opening.solution.centres
-    behind = [np.average(np.arange(len(dark)), weights=dark) / (picture.white / 255)] if background else []
+    first_label = 1 if background else 0
+    dark = np.zeros_like(counts)
+    background_centre = []
+    if background:
+        dark[: limit + 1] = counts[: limit + 1]
+        background_centre = [np.average(np.arange(len(dark)), weights=dark) / (picture.white / 255)]
+    initial = InitialFcm.of(picture, counts - dark, clusters - first_label, m)
+    start = initial.solution.centres
 
-    groups = _Groups.of(picture, marks, np.concatenate([behind, start]))
-    kept = np.where(groups.marked >= 0, groups.marked >= background, dark[groups.level] == 0)
-    levels, marked = Levels(groups.levels.values[kept], groups.levels.counts[kept]), groups.marked[kept]
+    groups = _Groups.of(picture, marks, np.concatenate([background_centre, start]))
+    kept = np.where(groups.marked >= 0, groups.marked >= first_label, dark[groups.level] == 0)
+    levels = Levels(groups.levels.values[kept], groups.levels.counts[kept])
+    marked = groups.marked[kept]
     if not kept.any():
         raise InputError("the prior marks everything as background")
-    automatic = without_smallest(opening.solution.memberships)
+    automatic = without_smallest(initial.solution.memberships)
     prior = np.where(
         marked >= 0,
-        on_winner(marked - background, np.full(len(marked), alpha), len(start)),
-        automatic[:, np.searchsorted(opening.occupied, groups.level[kept])],
+        on_winner(marked - first_label, np.full(len(marked), alpha), len(start)),
+        automatic[:, np.searchsorted(initial.occupied, groups.level[kept])],
     )
     solution = solve.esfcm(levels, prior, start, solve.prior_variance(levels, prior))
     winners = np.zeros(len(kept), np.intp)
-    winners[kept] = solution.memberships.argmax(axis=0) + background
-    labels, centres = groups.painted(winners, np.concatenate([behind, solution.centres]))
+    winners[kept] = solution.memberships.argmax(axis=0) + first_label
+    labels, centres = groups.labels_and_centres(winners, np.concatenate([background_centre, solution.centres]))
     details = {"background_removed": background}
     return Partition(labels, centres, solution.iterations, lambda: _ifv(levels, solution), details)
 
 
 def _has_background(picture: Picture, limit: int) -> bool:
-    """Two peaks or more, the darkest at or below `limit`."""
+    """Returns whether the histogram has two peaks or more, the darkest at or below `limit`."""
     from shared.imaging.peaks import histogram_peaks  # loads SciPy, which FCM does without
 
     bins = binned(picture)
@@ -135,7 +148,7 @@ def _ifv(levels: Levels, solution: Solution) -> float:
 
 @dataclass(frozen=True)
 class _Groups:
-    """Pixels that share a grey level and a mark have the same memberships."""
+    """Pixels grouped by grey level and mark. Those of one group have the same memberships."""
 
     keys: NDArray[Any]  # (rows, columns)
     occupied: NDArray[np.intp]  # the keys that occur; the fields below have one entry for each
@@ -154,7 +167,8 @@ class _Groups:
         levels = Levels(level / (picture.white / 255), counts[occupied].astype(np.float64))
         return cls(keys, occupied, levels, level, np.where(mark > 0, clusters, -1))
 
-    def painted(self, winners: NDArray[Any], centres: Floats) -> tuple[NDArray[np.uint8], Floats]:
+    def labels_and_centres(self, winners: NDArray[Any], centres: Floats) -> tuple[NDArray[np.uint8], Floats]:
+        """Returns each pixel's label, from each group's winning cluster, and the centres, darkest first."""
         table = np.zeros(self.occupied[-1] + 1, np.uint8)
         darkest_first = np.argsort(centres, kind="stable")
         table[self.occupied] = np.argsort(darkest_first)[winners]

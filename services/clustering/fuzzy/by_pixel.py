@@ -1,4 +1,4 @@
-"""Whole pictures by SSFCM, SSFC-SC, SSFC-FS and SSFC-FSAI, in which equal grey levels get different memberships."""
+"""Clusters whole pictures by SSFCM, SSFC-SC, SSFC-FS and SSFC-FSAI, in which equal greys may differ in membership."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from services.clustering.fuzzy import levels as solve
 from services.clustering.fuzzy.alternation import Floats
-from services.clustering.fuzzy.by_level import ALPHA, Opening, Partition
+from services.clustering.fuzzy.by_level import ALPHA, InitialFcm, Partition
 from services.clustering.fuzzy.indices import ifv, membership_sums
 from services.clustering.fuzzy.kernels import Singles, Weights
 from services.clustering.fuzzy.neighbourhood import GAMMA, MAX_RADIUS, disagreement, window_radii
@@ -27,25 +27,27 @@ from shared.imaging.pictures import Picture
 
 MAX_MEMBERSHIPS = 300_000_000  # pixels x clusters; each takes 8 to 16 bytes
 TRIAL_IMPORTANCE: Weights = (0.3, 0.5, 0.2)
-AUTOMATIC = Preferences()
-_BLOCK = 1 << 16  # pixels
+DEFAULT_PREFERENCES = Preferences()
+_BLOCK_PIXELS = 1 << 16  # pixels
 
 
 def ssfcm(
     picture: Picture, clusters: int = 3, m: float = 2, alpha: float = ALPHA, marks: Marks | None = None
 ) -> Partition:
-    scene = _Scene(picture, clusters, m, alpha, marks)
-    prior = scene.usual_prior()
-    problem = Problem(scene.grey.ravel(), prior, np.zeros(prior.shape, np.float32), m)
-    return scene.partition(problem, AGREEMENT, *problem.solve(AGREEMENT, scene.start))
+    """Returns the partition by semi-supervised FCM, whose prior is weighted by `alpha`."""
+    terms = _SharedTerms(picture, clusters, m, alpha, marks)
+    prior = terms.usual_prior()
+    problem = Problem(terms.grey.ravel(), prior, np.zeros(prior.shape, np.float32), m)
+    return terms.partition(problem, AGREEMENT, *problem.solve(AGREEMENT, terms.start))
 
 
 def ssfc_sc(
     picture: Picture, clusters: int = 3, m: float = 2, alpha: float = ALPHA, marks: Marks | None = None
 ) -> Partition:
-    scene = _Scene(picture, clusters, m, alpha, marks)
-    problem = scene.problem(scene.usual_prior())
-    return scene.partition(problem, ALL_GOALS, *problem.solve(ALL_GOALS, scene.start))
+    """Returns the partition by SSFC-SC, which adds a spatial term to FCM's and SSFCM's goals."""
+    terms = _SharedTerms(picture, clusters, m, alpha, marks)
+    problem = terms.problem(terms.usual_prior())
+    return terms.partition(problem, ALL_GOALS, *problem.solve(ALL_GOALS, terms.start))
 
 
 def ssfc_fs(
@@ -54,12 +56,13 @@ def ssfc_fs(
     m: float = 2,
     alpha: float = ALPHA,
     marks: Marks | None = None,
-    preferences: Preferences = AUTOMATIC,
+    preferences: Preferences = DEFAULT_PREFERENCES,
 ) -> Partition:
-    scene = _Scene(picture, clusters, m, alpha, marks)
-    problem = scene.problem(scene.usual_prior())
-    guided, _ = problem.solve(AGREEMENT, scene.start)
-    return scene.satisfice(problem, Payoff.of(problem, scene.start, scene.smoothest, guided), preferences)
+    """Returns the partition by SSFC-FS, which weighs SSFC-SC's three goals by fuzzy satisficing."""
+    terms = _SharedTerms(picture, clusters, m, alpha, marks)
+    problem = terms.problem(terms.usual_prior())
+    guided, _ = problem.solve(AGREEMENT, terms.start)
+    return terms.satisfice(problem, Payoff.of(problem, terms.start, terms.smoothest, guided), preferences)
 
 
 def ssfc_fsai(
@@ -68,37 +71,46 @@ def ssfc_fsai(
     m: float = 2,
     alpha: float = ALPHA,
     marks: Marks | None = None,
-    preferences: Preferences = AUTOMATIC,
+    preferences: Preferences = DEFAULT_PREFERENCES,
 ) -> Partition:
-    """SSFC-FS with whichever of 22 priors gives the largest IFV in a trial. Marks replace each prior where they lie."""
-    scene = _Scene(picture, clusters, m, alpha, marks)
+    """Returns the partition by SSFC-FS with whichever of 22 priors gives the largest IFV in a trial.
+
+    Marks replace each prior where they lie.
+    """
+    terms = _SharedTerms(picture, clusters, m, alpha, marks)
 
     def trials() -> Iterator[tuple[float, str, Problem, Payoff]]:
-        for name, prior, level_prior in scene.candidate_priors():
-            problem = scene.problem(prior)
+        for name, prior, level_prior in terms.candidate_priors():
+            problem = terms.problem(prior)
             if level_prior is None:
-                guided, _ = problem.solve(AGREEMENT, scene.start)
+                guided, _ = problem.solve(AGREEMENT, terms.start)
             else:
-                guided = solve.ssfcm(scene.opening.levels, level_prior, scene.start, m).centres
-            payoff = Payoff.of(problem, scene.start, scene.smoothest, guided)
+                guided = solve.ssfcm(terms.initial.levels, level_prior, terms.start, m).centres
+            payoff = Payoff.of(problem, terms.start, terms.smoothest, guided)
             weights = payoff.weights(TRIAL_IMPORTANCE)
-            yield scene.ifv(problem, weights, problem.solve(weights, scene.start)[0]), name, problem, payoff
+            yield terms.ifv(problem, weights, problem.solve(weights, terms.start)[0]), name, problem, payoff
 
     _, name, problem, payoff = max(trials(), key=lambda trial: trial[0])
-    partition = scene.satisfice(problem, payoff, preferences)
+    partition = terms.satisfice(problem, payoff, preferences)
     return replace(partition, details={"prior": name, **partition.details})
 
 
-class _Scene:
-    """What all solves of one picture share, each part worked out when first needed."""
+class _SharedTerms:
+    """The terms that all solutions for one picture share. Each is computed when it is first needed."""
 
     def __init__(self, picture: Picture, clusters: int, m: float, alpha: float, marks: Marks | None) -> None:
         if picture.levels.size * clusters > MAX_MEMBERSHIPS:
             raise InputError(f"pixels times clusters may be at most {MAX_MEMBERSHIPS:,} with this method")
-        self.picture, self.clusters, self.m, self.alpha, self.marks = picture, clusters, m, alpha, marks
-        self.opening = Opening.of(picture, level_counts(picture.levels), clusters, m)
-        self.start, self.memberships = self.opening.solution.centres, self.opening.solution.memberships
-        self.winners, self.winning = self.memberships.argmax(axis=0), self.memberships.max(axis=0)
+        self.picture = picture
+        self.clusters = clusters
+        self.m = m
+        self.alpha = alpha
+        self.marks = marks
+        self.initial = InitialFcm.of(picture, level_counts(picture.levels), clusters, m)
+        self.start = self.initial.solution.centres
+        self.memberships = self.initial.solution.memberships
+        self.winners = self.memberships.argmax(axis=0)
+        self.winning = self.memberships.max(axis=0)
         self.grey = picture.grey
         self.marked = marked_clusters(marks, self.grey, self.start) if marks else np.zeros(1, np.uint8)
 
@@ -108,7 +120,7 @@ class _Scene:
 
     @cached_property
     def spatial(self) -> Singles:
-        levels = self.opening.levels
+        levels = self.initial.levels
         mean = np.average(levels.values, weights=levels.counts)
         scale = np.float32(GAMMA * np.average(np.square(levels.values - mean), weights=levels.counts))
 
@@ -118,7 +130,7 @@ class _Scene:
         images = [self.picture.levels, window_radii(self.grey), self.features]
         spatial = np.empty((self.clusters, *self.grey.shape), np.float32)
         for memberships, out in zip(self.memberships, spatial, strict=True):
-            in_strips(partial(cost, self.opening.table(memberships, np.float32)), images, MAX_RADIUS, out)
+            in_strips(partial(cost, self.initial.table(memberships, np.float32)), images, MAX_RADIUS, out)
         return spatial.reshape(self.clusters, -1)
 
     @cached_property
@@ -129,50 +141,57 @@ class _Scene:
         return Problem(self.grey.ravel(), prior, self.spatial, self.m)
 
     def usual_prior(self) -> Singles:
-        """The marks alone, or else the mixed prior."""
-        return self.prior(0 * self.winning) if self.marks else self.prior(self.winning, with_features=True)
+        """Returns the marks as the prior or, without marks, the mixed prior."""
+        if self.marks:
+            return self.prior(np.zeros_like(self.winning))
+        return self.prior(self.winning, with_features=True)
 
     def prior(self, strengths: Floats, with_features: bool = False) -> Singles:
-        """On each pixel's winning cluster: its level's strength, or its features' if greater. Marks override both."""
-        levels, prior = self.picture.levels.ravel(), np.empty((self.clusters, self.grey.size), np.float32)
-        by_level, winner_by_level = (
-            self.opening.table(strengths, np.float32),
-            self.opening.table(self.winners, np.uint8),
-        )
+        """Returns a prior on each pixel's winning cluster.
+
+        It is the strength of the pixel's level, or that of its features if greater. Marks override both.
+        """
+        levels = self.picture.levels.ravel()
+        prior = np.empty((self.clusters, self.grey.size), np.float32)
+        by_level = self.initial.table(strengths, np.float32)
+        winner_by_level = self.initial.table(self.winners, np.uint8)
         features = self.features.ravel() if with_features else None
         highest = 1 if features is None else features.max()
 
         def fill(start: int, stop: int) -> None:
             level = levels[start:stop].astype(np.intp)
-            winners, strength = winner_by_level.take(level), by_level.take(level)
+            winners = winner_by_level.take(level)
+            strength = by_level.take(level)
             if features is not None:
                 np.maximum(strength, features[start:stop] / highest, out=strength)
             if self.marks:
                 classes = self.marks.classes.ravel()[start:stop]
-                winners, strength = np.where(classes, self.marked[classes], winners), np.where(classes, 1, strength)
+                winners = np.where(classes, self.marked[classes], winners)
+                strength = np.where(classes, 1, strength)
             prior[:, start:stop] = on_winner(winners, strength * np.float32(self.alpha), self.clusters)
 
-        map_blocks(fill, len(levels), _BLOCK)
+        map_blocks(fill, len(levels), _BLOCK_PIXELS)
         return prior
 
     def candidate_priors(self) -> Iterator[tuple[str, Singles, Floats | None]]:
-        """Name, prior, and the same prior per grey level where it depends on nothing else."""
+        """Yields each prior's name, its value by pixel, and its value by grey level if it depends on that alone."""
         for name, strengths in level_strengths(self.winning):
             level_prior = None if self.marks else on_winner(self.winners, self.alpha * strengths, self.clusters)
             yield name, self.prior(strengths), level_prior
         yield "mixed", self.prior(self.winning, with_features=True), None
-        yield "spatial", self.prior(0 * self.winning, with_features=True), None
+        yield "spatial", self.prior(np.zeros_like(self.winning), with_features=True), None
 
     def ifv(self, problem: Problem, weights: Weights, centres: Floats) -> float:
         sums = problem.map_memberships(lambda _, memberships: membership_sums(memberships), weights, centres)
-        return ifv(np.add.reduce(sums), self.opening.levels.values, self.opening.levels.counts, centres)
+        return ifv(np.add.reduce(sums), self.initial.levels.values, self.initial.levels.counts, centres)
 
     def partition(self, problem: Problem, weights: Weights, centres: Floats, iterations: int) -> Partition:
         order = np.argsort(centres, kind="stable")
 
         def labelled(_: int, memberships: Floats) -> NDArray[np.uint8]:
-            """np.argmax is slow across rows."""
-            labels, most = np.zeros(memberships.shape[1], np.uint8), memberships[order[0]]
+            """Returns each pixel's strongest cluster. A loop is quicker than np.argmax across rows."""
+            labels = np.zeros(memberships.shape[1], np.uint8)
+            most = memberships[order[0]]
             for label, cluster in enumerate(order[1:], 1):
                 np.maximum(labels, (memberships[cluster] > most).view(np.uint8) * np.uint8(label), out=labels)
                 np.maximum(most, memberships[cluster], out=most)
@@ -185,10 +204,10 @@ class _Scene:
         found = compromises(problem, payoff, self.start, preferences)
         chosen = best(found, preferences, partial(self.ifv, problem))
         partition = self.partition(problem, chosen.weights, chosen.centres, chosen.iterations)
-        return replace(partition, details={**_described(chosen), "tried": [_described(one) for one in found]})
+        return replace(partition, details={**_summary(chosen), "tried": [_summary(one) for one in found]})
 
 
-def _described(compromise: Compromise) -> dict[str, Any]:
+def _summary(compromise: Compromise) -> dict[str, Any]:
     return {
         "weights": list(compromise.importance),
         "goals": compromise.goals.tolist(),

@@ -16,6 +16,8 @@ Singles = NDArray[np.float32]
 Weights = tuple[float, float, float]
 
 TILE = 256  # pixels whose intermediate values fit the first-level cache
+_BISECTIONS = 45
+_MAX_NEWTON_STEPS = 100
 
 
 @kernel
@@ -29,10 +31,10 @@ def quadratic_pass(
     stop: int,
     out: Floats,
 ) -> Floats:
-    """For m = 2. Writes the memberships to `out`; if that is empty, returns the sums that move the centres instead.
+    """Writes the memberships for m = 2 to `out`. If that is empty, returns the sums that move the centres instead.
 
-    The sums are (2, clusters, TILE): moments, then masses, one per lane, so that the loops vectorise without
-    reordering any addition.
+    The sums are (2, clusters, TILE): moments, then masses, one per lane, so that the loops vectorise without reordering
+    any addition.
     """
     c1, c2, c3 = weights
     clusters = len(centres)
@@ -74,7 +76,7 @@ def quadratic_pass(
 
 @kernel
 def _power(base: float, exponent: float) -> Any:
-    """Small whole exponents, which are the usual ones, need no pow()."""
+    """Returns base ** exponent, without pow() for small whole exponents, which are the usual ones."""
     if exponent == 2.0:
         return base * base
     if exponent > 8.0 or exponent != int(exponent):
@@ -89,7 +91,7 @@ def _power(base: float, exponent: float) -> Any:
 def totals(
     values: Singles, prior: Singles, spatial: Singles, centres: Floats, m: float, start: int, memberships: Floats
 ) -> Floats:
-    """(7, clusters): the three goals, then the moment and mass of u^m, then those of |u - p|^m."""
+    """Returns (7, clusters) sums: the three goals, the moment and mass of u^m, and those of |u - p|^m."""
     sums = np.zeros((7, len(centres)))
     stop = start + memberships.shape[1]
     x = values[start:stop]
@@ -113,18 +115,18 @@ def totals(
 
 @kernel
 def _slope(u: float, own: float, guided: float, p: float, exponent: float) -> Any:
-    """The derivative of one cluster's term, over m. It rises with u."""
+    """Returns the derivative of one cluster's term, divided by m. It rises with u."""
     return own * _power(u, exponent) + guided * np.sign(u - p) * _power(abs(u - p), exponent)
 
 
 @kernel
 def _balance_one(own: float, guided: float, p: float, rest: float, exponent: float, u: float) -> Any:
-    """The membership of the only cluster with a prior; the others together cost `rest` (1 - u)^m.
+    """Returns the membership of the only cluster with a prior; the others together cost `rest` (1 - u)^m.
 
-    Newton's method from `u`, with bisection wherever a step leaves the bracket or fails to halve.
+    It uses Newton's method from `u`, with bisection wherever a step leaves the bracket or fails to halve.
     """
     low, high, step = 0.0, 1.0, 1.0
-    for _ in range(100):
+    for _ in range(_MAX_NEWTON_STEPS):
         gap = max(abs(u - p), 1e-30)
         rising, pulling = own * _power(u, exponent), guided * _power(gap, exponent)
         falling = rest * _power(1.0 - u, exponent)
@@ -136,7 +138,8 @@ def _balance_one(own: float, guided: float, p: float, rest: float, exponent: flo
         newton = excess / (exponent * (rising / u + pulling / gap + falling / (1.0 - u)))
         if abs(newton) < 1e-6 * min(gap, u, 1.0 - u):  # the next step would be about its square
             return u - newton
-        step = newton if low < u - newton < high and abs(newton) < 0.5 * abs(step) else u - 0.5 * (low + high)
+        converges = low < u - newton < high and abs(newton) < 0.5 * abs(step)
+        step = newton if converges else u - 0.5 * (low + high)
         u -= step
         if high - low < 1e-12:
             break
@@ -145,17 +148,18 @@ def _balance_one(own: float, guided: float, p: float, rest: float, exponent: flo
 
 @kernel
 def _balance_many(own: Floats, guided: Floats, p: Floats, exponent: float, u: Floats) -> None:
-    """Bisect on the slope that all clusters share, by its root, until their memberships sum to 1."""
+    """Writes the memberships to `u`, bisecting on the root of the slope that all share until they sum to 1."""
     low, high = 0.0, np.inf
     for j in range(len(u)):
         high = min(high, _slope(1.0, own[j], guided[j], p[j], exponent))
-    ceiling, high = high, 1.0
-    for _ in range(45):
+    ceiling = high
+    high = 1.0
+    for _ in range(_BISECTIONS):
         middle = 0.5 * (low + high)
         slope = ceiling * _power(middle, exponent)
         for j in range(len(u)):
             below, above = 0.0, 1.0
-            for _ in range(45):
+            for _ in range(_BISECTIONS):
                 u[j] = 0.5 * (below + above)
                 if _slope(u[j], own[j], guided[j], p[j], exponent) > slope:
                     above = u[j]
@@ -178,24 +182,31 @@ def power_memberships(
     start: int,
     out: Floats,
 ) -> None:
-    """For any m > 1. `out` arrives holding share((c1 + c3) d + c2 A), the answer where there is no prior."""
+    """Writes the memberships for any m > 1 to `out`.
+
+    `out` must arrive holding share((c1 + c3) d + c2 A), which is the answer where there is no prior.
+    """
     c1, c2, c3 = weights
-    clusters, exponent = len(centres), m - 1.0
+    clusters = len(centres)
+    exponent = m - 1.0
     own, guided, p, u = np.empty(clusters), np.empty(clusters), np.empty(clusters), np.empty(clusters)
     for i in range(out.shape[1]):
         with_prior = chosen = 0
         for j in range(clusters):
             distance = (values[start + i] - centres[j]) ** 2
-            own[j], guided[j] = c1 * distance + c2 * spatial[j, start + i] + FLOOR, c3 * distance
+            own[j] = c1 * distance + c2 * spatial[j, start + i] + FLOOR
+            guided[j] = c3 * distance
             p[j] = prior[j, start + i]
             if p[j] > 0:
-                with_prior, chosen = with_prior + 1, j
+                with_prior += 1
+                chosen = j
         if with_prior > 1:
             _balance_many(own, guided, p, exponent, u)
             for j in range(clusters):
                 out[j, i] = u[j] / u.sum()
         elif with_prior == 1:
-            others, rival = 0.0, 1 if chosen == 0 else 0
+            others = 0.0
+            rival = 1 if chosen == 0 else 0
             for j in range(clusters):
                 if j != chosen:
                     others += out[j, i]

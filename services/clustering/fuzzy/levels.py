@@ -21,26 +21,32 @@ from services.clustering.fuzzy.alternation import (
 
 @dataclass(frozen=True)
 class Levels:
+    """A histogram: the grey levels that occur, from 0 to 255, and the number of pixels of each."""
+
     values: Floats
     counts: NDArray[Any]
 
     def centres(self, weights: Floats, old: Floats) -> Floats:
+        """Returns the means of the levels under `weights`, which is (clusters, levels)."""
         masses = weights * self.counts
         return weighted_centres((masses * self.values).sum(axis=1), masses.sum(axis=1), old)
 
     def even_centres(self, clusters: int) -> Floats:
+        """Returns starting centres that are spread evenly over the range of the levels."""
         return np.asarray(self.values.min() + (np.arange(clusters) + 0.5) * np.ptp(self.values) / clusters)
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The final centres, the memberships as (clusters, levels), and the number of iterations."""
+
     centres: Floats
     memberships: Floats
     iterations: int
 
 
 def fcm(levels: Levels, start: Floats, m: float, tolerance: float = TOLERANCE) -> Solution:
-    """Fuzzy c-means, darkest cluster first."""
+    """Returns the solution of fuzzy c-means, darkest cluster first."""
 
     def memberships(centres: Floats) -> Floats:
         return share(squared_distances(levels.values, centres), m)
@@ -51,7 +57,10 @@ def fcm(levels: Levels, start: Floats, m: float, tolerance: float = TOLERANCE) -
 
 
 def ssfcm(levels: Levels, prior: Floats, start: Floats, m: float, tolerance: float = TOLERANCE) -> Solution:
-    """Semi-supervised FCM (Endo et al., 2009): the mass that the prior leaves free is shared as in FCM."""
+    """Returns the solution of semi-supervised FCM (Endo et al., 2009).
+
+    The membership that the prior leaves free is shared as in FCM.
+    """
     free = _free_mass(prior)
 
     def shared(centres: Floats) -> Floats:
@@ -62,7 +71,7 @@ def ssfcm(levels: Levels, prior: Floats, start: Floats, m: float, tolerance: flo
 
 
 def esfcm(levels: Levels, prior: Floats, start: Floats, scale: float, tolerance: float = TOLERANCE) -> Solution:
-    """Entropy-regularised SSFCM (Endo et al., 2009), with squared distances divided by `scale`."""
+    """Returns the solution of entropy-regularised SSFCM (Endo et al., 2009), with squared distances over `scale`."""
     free = _free_mass(prior)
 
     def memberships(centres: Floats) -> Floats:
@@ -75,7 +84,7 @@ def esfcm(levels: Levels, prior: Floats, start: Floats, scale: float, tolerance:
 
 
 def prior_variance(levels: Levels, prior: Floats) -> float:
-    """eSFCM's scale: the scatter round the prior's own centres, or the data's variance if that is nil."""
+    """Returns eSFCM's scale: the scatter round the prior's own centres, or the data's variance if that is 0."""
     mean = np.average(levels.values, weights=levels.counts)
     centres = levels.centres(prior**2, np.full(len(prior), mean))
     scatter = (prior**2 * squared_distances(levels.values, centres)).sum(axis=0)

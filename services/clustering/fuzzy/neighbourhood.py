@@ -18,21 +18,25 @@ MAX_RADIUS = 3
 
 
 def window_radii(image: NDArray[Any]) -> NDArray[np.uint8]:
-    """1 to 3 per pixel: the window grows while its variance stays within twice the median 3 x 3 variance."""
+    """Returns each pixel's window radius, 1 to 3.
+
+    A window grows while its variance stays within twice the median 3 x 3 variance.
+    """
     smallest = in_strips(partial(_window_variance, radius=1), [image], 1, np.empty(image.shape, np.float32)).ravel()
     middle = len(smallest) // 2
     smallest.partition(middle)  # np.median takes several times as long
-    limit = smallest[middle] + (smallest[middle] if len(smallest) % 2 else smallest[:middle].max())
+    lower_median = smallest[middle] if len(smallest) % 2 else smallest[:middle].max()
+    limit = smallest[middle] + lower_median
 
     def radii(strip: NDArray[Any]) -> NDArray[Any]:
-        calm = _window_variance(strip, 2) <= limit
-        return np.asarray(1 + calm.view(np.uint8) + (calm & (_window_variance(strip, 3) <= limit)))
+        uniform = _window_variance(strip, 2) <= limit
+        return np.asarray(1 + uniform.view(np.uint8) + (uniform & (_window_variance(strip, 3) <= limit)))
 
     return in_strips(radii, [image], MAX_RADIUS, np.empty(image.shape, np.uint8))
 
 
 def disagreement(memberships: Singles, radii: NDArray[np.uint8]) -> Singles:
-    """1 - the mean of one cluster's memberships round each pixel, weighted by 1 / distance."""
+    """Returns 1 less the mean of one cluster's memberships round each pixel, weighted by 1 / distance."""
     out = np.empty(radii.shape, np.float32)
     _disagreement(padded(memberships, MAX_RADIUS), radii, out)
     return out

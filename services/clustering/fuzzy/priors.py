@@ -10,7 +10,7 @@ from services.clustering.fuzzy.alternation import Floats
 from shared.errors import InputError
 from shared.imaging.marks import Marks
 
-WIDTHS = (0.1, 0.25, 0.5)
+SHAPE_WIDTHS = (0.1, 0.25, 0.5)
 
 
 def _gudermannian(z: Any) -> Any:
@@ -36,15 +36,18 @@ SHAPES: dict[str, Callable[[Floats, float], Any]] = {
 
 
 def level_strengths(winning: Floats) -> Iterator[tuple[str, Floats]]:
-    """The twenty candidates of SSFC-FSAI that depend on the winning membership alone, by name."""
+    """Yields the name and strengths of SSFC-FSAI's twenty priors that depend on the winning membership alone."""
     for name, shape in SHAPES.items():
-        for width in WIDTHS[:1] if name == "fresnel" else WIDTHS:
-            yield name if name == "fresnel" else f"{name} {width}", shape(winning, width)
+        if name == "fresnel":  # it has no width
+            yield name, shape(winning, SHAPE_WIDTHS[0])
+            continue
+        for width in SHAPE_WIDTHS:
+            yield f"{name} {width}", shape(winning, width)
     yield "fuzzy clustering", winning
 
 
 def on_winner(winners: NDArray[Any], strengths: NDArray[Any], clusters: int) -> NDArray[Any]:
-    """(clusters, n): each strength on its winning cluster, 0 elsewhere.
+    """Returns a prior, (clusters, n), with each strength on its winning cluster and 0 elsewhere.
 
     The thesis puts it on every cluster, which lets a pixel's prior sum to more than 1.
     """
@@ -55,13 +58,14 @@ def on_winner(winners: NDArray[Any], strengths: NDArray[Any], clusters: int) -> 
 
 
 def without_smallest(memberships: Floats) -> Floats:
+    """Returns a copy of the memberships in which each pixel's smallest is 0."""
     prior = memberships.copy()
     prior[memberships.argmin(axis=0), np.arange(prior.shape[1])] = 0
     return prior
 
 
 def marked_clusters(marks: Marks, grey: NDArray[Any], centres: Floats) -> NDArray[np.uint8]:
-    """The cluster of each class of marks, at index 1 and up, among rising `centres`.
+    """Returns the cluster of each class of marks, at index 1 and up, among rising `centres`.
 
     Classes go to the centres nearest their mean grey, one each. When only some clusters are marked and the marks are
     numbered from 1, the numbers say which.

@@ -9,7 +9,7 @@ from services.clustering.fuzzy.alternation import weighted_centres
 from services.clustering.fuzzy.neighbourhood import GAMMA, disagreement, window_radii
 from services.clustering.fuzzy.solver import ALL_GOALS, Problem
 
-_TOLERANCE = 1e-3  # of the patch's standard deviation
+_RELATIVE_TOLERANCE = 1e-3  # of the patch's standard deviation
 
 
 def refine(
@@ -19,7 +19,7 @@ def refine(
     alpha: float = 0.9,
     gamma: float = GAMMA,
 ) -> NDArray[np.float32]:
-    """Memberships (classes, rows, columns) of a (rows, columns) patch in any unit, classes in the order given.
+    """Returns the memberships, (classes, rows, columns), of a patch in any unit, with classes in the order given.
 
     `probabilities` has that shape too and sums to 1 over the classes. Times `alpha` it is the prior; its neighbourhood
     means give the spatial term, weighted by `gamma` times the variance of the pixels that take part. A large `gamma`
@@ -49,6 +49,6 @@ def refine(
 
     costs = spatial.reshape(flat.shape).take(chosen, axis=1) * np.float32(gamma * variance)
     problem = Problem(values, prior * np.float32(alpha), costs)
-    centres, _ = problem.solve(ALL_GOALS, start, _TOLERANCE * variance**0.5)
+    centres, _ = problem.solve(ALL_GOALS, start, _RELATIVE_TOLERANCE * variance**0.5)
     flat[:, chosen] = problem.memberships(ALL_GOALS, centres, 0, len(values))
     return memberships

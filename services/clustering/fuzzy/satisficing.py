@@ -1,4 +1,4 @@
-"""SSFC-FS: weigh the three goals by how far each is from its best, and keep a compromise that is good enough."""
+"""SSFC-FS weighs the three goals by how far each is from its best, and keeps a compromise that is good enough."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ GRID: tuple[Weights, ...] = tuple(
 
 @dataclass(frozen=True)
 class Preferences:
+    """The weightings of the goals to try, and what makes a compromise acceptable and best."""
+
     importances: Sequence[Weights] = GRID  # each sums to 1
     limits: Weights = (np.inf, np.inf, np.inf)  # on the goals
     theta: float = THETA  # on the shortfalls
@@ -36,16 +38,17 @@ class Payoff:
 
     @classmethod
     def of(cls, problem: Problem, fcm: Floats, smoothest: Floats, ssfcm: Floats) -> "Payoff":
-        """From the centres of those solutions."""
+        """Returns the payoff table's extremes, from the centres of the three single-goal solutions."""
         table = [problem.goals(FIT, fcm), problem.goals(SMOOTHNESS, smoothest), problem.goals(AGREEMENT, ssfcm)]
         return cls(np.min(table, axis=0), np.max(table, axis=0))
 
     def weights(self, importance: Weights) -> Weights:
+        """Returns the solver's weights: each goal's importance divided by its range."""
         fit, smoothness, agreement = self._per_range(np.array(importance)).tolist()
         return (fit, smoothness, agreement) if fit or smoothness or agreement else FIT
 
     def shortfalls(self, goals: Floats) -> Floats:
-        """0 at a goal's best and 1 at its worst."""
+        """Returns how far each goal is from its best, from 0 at its best to 1 at its worst."""
         return self._per_range(goals - self.low)
 
     def _per_range(self, amounts: Floats) -> Floats:
@@ -55,6 +58,8 @@ class Payoff:
 
 @dataclass(frozen=True)
 class Compromise:
+    """The solution for one weighting of the goals, and how well it meets each of them."""
+
     importance: Weights
     weights: Weights
     centres: Floats
@@ -67,6 +72,7 @@ class Compromise:
 def compromises(
     problem: Problem, payoff: Payoff, start: Floats, preferences: Preferences, tolerance: float = TOLERANCE
 ) -> list[Compromise]:
+    """Returns the solution for each of the preferences' weightings."""
     found = []
     for importance in preferences.importances:
         weights = payoff.weights(importance)
@@ -80,7 +86,7 @@ def compromises(
 
 
 def best(found: list[Compromise], preferences: Preferences, ifv: Callable[[Weights, Floats], float]) -> Compromise:
-    """Among the acceptable ones, if there are any."""
+    """Returns the best of the acceptable compromises, or of all if none is acceptable."""
     choice = [one for one in found if one.acceptable] or found
     if preferences.by_ifv:
         return max(choice, key=lambda one: ifv(one.weights, one.centres))

@@ -37,7 +37,7 @@ _NO_OUTPUT = np.empty((0, 0))
 
 @dataclass(frozen=True)
 class Problem:
-    """All three arrays are C-contiguous float32."""
+    """The pixels to cluster, with their prior and spatial costs. All three arrays are C-contiguous float32."""
 
     values: Singles  # (pixels,)
     prior: Singles  # (clusters, pixels), non-negative, each pixel's sum at most 1
@@ -45,11 +45,11 @@ class Problem:
     m: float = 2.0
 
     def solve(self, weights: Weights, centres: Floats, tolerance: float = TOLERANCE) -> tuple[Floats, int]:
-        """The final centres, in the order of the prior's clusters, and the number of iterations."""
+        """Returns the final centres, in the order of the prior's clusters, and the number of iterations."""
         return alternate(partial(self.step, weights), centres, tolerance)
 
     def step(self, weights: Weights, centres: Floats) -> Floats:
-        """The centres after one update of the memberships."""
+        """Returns the centres after one update of the memberships."""
         if self.m == 2:
 
             def fused(start: int, stop: int) -> Floats:
@@ -63,16 +63,16 @@ class Problem:
         return weighted_centres(moments, masses, centres)
 
     def goals(self, weights: Weights, centres: Floats) -> Floats:
-        """The three goals, unweighted, at the memberships that are best for these weights and centres."""
+        """Returns the three goals, unweighted, at the memberships that are best for these weights and centres."""
         return np.asarray(self._totals(weights, centres)[:3].sum(axis=1))
 
     def smoothest_centres(self, centres: Floats) -> Floats:
-        """Smoothness alone does not depend on the centres, so they are those that fit its memberships best."""
+        """Returns the centres that best fit the memberships of smoothness alone, which do not depend on them."""
         moments, masses = self._totals(SMOOTHNESS, centres)[3:5]
         return weighted_centres(moments, masses, centres)
 
     def memberships(self, weights: Weights, centres: Floats, start: int, stop: int) -> Floats:
-        """(clusters, stop - start)."""
+        """Returns the memberships of pixels `start` to `stop`, as (clusters, stop - start)."""
         arrays = self.values, self.prior, self.spatial
         if self.m == 2:
             out = np.empty((len(centres), stop - start))
@@ -91,7 +91,7 @@ class Problem:
     def map_memberships(
         self, function: Callable[[int, Floats], Result], weights: Weights, centres: Floats
     ) -> list[Result]:
-        """`function(first pixel, memberships)` for each block of pixels, in order."""
+        """Returns `function(first pixel, memberships)` for each block of pixels, in order."""
         return map_blocks(
             lambda start, stop: function(start, self.memberships(weights, centres, start, stop)),
             len(self.values),
