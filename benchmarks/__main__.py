@@ -17,6 +17,7 @@ SLOW = [name for name in SECTIONS if name not in USUAL]
 
 
 def parse() -> tuple[list[str], Path, Inputs]:
+    """Returns the sections to run, the page to write and the inputs, from the command line."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
         "sections", nargs="*", default=USUAL, help=f"by default: {', '.join(USUAL)}; only by name: {', '.join(SLOW)}"
@@ -39,12 +40,15 @@ def parse() -> tuple[list[str], Path, Inputs]:
 
 
 def main() -> None:
+    """Runs each section and writes its figures, and exits with an error if any could not run."""
     names, page, inputs = parse()
     silence_image_libraries()
-    titles, failed = [section.title for section in SECTIONS.values()], []
+    titles = [section.title for section in SECTIONS.values()]
+    failed = []
     for name in names:
         print(f"{name}...", end=" ", flush=True)
-        section, started = SECTIONS[name], time.perf_counter()
+        section = SECTIONS[name]
+        started = time.perf_counter()
         try:
             figures = import_module(section.module).run(inputs)
         except Exception as error:  # one section must not cost the others

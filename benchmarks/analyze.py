@@ -22,6 +22,7 @@ print("BLAST-CT", importlib.metadata.version("blast-ct"))
 
 
 def save_nifti(scan: list[Dataset], path: Path) -> None:
+    """Writes a DICOM series as one NIfTI file in HU."""
     slices = sorted(scan, key=lambda each: each.ImagePositionPatient[2])
     hu = np.stack([each.pixel_array.T * each.RescaleSlope + each.RescaleIntercept for each in slices], axis=-1)
     step_mm = np.median(np.diff([each.ImagePositionPatient[2] for each in slices])) if len(slices) > 1 else 5
@@ -30,7 +31,7 @@ def save_nifti(scan: list[Dataset], path: Path) -> None:
 
 
 def blast_ct(python: Path, scan: list[Dataset], folder: Path) -> tuple[str, Run]:
-    """Weights in its cache keep it from downloading any."""
+    """Runs BLAST-CT once, and returns its name and the run. Weights in its cache keep it from downloading any."""
     (folder / "saved_models").mkdir()
     name = command(python, "-c", UNTRAINED_WEIGHTS, folder / "saved_models/model_1.torch_model").output.strip()
     save_nifti(scan, folder / "scan.nii")
@@ -39,6 +40,7 @@ def blast_ct(python: Path, scan: list[Dataset], folder: Path) -> tuple[str, Run]
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns the time and memory of `readroom analyze` and, if it is installed, of BLAST-CT."""
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         save(inputs.scan, folder / "scan")

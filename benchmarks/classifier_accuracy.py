@@ -32,6 +32,7 @@ CLASSIFIERS = {
 
 
 def accuracies(make, rows, labels):
+    """Returns a classifier's accuracy in percent, on a held-out split and over five folds, as table cells."""
     splits = [held_out_split(labels), *StratifiedKFold(5, shuffle=True, random_state=0).split(rows, labels)]
     held_out, *folds = (
         100 * np.mean(make().fit(rows[train], labels[train]).predict(rows[test]) == labels[test])
@@ -41,6 +42,7 @@ def accuracies(make, rows, labels):
 
 
 def main():
+    """Prints the table of accuracies."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="one subfolder of pictures per class")
     parser.add_argument("--encoder", type=Path, required=True, help="from `python -m training.picture_encoder`")

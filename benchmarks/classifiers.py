@@ -13,11 +13,13 @@ from services.classification.learners.kd_tree import KDTree
 from services.classification.toolbox.examples import labelled_pictures
 from services.classification.toolbox.picture_features import Encoder, hand_made_features
 
-FOREST, STORED, QUERIES = 20, 100_000, 1000
+FOREST = 20  # trees
+STORED = 100_000
+QUERIES = 1000
 
 
 def feature_sets(folder, encoder):
-    """Rows and labels, for each kind of features."""
+    """Returns the pictures' feature rows and labels, for each kind of features."""
     sets = {}
     for name, describe in {"Hand-made": hand_made_features, "Encoder": Encoder(encoder).features}.items():
         examples = labelled_pictures(folder, describe)
@@ -26,14 +28,18 @@ def feature_sets(folder, encoder):
 
 
 def held_out_split(labels):
+    """Returns the indices of 70% of the examples to train on and 30% to test on."""
     return train_test_split(np.arange(len(labels)), test_size=0.3, stratify=labels, random_state=0)
 
 
 def speeds(rows, labels, random):
+    """Yields each classifier's row: its training time, accuracy, and microseconds a prediction."""
     train, test = held_out_split(labels)
-    drawn, asked = random.choice(train, STORED), np.resize(test, QUERIES)
+    drawn = random.choice(train, STORED)
+    asked = np.resize(test, QUERIES)
     vectors = (rows[drawn] + random.normal(0, rows.std(axis=0) / 2, (STORED, rows.shape[1]))).astype(np.float32)
-    queries, peer = rows[asked].astype(np.float32), None
+    queries = rows[asked].astype(np.float32)
+    peer = None
     for name, classifier in {
         "scikit-learn 5-NN": KNeighborsClassifier(),
         "KD-Tree, --sweeps 0": KDTree(1, Recipe(sweeps=0)),
@@ -48,9 +54,11 @@ def speeds(rows, labels, random):
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns the classifiers' speeds, for each kind of features."""
     if not (inputs.pictures and inputs.encoder):
         raise MissingInputError("needs --pictures and --encoder")
-    sets, random = feature_sets(inputs.pictures, inputs.encoder), np.random.default_rng(0)
+    sets = feature_sets(inputs.pictures, inputs.encoder)
+    random = np.random.default_rng(0)
     with threadpool_limits(1):
         rows = [[kind, *cells] for kind, examples in sets.items() for cells in speeds(*examples, random)]
     text = f"""

@@ -19,6 +19,8 @@ RUNS = {"fcm": 7, "esfcm": 3, "esfcm-otsu": 3, "ssfcm": 1, "ssfc-sc": 3, "ssfc-f
 
 
 class Clustering(NamedTuple):
+    """The result of one method, and the time that it took."""
+
     seconds: float
     iterations: int
     centres: np.ndarray
@@ -27,6 +29,7 @@ class Clustering(NamedTuple):
 
 
 def segment(image: Path, method: str, runs: int) -> Clustering:
+    """Runs `readroom segment` several times, and returns its result with the median times."""
     out = image.with_name("labels.png")
     done = [command(READROOM, "segment", image, "--method", method, "--out", out, "--json") for _ in range(runs)]
     summaries = [json.loads(each.output) for each in done]
@@ -40,14 +43,19 @@ def segment(image: Path, method: str, runs: int) -> Clustering:
 
 
 def cmeans(skfuzzy, image: Image.Image) -> Clustering:
-    pixels, started = np.asarray(image, float).reshape(1, -1), time.perf_counter()
+    """Runs scikit-fuzzy's `cmeans` once, and returns its result, darkest cluster first."""
+    pixels = np.asarray(image, float).reshape(1, -1)
+    started = time.perf_counter()
     centres, memberships, *_, iterations, _ = skfuzzy.cmeans(pixels, 3, 2, error=0.005, maxiter=150, seed=0)
-    seconds, order = time.perf_counter() - started, centres.ravel().argsort()
+    seconds = time.perf_counter() - started
+    order = centres.ravel().argsort()
     return Clustering(seconds, iterations, centres.ravel()[order], memberships[order].argmax(axis=0))
 
 
 def run(inputs: Inputs) -> Figures:
-    image, ours = inputs.panoramic(MEGAPIXELS), {}
+    """Returns each fuzzy method's time beside scikit-fuzzy's."""
+    image = inputs.panoramic(MEGAPIXELS)
+    ours = {}
     with tempfile.TemporaryDirectory() as folder:
         large, small = Path(folder, "large.png"), Path(folder, "small.png")
         image.save(large)

@@ -19,6 +19,8 @@ class MissingInputError(Exception):
 
 @dataclass(frozen=True)
 class Inputs:
+    """The files and programs named on the command line."""
+
     scan_folder: Path | None = None
     panoramic_file: Path | None = None
     blast_ct: Path | None = None
@@ -36,16 +38,20 @@ class Inputs:
 
     @property
     def scan_name(self) -> str:
-        kind, first = "real" if self.scan_folder else "drawn", self.scan[0]
+        """The scan's description, for a section's method."""
+        kind = "real" if self.scan_folder else "drawn"
+        first = self.scan[0]
         return f"a {kind} scan of {len(self.scan)} slices of {first.Columns} x {first.Rows}"
 
     def panoramic(self, megapixels: float) -> Image.Image:
+        """Returns the panoramic, resampled to about this many megapixels."""
         scale = (megapixels * 1e6 / (self._panoramic.width * self._panoramic.height)) ** 0.5
         return self._panoramic.resize([round(side * scale) for side in self._panoramic.size], Image.Resampling.BICUBIC)
 
     @property
     def panoramic_name(self) -> str:
-        return f"a {'real' if self.panoramic_file else 'drawn'} panoramic"
+        """The panoramic's description, for a section's method."""
+        return "a real panoramic" if self.panoramic_file else "a drawn panoramic"
 
     @cached_property
     def _panoramic(self) -> Image.Image:

@@ -27,11 +27,14 @@ METHODS = {
 
 
 def blobs(side):
+    """Returns a square picture of numbered random blobs."""
     return label(zoom(np.random.default_rng(0).normal(size=(side // 20, side // 20)), 20) > 0.3)
 
 
 def run(_: Inputs) -> Figures:
-    pictures, rows = [blobs(500), blobs(2000)], []
+    """Returns each method's time on a small and a large picture."""
+    pictures = [blobs(500), blobs(2000)]
+    rows = []
     for name, method in METHODS.items():
         method(pictures[0])  # compiles
         rows.append([name, *(1000 * least(seconds_of, method, picture) for picture in pictures)])

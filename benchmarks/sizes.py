@@ -23,6 +23,7 @@ MEGAPIXELS = (0.25, 1.2, 12)
 
 
 def save_zip(scan: list[Dataset], path: Path) -> None:
+    """Writes a DICOM series as one zip file."""
     path.write_bytes(zipped(files_of(scan)))
 
 
@@ -45,7 +46,7 @@ RADIOGRAPH_FORMS = {
 
 
 def thin_sliced(scan: list[Dataset]) -> list[Dataset]:
-    """Each slice several times over, at a fraction of the step. `scan` is in order of height."""
+    """Returns each slice several times over, at a fraction of the step. `scan` must be in order of height."""
     step = np.subtract(scan[1].ImagePositionPatient, scan[0].ImagePositionPatient) / THINNER
     slices = []
     for part in range(THINNER):
@@ -57,6 +58,7 @@ def thin_sliced(scan: list[Dataset]) -> list[Dataset]:
 
 
 def save_radiograph(image: Image.Image, form: str, path: Path) -> None:
+    """Writes a picture in one of RADIOGRAPH_FORMS."""
     if isinstance(form, uid.UID):
         grey = np.asarray(image)
         path.write_bytes(encoded(in_syntax(Panoramic(grey, np.zeros_like(grey)).dataset(), form)))
@@ -65,7 +67,7 @@ def save_radiograph(image: Image.Image, form: str, path: Path) -> None:
 
 
 def analyzed(path: Path) -> tuple[float, int]:
-    """Seconds and megabytes. The input's folder is emptied."""
+    """Returns the seconds and megabytes that `readroom analyze` takes, and empties the input's folder."""
     done = command(READROOM, "analyze", path, "--out", path.with_name("out"), "--json")
     report = json.loads(done.output)["report"]
     assert report["score"] is not None, report["summary"]
@@ -75,9 +77,11 @@ def analyzed(path: Path) -> tuple[float, int]:
 
 
 def scan_rows(scan: list[Dataset], folder: Path) -> list[list[Cell]]:
+    """Returns a table row for each of SCAN_FORMS."""
     rows = []
     for name, (syntax, file_name, write) in SCAN_FORMS.items():
-        stored, cells = [in_syntax(image, syntax) for image in copy.deepcopy(scan)], []
+        stored = [in_syntax(image, syntax) for image in copy.deepcopy(scan)]
+        cells = []
         for slices in ([stored[len(stored) // 2]], stored, thin_sliced(stored)):
             write(slices, folder / file_name)
             cells += analyzed(folder / file_name)
@@ -86,6 +90,7 @@ def scan_rows(scan: list[Dataset], folder: Path) -> list[list[Cell]]:
 
 
 def radiograph_rows(images: list[Image.Image], folder: Path) -> list[list[Cell]]:
+    """Returns a table row for each of RADIOGRAPH_FORMS."""
     rows = []
     for name, form in RADIOGRAPH_FORMS.items():
         cells = []
@@ -97,6 +102,7 @@ def radiograph_rows(images: list[Image.Image], folder: Path) -> list[list[Cell]]
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns the time and memory for each size and format."""
     images = [inputs.panoramic(size) for size in MEGAPIXELS]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "input")

@@ -20,7 +20,7 @@ MEGAPIXELS = 4
 
 
 def timed(path: Path, threads: int) -> list[float]:
-    """Milliseconds in each stage, of the processor, and in all."""
+    """Reads a case, and returns the milliseconds of each stage, then its CPU time and its whole time."""
     started, processor = time.perf_counter(), time.process_time()
     report = read(next(readings_of([str(path)])), Models(threads=threads)).report
     assert report.score is not None, report.summary
@@ -29,11 +29,13 @@ def timed(path: Path, threads: int) -> list[float]:
 
 
 def typical_read(path: Path, threads: int) -> list[int]:
+    """Returns the medians of `timed` over several reads, after one that warms the process."""
     timed(path, threads)
     return np.median([timed(path, threads) for _ in range(RUNS)], axis=0).round().astype(int).tolist()
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns each stage's time for both exams, on one thread and on all."""
     with tempfile.TemporaryDirectory() as folder:
         paths = {"Head CT": Path(folder, "scan"), "Dental": Path(folder, "radiograph.dcm")}
         save(inputs.scan, paths["Head CT"])

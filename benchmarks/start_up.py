@@ -13,13 +13,16 @@ MEGAPIXELS = 4
 
 
 def run(inputs: Inputs) -> Figures:
-    help_s, rows = typical(RUNS, READROOM, "--help").seconds, []
+    """Returns the time of `--help`, and of a first and a second read."""
+    help_s = typical(RUNS, READROOM, "--help").seconds
+    rows = []
     with tempfile.TemporaryDirectory() as folder:
         paths = {"Head CT": Path(folder, "scan"), "Dental": Path(folder, "radiograph.png")}
         save(inputs.scan, paths["Head CT"])
         inputs.panoramic(MEGAPIXELS).save(paths["Dental"])
         for name, path in paths.items():
-            analyze, cache = (READROOM, "analyze", path, "--out", Path(folder, "out")), Path(folder, f"{name} kernels")
+            analyze = (READROOM, "analyze", path, "--out", Path(folder, "out"))
+            cache = Path(folder, f"{name} kernels")
             rows.append([name, *(command(*analyze, NUMBA_CACHE_DIR=cache).seconds for _ in range(2))])
     text = f"""
         `readroom --help` takes {with_unit(help_s, "s")} (median of {RUNS}). The first head CT after an install takes

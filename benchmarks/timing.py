@@ -16,25 +16,28 @@ LONG_S = 1  # noise is a small share of a run this long, so it is not repeated
 
 
 class Run(NamedTuple):
+    """The time, memory and standard output of one command."""
+
     seconds: float
     megabytes: float  # the peak resident memory of the largest process
     output: str
 
 
 def seconds_of(function: Callable[..., object], *arguments: object) -> float:
+    """Returns the seconds that one call takes."""
     started = time.perf_counter()
     function(*arguments)
     return time.perf_counter() - started
 
 
 def least(measure: Callable[..., float], *arguments: object) -> float:
-    """Of three measurements in seconds."""
+    """Returns the least of three measurements in seconds, or the first alone if it is long."""
     first = measure(*arguments)
     return first if first > LONG_S else min(first, measure(*arguments), measure(*arguments))
 
 
 def command(*arguments: object, **environment: object) -> Run:
-    """A whole process. GNU time starts it, since Linux counts a parent's memory in its child's peak."""
+    """Runs and measures a command. GNU time starts it, since Linux counts a parent's memory in its child's peak."""
     variables = {name: str(value) for name, value in {**os.environ, **environment}.items()}
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
     started = time.perf_counter()
@@ -46,12 +49,13 @@ def command(*arguments: object, **environment: object) -> Run:
 
 
 def typical(runs: int, *arguments: object) -> Run:
-    """The median time and memory of a command's runs."""
+    """Returns the median time and memory of several runs of a command."""
     seconds, megabytes, outputs = zip(*(command(*arguments) for _ in range(runs)), strict=True)
     return Run(statistics.median(seconds), statistics.median(megabytes), outputs[-1])
 
 
 def installed(module: str) -> ModuleType | None:
+    """Returns a module, or None if it is not installed."""
     try:
         return import_module(module)
     except ModuleNotFoundError:

@@ -11,27 +11,32 @@ from services.toolbox.segmentation import Request, segment
 from shared.imaging.pictures import Picture
 
 MEGAPIXELS = (0.25, 4)
-FROM_START, TOLERANCE = "grow --start", 40
+FROM_START = "grow --start"
+GROW_TOLERANCE = 40  # grey levels
 ITK = installed("SimpleITK")
 
 
 def sobel(grey):
+    """Returns the edges that scikit-image's Sobel filter and Otsu's threshold find."""
     magnitude = filters.sobel(grey)
     return magnitude > filters.threshold_otsu(magnitude)
 
 
 def laplace(grey):
+    """Returns the zero crossings of SimpleITK's Laplacian."""
     return ITK.ZeroCrossing(ITK.Laplacian(ITK.GetImageFromArray(grey.astype(np.float32))))
 
 
 def connected(grey):
+    """Returns SimpleITK's regions of similar grey."""
     components = ITK.ScalarConnectedComponentImageFilter()
     components.SetDistanceThreshold(3)
     return components.Execute(ITK.GetImageFromArray(grey.astype(np.int16)))
 
 
 def flood(grey):
-    return segmentation.flood(grey, middle(grey), connectivity=1, tolerance=TOLERANCE)
+    """Returns the region that scikit-image grows from the middle pixel."""
+    return segmentation.flood(grey, middle(grey), connectivity=1, tolerance=GROW_TOLERANCE)
 
 
 PEERS = {
@@ -46,15 +51,18 @@ PEERS = {
 
 
 def middle(grey):
+    """Returns the row and column of the middle pixel."""
     return grey.shape[0] // 2, grey.shape[1] // 2
 
 
 def own_seconds(name, grey):
-    start = {"start": "{},{}".format(*middle(grey)), "tolerance": str(TOLERANCE), "against": "start"}
+    """Returns the seconds that one of Readroom's methods takes."""
+    start = {"start": "{},{}".format(*middle(grey)), "tolerance": str(GROW_TOLERANCE), "against": "start"}
     return segment(Picture(grey), Request.parse(name.split()[0], start if name == FROM_START else {})).seconds
 
 
 def peer_cells(name, images):
+    """Returns the name of a method's peer and its milliseconds on each image, as table cells."""
     if name not in PEERS:
         return ["", "", ""]
     title, peer = PEERS[name]
@@ -62,7 +70,10 @@ def peer_cells(name, images):
 
 
 def run(inputs: Inputs) -> Figures:
-    images, names, rows = [np.array(inputs.panoramic(size)) for size in MEGAPIXELS], list(METHODS), []
+    """Returns each method's time on a small and a large image."""
+    images = [np.array(inputs.panoramic(size)) for size in MEGAPIXELS]
+    names = list(METHODS)
+    rows = []
     names.insert(names.index("grow") + 1, FROM_START)
     for name in names:
         small, large = (1000 * least(own_seconds, name, grey) for grey in images)

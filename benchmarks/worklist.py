@@ -17,8 +17,11 @@ from shared.cases.database import Database
 from shared.records.report import Report, Source
 from shared.settings import Settings
 
-CASES, WAITING, DAYS, REPEATS = 100_000, 10_000, 90, 7
-SHARES = {"suspected": 8, "nothing_detected": 85, "inconclusive": 5, "not_analysed": 2}
+CASES = 100_000
+WAITING = 10_000
+DAYS = 90
+REPEATS = 7
+OUTCOME_PERCENTS = {"suspected": 8, "nothing_detected": 85, "inconclusive": 5, "not_analysed": 2}
 PAGES = {
     "Worklist": "/",
     "Worklist, page 1,000": "/?offset=49950",
@@ -43,16 +46,21 @@ PAGES = {
 
 
 def fill(database: Database) -> None:
-    rng, now, rows = random.Random(0), time.time(), defaultdict(list)
+    """Writes the cases, with their jobs and deliveries, straight into the tables."""
+    rng = random.Random(0)
+    now = time.time()
+    rows = defaultdict(list)
     common = {"source": Source(), "skipped": [], "revision": 1, "replaces": None, "timings": {}}
     reports = {
         (exam, outcome): Report(exam=exam, outcome=outcome, summary="x " * 1000, **common).model_dump(mode="json")
         for exam in ("head_ct", "dental_xray")
-        for outcome in SHARES
+        for outcome in OUTCOME_PERCENTS
     }
     for number in range(CASES):
-        at, case_id = now - DAYS * 86400 * (1 - number / CASES), uuid.UUID(int=rng.getrandbits(128)).hex
-        exam, [outcome] = rng.choice(("head_ct", "dental_xray")), rng.choices(list(SHARES), SHARES.values())
+        at = now - DAYS * 86400 * (1 - number / CASES)
+        case_id = uuid.UUID(int=rng.getrandbits(128)).hex
+        exam = rng.choice(("head_ct", "dental_xray"))
+        [outcome] = rng.choices(list(OUTCOME_PERCENTS), OUTCOME_PERCENTS.values())
         study_id, revision_id = arrivals.study_id_for(f"1.2.3.{number}"), f"{case_id}-1"
         is_waiting = number % (CASES // WAITING) == 0
         names = {"patient_name": f"Family{number}^Given", "patient_id": f"P{number}"}
@@ -84,6 +92,7 @@ def fill(database: Database) -> None:
 
 
 def milliseconds(settings: Settings) -> dict[str, float]:
+    """Returns the median time of each of PAGES."""
     client = web_app(settings).test_client()
 
     def get(path: str) -> None:
@@ -95,6 +104,7 @@ def milliseconds(settings: Settings) -> dict[str, float]:
 
 
 def run(_: Inputs) -> Figures:
+    """Returns the time of each page and list."""
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings(data_dir=Path(folder), api_token="benchmark")
         database = Database(settings.database)

@@ -1,1 +1,1 @@
-"""Studies flow through a real installation while its parts fail: python -m benchmarks.faults --help"""
+"""Studies flow through a real installation while its parts fail. See `python -m benchmarks.faults --help`."""

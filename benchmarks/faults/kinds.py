@@ -1,4 +1,4 @@
-"""The faults. Each takes the trial, and lasts as long as its context."""
+"""The faults. Each is a context manager that takes the trial, and lasts as long as its context."""
 
 import errno
 import signal
@@ -11,7 +11,10 @@ from tests.support.waiting import is_listening, until
 
 
 def killed(servers, stage=None, how=signal.SIGKILL):
-    """Ends when the servers are launched again, so their start counts towards the time to resume."""
+    """Returns a fault that kills these servers, once `stage` has work.
+
+    It ends when they are launched again, so their start counts towards the time to resume.
+    """
 
     @contextmanager
     def fault(trial):
@@ -29,6 +32,7 @@ def killed(servers, stage=None, how=signal.SIGKILL):
 
 @contextmanager
 def redis_wiped(trial):
+    """Empties Redis while a worker holds a job."""
     trial.await_work()
     redis.Redis.from_url(trial.site.broker.url).flushall()
     yield
@@ -36,11 +40,14 @@ def redis_wiped(trial):
 
 @contextmanager
 def poison(trial):
+    """Sends a study that kills the worker which reads it."""
     trial.send_poison()
     yield
 
 
 def disk_full(folder):
+    """Returns a fault that fills the file system which holds `folder`."""
+
     @contextmanager
     def fault(trial):
         trial.await_work()
@@ -59,6 +66,7 @@ def disk_full(folder):
 
 
 def of_distributed(site):
+    """Returns every fault of a distributed installation, by name."""
     services = {stage: [site.services[stage]] for stage in STAGES}
     services["segmentation"].append(site.services["second"])
     return {

@@ -30,17 +30,19 @@ CENTRE_MM = Haematoma().centre_mm[2]
 
 
 def small_study(kind, **tags):
-    """Three slices, which pass through every stage at a tenth of a whole head's cost."""
+    """Returns a study of three slices, which pass through every stage at a tenth of a whole head's cost."""
     return another_series(head(BLEEDS[kind], [CENTRE_MM - 5, CENTRE_MM, CENTRE_MM + 5]), **tags)
 
 
 def whole_study(kind, **tags):
-    """From the skull's base to its vertex, so that a fault can cut a transfer in two."""
+    """Returns a study from the skull's base to its vertex, so that a fault can cut a transfer in two."""
     return another_series(head(BLEEDS[kind]), **tags)
 
 
 @dataclass(frozen=True)
 class Round:
+    """How soon the system recovered from one fault."""
+
     fault: str
     studies: int
     resumed_s: float  # from the fault's end until a study sent then has its result in the PACS
@@ -48,39 +50,51 @@ class Round:
 
 
 class Trial:
-    """`site` has a `listener`, a `pacs` and a `database`. `pager` receives its webhook, if it has one."""
+    """Sends studies to a site and checks how each ends.
+
+    `site` has a `listener`, a `pacs` and a `database`. `pager` receives its webhook, if it has one.
+    """
 
     def __init__(self, site, seed, kinds=None, draw=whole_study, pager=None):
-        self.site, self.random, self.draw, self.pager = site, random.Random(seed), draw, pager
-        self.kinds, self.poison, self.refusals = {}, [], 0
-        self.revisions_shown, self.hidden = {}, set()  # by study
+        self.site = site
+        self.random = random.Random(seed)
+        self.draw = draw
+        self.pager = pager
+        self.kinds = {}  # by study UID
+        self.revisions_shown = {}  # by study UID
+        self.poison = []
+        self.hidden = set()
+        self.refusals = 0
         undisturbed = [self.send(draw(kind)) for kind in range(kinds or len(BLEEDS))]
         self.await_delivery(undisturbed)
         self.expected = [_reading(self._cases([uid])[0].report) for uid in undisturbed]
 
     def new_study(self, **tags):
+        """Returns a study of a random kind, and remembers which."""
         kind = self.random.randrange(len(self.expected))
         study = self.draw(kind, **tags)
         self.kinds[study[0].StudyInstanceUID] = kind
         return study
 
     def send(self, study):
-        """As a PACS does: again and again, until every image is acknowledged."""
+        """Sends a study again and again, as a PACS does, until every image is acknowledged. Returns its UID."""
 
         def acknowledged():
-            refused = not _stored(study, self.site.listener.dicom_port)
-            self.refusals += refused
-            time.sleep(0.5 * refused)
-            return not refused
+            if _stored(study, self.site.listener.dicom_port):
+                return True
+            self.refusals += 1
+            time.sleep(0.5)
+            return False
 
         until(acknowledged, "the listener to take a study", PATIENCE_S)
         return study[0].StudyInstanceUID
 
     def send_poison(self):
+        """Sends a study that kills the worker which reads it."""
         self.poison.append(self.send(self.draw(1, AccessionNumber=POISON)))
 
     def round(self, name, faults, count, lasting_s):
-        """Each fault is a context manager, which is entered while the studies flow."""
+        """Sends `count` studies while the faults last, and returns how soon the system recovered."""
         studies = [self.new_study() for _ in range(count - 1)]
         probe = self.new_study(RequestedProcedurePriority="STAT")
 
@@ -115,6 +129,8 @@ class Trial:
             time.sleep(0.005)
 
     def await_delivery(self, uids):
+        """Waits until these studies are finished and none of their deliveries is waiting."""
+
         def delivered():
             with suppress(UnavailableError):
                 cases = self._cases(uids)
@@ -125,7 +141,7 @@ class Trial:
         until(delivered, "the studies' results", PATIENCE_S)
 
     def verdicts(self):
-        """How many studies ended in each way."""
+        """Returns how many studies ended in each way."""
         in_pacs = defaultdict(list)
         for path in sorted(self.site.pacs.folder.glob("received/SC*.whole"), key=lambda path: path.stat().st_mtime):
             picture = pydicom.dcmread(path, stop_before_pixels=True)
@@ -136,7 +152,8 @@ class Trial:
         cases = self._cases([uid])
         if len(cases) != 1:
             return f"WRONG: {len(cases)} cases"
-        [case], report = cases, cases[0].report
+        [case] = cases
+        report = case.report
         if uid in self.hidden:
             return "WRONG: a result was hidden for a time"
         if not in_pacs or not self._says_the_same(case, in_pacs[-1]):
@@ -160,11 +177,11 @@ class Trial:
     def _says_the_same(self, case, revision):
         query = select(tables.revisions.c.report).where(tables.revisions.c.id == f"{case.id}-{revision}")
         with self.site.database.reading() as connection:
-            told = connection.scalar(query)
-        return not differs_materially(Verdict.model_validate(case.report), Verdict.model_validate(told))
+            earlier = connection.scalar(query)
+        return not differs_materially(Verdict.model_validate(case.report), Verdict.model_validate(earlier))
 
     def _cases(self, uids):
-        """Each look also checks that no case has lost the result that it had."""
+        """Returns the studies' cases, and notes any that has lost the result that it had."""
         cases = list_cases(self.site.database, of_studies(uids))
         for case in cases:
             revision = case.report["revision"] if case.report else 0
@@ -175,7 +192,7 @@ class Trial:
 
 
 def _stored(study, port):
-    """Looks at each image's status: `storescu` also exits with 0 when its peer has gone away."""
+    """Returns whether every image was acknowledged. `storescu` also exits with 0 when its peer has gone away."""
     sender = application_entity("PACS")
     sender.add_requested_context(study[0].SOPClassUID, study[0].file_meta.TransferSyntaxUID)
     handlers = [(evt.EVT_CONN_OPEN, send_without_delay)]

@@ -14,7 +14,8 @@ from benchmarks.front_doors.systems import Stores, cpu_seconds, resident_mb, wri
 from shared.cases.listing import list_cases
 from shared.stages import STAGES
 
-STUDIES, IDLE_S = 4, 4
+STUDIES = 4
+IDLE_S = 4
 KEPT = ("studies", "images", "cases", "revisions", "deliveries", "outcomes")
 DATABASE_COUNTERS = """
     SELECT pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS writes,
@@ -23,6 +24,8 @@ DATABASE_COUNTERS = """
 
 @dataclass(frozen=True)
 class Costs:
+    """What a study and an idle second cost, and what each service holds."""
+
     studies: dict[str, dict[str, float]]  # by exam: each counter's rise for one study, less that of the idle system
     idle: dict[str, float]  # each counter's rise in a second
     peak_mb: dict[str, float]  # by stage
@@ -30,19 +33,24 @@ class Costs:
 
 
 class Meter:
-    """A counter that is named after a service or a store is its CPU seconds."""
+    """Runs every service, and counts what they use. A counter named after a service or a store is its CPU seconds."""
 
     def __init__(self, stores: Stores) -> None:
-        self.stores, self.services = stores, dict(zip(STAGES, stores.run(*STAGES), strict=True))
-        self._redis, self._sent = redis.Redis.from_url(stores.redis.url), 0
+        self.stores = stores
+        self.services = dict(zip(STAGES, stores.run(*STAGES), strict=True))
+        self._redis = redis.Redis.from_url(stores.redis.url)
+        self._sent = 0
 
     def read(self, images: list[Dataset]) -> None:
+        """Sends the images as a new study, and waits until the system is idle again."""
         seconds_to_picture(new_study(images), self.services["ingestion"].dicom_port, self.stores.pacs)
         self._sent += 1
         await_idle(self.stores.database, self._sent)
 
     def counters(self) -> Counter[str]:
-        stores, commands = self.stores, self._redis.info("commandstats")
+        """Returns every counter's present value."""
+        stores = self.stores
+        commands = self._redis.info("commandstats")
         servers = {**self.services, "Redis": stores.redis, "PostgreSQL": stores.postgres, "MinIO": stores.minio}
         found = Counter({name: cpu_seconds(server) for name, server in servers.items()})
         found["messages"] = commands.get("cmdstat_lpush", {}).get("calls", 0)
@@ -61,8 +69,10 @@ class Meter:
 
 
 def measure(exams: dict[str, list[Dataset]]) -> Costs:
+    """Starts a distributed system, and returns its costs for each exam."""
     with Stores() as stores:
-        meter, studies = Meter(stores), {}
+        meter = Meter(stores)
+        studies = {}
         for images in exams.values():
             meter.read(images)
         before = meter.counters()

@@ -20,7 +20,9 @@ from benchmarks.timing import seconds_of
 from shared.cases import queues, tables
 from tests.support import orthanc
 
-IMAGES, RUNS, SENDERS = 150, 3, 10
+IMAGES = 150
+RUNS = 3
+SENDERS = 10
 PDU_BYTES = (16_384, 131_072)  # Orthanc's default, and its largest. Each is the quicker for some senders.
 ORTHANCS_BEST = {
     "SyncStorageArea": True,
@@ -32,14 +34,14 @@ ORTHANCS_BEST = {
 
 
 def with_scanners_header(image: Dataset) -> Dataset:
-    """Most tags of a real header are private ones, which anonymised and drawn images lack."""
+    """Returns the pixels under a real header. Most of its tags are private, which anonymised images lack."""
     scanned = pydicom.dcmread(get_testdata_file("CT_small.dcm"))
     scanned.set_pixel_data(image.pixel_array, "MONOCHROME2", image.BitsStored)
     return scanned
 
 
 def rates(receivers: list[tuple[int, str]], image: Dataset, senders: int, no_delay: bool) -> list[float]:
-    """Each receiver is a port and an AE title. They take turns on the same files."""
+    """Returns each receiver's images a second. A receiver is a port and an AE title; all get the same files."""
     taken = defaultdict(list)
     for _ in range(RUNS if senders == 1 else 1):
         studies = [new_study([copy.deepcopy(image) for _ in range(IMAGES)]) for _ in range(senders)]
@@ -51,6 +53,7 @@ def rates(receivers: list[tuple[int, str]], image: Dataset, senders: int, no_del
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns Readroom's and Orthanc's rates for each kind of sender."""
     plain = inputs.scan[len(inputs.scan) // 2]
     scanned = with_scanners_header(plain)
     trials = {
@@ -71,7 +74,9 @@ def run(inputs: Inputs) -> Figures:
         with database.reading() as connection:
             assert connection.scalar(select(func.count()).select_from(tables.images)) == sent
         assert all(peer.rest("GET", "/statistics")["CountInstances"] == sent for peer in peers)
-        name = f"Orthanc {peers[0].rest('GET', '/system')['Version']}" if peers else "Orthanc"
+        name = "Orthanc"
+        if peers:
+            name += " " + peers[0].rest("GET", "/system")["Version"]
     pairs = [(ours, max(theirs, default=None)) for ours, *theirs in found]
     text = f"""
         Images a second, Readroom against {name}: {_against(*pairs[1])} with DCMTK's defaults, {_against(*pairs[0])}

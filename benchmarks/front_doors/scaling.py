@@ -13,10 +13,11 @@ from shared.cases import queues
 from shared.cases.listing import count_cases
 from tests.support.readroom import Readroom
 
-EACH = 10  # studies a worker, so that a run's start and end weigh the same with one and with two
+STUDIES_PER_WORKER = 10  # studies a worker, so that a run's start and end weigh the same with one and with two
 
 
 def studies_an_hour(stores: Stores, listener: Readroom, scan: list[Dataset], studies: int) -> float:
+    """Returns the rate at which the running workers clear a backlog of this many studies."""
     total = count_cases(stores.database) + studies
     queues.pause(stores.database, "preprocessing")
     for _ in range(studies):
@@ -27,16 +28,17 @@ def studies_an_hour(stores: Stores, listener: Readroom, scan: list[Dataset], stu
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns the rates of one worker and of two."""
     cores = sorted(os.sched_getaffinity(0))
     with Stores() as stores:
         listener, first = stores.run("ingestion", "worker")
-        unconfined = studies_an_hour(stores, listener, inputs.scan, EACH)
+        unconfined = studies_an_hour(stores, listener, inputs.scan, STUDIES_PER_WORKER)
         confine(first, cores[0])
-        one = studies_an_hour(stores, listener, inputs.scan, EACH)
+        one = studies_an_hour(stores, listener, inputs.scan, STUDIES_PER_WORKER)
         confine(stores.run("worker")[0], cores[-1])
-        two = studies_an_hour(stores, listener, inputs.scan, 2 * EACH)
+        two = studies_an_hour(stores, listener, inputs.scan, 2 * STUDIES_PER_WORKER)
     text = f"""
         One worker reads and delivers {one:,.0f} scans an hour, and two {two:,.0f}. Each is confined to one core and
-        has {EACH} scans waiting; the stores and the PACS share the machine."""
+        has {STUDIES_PER_WORKER} scans waiting; the stores and the PACS share the machine."""
     rates = {"One": one, "Two": two, "One, not confined": unconfined}
     return Figures(text, {"scaling": Table(["Workers", "Studies an hour"], list(rates.items()))})

@@ -27,36 +27,38 @@ NO_DELAY = {"TCP_NODELAY": "1"}
 
 
 def new_study(images: list[Dataset], **tags: object) -> list[Dataset]:
-    """A routine one, unless the tags say otherwise."""
+    """Returns the images as a new study, which is routine unless the tags say otherwise."""
     return another_series(images, **{"StudyInstanceUID": generate_uid(), "StudyDate": "", **tags})
 
 
 @contextmanager
 def as_folders(*studies: list[Dataset]) -> Iterator[list[Path]]:
+    """Yields a temporary folder of files for each study."""
     with tempfile.TemporaryDirectory() as temporary:
         yield [save(study, Path(temporary, str(number)))[0].parent for number, study in enumerate(studies)]
 
 
 def store(folders: Sequence[Path], port: int, called: str = "READROOM", *, no_delay: bool = True) -> None:
-    """One `storescu`, and so one association, for each folder, all at once."""
+    """Sends the folders all at once, each by its own `storescu` and so over its own association."""
     environment = {name: value for name, value in os.environ.items() if name not in NO_DELAY}
+    if no_delay:
+        environment |= NO_DELAY
     command = [program("dcmtk", "storescu"), "-aec", called, "--scan-directories", "127.0.0.1", str(port)]
-    senders = [
-        subprocess.Popen([*command, folder], env=environment | (NO_DELAY if no_delay else {})) for folder in folders
-    ]
+    senders = [subprocess.Popen([*command, folder], env=environment) for folder in folders]
     assert [sender.wait() for sender in senders] == [0] * len(folders)
 
 
 def send(study: list[Dataset], port: int) -> float:
-    """The time at which the transfer ended."""
+    """Sends a study, and returns the time at which the transfer ended."""
     with as_folders(study) as folders:
         store(folders, port)
         return time.time()
 
 
 def seconds_to_picture(study: list[Dataset], port: int, pacs: Pacs) -> float:
-    """From the end of the transfer until the PACS has written the study's picture."""
-    sent_at, uid = send(study, port), study[0].StudyInstanceUID
+    """Sends a study, and returns the seconds from the transfer's end until the PACS has written its picture."""
+    sent_at = send(study, port)
+    uid = study[0].StudyInstanceUID
 
     def arrived() -> list[Path]:
         return [path for path in pacs.folder.glob("received/SC*.whole") if _study_of(path) == uid]
@@ -70,7 +72,7 @@ def _study_of(path: Path) -> str:
 
 
 def await_idle(database: Database, done: int, stage: str = "reporting") -> None:
-    """Until the stage has done so many jobs in all, and only paused stages have any left."""
+    """Waits until the stage has done this many jobs in all, and only paused stages have any left."""
     has_work = exists().where(tables.jobs.c.stage.not_in(PAUSED))
     query = select((tables.stages.c.done >= done) & ~has_work).where(tables.stages.c.name == stage)
 

@@ -10,8 +10,9 @@ from benchmarks.inputs import Inputs
 from shared.phantoms.dental import Panoramic
 from shared.stages import STAGES
 
-A_DAY = (1_000, 10_000, 100_000, 1_000_000)
-BUSIEST_HOUR, LOAD = 0.1, 0.7  # its share of the day's studies, and how busy the workers are to be in it
+STUDIES_A_DAY = (1_000, 10_000, 100_000, 1_000_000)
+BUSIEST_HOUR = 0.1  # its share of the day's studies
+LOAD = 0.7  # how busy the workers are to be in that hour
 MEGAPIXELS = 4
 HEAD, DENTAL = "Head CT", "Radiograph"
 STORES = ("Redis", "PostgreSQL", "MinIO")
@@ -28,12 +29,14 @@ PER_STUDY = {
 
 
 def worker_seconds(study: dict[str, float], stage: str) -> float:
-    """Its CPU time, or the stage's own time with its waits for the stores, whichever is longer."""
+    """Returns a stage's CPU time or its own time with its waits for the stores, whichever is longer."""
     return max(study[stage], study[f"in {stage}"])
 
 
 def projected(costs: Costs, studies: int) -> dict[str, Cell]:
-    study, per_s = costs.studies[HEAD], studies * BUSIEST_HOUR / 3600
+    """Returns what a site needs for this many studies a day."""
+    study = costs.studies[HEAD]
+    per_s = studies * BUSIEST_HOUR / 3600
     busy = {stage: per_s * worker_seconds(study, stage) for stage in STAGES}
     workers = {stage: max(1, math.ceil(each / LOAD)) for stage, each in busy.items()}
     count = sum(workers.values())
@@ -57,9 +60,11 @@ def projected(costs: Costs, studies: int) -> dict[str, Cell]:
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns the measured costs and their projections."""
     grey = np.asarray(inputs.panoramic(MEGAPIXELS))
     costs = measure({HEAD: inputs.scan, DENTAL: [Panoramic(grey, np.zeros_like(grey)).dataset()]})
-    exams, sites = costs.studies.values(), [projected(costs, studies) for studies in A_DAY]
+    exams = costs.studies.values()
+    sites = [projected(costs, studies) for studies in STUDIES_A_DAY]
     text = f"""
         Each service runs alone with one thread, on Redis, PostgreSQL and MinIO. Costs are per study, less the idle
         system's, over {STUDIES} of each exam. "Busy" is the longer of the CPU time and the stage's own time. The
@@ -75,6 +80,6 @@ def run(inputs: Inputs) -> Figures:
     tables = {
         "sizing-services": Table(["Service", *stage_columns, "Peak memory, MB"], by_stage),
         "sizing-stores": Table(["Stores", *costs.studies], by_store),
-        "sizing-projection": Table(["Studies a day", *map(str, A_DAY)], projection),
+        "sizing-projection": Table(["Studies a day", *map(str, STUDIES_A_DAY)], projection),
     }
     return Figures(text, tables)

@@ -14,6 +14,7 @@ TICKS_PER_S = os.sysconf("SC_CLK_TCK")
 
 @contextmanager
 def serving(**settings: object) -> Iterator[tuple[Readroom, Database]]:
+    """Runs `readroom serve`, and yields it with its database."""
     with Readroom("serve", **settings) as server:
         database = Database(f"sqlite:///{server.start().folder}/readroom-data/readroom.db")
         yield server, database
@@ -31,6 +32,7 @@ class Stores(ExitStack):
         return self
 
     def run(self, *services: str) -> list[Readroom]:
+        """Starts these services, and returns them once they are ready."""
         urls = {"broker_url": self.redis.url, "database_url": self.postgres.url, "store_url": self.minio.url}
         servers = [Readroom("run", service, threads=1, send_to=self.pacs.address, **urls) for service in services]
         for server in servers:
@@ -40,6 +42,7 @@ class Stores(ExitStack):
 
 
 def confine(server: Server, core: int) -> None:
+    """Keeps all of a server's threads on one core."""
     for process in _processes(server.process.pid):
         for thread in process.glob("task/*"):
             with suppress(ProcessLookupError):
@@ -47,17 +50,18 @@ def confine(server: Server, core: int) -> None:
 
 
 def cpu_seconds(server: Server) -> float:
-    """Of all its processes, with those that have ended."""
+    """Returns the CPU time of all of a server's processes, including those that have ended."""
     ticks = (stat.rpartition(")")[2].split()[11:15] for stat in _files(server, "stat"))
     return sum(int(count) for counts in ticks for count in counts) / TICKS_PER_S
 
 
 def resident_mb(server: Server, kind: str = "VmRSS") -> float:
-    """Of all its processes. `VmHWM` is the sum of their peaks."""
+    """Returns the memory of all of a server's processes. With `VmHWM`, it is the sum of their peaks."""
     return _total(server, "status", kind) * 1024 / 1e6
 
 
 def written_mb(server: Server) -> float:
+    """Returns how much a server's processes have written to disk."""
     return _total(server, "io", "write_bytes") / 1e6
 
 

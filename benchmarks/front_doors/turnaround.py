@@ -18,11 +18,15 @@ from shared.stages import STAGES
 from tests.support.servers import Pacs
 from tests.support.waiting import until
 
-STUDIES, THIN_STUDIES, URGENT_STUDIES, BACKLOG = 20, 2, 4, 5
+STUDIES = 20
+THIN_STUDIES = 2
+URGENT_STUDIES = 4
+BACKLOG = 5
 
 
 @contextmanager
 def importing(scan: list[Dataset], port: int) -> Iterator[None]:
+    """Keeps sending old studies for as long as the context lasts."""
     over = threading.Event()
 
     def keep_sending() -> None:
@@ -39,6 +43,7 @@ def importing(scan: list[Dataset], port: int) -> Iterator[None]:
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns the times from the last image to the result in the PACS."""
     scan, thin = inputs.scan, thin_sliced(inputs.scan)
     with Pacs() as pacs, serving(send_to=pacs.start().address) as (server, database):
 
@@ -52,7 +57,8 @@ def run(inputs: Inputs) -> Figures:
         await_idle(database, STUDIES + THIN_STUDIES)
         with importing(scan, server.dicom_port):
             until(lambda: backlog() >= BACKLOG, "a backlog")
-            urgent, waiting = timed(scan, URGENT_STUDIES, RequestedProcedurePriority="STAT"), backlog()
+            urgent = timed(scan, URGENT_STUDIES, RequestedProcedurePriority="STAT")
+            waiting = backlog()
     trials = {
         "One after another": usual,
         "The first of them, just after the start": usual[:1],

@@ -20,7 +20,7 @@ STOW = 'multipart/related; type="application/dicom"'
 
 
 def post(server: Readroom, path: str, study: list[Dataset], kind: str) -> tuple[float, dict]:
-    """Seconds, and the answer."""
+    """Posts a study, and returns the seconds that it took and the answer."""
     parts = [("file", (f"{at}.dcm", encoded(image), "application/dicom")) for at, image in enumerate(study)]
     body, form = encode_multipart_formdata(parts)
     headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": form.replace("multipart/form-data", kind)}
@@ -31,7 +31,7 @@ def post(server: Readroom, path: str, study: list[Dataset], kind: str) -> tuple[
 
 
 def upload(server: Readroom, scan: list[Dataset]) -> tuple[float, float]:
-    """Seconds from the request to the report, and of those the stages'."""
+    """Returns the seconds from the request to the report, and how many of them the stages took."""
     seconds, answer = post(server, f"/api/v1/cases?wait={PATIENCE_S}", new_study(scan), "multipart/form-data")
     [case] = answer["cases"]
     assert case["report"]["score"] is not None, case["report"]["summary"]
@@ -39,11 +39,13 @@ def upload(server: Readroom, scan: list[Dataset]) -> tuple[float, float]:
 
 
 def c_store(server: Readroom, scan: list[Dataset]) -> float:
+    """Returns the seconds until every image of a scan is acknowledged."""
     with as_folders(new_study(scan)) as folders:
         return seconds_of(store, folders, server.dicom_port)
 
 
 def run(inputs: Inputs) -> Figures:
+    """Returns the time of each front door, for three sizes of scan."""
     scans = [[inputs.scan[len(inputs.scan) // 2]], inputs.scan, thin_sliced(inputs.scan)]
     with serving() as (server, _):
         read = [np.median([upload(server, scan) for _ in range(RUNS)], axis=0) for scan in scans]
