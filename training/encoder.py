@@ -10,6 +10,8 @@ PRETRAINED = "timm/resnet18.a1_in1k"
 
 
 class ResidualBlock(nn.Module):
+    """ResNet's basic block: two convolutions, added to their input."""
+
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
@@ -21,15 +23,13 @@ class ResidualBlock(nn.Module):
             self.downsample = nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
+        """Returns the block's features."""
         y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
         return y.add_(self.downsample(x)).relu_()
 
 
 class Encoder(nn.Module):
-    """Features at strides 2, 4, 8, 16 and 32, with 64, 64, 128, 256 and 512 channels.
-
-    The last residual block is left out: it holds 40% of the weights.
-    """
+    """A ResNet-18 without its last residual block, which holds 40% of the weights."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,11 +41,13 @@ class Encoder(nn.Module):
         self.layer4 = nn.Sequential(ResidualBlock(256, 512, 2))
 
     def load_pretrained(self) -> None:
+        """Loads the ImageNet weights, downloading them the first time."""
         weights = load_file(hf_hub_download(PRETRAINED, "model.safetensors"))
         weights["conv1.weight"] = weights["conv1.weight"].sum(1, keepdim=True)
         self.load_state_dict({name: weights[name] for name in self.state_dict()})
 
     def forward(self, x: Tensor) -> list[Tensor]:
+        """Returns features at strides 2, 4, 8, 16 and 32, with 64, 64, 128, 256 and 512 channels."""
         features = [self.bn1(self.conv1(x)).relu_()]
         x = functional.max_pool2d(features[0], 3, 2, 1)
         for layer in (self.layer1, self.layer2, self.layer3, self.layer4):
@@ -55,7 +57,7 @@ class Encoder(nn.Module):
 
 
 class Up(nn.Module):
-    """Double the resolution and add the encoder's features of that size."""
+    """A decoder step, which doubles the resolution and adds the encoder's features of that size."""
 
     def __init__(self, coarse: int, skip: int, outputs: int) -> None:
         super().__init__()
@@ -66,6 +68,7 @@ class Up(nn.Module):
         )
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
+        """Returns features of the size of `skip`."""
         merged = functional.interpolate(self.coarse(coarse), scale_factor=2.0) + self.skip(skip)
         mixed: Tensor = self.mix(torch.relu_(merged))
         return mixed

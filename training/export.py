@@ -11,7 +11,7 @@ SMALLEST_HALVED = 1024  # biases and scales keep their precision
 
 
 def write_onnx(network: torch.nn.Module, example: torch.Tensor, path: Path, outputs: list[str]) -> None:
-    """The input is named `image`; its batch, height and width are free."""
+    """Writes a network as ONNX. Its input is named `image`, and is of any batch, height and width."""
     axes = {"image": {0: "batch", 2: "height", 3: "width"}}
     torch.onnx.export(
         network.eval(), (example,), path, input_names=["image"], output_names=outputs, dynamic_axes=axes, dynamo=False
@@ -19,6 +19,7 @@ def write_onnx(network: torch.nn.Module, example: torch.Tensor, path: Path, outp
 
 
 def export_onnx(network: torch.nn.Module, example: torch.Tensor, path: Path, outputs: list[str]) -> None:
+    """Writes a network as ONNX, with its larger weights in float16."""
     write_onnx(network, example, path, outputs)
     model = onnx.load(path)
     _store_weights_as_float16(model.graph)

@@ -19,7 +19,7 @@ IMAGENET_DEVIATION = torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1)
 
 
 class PictureEncoder(nn.Module):
-    """RGB from 0 to 1 in, 512 features out: the whole network, in colour, less its classifying layer."""
+    """The whole ResNet-18, in colour, less its classifying layer."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,6 +30,7 @@ class PictureEncoder(nn.Module):
         self.body.load_state_dict({name: weights[name] for name in self.body.state_dict()})
 
     def forward(self, pictures: Tensor) -> Tensor:
+        """Returns 512 features of each RGB picture, whose values run from 0 to 1."""
         return self.body((pictures - IMAGENET_MEAN) / IMAGENET_DEVIATION)[-1].mean((2, 3))
 
 

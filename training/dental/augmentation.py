@@ -7,7 +7,7 @@ import numpy as np
 def random_view(
     rng: np.random.Generator, centre: np.ndarray, size: tuple[int, int], zoom: float, degrees: float, mirror: bool
 ) -> np.ndarray:
-    """The 2 x 3 matrix that puts `centre` (x, y) in the middle of a slightly stretched view of `size` (w, h)."""
+    """Returns the 2 x 3 matrix that puts `centre` (x, y) in the middle of a slightly stretched view of `size`."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     stretch = np.exp(rng.uniform(-0.1, 0.1))
     scaling = np.array([[stretch * (-1 if mirror else 1), rng.normal(0, 0.03)], [0, 1 / stretch]])
@@ -16,12 +16,13 @@ def random_view(
 
 
 def smooth_noise(rng: np.random.Generator, shape: tuple[int, int], cell: float) -> np.ndarray:
+    """Returns noise of about unit size that changes every `cell` pixels."""
     coarse = rng.standard_normal((int(shape[0] / cell) + 2, int(shape[1] / cell) + 2), np.float32)
     return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
 def as_another_machine(rng: np.random.Generator, grey: np.ndarray, strength: float = 1.0) -> np.ndarray:
-    """An 8-bit picture with another tone curve, local contrast, sharpness and grain, as floats near 0-1."""
+    """Returns an 8-bit picture with another tone curve, local contrast, sharpness and grain, from 0 to 1."""
     if rng.random() < 0.3 * strength:
         tiles = max(1, grey.shape[1] // int(rng.integers(50, 130))), max(1, grey.shape[0] // int(rng.integers(50, 130)))
         grey = cv2.createCLAHE(rng.uniform(1, 4), tiles).apply(grey)

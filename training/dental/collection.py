@@ -29,6 +29,8 @@ NOT_CLEARLY_CHILDREN = {"00027", "00101", "00105", "00122"}
 
 @dataclass(frozen=True)
 class Picture:
+    """One radiograph of a set, with its entry in `labels.json`."""
+
     source: str
     name: str
     folder: Path
@@ -36,33 +38,38 @@ class Picture:
 
     @property
     def path(self) -> Path:
+        """The picture's file."""
         return self.folder / f"{self.name}.webp"
 
     @property
     def boxes(self) -> list[dict]:
+        """Every labelled box."""
         return self.labels.get("boxes", [])
 
     @property
     def lesions(self) -> list[tuple[int, list[int]]]:
-        """The index of the condition, and the box."""
+        """The boxes of the scored conditions, each with its condition's index."""
         named = [entry for entry in self.boxes if entry["label"] in CONDITION_OF]
         return [(CONDITIONS.index(CONDITION_OF[entry["label"]]), entry["box"]) for entry in named]
 
     @property
     def is_child(self) -> bool | None:
+        """Whether the dentition is mixed, or None if that is unclear."""
         if not self.name.startswith(CHILDRENS_CATEGORY):
             return False
         return None if self.name.removeprefix(CHILDRENS_CATEGORY) in NOT_CLEARLY_CHILDREN else True
 
     def grey(self) -> np.ndarray:
+        """Returns the picture in 8-bit grey."""
         return cv2.imread(str(self.path), cv2.IMREAD_GRAYSCALE)
 
     def mask(self, kind: str) -> np.ndarray:
+        """Returns the mask of `teeth` or of `caries`."""
         return cv2.imread(str(self.folder / f"{self.name}.{kind}.png"), cv2.IMREAD_GRAYSCALE)
 
 
 def pictures_of(root: Path, source: str, split: str) -> list[Picture]:
-    """Deal a set's groups out by a hash of their name."""
+    """Returns one split of a set, whose groups are dealt out by a hash of their name."""
     labels = json.loads((root / source / "labels.json").read_bytes())
     groups = sorted({entry["group"] for entry in labels.values()}, key=lambda g: hashlib.sha256(g.encode()).digest())
     test, tune = (round(share * len(groups)) for share in HELD_OUT[source])

@@ -16,20 +16,24 @@ from shared.records.dental import CONDITIONS
 from shared.records.marks import Example, ShippedExamples
 from training.dental.collection import pictures_of
 from training.dental.mouths import ABSENT, UNBOXED
-from training.dental.rules import PANORAMICS, look_at
+from training.dental.rules import PANORAMICS, read_radiograph
 
 LEAST_SCORE = 0.15  # a healthy tooth below it is too easy to be worth keeping
 
 
 def examples_of(data: Path, split: str, models: Models) -> list[Example]:
+    """Returns a split's affected teeth, and the healthy ones that are hard to tell from them."""
     rules, examples = load_rules(models.read(RULES_FILE)), []
     for picture in (picture for source in PANORAMICS for picture in pictures_of(data, source, split)):
-        seen, patient = look_at(picture, models), hashlib.sha256(str(picture.labels["group"]).encode()).hexdigest()[:12]
-        teeth = describe_teeth(seen.mouth, seen.outlines, seen.shapes)
+        read, patient = (
+            read_radiograph(picture, models),
+            hashlib.sha256(str(picture.labels["group"]).encode()).hexdigest()[:12],
+        )
+        teeth = describe_teeth(read.mouth, read.outlines, read.shapes)
         evidence = evidence_on(teeth, rules.patterns, {})
         for condition, unboxed in zip(CONDITIONS, UNBOXED[picture.source], strict=True):
             scores = evidence.scores(condition, rules.weighings["panoramic"][condition])
-            for tooth, affected in enumerate(seen.matches(condition).any(1)):
+            for tooth, affected in enumerate(read.matches(condition).any(1)):
                 if affected or (unboxed == ABSENT and scores[tooth] > LEAST_SCORE):
                     label, descriptors = condition if affected else None, descriptors_of(teeth, tooth, "panoramic")
                     examples.append(Example(patient=patient, label=label, claimed=condition, descriptors=descriptors))

@@ -39,6 +39,7 @@ SHARES = {
 
 
 def reduced(grey: np.ndarray, width: int) -> np.ndarray:
+    """Returns a picture at this width, with its contrast stretched."""
     return cv2.resize(stretched(grey), (width, grey.shape[0] * width // grey.shape[1]), interpolation=cv2.INTER_AREA)
 
 
@@ -66,21 +67,24 @@ class Pictures:
         ]
 
     def pick(self, pool: list):
+        """Returns a random item."""
         return pool[self.rng.integers(len(pool))]
 
     def crop(self, grey: np.ndarray, centre: np.ndarray, extent: np.ndarray, degrees: float) -> np.ndarray:
+        """Returns a thumbnail of the part round `centre`, turned and perhaps mirrored."""
         size = int(extent[0]), int(extent[1])
         matrix = random_view(self.rng, centre, size, 1, degrees, self.rng.random() < 0.5)
         border = self.pick([cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE])
         return cv2.resize(cv2.warpAffine(grey, matrix, size, borderMode=border), SIZE, interpolation=cv2.INTER_AREA)
 
     def most_of(self, grey: np.ndarray, least: float, degrees: float) -> np.ndarray:
+        """Returns a thumbnail of at least the share `least` of a picture's width and height."""
         extent = np.array(grey.shape[::-1])
         centre = extent * self.rng.normal(0.51, 0.03, 2)
         return self.crop(grey, centre, extent * self.rng.uniform(least, 1.05, 2), self.rng.normal(0, degrees))
 
     def collage(self) -> np.ndarray:
-        """A part of one photograph, with shapes cut from others on it: a few photographs make many scenes."""
+        """Returns a part of one photograph with shapes cut from others on it, so that a few make many scenes."""
         rng = self.rng
 
         def part() -> np.ndarray:
@@ -95,7 +99,7 @@ class Pictures:
         return image
 
     def drawn(self) -> np.ndarray:
-        """Noise, text, or overlapping translucent bars and ovals like the bones of a limb or a chest."""
+        """Returns noise, text, or overlapping translucent bars and ovals like the bones of a limb or a chest."""
         rng, style = self.rng, self.rng.random()
         image = rng.uniform(0, 0.3) * smooth_noise(rng, SIZE, np.exp(rng.uniform(0, 4.5)))
         for _ in range(rng.integers(0 if style < 0.3 else 3, 14)):
@@ -111,6 +115,7 @@ class Pictures:
         return stretched(100 * image)
 
     def of(self, name: str) -> tuple[np.ndarray, int]:
+        """Returns a random thumbnail of one of SHARES, and its class."""
         rng = self.rng
         if name in ("panoramic", "phantom"):
             return self.most_of(
@@ -137,7 +142,7 @@ class Pictures:
         return self.drawn(), OTHER  # teeth fill this picture
 
     def framed(self, thumbnail: np.ndarray) -> np.ndarray:
-        """As in a photograph of a film, or a screenshot: smaller, on a plain or busy ground."""
+        """Returns a thumbnail made smaller on a plain or busy ground, as in a photograph of a film or a screenshot."""
         rng = self.rng
         ground = np.full(SIZE, self.pick([0, 255, rng.integers(256)]), np.uint8)
         if rng.random() < 0.3:
@@ -148,6 +153,7 @@ class Pictures:
         return ground
 
     def batch(self, size: int) -> list[Tensor]:
+        """Returns thumbnails, their classes, and whether each is a negative."""
         rng, rows = self.rng, []
         for name in rng.choice(list(SHARES), size, p=list(SHARES.values())):
             thumbnail, kind = self.of(name)
@@ -161,6 +167,7 @@ class Pictures:
 
 
 def train(data: Path, weights: Path, minutes: float) -> None:
+    """Trains the gate, and saves its weights."""
     torch.manual_seed(0)
     pictures = Pictures(data, "train", np.random.default_rng(0))
     tuning = Pictures(data, "tune", np.random.default_rng(1)).batch(300)

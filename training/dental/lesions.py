@@ -42,6 +42,7 @@ DRAWN_CAVITY_SHARE, LOST_CROWN_SHARE = 0.45, 0.12  # of the sound teeth
 
 
 def pools_of(examples: list[Example]) -> dict[str, list[tuple[Example, int]]]:
+    """Returns the examples' bags, grouped under the names of SHARES."""
     pools = defaultdict(list)
     for example in examples:
         for bag in example.centres:
@@ -56,7 +57,7 @@ def pools_of(examples: list[Example]) -> dict[str, list[tuple[Example, int]]]:
 
 
 def view_of(rng: np.random.Generator, example: Example, bag: int) -> tuple[np.ndarray, np.ndarray, list[tuple]]:
-    """A picture round one bag, its cells' labels, and (condition, cells, label) for each bag that it shows."""
+    """Returns a picture round one bag, its cells' labels, and (condition, cells, label) for each bag in it."""
     intraoral = example.source == "periapical"
     degrees = 90 * rng.integers(4) + rng.normal(0, 12) if intraoral else rng.normal(0, 7)
     centre = example.centres[bag] + rng.normal(0, 20 if intraoral else (16, 9), 2)
@@ -90,10 +91,12 @@ def view_of(rng: np.random.Generator, example: Example, bag: int) -> tuple[np.nd
 
 
 def peaks(logits: Tensor, regions: Tensor) -> Tensor:
+    """Returns the mean logit of each region's most suspicious cells."""
     return logits.masked_fill(~regions, -30).flatten(1).topk(PEAK_CELLS).values.mean(1)
 
 
 def loss_of(logits: Tensor, cells: Tensor, scored: list[tuple]) -> Tensor:
+    """Returns the weighted sum of the losses on cells and on bags."""
     present = (cells == PRESENT).float()
     weights = (cells != UNKNOWN) * (1 + present * torch.tensor([7.0, 0.5, 1.5])[:, None, None])
     dense = functional.binary_cross_entropy_with_logits(logits, present, weights)
@@ -105,6 +108,7 @@ def loss_of(logits: Tensor, cells: Tensor, scored: list[tuple]) -> Tensor:
 
 
 def validate(network: LesionNetwork, examples: list[Example]) -> str:
+    """Returns, as text, the intraoral AUC and each condition's average precision."""
     results = defaultdict(list)
     for example in examples:
         logits = network(torch.from_numpy(example.grey)[None, None] / 255)[0]
@@ -124,7 +128,7 @@ def validate(network: LesionNetwork, examples: list[Example]) -> str:
 
 
 def examples_of(data: Path, split: str, folder: Path) -> list[Example]:
-    """Found with the tooth network that is exported in `folder`, and kept there."""
+    """Returns a split's examples, as the tooth network in `folder` finds them, and keeps them there."""
     kept = folder / f"mouths-{split}.pickle"
     if not kept.exists():
         examples = [
@@ -137,6 +141,7 @@ def examples_of(data: Path, split: str, folder: Path) -> list[Example]:
 
 
 def train(data: Path, teeth: Path, weights: Path, minutes: float, rate: float) -> None:
+    """Trains the lesion network, and saves its weights."""
     torch.manual_seed(0)
     rng = np.random.default_rng(0)
     pools, tuning = pools_of(examples_of(data, "train", weights.parent)), examples_of(data, "tune", weights.parent)

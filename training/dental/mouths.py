@@ -25,6 +25,8 @@ UNBOXED = {
 
 @dataclass
 class Example:
+    """One radiograph on the lesion network's grid, with labels for its regions and its pixels."""
+
     source: str
     grey: np.ndarray
     teeth: np.ndarray  # labels from 1; none on an intraoral image
@@ -44,6 +46,7 @@ class Example:
 
 
 def intraoral_example(picture: Picture) -> Example:
+    """Returns an intraoral image, with a bag for each box of caries and one for the rest."""
     source, side = stretched(picture.grey()), INTRAORAL_LESION_SIDE_PX
     grey = cv2.resize(source, (side, side), interpolation=cv2.INTER_AREA)
     bags, labels = np.ones(grey.shape, np.uint8), [(UNKNOWN,) * 3, UNBOXED["periapical"]]
@@ -61,6 +64,7 @@ def intraoral_example(picture: Picture) -> Example:
 
 
 def depth_along_teeth(teeth: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Returns each tooth pixel's depth, from 1 at the biting edge to 255 at the apex."""
     depth = np.zeros(teeth.shape, np.uint8)
     for label in range(1, teeth.max() + 1):
         points = np.argwhere(teeth == label)
@@ -71,11 +75,13 @@ def depth_along_teeth(teeth: np.ndarray, upper: np.ndarray) -> np.ndarray:
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> float:
+    """Returns two boxes' intersection over their union."""
     shared = (np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])).clip(0).prod()
     return shared / ((first[2:] - first[:2]).prod() + (second[2:] - second[:2]).prod() - shared)
 
 
 def panoramic_example(picture: Picture, models: Models) -> Example:
+    """Returns a panoramic, with a bag for each tooth that the models find and each box that they miss."""
     source = stretched(picture.grey())
     box, grey, maps, teeth = find_teeth(source, models)
     scale = np.array(grey.shape[::-1]) / np.subtract(box[2:], box[:2])

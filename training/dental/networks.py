@@ -7,12 +7,12 @@ from training.encoder import Encoder, Up
 
 
 def normalised(grey: Tensor) -> Tensor:
+    """Returns grey levels from 0 to 1 on about the scale of ImageNet's pictures."""
     return (grey - 0.45) * 4
 
 
 class ToothNetwork(nn.Module):
-    """Logits of tooth and of border at stride 2; at stride 4, logits of the 32 numbers, the way (x, y) to the
-    tooth's centre in units of 16 pixels, and logits of the three conditions and of a mixed dentition."""
+    """A U-Net that outlines and numbers teeth, and screens them for the conditions."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -26,6 +26,12 @@ class ToothNetwork(nn.Module):
         nn.init.constant_(self.identity.bias[34:], -4.0)
 
     def forward(self, grey: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Returns the outline, the numbers, the offsets and the conditions.
+
+        The outline is logits of tooth and of border, at stride 2. The rest are at stride 4: logits of the 32 numbers,
+        the way (x, y) to the tooth's centre in units of 16 pixels, and logits of the three conditions and of a mixed
+        dentition.
+        """
         at2, at4, at8, at16, at32 = self.encoder(normalised(grey))
         x = self.squeeze(at32)
         x = self.up4(self.up8(self.up16(torch.relu(x + self.along_arch(x)), at16), at8), at4)
@@ -39,7 +45,7 @@ def _without_last_stage(encoder: Encoder) -> Encoder:
 
 
 class LesionNetwork(nn.Module):
-    """Logits of the three conditions at stride 4, from a closer view than the tooth network's."""
+    """A U-Net that finds the conditions, in a closer view than the tooth network's."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -50,12 +56,13 @@ class LesionNetwork(nn.Module):
         nn.init.constant_(self.conditions.bias, -4.0)
 
     def forward(self, grey: Tensor) -> Tensor:
+        """Returns logits of the three conditions, at stride 4."""
         _, at4, at8, at16, _ = self.encoder(normalised(grey))
         return self.conditions(self.up4(self.up8(self.dropout(at16), at8), at4)).float()
 
 
 class GateNetwork(nn.Module):
-    """Logits of six kinds (a panoramic turned 0-3 times, intraoral, other), and of being a negative."""
+    """A classifier that tells dental radiographs from other pictures."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
@@ -70,5 +77,6 @@ class GateNetwork(nn.Module):
         self.answers = nn.Linear(128, 7)
 
     def forward(self, grey: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns logits of six kinds (a panoramic turned 0-3 times, intraoral, other), and of being a negative."""
         answers = self.answers(self.pool(self.encoder(normalised(grey))[3])).float()
         return answers[:, :6], answers[:, 6]

@@ -1,7 +1,7 @@
 """Fit the patterns, weights and thresholds: `python -m training.dental.rules DATA/dental FOLDER`.
 
 FOLDER holds the exported networks and receives the rules. Patterns and usual places come from the training patients;
-weights and thresholds from the tuning patients, whom the networks have not seen.
+weights and thresholds from the tuning patients, whom the networks have not read.
 """
 
 import argparse
@@ -37,38 +37,42 @@ PATTERN_TEETH = 300  # of each class, at most
 
 
 @dataclass
-class Seen:
+class ReadRadiograph:
+    """One labelled radiograph's teeth, from the networks and the clustering."""
+
     picture: Picture
     mouth: Mouth
     outlines: Outlines
     shapes: list[ToothShape]
 
     def matches(self, condition: Condition) -> np.ndarray:
-        """(teeth, labels)"""
+        """Returns, as (teeth, boxes), which teeth match which labelled boxes of a condition."""
         boxes = [self.mouth.radiograph_box(shape.box) for shape in self.shapes]
         return matches(boxes, [box for index, box in self.picture.lesions if CONDITIONS[index] == condition])
 
 
-def look_at(picture: Picture, models: Models) -> Seen:
+def read_radiograph(picture: Picture, models: Models) -> ReadRadiograph:
+    """Returns a picture's teeth, as the product finds them."""
     kind = "intraoral" if picture.source == "periapical" else "panoramic"
     grey = standardised(picture.grey(), kind)
     mouth = segmentation.run(Radiograph(grey=grey, kind=kind, source_shape=grey.shape), models)
     outlines = clustering.run(mouth)
-    return Seen(picture, mouth, outlines, tooth_shapes(outlines.teeth))
+    return ReadRadiograph(picture, mouth, outlines, tooth_shapes(outlines.teeth))
 
 
-def learn_patterns(mouths: list[Seen]) -> Patterns:
+def learn_patterns(mouths: list[ReadRadiograph]) -> Patterns:
+    """Returns the typical features of healthy teeth and of each condition."""
     examples = defaultdict(list)
-    for seen in mouths:
-        affected = {condition: seen.matches(condition).any(1) for condition in CONDITIONS}
+    for read in mouths:
+        affected = {condition: read.matches(condition).any(1) for condition in CONDITIONS}
         for name, teeth in (affected | {"healthy": ~np.any(list(affected.values()), axis=0)}).items():
-            examples[name] += list(seen.outlines.features[teeth])
+            examples[name] += list(read.outlines.features[teeth])
     rng = np.random.default_rng(0)
     return Patterns.learn({name: rng.permutation(rows)[:PATTERN_TEETH] for name, rows in examples.items()})
 
 
 def usual_boxes(pictures: list[Picture]) -> dict[int, tuple[float, ...]]:
-    """From complete dentitions, on the mouth's grid, about the mouth's middle."""
+    """Returns each tooth's median centre and size in complete dentitions, on the mouth's grid, about its middle."""
     boxes = []
     for picture in pictures:
         numbers, labels = np.unique(picture.mask("teeth"), return_inverse=True)
@@ -84,7 +88,7 @@ def usual_boxes(pictures: list[Picture]) -> dict[int, tuple[float, ...]]:
 
 
 def fit_weights(evidence: np.ndarray, truth: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
-    """Logistic regression in which no evidence may count against its condition. The last weight is the bias."""
+    """Returns the weights of a logistic regression in which no evidence counts against. The last is the bias."""
 
     def loss(weights: np.ndarray) -> float:
         logits = evidence @ weights[:-1] + weights[-1]
@@ -95,22 +99,23 @@ def fit_weights(evidence: np.ndarray, truth: np.ndarray, names: tuple[str, ...])
 
 
 def best_threshold(logits: np.ndarray, truth: np.ndarray, positives: int) -> tuple[float, float]:
-    """The logit that maximises F1, smoothed so that no single tooth decides, and the F1 there."""
+    """Returns the logit that maximises F1, smoothed so that no single tooth decides, and the F1 there."""
     thresholds = np.arange(-4, 3, 0.05)
     taken = expit((logits - thresholds[:, None]) / 0.3)
     best = thresholds[(2 * (taken @ truth) / (taken.sum(1) + positives)).argmax()]
     return best, 2 * truth[logits >= best].sum() / ((logits >= best).sum() + positives)
 
 
-def weigh(mouths: list[Seen], condition: Condition, patterns: Patterns) -> Weighing:
+def weigh(mouths: list[ReadRadiograph], condition: Condition, patterns: Patterns) -> Weighing:
+    """Returns a condition's weights of evidence on panoramics, with the threshold in the bias."""
     rows, truth, missed = [], [], 0
-    for seen in mouths:
-        if condition == "impacted_tooth" and seen.mouth.mixed_dentition >= MIXED_DENTITION_FROM:
+    for read in mouths:
+        if condition == "impacted_tooth" and read.mouth.mixed_dentition >= MIXED_DENTITION_FROM:
             continue  # the product does not assess it, though the sets label unerupted teeth as impacted
-        if UNBOXED[seen.picture.source][CONDITIONS.index(condition)] == ABSENT:
-            values = evidence_on(describe_teeth(seen.mouth, seen.outlines, seen.shapes), patterns, {}).values[condition]
+        if UNBOXED[read.picture.source][CONDITIONS.index(condition)] == ABSENT:
+            values = evidence_on(describe_teeth(read.mouth, read.outlines, read.shapes), patterns, {}).values[condition]
             rows.append(np.column_stack([values[name] for name in USED[condition]]))
-            matched = seen.matches(condition)
+            matched = read.matches(condition)
             truth.append(matched.any(1))
             missed += (~matched.any(0)).sum()
     evidence, truth = np.concatenate(rows), np.concatenate(truth)
@@ -123,18 +128,24 @@ def weigh(mouths: list[Seen], condition: Condition, patterns: Patterns) -> Weigh
     return Weighing(weights=chosen, bias=round(bias - threshold, 3))
 
 
-def weigh_intraoral(mouths: list[Seen]) -> Weighing:
-    """By image, since the teeth of intraoral images are not all boxed."""
-    logits = np.array([seen.mouth.condition_logits[:, 0, 1].max(initial=-9) for seen in mouths])
-    truth = np.array([bool(seen.picture.lesions) for seen in mouths])
+def weigh_intraoral(mouths: list[ReadRadiograph]) -> Weighing:
+    """Returns the threshold for intraoral caries, set by image since their teeth are not all boxed."""
+    logits = np.array([read.mouth.condition_logits[:, 0, 1].max(initial=-9) for read in mouths])
+    truth = np.array([bool(read.picture.lesions) for read in mouths])
     threshold, f1 = best_threshold(logits, truth, truth.sum())
     print(f"intraoral caries: F1 {f1:.2f} on {truth.sum()} tuning images")
     return Weighing(weights={"close_look": 1}, bias=round(-threshold, 3))
 
 
 def fit_rules(data: Path, folder: Path) -> None:
-    def mouths(sources: tuple[str, ...], split: str) -> list[Seen]:
-        return [look_at(picture, Models(folder)) for source in sources for picture in pictures_of(data, source, split)]
+    """Fits the rules for the networks in `folder`, and writes them there."""
+
+    def mouths(sources: tuple[str, ...], split: str) -> list[ReadRadiograph]:
+        return [
+            read_radiograph(picture, Models(folder))
+            for source in sources
+            for picture in pictures_of(data, source, split)
+        ]
 
     patterns, tuning = learn_patterns(mouths(("opg", "dentex"), "train")), mouths(PANORAMICS, "tune")
     weighings = {

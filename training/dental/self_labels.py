@@ -13,7 +13,7 @@ MIN_PROBABILITY = 0.4  # of the number that the order along the arch gives
 
 
 def found_teeth(grey: np.ndarray, models: Models) -> tuple[np.ndarray, np.ndarray, float]:
-    """FDI numbers on the picture's grid, the pixels in doubt, and the zoom that gives teeth the standard size."""
+    """Returns FDI numbers on the picture's grid, the pixels in doubt, and the zoom to teeth of standard size."""
     box, grid, maps, teeth = find_teeth(grey, models)
     probabilities = np.reshape([cells.mean(1) for cells in per_tooth(maps.numbers, teeth)], (-1, 32))
     numbers = number_teeth(probabilities, np.array([shape.centre[0] for shape in tooth_shapes(teeth)])).numbers

@@ -31,6 +31,8 @@ MIRRORED = np.array([0, *(1 + (index ^ 8) for index in range(32)), UNNUMBERED, U
 
 @dataclass
 class Example:
+    """One panoramic, with a class and conditions for each pixel."""
+
     grey: np.ndarray
     classes: np.ndarray  # 0, 1-32, UNNUMBERED or UNKNOWN
     conditions: np.ndarray  # per condition 0, 1 or 2 for unknown
@@ -39,6 +41,7 @@ class Example:
 
 
 def ellipse(shape: tuple[int, int], box: list[int], share: float) -> np.ndarray:
+    """Returns a mask of the ellipse whose axes are this share of a box's sides."""
     x0, y0, x1, y1 = box
     drawn = np.zeros(shape, np.uint8)
     cv2.ellipse(drawn, (((x0 + x1) / 2, (y0 + y1) / 2), (share * (x1 - x0), share * (y1 - y0)), 0), 1, -1)
@@ -46,6 +49,7 @@ def ellipse(shape: tuple[int, int], box: list[int], share: float) -> np.ndarray:
 
 
 def example_of(picture: Picture, teacher: Models | None = None) -> Example:
+    """Returns a picture's example. `teacher` outlines and numbers the teeth that people did not."""
     grey, zoom = stretched(picture.grey()), None
     classes = np.full(grey.shape, UNKNOWN, np.uint8)
     if picture.source == "ufba":
@@ -78,7 +82,7 @@ def example_of(picture: Picture, teacher: Models | None = None) -> Example:
 
 
 def targets_of(classes: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Tooth share and border at stride 2; class and offset at stride 4."""
+    """Returns the tooth share and border at stride 2, and the class and offset at stride 4."""
     half = classes.shape[1] // 2, classes.shape[0] // 2
     border = cv2.morphologyEx(classes, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
     planes = classes % UNKNOWN > 0, border, classes != UNKNOWN, cv2.dilate(classes, np.ones((9, 9))) < UNNUMBERED
@@ -91,7 +95,7 @@ def targets_of(classes: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def view_of(rng: np.random.Generator, example: Example, close_up: bool) -> tuple[np.ndarray, ...]:
-    """Most of the mouth; or a few tilted teeth, as on an intraoral image."""
+    """Returns a view of most of the mouth, or of a few tilted teeth as on an intraoral image, with its targets."""
     mirror, extent = rng.random() < 0.5, np.array(example.grey.shape[::-1])
     if close_up:
         size, zoom, degrees = (128, 128), rng.uniform(1.0, 2.0), rng.normal(0, 20)
@@ -118,10 +122,12 @@ def view_of(rng: np.random.Generator, example: Example, close_up: bool) -> tuple
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """Returns a weighted mean that shrinks towards 0 where there is little weight."""
     return (values * weights).sum() / (weights.sum() + 10)
 
 
 def loss_of(outputs: tuple[Tensor, ...], targets: list[Tensor], close_up: bool) -> Tensor:
+    """Returns the sum of the losses on outlines and offsets and, except in close-ups, on numbers and conditions."""
     outline, numbers, offsets, conditions = outputs
     true_outline, classes, true_offsets, true_conditions = targets
     entropy = functional.binary_cross_entropy_with_logits(outline, true_outline[:, :2], reduction="none")
@@ -143,6 +149,7 @@ def loss_of(outputs: tuple[Tensor, ...], targets: list[Tensor], close_up: bool) 
 
 
 def validate(network: ToothNetwork, examples: dict[str, list[Example]]) -> str:
+    """Returns, as text, each set's Dice and its share of rightly numbered pixels."""
     figures = []
     for source, chosen in examples.items():
         dice, right = [], []
@@ -160,6 +167,7 @@ def validate(network: ToothNetwork, examples: dict[str, list[Example]]) -> str:
 
 
 def train(data: Path, weights: Path, minutes: float, rate: float, start_from: Path | None) -> None:
+    """Trains the tooth network, and saves its weights."""
     torch.manual_seed(0)
     rng = np.random.default_rng(int(start_from is not None))
     teacher = Models(start_from.parent, 1) if start_from else None

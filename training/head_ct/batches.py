@@ -48,6 +48,7 @@ class Sampler:
         self.shares = {name: share for name, share in SHARES.items() if self.pools[name] and name not in without}
 
     def batch(self, size: int) -> tuple[list[int], list[View]]:
+        """Returns the indices of randomly drawn slices, and an altered view of each."""
         indices, views, shares = [], [], np.array(list(self.shares.values()))
         for name in self.rng.choice(list(self.shares), size, p=shares / shares.sum()):
             weights = self.weights[self.pools[name]]
@@ -68,6 +69,7 @@ class Sampler:
         return view
 
     def note(self, indices: list[int], views: list[View], scores: list[float]) -> None:
+        """Makes the normal slices that got high scores likelier to be drawn again."""
         for index, view, score in zip(indices, views, scores, strict=True):
             if view.labels[0] == 0 and self.slices[index].source != UNSURE_SOURCE:
                 self.weights[index] = 0.5 * self.weights[index] + 0.5 * (0.3 + 3 * score)

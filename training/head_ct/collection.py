@@ -14,7 +14,7 @@ SLICES_FROM_A_BOX = 4  # an unboxed slice this far from every box is taken as no
 
 
 def _to_hu(grey: NDArray[np.uint8], window_hu: tuple[float, float]) -> Picture:
-    """Only large saturated shapes are skull: a narrow window saturates calcium and dense blood too."""
+    """Returns a picture in HU. Only large saturated shapes are skull: a narrow window saturates dense blood too."""
     _, parts, sizes, _ = cv2.connectedComponentsWithStats((grey >= 250).astype(np.uint8))
     skull = (sizes[:, cv2.CC_STAT_WIDTH] + sizes[:, cv2.CC_STAT_HEIGHT] > 150)[parts] & (grey >= 250)
     table = np.linspace(*window_hu, 256, dtype=np.float32).clip(NETWORK_MIN_HU, NETWORK_MAX_HU)
@@ -23,7 +23,7 @@ def _to_hu(grey: NDArray[np.uint8], window_hu: tuple[float, float]) -> Picture:
 
 
 def _mask_from_box(hu: Picture, box: str) -> NDArray[np.uint8]:
-    """The dense part of a box that holds blood and oedema. Dense tissue elsewhere may be blood too."""
+    """Returns a mask of the dense part of a box of blood and oedema. Dense tissue elsewhere is left unknown."""
     x0, y0, x1, y1 = map(int, box.split()[:4])
     smooth = cv2.GaussianBlur(hu, (0, 0), 1.5)
     brain_hu = float(np.median(hu[(hu > 15) & (hu < 50)]))
@@ -37,6 +37,7 @@ def _mask_from_box(hu: Picture, box: str) -> NDArray[np.uint8]:
 
 
 def load_slices(scans: list[Scan]) -> list[Slice]:
+    """Returns every slice of these scans, with its labels and mask."""
     slices = []
     for scan in scans:
         boxed = [index for index, row in enumerate(scan.slices) if row["box"]]

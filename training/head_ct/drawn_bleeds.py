@@ -15,6 +15,8 @@ SMALLEST_BLEED_PX = 22
 
 @dataclass
 class Head:
+    """The cranial cavity of one view."""
+
     hu: Picture
     cavity: NDArray[np.bool_]
     depth_mm: Picture  # below the skull
@@ -23,11 +25,12 @@ class Head:
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    """Returns a random number whose logarithm is uniform."""
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
 def find_head(hu: Picture) -> Head | None:
-    """None unless a closed ring of bone holds a large piece of brain."""
+    """Returns the view's cavity, or None unless a closed ring of bone holds a large piece of brain."""
     _, parts, sizes, _ = cv2.connectedComponentsWithStats(
         np.pad(hu < 80, 1, constant_values=1).astype(np.uint8), connectivity=4
     )
@@ -44,7 +47,7 @@ def find_head(hu: Picture) -> Head | None:
 
 
 def _along_skull(head: Head, rng: np.random.Generator, *, lens: bool) -> Picture:
-    """A lens or a crescent, which pushes the brain inward."""
+    """Returns the opacity of a lens or a crescent, and pushes the brain inward."""
     rows, columns = ROWS - head.centre[0], COLUMNS - head.centre[1]
     span = rng.uniform(0.15, 0.55) if lens else rng.uniform(0.4, 1.4)
     greatest_mm = max(3.0, span * log_uniform(rng, 10, 45)) if lens else log_uniform(rng, 2.2, 16)
@@ -63,7 +66,7 @@ def _along_skull(head: Head, rng: np.random.Generator, *, lens: bool) -> Picture
 
 
 def _along_falx(head: Head, rng: np.random.Generator) -> Picture:
-    """A band beside the brightest straight line near the head's long axis."""
+    """Returns the opacity of a band beside the brightest straight line near the head's long axis."""
     ridge = blur(head.hu, 0.8) - blur(head.hu, 2.5)
     ridge[head.depth_mm < 6] = 0
     steps = np.arange(-90, 90, 2)
@@ -84,7 +87,7 @@ def _along_falx(head: Head, rng: np.random.Generator) -> Picture:
 
 
 def blob(rng: np.random.Generator, where: NDArray[np.bool_], radius_mm: float, roughness: float) -> Picture:
-    """Signed distance in mm from the edge of an irregular shape, centred somewhere in `where`."""
+    """Returns the signed distance in mm from the edge of an irregular shape, centred somewhere in `where`."""
     if not where.any():
         return np.full(where.shape, -100, np.float32)
     at = rng.choice(np.flatnonzero(where))
@@ -96,7 +99,7 @@ def blob(rng: np.random.Generator, where: NDArray[np.bool_], radius_mm: float, r
 
 
 def _in_brain(head: Head, rng: np.random.Generator) -> Picture:
-    """A haematoma or a patchy contusion, ringed by oedema."""
+    """Returns the opacity of a haematoma or a patchy contusion, and darkens a ring of oedema."""
     contusion = rng.random() < 0.5
     where = (head.depth_mm > 4) & (head.depth_mm < (16 if contusion else 100)) & (head.hu > head.brain_hu - 6)
     inside_mm = blob(rng, where, log_uniform(rng, 3, 10 if contusion else 20), 0.45 if contusion else 0.18)
@@ -106,7 +109,7 @@ def _in_brain(head: Head, rng: np.random.Generator) -> Picture:
 
 
 def _in_fluid(head: Head, rng: np.random.Generator, *, ventricles: bool) -> Picture:
-    """Blood where the slice shows cerebrospinal fluid: wide deep spaces, or else sulci and fissures."""
+    """Returns the opacity of blood in cerebrospinal fluid: in wide deep spaces, or else in sulci and fissures."""
     smooth = blur(head.hu, 0.8)
     wide = cv2.morphologyEx((smooth < head.brain_hu - 12).astype(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8))
     deep = cv2.dilate(wide * (head.depth_mm > 27), np.ones((5, 5), np.uint8)) > 0
@@ -123,7 +126,7 @@ def _in_fluid(head: Head, rng: np.random.Generator, *, ventricles: bool) -> Pict
 
 
 def _draw(head: Head, rng: np.random.Generator) -> tuple[str, Picture, float]:
-    """A subtype, its opacity per pixel, and its density above the brain's."""
+    """Returns a random subtype, its opacity per pixel, and its density above the brain's."""
     kind = rng.choice(6, p=(0.10, 0.30, 0.12, 0.28, 0.10, 0.10))
     if kind == 0:
         return "epidural", _along_skull(head, rng, lens=True), rng.uniform(18, 42)
@@ -141,7 +144,7 @@ def _draw(head: Head, rng: np.random.Generator) -> tuple[str, Picture, float]:
 
 
 def draw_bleed(view: View, rng: np.random.Generator) -> None:
-    """Add a bleed to a normal view, with its mask and labels, if the view has room for one."""
+    """Adds a bleed to a normal view, with its mask and labels, if the view has room for one."""
     for _ in range(3):
         head = find_head(view.hu)
         if head is None:

@@ -30,12 +30,15 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 @dataclass(frozen=True)
 class Plan:
+    """The length and learning rate of a run."""
+
     steps: int
     rate: float
     without: Collection[str] = ()  # of the sampler's alterations
 
 
 def as_tensors(views: list[View]) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns the views' HU, masks and labels as batches."""
     parts = zip(*((view.hu[None][NARROWER], view.mask[None][NARROWER], view.labels) for view in views), strict=True)
     hu, mask, labels = (torch.from_numpy(np.stack(part)).to(DEVICE) for part in parts)
     return hu, mask, labels
@@ -43,7 +46,7 @@ def as_tensors(views: list[View]) -> tuple[Tensor, Tensor, Tensor]:
 
 @torch.no_grad()
 def validate(network: torch.nn.Module, slices: list[Slice]) -> str:
-    """Per source, the slice AUC and the mean Dice of its outlined patients."""
+    """Returns, as text, each source's slice AUC and the mean Dice of its outlined patients."""
     scores, overlaps = defaultdict(list), defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     for start in range(0, len(slices), BATCH):
         batch = slices[start : start + BATCH]
@@ -83,7 +86,7 @@ def _purpose(network: BloodNetwork, train: list[Slice], plan: Plan) -> str:
 
 
 def fit(network: BloodNetwork, train: list[Slice], tune: list[Slice], run: Path, plan: Plan) -> BloodNetwork:
-    """Returns a moving average of the weights."""
+    """Trains a network, and returns a moving average of its weights."""
     steps = plan.steps
     network.to(DEVICE, memory_format=torch.channels_last).train()
     average = AveragedModel(

@@ -31,10 +31,13 @@ def _write_mask(scan: Scan, path: Path) -> bool:
 
 def _label(scan: Scan, name: str) -> str:
     answers = {row[name] for row in scan.slices}
-    return "1" if "1" in answers else "" if "" in answers else "0"
+    if "1" in answers:
+        return "1"
+    return "" if "" in answers else "0"
 
 
 def write_folders(data: Path, dicom: Path, out: Path) -> None:
+    """Writes a labelled folder for each split and source."""
     folders = defaultdict(list)
     for split, scans in split_scans(data).items():
         for scan in scans:

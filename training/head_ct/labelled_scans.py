@@ -18,7 +18,7 @@ from training.head_ct.slices import NETWORK_MAX_HU, NETWORK_MIN_HU, UNKNOWN_SUBT
 
 
 def read_scan(scan: LabelledScan) -> tuple[str, Volume]:
-    """With its patient: the Patient ID, or else the scan's own path."""
+    """Returns a scan's patient, which is its Patient ID or else its path, and its volume."""
     reading, *others = readings_of([str(scan.path)])
     if others:
         raise InputError(f"{scan.path} holds {1 + len(others)} cases; give each its own row")
@@ -29,8 +29,10 @@ def read_scan(scan: LabelledScan) -> tuple[str, Volume]:
 
 
 def true_mask(scan: LabelledScan, volume: Volume) -> NDArray[np.uint8] | None:
-    """On the volume's grid: each slab's middle slice. Its values are taken for subtypes only if they are the
-    scan's labelled ones, since many masks use 1 for any blood."""
+    """Returns a scan's mask on the volume's grid, from each slab's middle slice, or None if it has none.
+
+    Its values are taken for subtypes only if they are the scan's labelled ones, since many masks use 1 for any blood.
+    """
     if scan.mask is None:
         return None
     stored = volume.geometry.as_stored(volume.hu)
@@ -40,13 +42,14 @@ def true_mask(scan: LabelledScan, volume: Volume) -> NDArray[np.uint8] | None:
     mask = volume.geometry.upright(reference_mask(scan.mask, like).T[middles])
     present = [1 + SUBTYPES.index(name) for name, there in scan.subtypes.items() if there]
     named = set(np.unique(mask[mask > 0])) == set(present)
-    return np.where(mask > 0, mask if named else present[0] if len(present) == 1 else UNKNOWN_SUBTYPE, 0).astype(
-        np.uint8
-    )
+    if named:
+        return np.where(mask > 0, mask, 0).astype(np.uint8)
+    subtype = present[0] if len(present) == 1 else UNKNOWN_SUBTYPE
+    return np.where(mask > 0, subtype, 0).astype(np.uint8)
 
 
 def _labels(scan: LabelledScan, mask: NDArray[np.uint8] | None, *, alone: bool) -> Picture:
-    """What a scan lacks, each of its slices lacks. What it has, only a mask can place."""
+    """Returns one slice's labels. What a scan lacks, each of its slices lacks; what it has, only a mask can place."""
     labels = np.array([scan.bleeds, *(scan.subtypes.get(name, np.nan) for name in SUBTYPES)], np.float32)
     if not scan.bleeds or (mask is not None and not mask.any()):
         return np.zeros_like(labels)
@@ -59,7 +62,10 @@ def _labels(scan: LabelledScan, mask: NDArray[np.uint8] | None, *, alone: bool) 
 
 
 def slices_of(scan: LabelledScan, teachers: Models | None = None) -> list[Slice]:
-    """With `teachers`, a bleeding scan without a mask is outlined by them, on its most suspicious slab at least."""
+    """Returns a scan's slabs as slices to train on.
+
+    With `teachers`, a bleeding scan without a mask is outlined by them, on its most suspicious slab at least.
+    """
     patient, volume = read_scan(scan)
     masks = true_mask(scan, volume) if scan.bleeds else None
     slices = []

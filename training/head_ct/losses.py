@@ -10,11 +10,12 @@ from training.head_ct.slices import UNKNOWN, UNKNOWN_SUBTYPE
 
 
 def peak(blood: Tensor) -> Tensor:
-    """The logit of a slice's most suspicious 0.16 square centimetres."""
+    """Returns the mean logit of each slice's most suspicious 0.16 square centimetres."""
     return functional.avg_pool2d(blood, 2).flatten(1).topk(8).values.mean(1)
 
 
 def loss_of(outputs: Logits, mask: Tensor, labels: Tensor) -> Tensor:
+    """Returns the weighted sum of the losses on pixels, outlines, slices and subtypes."""
     blood, subtype, evidence = outputs
     known = (mask != UNKNOWN).float()
     target = (mask > 0) * known

@@ -22,8 +22,11 @@ FEWEST_PATIENTS = 4  # with fewer, even the largest error would not hold as ofte
 
 
 def fit_spread(patients: list[list[Comparison]]) -> Spread | None:
-    """The conformal quantile: a new error ranks below it with a chance of at least COVERAGE, however few there are.
-    That is exact for one measurement a patient, and rough for lesions, of which a patient may have several."""
+    """Returns the conformal quantile of the errors, or None for too few patients.
+
+    A new error ranks below it with a chance of at least COVERAGE. That is exact for one measurement a patient, and
+    rough for lesions, of which a patient may have several.
+    """
     if len(patients) < FEWEST_PATIENTS:
         return None
     scaled = sorted(abs(one.difference) / one.reported ** POWERS[one.measure] for sizes in patients for one in sizes)
@@ -32,12 +35,13 @@ def fit_spread(patients: list[list[Comparison]]) -> Spread | None:
 
 
 def _by_patient(trials: list[Trial], measure: str) -> list[list[Comparison]]:
-    """A single slice has a thickness. Its volume says nothing of a scan's, whose ends are the hardest to outline."""
+    """Returns each scan's sizes of one measure. A single slice has a thickness, but no volume like a scan's."""
     usable = [trial for trial in trials if measure == "thickness" or len(trial.report.slice_scores or []) > 1]
     return [sizes for trial in usable if (sizes := [size for size in trial.sizes if size.measure == measure])]
 
 
 def fit_errors(labelled: list[Path], model_folder: Path) -> MeasurementErrors:
+    """Measures the errors on the folders' scans that have masks, and writes them into the model folder."""
     tables = dict.fromkeys(labels.resolve() for folder in labelled for labels in sorted(folder.rglob(LABELS)))
     scans = [scan for labels in tables for scan in read_labels(labels.parent) if scan.bleeds and scan.mask]
     trials = [trial for scan in scans if (trial := try_scan(scan, Models(model_folder))).sizes]
@@ -47,6 +51,7 @@ def fit_errors(labelled: list[Path], model_folder: Path) -> MeasurementErrors:
 
 
 def write_errors(trials: list[Trial], model_folder: Path) -> MeasurementErrors:
+    """Writes the errors of these scans into the model folder, and returns them."""
     errors = MeasurementErrors(
         networks=Models(model_folder).networks({name for trial in trials for name in trial.report.models}),
         spreads={measure: spread for measure in POWERS if (spread := fit_spread(_by_patient(trials, measure)))},

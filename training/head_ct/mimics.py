@@ -1,4 +1,4 @@
-"""What is bright and is not blood: calcium, artefacts, and the look of another scanner."""
+"""What is bright and is not blood: calcium, artefacts, and the contrast of another scanner."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from training.head_ct.slices import COLUMNS, NETWORK_MAX_HU, ROWS, SIZE_PX, Pict
 
 
 def _draw_calcium(view: View, rng: np.random.Generator) -> None:
-    """Sharp, saturated specks without oedema, most often on the falx or the dura."""
+    """Draws sharp, saturated specks without oedema, most often on the falx or the dura."""
     if (head := find_head(view.hu)) is None:
         return
     on_falx = (np.abs(COLUMNS - head.centre[1]) < 4) & (np.abs(ROWS - head.centre[0]) > 35)
@@ -19,7 +19,7 @@ def _draw_calcium(view: View, rng: np.random.Generator) -> None:
 
 
 def _streaks(rng: np.random.Generator) -> Picture:
-    """A fan of bright and dark rays, as from dense bone or metal."""
+    """Returns a fan of bright and dark rays, as from dense bone or metal."""
     row, column = rng.uniform(0, SIZE_PX, 2)
     angle = np.arctan2(ROWS - row, COLUMNS - column)
     rays = np.interp(angle, np.linspace(-np.pi, np.pi, count := rng.integers(60, 400)), rng.standard_normal(count))
@@ -27,6 +27,7 @@ def _streaks(rng: np.random.Generator) -> Picture:
 
 
 def draw_mimics(view: View, rng: np.random.Generator) -> None:
+    """Adds calcium, beam hardening and streaks to a view, each by chance."""
     if rng.random() < 0.15:
         _draw_calcium(view, rng)
     soft = (view.hu > -10) & (view.hu < 90)
@@ -37,7 +38,7 @@ def draw_mimics(view: View, rng: np.random.Generator) -> None:
 
 
 def as_another_scanner(hu: Picture, rng: np.random.Generator) -> Picture:
-    """Vary contrast, calibration, shading and noise, so that a source's look tells the network nothing."""
+    """Returns the HU with other contrast, calibration, shading and noise, so that they do not reveal the source."""
     shading = rng.normal(0, 3) + rng.uniform(0, 1.5) * smooth_noise(rng, 4)
     noise = blur(rng.standard_normal(hu.shape, np.float32), rng.uniform(0.3, 1.0))
     noise *= 4.5 * rng.random() ** 2 / noise.std()

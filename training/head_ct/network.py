@@ -13,6 +13,7 @@ Logits = tuple[Tensor, Tensor, Tensor]
 
 
 def windowed(hu: Tensor, low: float, high: float) -> Tensor:
+    """Returns HU clipped to a window and scaled to about the range of ImageNet's pictures."""
     return (hu.clamp(low, high) - low) * (5 / (high - low)) - 1.7
 
 
@@ -38,14 +39,15 @@ class BloodNetwork(nn.Module):
         nn.init.constant_(self.evidence.bias, -2.0)
 
     def logits(self, d16: Tensor, d8: Tensor, finest: Tensor) -> Logits:
+        """Returns the three outputs, from the decoder's features at strides 16 and 8 and at its finest."""
         blood = functional.pixel_shuffle(self.blood(finest).float(), self.finest_stride)
         # A soft maximum over places: a small bleed counts as much as a large one.
         evidence = self.evidence(d16).float().flatten(2)
         return blood, self.subtype(d8).float(), (evidence * torch.softmax(evidence, 2)).sum(2)
 
 
-class FirstLook(BloodNetwork):
-    """A ResNet-18 U-Net."""
+class ScreeningNetwork(BloodNetwork):
+    """A ResNet-18 U-Net, which screens every slab."""
 
     file, encoder_rate = SCREENING_NETWORK, 1.0
 
@@ -55,13 +57,14 @@ class FirstLook(BloodNetwork):
         self.up4, self.up2 = Up(64, 64, 32), Up(32, 64, 16)
 
     def forward(self, hu: Tensor) -> Logits:
+        """Returns the logits of blood, of its subtype and of the whole slice."""
         f2, f4, f8, f16, f32 = self.encoder(windowed(hu, 0, 90))
         d8 = self.up8(d16 := self.up16(f32, f16), f8)
         return self.logits(d16, d8, self.up2(self.up4(d8, f4), f2))
 
 
-class SecondLook(BloodNetwork):
-    """A ConvNeXt U-Net, whose three colours are windows for brain, sulci and blood."""
+class RefiningNetwork(BloodNetwork):
+    """A ConvNeXt U-Net for suspicious slabs, whose three colours are windows for brain, sulci and blood."""
 
     file, encoder_rate = REFINING_NETWORK, 0.35
 
@@ -72,6 +75,7 @@ class SecondLook(BloodNetwork):
         self.up4 = Up(64, 64, 48)
 
     def forward(self, hu: Tensor) -> Logits:
+        """Returns the logits of blood, of its subtype and of the whole slice."""
         colours = torch.cat([windowed(hu, 20, 90), windowed(hu, 0, 90), windowed(hu, 5, 65)], 1)
         features = self.encoder(colours.contiguous(memory_format=torch.channels_last))
         f4, f8, f16, f32 = (norm(feature) for norm, feature in zip(self.norms, features, strict=True))
@@ -79,4 +83,4 @@ class SecondLook(BloodNetwork):
         return self.logits(d16, d8, self.up4(d8, f4))
 
 
-NETWORKS = {"first": FirstLook, "second": SecondLook}
+NETWORKS = {"first": ScreeningNetwork, "second": RefiningNetwork}

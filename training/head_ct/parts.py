@@ -35,7 +35,7 @@ SMALLEST_MM2 = 25
 
 
 def classical_regions(volume):
-    """Regions grown inside the skull, from pixels 20 HU above the brain, over those 13 HU above it."""
+    """Returns regions grown inside the skull, from pixels 20 HU above the brain, over those 13 HU above it."""
     anatomy, parts = find_anatomy(volume), []
     for slab, hu in enumerate(volume.hu):
         smooth = ndimage.gaussian_filter(np.clip(hu, 0, 110).astype(np.float32), 1.0) - anatomy.brain_hu
@@ -58,6 +58,7 @@ def classical_regions(volume):
 
 
 def classical_tree(labelled):
+    """Returns a tree learnt on the classical regions of the training and tuning scans."""
     examples = []
     for scan in read_labels(labelled / "train/ct-ich") + read_labels(labelled / "tune/ct-ich"):
         _, volume = read_scan(scan)
@@ -66,6 +67,7 @@ def classical_tree(labelled):
 
 
 def masks_of(volume, tree, models):
+    """Returns the blood that each path finds in a volume, by the path's name."""
     classical = np.zeros(volume.hu.shape, bool)
     for region in classical_regions(volume):
         classical[region.voxels] = tree.predict([[region.descriptors[name] for name in CLASSICAL]])[0] != NOT_BLOOD
@@ -80,6 +82,7 @@ def masks_of(volume, tree, models):
 
 
 def parts_table(labelled, models):
+    """Prints each path's Dice and alarms on the test scans."""
     tree, dice, alarms = classical_tree(labelled), {}, {}
     for scan in read_labels(labelled / "test/ct-ich"):
         _, volume = read_scan(scan)
@@ -97,6 +100,7 @@ def parts_table(labelled, models):
 
 
 def compare_classifiers(models):
+    """Prints how often ID3 and the forest name the held-out regions' subtypes rightly."""
     examples = ShippedExamples.model_validate_json(models.read(bleed_rules.EXAMPLES_FILE))
     rules = BleedRules.from_bytes(models.read(bleed_rules.FILE))
 

@@ -12,7 +12,7 @@ VENTRICULAR = 1 + SUBTYPES.index("intraventricular")
 
 
 def _radii(head: Head) -> Picture:
-    """From the centre to the inner table, at each of ANGLES."""
+    """Returns the distance in pixels from the centre to the inner table, at each of ANGLES."""
     rays = cv2.warpPolar(
         (head.depth_mm > 0).astype(np.float32),
         (200, len(ANGLES)),
@@ -24,7 +24,7 @@ def _radii(head: Head) -> Picture:
 
 
 def paste_bleed(view: View, donor: View, rng: np.random.Generator) -> None:
-    """Lay the donor's cavity over the normal view's, skull on skull, and copy its blood and the tissue beside it."""
+    """Lays the donor's cavity over the normal view's, skull on skull, and copies its blood and nearby tissue."""
     head, other = find_head(view.hu), find_head(donor.hu)
     outlined = (donor.mask > 0) & (donor.mask != UNKNOWN)
     if head is None or other is None or not 0.5 < head.cavity.sum() / other.cavity.sum() < 2 or not outlined.any():

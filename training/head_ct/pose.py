@@ -38,6 +38,8 @@ ANY_TURN = np.full(len(TURNS_DEGREES), 1 / len(TURNS_DEGREES))
 
 @dataclass(frozen=True)
 class Example:
+    """One slab's rings, with the turn and the level that the network should give it."""
+
     rings: NDArray[np.float32]
     turn: NDArray[np.float64]  # the probability of each of TURNS_DEGREES
     level: NDArray[np.float64]  # of each of LEVELS, then of "not axial"; all 0 for an axial slice of unknown level
@@ -59,6 +61,7 @@ class PoseNetwork(nn.Module):
         return nn.Sequential(convolution, nn.BatchNorm1d(CHANNELS), nn.ReLU())
 
     def forward(self, rings: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the logits of each turn, and of each level."""
         features = self.first(rings)
         for layer in self.layers:
             features = features + layer(features)
@@ -66,16 +69,18 @@ class PoseNetwork(nn.Module):
 
 
 def bell(distances: NDArray[np.float64], width: float) -> NDArray[np.float64]:
+    """Returns Gaussian weights of these distances, which sum to 1."""
     weights = np.exp(-0.5 * (distances / width) ** 2)
     return weights / weights.sum()
 
 
 def turned(degrees: float) -> NDArray[np.float64]:
+    """Returns the target probabilities of the turns, for a head that is turned this far."""
     return bell((TURNS_DEGREES - degrees + 180) % 360 - 180, 5)
 
 
 def volume_of(scan: Scan) -> Volume:
-    """At half the resolution, with bone and air where the picture's window has cut them off."""
+    """Returns a scan at half the resolution, with bone and air where the picture's window has cut them off."""
     windowed = np.array([one.hu[::2, ::2] for one in load_slices([scan])], np.int16)
     heads = [ndimage.binary_fill_holes(ndimage.binary_closing(hu > NETWORK_MIN_HU, iterations=2)) for hu in windowed]
     hu = np.select(
@@ -94,7 +99,7 @@ def volume_of(scan: Scan) -> Volume:
 
 
 def cropped_or_opened(hu: NDArray[np.int16], rng: np.random.Generator) -> NDArray[np.int16]:
-    """With one side outside the field of view, or without its bone, as after a craniectomy."""
+    """Returns a head with one side outside the field of view, or without its bone, as after a craniectomy."""
     rows, columns = np.ogrid[-1 : 1 : hu.shape[1] * 1j, -1 : 1 : hu.shape[2] * 1j]
     angle = rng.integers(4) * np.pi / 2
     beyond = rows * np.cos(angle) + columns * np.sin(angle) > rng.uniform(0.15, 0.6)
@@ -104,7 +109,7 @@ def cropped_or_opened(hu: NDArray[np.int16], rng: np.random.Generator) -> NDArra
 
 
 def views(hu: NDArray[np.int16], spacing_mm: tuple[float, float], rng: np.random.Generator) -> dict[int, NDArray]:
-    """The rings of each large enough slab, with other densities of bone and air, and in blocks of another size."""
+    """Returns the rings of each large enough slab, with other densities of bone and air, at another scale."""
     hu = np.select([hu == 800, hu == -100], [rng.integers(200, 1200), rng.integers(-350, -50)], hu).astype(np.int16)
     if rng.random() < ALTERED_SHARE:
         hu = cropped_or_opened(hu, rng)
@@ -114,6 +119,7 @@ def views(hu: NDArray[np.int16], spacing_mm: tuple[float, float], rng: np.random
 
 
 def examples_of(scan: Scan, rng: np.random.Generator) -> Iterator[Example]:
+    """Yields a scan's axial slabs at their levels, and coronal and sagittal sections of it."""
     volume = volume_of(scan)
     anatomy = find_anatomy(volume)
     degrees, cavity_cm2 = np.degrees(np.arctan2(*anatomy.leftward)), np.array(anatomy.cavity_cm2)
@@ -135,7 +141,7 @@ def examples_of(scan: Scan, rng: np.random.Generator) -> Iterator[Example]:
 
 
 def phantom_examples(rng: np.random.Generator) -> Iterator[Example]:
-    """An egg without a face has a long axis, but neither front nor top. The network must not invent them."""
+    """Yields a drawn head's slabs. It has a long axis but no front or top, which the network must not invent."""
     bleed = Haematoma(tuple(rng.uniform(-35, 35, 3)), tuple(rng.uniform(5, 25, 3)))
     collection = Collection(rng.uniform(4, 20), tuple(rng.normal(size=3))) if rng.random() < 0.4 else None
     head = Head(rng.normal(0, 4), 0, rng.normal(0, 5), has_ventricles=rng.random() < 0.7, collection=collection)
@@ -147,6 +153,7 @@ def phantom_examples(rng: np.random.Generator) -> Iterator[Example]:
 
 
 def loss_of(network: PoseNetwork, rings: Tensor, turn: Tensor, level: Tensor) -> Tensor:
+    """Returns the cross-entropies of the turn and the level, summed."""
     turn_logits, level_logits = network(rings)
     log_levels = functional.log_softmax(level_logits, 1)
     log_axial = log_levels[:, :-1].logsumexp(1)
@@ -155,6 +162,7 @@ def loss_of(network: PoseNetwork, rings: Tensor, turn: Tensor, level: Tensor) ->
 
 
 def fit(examples: list[Example]) -> PoseNetwork:
+    """Returns a network trained on these examples."""
     rings, turns, levels = (
         torch.tensor(np.array([getattr(example, name) for example in examples], np.float32))
         for name in ("rings", "turn", "level")
@@ -179,6 +187,7 @@ def fit(examples: list[Example]) -> PoseNetwork:
 
 
 def main() -> None:
+    """Trains the network and writes it as ONNX."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds head-ct/")
     parser.add_argument("out", type=Path)

@@ -45,8 +45,8 @@ Answer = tuple[Region, str | None]  # a region and its subtype, or None if it is
 
 
 @dataclass(frozen=True)
-class Seen:
-    """One scan, as the networks and the clustering see it."""
+class DescribedScan:
+    """One labelled scan's slab scores and regions, from the networks and the clustering."""
 
     scan: LabelledScan
     slab_scores: NDArray[np.float32]
@@ -54,14 +54,17 @@ class Seen:
 
     @property
     def bleeds(self) -> bool:
+        """Whether the scan is labelled as bleeding."""
         return self.scan.bleeds
 
     @property
     def evidence(self) -> float:
+        """The scan's evidence, before the allowance for its length."""
         return scan_evidence(self.slab_scores)
 
     @property
-    def chances(self) -> float:
+    def length_weight(self) -> float:
+        """The weight of the scan's length, from 0 for one slab to 1 for a whole head."""
         return scan_length_weight(len(self.slab_scores))
 
     def examples(self, rules: BleedRules) -> list[Example]:
@@ -71,11 +74,12 @@ class Seen:
         )
 
     def net_evidence(self, allowance: float) -> float:
-        return self.evidence - allowance * self.chances
+        """Returns the scan's evidence less the allowance for its length."""
+        return self.evidence - allowance * self.length_weight
 
 
 def answers_for(scan: LabelledScan, regions: list[Region], mask: NDArray[np.uint8] | None) -> list[Answer]:
-    """Without a mask, only the largest region of a scan with one subtype has a known answer."""
+    """Returns the regions whose label is known. Without a mask, that is the largest of a scan with one subtype."""
     present = [name for name, there in scan.subtypes.items() if there]
     only = present[0] if len(present) == 1 else ""
     answers: list[Answer] = []
@@ -101,11 +105,13 @@ def examples_of(scan: LabelledScan, answers: list[Answer]) -> list[Example]:
 
 
 def scans_under(folder: Path) -> list[LabelledScan]:
+    """Returns the scans of every labelled folder just below this one."""
     return [scan for labels in sorted(folder.glob(f"*/{LABELS}")) for scan in read_labels(labels.parent)]
 
 
-def look_at(scans: list[LabelledScan], models: Models) -> list[Seen]:
-    seen = []
+def describe_scans(scans: list[LabelledScan], models: Models) -> list[DescribedScan]:
+    """Returns each scan's slab scores and labelled regions, leaving out those that the product declines."""
+    described = []
     for scan in scans:
         try:
             _, volume = read_scan(scan)
@@ -114,12 +120,14 @@ def look_at(scans: list[LabelledScan], models: Models) -> list[Seen]:
             continue
         maps = segmentation.run(volume, models)
         regions = find_regions(clustering.run(volume, maps).blood, volume, maps)
-        seen.append(Seen(scan, maps.slab_scores[:, 0], answers_for(scan, regions, true_mask(scan, volume))))
-    return seen
+        described.append(
+            DescribedScan(scan, maps.slab_scores[:, 0], answers_for(scan, regions, true_mask(scan, volume)))
+        )
+    return described
 
 
 def _coarse(name: str, value: float) -> float:
-    """The networks are sure of the subtypes that they trained on, so a fine threshold would lie anywhere between."""
+    """Returns a descriptor, rounded if it is a subtype's score: the networks are too sure for a fine threshold."""
     return round(value / SUBTYPE_STEP) * SUBTYPE_STEP if name.removesuffix("_score") in SUBTYPES else value
 
 
@@ -129,8 +137,11 @@ def _fit(examples: list[Example], names: list[str], labels: list[str], weight: f
 
 
 def fit_tree(examples: list[Example], keeping: list[str], naming: list[str]) -> ID3:
-    """First whether a region is blood, and then of which kind. Asked both at once, ID3 names the kind first, and
-    then throws out unmistakable blood on quirks of the few examples that are left."""
+    """Returns a tree that asks first whether a region is blood, and then of which kind.
+
+    Asked both at once, ID3 names the kind first, and then throws out unmistakable blood on quirks of the few examples
+    that are left.
+    """
     is_blood = ["blood" if example.label else NOT_BLOOD for example in examples]
     return _with_subtypes(
         _fit(examples, keeping, is_blood, NOT_BLOOD_WEIGHT, max_depth=3, min_cases=15), examples, naming
@@ -159,34 +170,56 @@ def _with_subtypes(tree: ID3, examples: list[Example], naming: list[str]) -> ID3
     return tree
 
 
-def operating_point(tune: list[Seen]) -> tuple[float, float]:
-    """The least evidence for a finding on a single slice, and the allowance for a whole head."""
+def operating_point(tune: list[DescribedScan]) -> tuple[float, float]:
+    """Returns the least evidence for a finding on a single slice, and the allowance for a whole head."""
     least = [
         float(np.quantile(normal, 1 - max(FALSE_ALARM_SHARE, 1 / len(normal))))
         for whole in (False, True)
-        if (normal := [seen.evidence for seen in tune if not seen.bleeds and (seen.chances > 0.5) == whole])
+        if (
+            normal := [
+                described.evidence
+                for described in tune
+                if not described.bleeds and (described.length_weight > 0.5) == whole
+            ]
+        )
     ]
     return min(least), max(0.0, round(least[-1] - least[0], 4))
 
 
-def calibration(tune: list[Seen], allowance: float) -> tuple[float, float]:
-    """Platt's scaling: the slope and intercept that make the score a chance, at the tuning scans' share of bleeds."""
+def calibration(tune: list[DescribedScan], allowance: float) -> tuple[float, float]:
+    """Returns Platt's slope and intercept, which make the score a chance at the tuning scans' share of bleeds."""
     regression = LogisticRegression()
-    regression.fit([[seen.net_evidence(allowance)] for seen in tune], [seen.bleeds for seen in tune])
+    regression.fit(
+        [[described.net_evidence(allowance)] for described in tune], [described.bleeds for described in tune]
+    )
     if regression.coef_.item() <= 0:
         raise InputError("The bleeding scans score no higher than the normal ones. Check the labels.")
     return round(regression.coef_.item(), 4), round(regression.intercept_.item(), 4)
 
 
-def save(folder: Path, train: list[Seen], tune: list[Seen], test: list[Seen], earlier: Sequence[Example] = ()) -> None:
-    """The score and its threshold come from the tuning patients alone: the networks are too sure of the others.
-    The tree learns from the regions of scans above the threshold, since it keeps none of any other."""
+def save(
+    folder: Path,
+    train: list[DescribedScan],
+    tune: list[DescribedScan],
+    test: list[DescribedScan],
+    earlier: Sequence[Example] = (),
+) -> None:
+    """Fits the rules and the forest, and writes them with their examples.
+
+    The score and its threshold come from the tuning patients alone: the networks are too sure of the others. The tree
+    learns from the regions of scans above the threshold, since it keeps none of any other.
+    """
     least, allowance = operating_point(tune)
     slope, intercept = calibration(tune, allowance)
     threshold, strong = (round(float(expit(slope * at + intercept)), 4) for at in (least, least + STRONG_MARGIN))
     scoring = BleedRules(ID3(), slope, intercept, threshold, strong, allowance)
     learning, held_out = (
-        [example for seen in part if seen.net_evidence(allowance) >= least for example in seen.examples(scoring)]
+        [
+            example
+            for described in part
+            if described.net_evidence(allowance) >= least
+            for example in described.examples(scoring)
+        ]
         for part in (train + tune, test)
     )
     learning += earlier
@@ -205,7 +238,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     silence_image_libraries()
     splits = [
-        look_at(scans_under(arguments.labelled / split), Models(arguments.models))
+        describe_scans(scans_under(arguments.labelled / split), Models(arguments.models))
         for split in ("train", "tune", "test")
     ]
     save(arguments.models, *splits)

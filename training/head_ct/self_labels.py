@@ -15,7 +15,7 @@ DENSE_HU = 9  # above the brain: it may be blood that the teacher missed
 
 
 def _probability(item: Slice, teacher: Any) -> Picture:
-    """The mean of a look and a mirrored look, on the slice's own grid."""
+    """Returns the teacher's probability of blood on the slice's own grid, averaged with that of its mirror image."""
     hu = view_of(item).hu
     straight, mirrored = teacher.run(["blood"], {"image": np.stack([hu, hu[:, ::-1]])[:, None]})[0][:, 0]
     (row_step, column_step), (row, column) = np.divide(PIXEL_MM, item.pixel_mm), item.centre
@@ -25,7 +25,7 @@ def _probability(item: Slice, teacher: Any) -> Picture:
 
 
 def self_labelled(item: Slice, teacher: Any) -> Slice:
-    """`teacher` is an ONNX Runtime session. What people labelled is left as it is."""
+    """Returns the slice with a mask by `teacher`, an ONNX Runtime session. What people labelled stays."""
     if item.labels[0] == 0 or (item.mask is not None and not (item.mask == UNKNOWN).any()):
         return item
     probability = _probability(item, teacher)

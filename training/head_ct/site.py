@@ -36,6 +36,7 @@ RATE = 2e-4
 
 
 def split_patients(folder: Path) -> dict[str, list[LabelledScan]]:
+    """Returns the folder's scans by split, with all of a patient's in one."""
     patients = defaultdict(list)
     for scan in read_labels(folder):
         try:
@@ -56,17 +57,18 @@ def split_patients(folder: Path) -> dict[str, list[LabelledScan]]:
 
 
 def train_networks(splits: dict[str, list[LabelledScan]], out: Path, steps: int) -> None:
+    """Trains both networks on from the shipped weights, and exports them."""
     train = [item for scan in splits["train"] for item in slices_of(scan, Models())]
     tune = [item for scan in splits["tune"] for item in slices_of(scan)]
-    for look, kind in NETWORKS.items():
-        print(f"Training the {look} look on {len(train)} slices")
-        export(fit(shipped(look), train, tune, out / look, Plan(steps, RATE)), train, out / look)
-        shutil.copy(out / look / kind.file, out / "models")
+    for name, kind in NETWORKS.items():
+        print(f"Training the {name} network on {len(train)} slices")
+        export(fit(shipped(name), train, tune, out / name, Plan(steps, RATE)), train, out / name)
+        shutil.copy(out / name / kind.file, out / "models")
 
 
 def fit_rules(splits: dict[str, list[LabelledScan]], folder: Path) -> None:
     """The tree also learns from the shipped regions: a site's own are seldom of every subtype."""
-    train, tune, test = (rules.look_at(splits[split], Models(folder)) for split in ("train", "tune", "test"))
+    train, tune, test = (rules.describe_scans(splits[split], Models(folder)) for split in ("train", "tune", "test"))
     examples = ShippedExamples.model_validate_json(Models().read(bleed_rules.EXAMPLES_FILE))
     rules.save(folder, train, tune, test, examples.learning)
 
@@ -78,6 +80,7 @@ def _cell(figure: Figure | None) -> str:
 
 
 def adapt(labelled: Path, out: Path, steps: int) -> None:
+    """Adapts the models, and writes their comparison with the shipped ones."""
     splits, folder = split_patients(labelled), out / "models"
     folder.mkdir(parents=True, exist_ok=True)
     train_networks(splits, out, steps)

@@ -16,6 +16,8 @@ ROWS, COLUMNS = np.mgrid[:SIZE_PX, :SIZE_PX].astype(np.float32)
 
 @dataclass(frozen=True)
 class Slice:
+    """One labelled axial slice, in HU clipped to the networks' range."""
+
     patient: str
     source: str
     hu: NDArray[np.int8]
@@ -27,33 +29,38 @@ class Slice:
 
     @property
     def bleeds(self) -> bool:
+        """Whether the slice is known to hold blood."""
         return bool(self.labels[0] == 1)
 
 
 @dataclass
 class View:
+    """A slice on the networks' grid, which the alterations change in place."""
+
     hu: Picture
     labels: Picture
     mask: NDArray[np.uint8]  # 0, a subtype, UNKNOWN_SUBTYPE or UNKNOWN
 
 
 def centre_of(hu: Picture) -> tuple[float, float]:
+    """Returns the row and column of the head's centre, or of the picture's if it shows little tissue."""
     rows, columns = np.nonzero(cv2.erode((hu[::4, ::4] > 0).astype(np.uint8), np.ones((3, 3), np.uint8)))
     return (4 * rows.mean(), 4 * columns.mean()) if len(rows) > 200 else (hu.shape[0] / 2, hu.shape[1] / 2)
 
 
 def blur(picture: NDArray[np.generic], sigma: float) -> Picture:
+    """Returns a Gaussian blur, with `sigma` in pixels."""
     return np.asarray(cv2.GaussianBlur(picture.astype(np.float32), (0, 0), sigma), np.float32)
 
 
 def smooth_noise(rng: np.random.Generator, cells: int) -> Picture:
-    """Noise of about unit size that changes `cells` times across the view."""
+    """Returns noise of about unit size that changes `cells` times across the view."""
     coarse = rng.standard_normal((cells, cells), np.float32)
     return np.asarray(cv2.resize(coarse, (SIZE_PX, SIZE_PX), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
 def view_of(source: Slice, rng: np.random.Generator | None = None) -> View:
-    """The slice on the networks' grid: mirrored, turned, scaled and bent at random if there is an `rng`."""
+    """Returns the slice on the networks' grid: mirrored, turned, scaled and bent at random if there is an `rng`."""
     y, x = ROWS - (SIZE_PX - 1) / 2, COLUMNS - (SIZE_PX - 1) / 2
     if rng is not None:
         angle, scale = rng.normal(0, 0.22), np.exp(rng.uniform(-0.2, 0.22))

@@ -14,6 +14,8 @@ FOLDS = 5
 
 @dataclass(frozen=True)
 class Scan:
+    """One scan of the picture collection, with its rows of `slices.csv`."""
+
     name: str
     source: str
     window_hu: tuple[float, float]
@@ -23,6 +25,7 @@ class Scan:
 
     @property
     def bleeds(self) -> bool:
+        """Whether any slice is labelled as bleeding."""
         return any(row["any"] == "1" for row in self.slices)
 
     @property
@@ -31,6 +34,7 @@ class Scan:
         return self.name[:8] if self.source == "bhsd" else self.name
 
     def file(self, index: int, suffix: str) -> Path:
+        """Returns the path of one slice's picture or mask."""
         return self.folder / f"{self.name}_{index:03}{suffix}"
 
 
@@ -40,6 +44,7 @@ def _read_table(path: Path) -> list[dict[str, str]]:
 
 
 def read_scans(root: Path) -> list[Scan]:
+    """Returns the collection's scans."""
     slices = defaultdict(list)
     for row in _read_table(root / "slices.csv"):
         slices[row["scan"]].append(row)
@@ -62,18 +67,19 @@ def _digest(patient: str) -> bytes:
 
 
 def fold_of(patient: str) -> int:
+    """Returns a patient's fold, by a hash of their name."""
     return _digest(patient)[-1] % FOLDS
 
 
 def deal(patients: set[str], test_share: float, tune_share: float) -> dict[str, str]:
-    """Each patient's split, by a hash of their name."""
+    """Returns each patient's split, by a hash of their name."""
     test, tune = round(test_share * len(patients)), round(tune_share * len(patients))
     ranked = enumerate(sorted(patients, key=_digest))
     return {patient: "test" if rank < test else "tune" if rank < test + tune else "train" for rank, patient in ranked}
 
 
 def split_scans(root: Path) -> dict[str, list[Scan]]:
-    """Patients are dealt out within each source and diagnosis."""
+    """Returns the scans by split. Patients are dealt out within each source and diagnosis."""
     scans = read_scans(root)
     strata = defaultdict(set)
     for scan in scans:

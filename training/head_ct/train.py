@@ -1,6 +1,6 @@
 """Train one of the blood networks on the public collection. It resumes if interrupted.
 
-python -m training.head_ct.train DATA/head-ct RUN_FOLDER --look first
+python -m training.head_ct.train DATA/head-ct RUN_FOLDER --network first
 """
 
 import argparse
@@ -20,7 +20,7 @@ from training.head_ct.splits import FOLDS, HELD_OUT, Scan, fold_of, split_scans
 
 
 def chosen_scans(data: Path, fold: int | None, leave_out: str | None) -> tuple[list[Scan], list[Scan]]:
-    """To train and to validate on. The test patients are in neither."""
+    """Returns the scans to train on and those to validate on. The test patients are in neither."""
     splits = split_scans(data)
     if fold is None and leave_out is None:
         return splits["train"], splits["tune"]
@@ -30,10 +30,11 @@ def chosen_scans(data: Path, fold: int | None, leave_out: str | None) -> tuple[l
 
 
 def main() -> None:
+    """Trains the network that the command line names, and exports it."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("run", type=Path, help="receives checkpoints and the network")
-    parser.add_argument("--look", choices=NETWORKS, required=True)
+    parser.add_argument("--network", "--look", choices=NETWORKS, required=True)
     parser.add_argument("--steps", type=int, default=4200)
     parser.add_argument("--teacher", type=Path, help="an ONNX network, to outline the slices that have no mask")
     parser.add_argument("--fold", type=int, choices=range(FOLDS), help="validate on this share of the patients")
@@ -47,7 +48,7 @@ def main() -> None:
     if arguments.teacher:
         teacher = onnxruntime.InferenceSession(arguments.teacher)
         train = [self_labelled(item, teacher) for item in train]
-    network = NETWORKS[arguments.look]()
+    network = NETWORKS[arguments.network]()
     network.encoder.load_pretrained()
     plan = Plan(arguments.steps, rate=1e-3, without=arguments.without)
     export(fit(network, train, tune, arguments.run, plan), train, arguments.run)
