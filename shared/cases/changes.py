@@ -7,17 +7,20 @@ from shared.records.images import Selection
 from shared.records.report import Report, Verdict
 
 INTERRUPTED = ("failed", "cancelled")  # the reasons that say nothing of the images
-# A volume has changed by 5 mL, or by a fifth and 1 mL. Trials call 6 mL or a third "expansion"; this errs on telling.
-LARGE_CHANGE_ML, SMALL_CHANGE_ML, CHANGED_SHARE = 5.0, 1.0, 0.2
+# A volume has changed materially if by 5 mL, or by a fifth and at least 1 mL. Trials call 6 mL or a third "expansion";
+# these limits are lower, because a needless update does less harm than a missing one.
+LARGE_CHANGE_ML = 5.0
+SMALL_CHANGE_ML = 1.0
+CHANGED_SHARE = 0.2
 
 
 def is_emergency(exam: str | None, outcome: str | None) -> bool:
-    """Return whether this is a suspected bleed, or another exam's like of it."""
+    """Returns whether the outcome is a suspected finding in an exam for emergencies, such as a bleed in a head CT."""
     return exam in EMERGENCIES and outcome == "suspected"
 
 
 def may_page(selection: Selection, within_days: float) -> bool:
-    """Return whether the study is urgent or recent. A date that is missing, or lies ahead, does not make it old."""
+    """Returns whether the study is urgent or recent. A date that is missing, or lies ahead, does not make it old."""
     today = datetime.now(UTC).date()
     return any(
         image.urgency == "urgent"
@@ -28,7 +31,7 @@ def may_page(selection: Selection, within_days: float) -> bool:
 
 
 def replaces(new: Report, current: Report) -> bool:
-    """Return whether a read that has ended takes the place of the case's current result."""
+    """Returns whether a read that has ended takes the place of the case's current result."""
     if _was_interrupted(new):
         return _was_interrupted(current)
     if is_emergency(current.exam, current.outcome) and new.outcome != "suspected":
@@ -37,11 +40,11 @@ def replaces(new: Report, current: Report) -> bool:
     return True
 
 
-def differs_materially(new: Verdict, told: Verdict) -> bool:
-    """Return whether the outcome, the findings' kinds or places, the volume or the scan's wholeness has changed."""
-    if (new.outcome, new.partial, _kinds(new)) != (told.outcome, told.partial, _kinds(told)):
+def differs_materially(new: Verdict, sent: Verdict) -> bool:
+    """Returns whether the outcome, the findings' kinds or places, the volume or the scan's wholeness has changed."""
+    if (new.outcome, new.partial, _kinds(new)) != (sent.outcome, sent.partial, _kinds(sent)):
         return True
-    smaller_ml, larger_ml = sorted(verdict.details.get("total_volume_ml", 0.0) for verdict in (new, told))
+    smaller_ml, larger_ml = sorted(verdict.details.get("total_volume_ml", 0.0) for verdict in (new, sent))
     change_ml = larger_ml - smaller_ml
     return bool(change_ml >= LARGE_CHANGE_ML or change_ml >= max(SMALL_CHANGE_ML, CHANGED_SHARE * smaller_ml))
 

@@ -19,7 +19,7 @@ from shared.records.images import Selection
 from shared.records.report import Reason, Report, Source, Verdict
 from shared.stages import STAGES
 
-MOVED = Reason(code="corrected", message="This read was made before the patient's identity was corrected.")
+BEFORE_CORRECTION = Reason(code="corrected", message="This read was made before the patient's identity was corrected.")
 NOT_READ_AGAIN = (
     "This result is from before the patient or order was corrected, and has no outlines: a new read gave none."
 )
@@ -27,19 +27,23 @@ NOT_READ_AGAIN = (
 
 @dataclass(frozen=True)
 class Leftovers:
+    """The objects of a study that no revision needs any longer."""
+
     digests: set[str]  # of superseded copies of images
     folders: list[str]  # of stripped revisions
 
 
 def verdict_to_move(connection: Connection, case: Case, unread: Report) -> Verdict | None:
-    """Return the case's present verdict, if this revision is a correction whose own report would not replace it.
+    """Returns the case's present verdict, if this revision is a correction whose own report would not replace it.
 
     Reported again, it reaches the right patient. Texts that quote the earlier files' names are left behind.
     """
     uncorrected = select(*revisions.c["record", "report"]).where(IS_RESULT, cases.c.corrections < case.corrections)
-    if not (row := connection.execute(uncorrected.where(cases.c.id == case.id)).first()):
+    row = connection.execute(uncorrected.where(cases.c.id == case.id)).first()
+    if not row:
         return None
-    report, selection = Report.model_validate(row.report), Case.model_validate(row.record).selection
+    report = Report.model_validate(row.report)
+    selection = Case.model_validate(row.record).selection
     if replaces(unread, report) or report.exam != case.selection.exam:
         return None
     names = [image.name for image in selection.images] + [name for entry in selection.skipped for name in entry.files]
@@ -49,13 +53,13 @@ def verdict_to_move(connection: Connection, case: Case, unread: Report) -> Verdi
 
     verdict = Verdict(**{name: getattr(report, name) for name in Verdict.model_fields})
     if quotes_a_file(verdict.summary) or (verdict.reason and quotes_a_file(verdict.reason.message)):
-        verdict = verdict.replace(summary=_summary_without_names(report), reason=verdict.reason and MOVED)
+        verdict = verdict.replace(summary=_summary_without_names(report), reason=verdict.reason and BEFORE_CORRECTION)
     warnings = [text for text in verdict.warnings if text not in selection.warnings and not quotes_a_file(text)]
     return verdict.replace(warnings=list(dict.fromkeys([NOT_READ_AGAIN, *warnings])))
 
 
 def forget_former_patient(connection: Connection, case_id: str) -> None:
-    """Strip the case's earlier revisions of another patient's data. Their objects become `leftovers`."""
+    """Strips the case's earlier revisions of another patient's data. Their objects become `leftovers`."""
     listed = connection.execute(select(cases).where(cases.c.id == case_id)).one()
     earlier = select(revisions).where(revisions.c.case_id == case_id, revisions.c.corrections < listed.corrections)
     stripped = []
@@ -63,7 +67,9 @@ def forget_former_patient(connection: Connection, case_id: str) -> None:
         case = Case.model_validate(row.record)
         if not case.selection.images or Identity.of(case.selection.images[0]).matches(Identity.of(listed)):
             continue
-        record = case.replace(selection=Selection(exam=case.selection.exam, images=[]), reason=MOVED, suspicion=None)
+        record = case.replace(
+            selection=Selection(exam=case.selection.exam, images=[]), reason=BEFORE_CORRECTION, suspicion=None
+        )
         report = _without_names(Report.model_validate(row.report)).model_dump(mode="json") if row.report else None
         values = {"record": record.model_dump(mode="json"), "report": report, "files": None}
         connection.execute(revisions.update().where(revisions.c.id == row.id), values)
@@ -75,20 +81,22 @@ def forget_former_patient(connection: Connection, case_id: str) -> None:
 
 
 def leftovers(connection: Connection, study_id: str, deleted_cases: Collection[str] = ()) -> Leftovers:
-    """Return what the study has in the object store that no revision of its remaining cases needs."""
+    """Returns what the study has in the object store that no revision of its remaining cases needs."""
     query = select(images.c.digest).where(images.c.study_id == study_id, images.c.superseded)
-    digests, folders = set(connection.scalars(query)), []
+    digests = set(connection.scalars(query))
+    folders = []
     if digests:
         remaining = (cases.c.study_id == study_id) & cases.c.id.not_in(deleted_cases)
         for row in connection.execute(select(*revisions.c["id", "record"]).join(cases).where(remaining)):
-            its_images = row.record["selection"]["images"]
-            digests -= {image["digest"] for image in its_images}
-            folders += [] if its_images else folders_of(row.id)
+            revision_images = row.record["selection"]["images"]
+            digests -= {image["digest"] for image in revision_images}
+            if not revision_images:  # `forget_former_patient` has stripped it
+                folders += folders_of(row.id)
     return Leftovers(digests, folders)
 
 
 def clear_leftovers(database: Database, store: ObjectStore, study_id: str) -> None:
-    """Delete the study's leftovers. Their rows go last, so that what an outage spares is found again."""
+    """Deletes the study's leftovers. Their rows go last, so that what an outage spares is found again."""
     with database.reading() as connection:
         last_image_at = connection.scalar(select(studies.c.last_image_at).where(studies.c.id == study_id))
         unneeded = leftovers(connection, study_id)
@@ -104,10 +112,12 @@ def clear_leftovers(database: Database, store: ObjectStore, study_id: str) -> No
 
 
 def _without_names(report: Report) -> Report:
-    """Its findings stay, since experts' marks refer to them. Its other texts may quote files' names."""
+    """Returns the report without the texts that may quote files' names. Findings stay, since marks refer to them."""
     summary = _summary_without_names(report)
-    return report.replace(source=Source(), skipped=[], warnings=[], summary=summary, reason=report.reason and MOVED)
+    return report.replace(
+        source=Source(), skipped=[], warnings=[], summary=summary, reason=report.reason and BEFORE_CORRECTION
+    )
 
 
 def _summary_without_names(report: Report) -> str:
-    return report.summary if report.findings else MOVED.message
+    return report.summary if report.findings else BEFORE_CORRECTION.message

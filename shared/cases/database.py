@@ -25,6 +25,8 @@ MAY_MIGRATE = text("""
 
 
 class Database:
+    """A pool of connections to SQLite or PostgreSQL. An outage is raised as UnavailableError."""
+
     def __init__(self, url: str) -> None:
         address = make_url(url)
         self._is_sqlite = address.get_backend_name() == "sqlite"
@@ -40,10 +42,14 @@ class Database:
             event.listen(self._engine, "connect", _configure_sqlite)
 
     def reading(self) -> AbstractContextManager[Connection]:
+        """Returns a context manager for a transaction that only reads."""
         return self._transaction("BEGIN")
 
     def writing(self) -> AbstractContextManager[Connection]:
-        """Takes SQLite's write lock at once: it cannot wait for it later, having read."""
+        """Returns a context manager for a transaction that writes, and commits when its block ends.
+
+        It takes SQLite's write lock at once, since SQLite cannot wait for that lock in a transaction that has read.
+        """
         return self._transaction("BEGIN IMMEDIATE")
 
     @contextmanager
@@ -59,7 +65,7 @@ class Database:
             raise
 
     def check_rights(self, tables: list[str]) -> None:
-        """Raise UnavailableError unless this user could make or upgrade these tables. Nothing is changed."""
+        """Raises UnavailableError unless this user could make or upgrade these tables. Nothing is changed."""
         with self.writing() as connection:
             if self._is_sqlite:
                 return
@@ -68,7 +74,7 @@ class Database:
                 raise MisconfiguredError(NEEDS_OWNER)
 
     def migrate(self) -> None:
-        """Bring the schema up to date. Services that start together take turns."""
+        """Brings the schema up to date. Services that start together take turns."""
         from alembic import command
         from alembic.config import Config
         from alembic.util import CommandError
@@ -86,12 +92,13 @@ class Database:
                 ) from error
 
     def drop_old_pages(self) -> None:
-        """SQLite's write-ahead log would keep deleted rows readable. PostgreSQL's vacuum sees to its own."""
+        """Empties SQLite's write-ahead log, which keeps deleted rows readable. PostgreSQL needs only its vacuum."""
         if self._is_sqlite:
             with suppress(exc.OperationalError), self._engine.connect() as connection:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
+        """Closes the pool's connections."""
         self._engine.dispose()
 
 
@@ -101,11 +108,12 @@ def _configure_sqlite(connection: Any, _: object) -> None:
 
 
 def upsert(connection: Connection, table: Table, key: dict[str, Any], values: dict[str, Any]) -> None:
+    """Inserts a row with this key and these values, or sets the values in the row that has the key."""
     connection.execute(upserting(connection, table, tuple(key), tuple(values)), key | values)
 
 
 def upserting(connection: Connection, table: Table, key: tuple[str, ...], changing: tuple[str, ...]) -> Executable:
-    """The statement that inserts rows, or changes these columns of those that are there."""
+    """Returns the statement that inserts rows, or updates the `changing` columns of those whose key exists."""
     return _upserting(connection.dialect.name, table, key, changing)
 
 

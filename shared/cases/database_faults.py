@@ -36,7 +36,7 @@ NETWORK_FILE_SYSTEMS = {
 
 
 def explain(error: exc.DBAPIError | exc.TimeoutError) -> UnavailableError | None:
-    """Return what to raise in place of the driver's error, or None if the fault is Readroom's own."""
+    """Returns what to raise in place of the driver's error, or None if the fault is Readroom's own."""
     cause = getattr(error, "orig", None)
     sqlstate = getattr(cause, "sqlstate", None)
     if sqlstate in REFUSED_STATEMENTS:
@@ -53,12 +53,12 @@ def explain(error: exc.DBAPIError | exc.TimeoutError) -> UnavailableError | None
 
 
 def drivers_words(error: BaseException) -> str:
-    """Return the first line of the driver's own error. Only for statements that carry no patient's data."""
+    """Returns the first line of the driver's own error. Only for statements that carry no patient's data."""
     return str(getattr(error.__cause__ or error, "orig", error)).partition("\n")[0]
 
 
 def refuse_network_folder(file: Path) -> None:
-    """Raise InputError if SQLite's file is on a network folder, where its write-ahead log can corrupt it."""
+    """Raises InputError if SQLite's file is on a network folder, where its write-ahead log can corrupt it."""
     file_systems = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
     place = file.resolve()
     kind = next((file_systems[folder] for folder in (place, *place.parents) if folder in file_systems), "")

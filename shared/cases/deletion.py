@@ -12,10 +12,10 @@ from functools import cache
 from sqlalchemy import ColumnElement, Connection, exists, select, union
 
 from shared.accounts.audit import AuditEvent, record_within
-from shared.cases.arrivals import Unplaced, folder_of
+from shared.cases.arrivals import DamagedFile, folder_of
 from shared.cases.corrections import leftovers
 from shared.cases.database import Database
-from shared.cases.deletion_plan import Part, Preview, Target, parts_of, preview_of
+from shared.cases.deletion_plan import PatientPart, Preview, Target, parts_of, preview_of
 from shared.cases.deliveries import LEAVES_NO_RESULT
 from shared.cases.jobs import schedule
 from shared.cases.labels import add_case
@@ -33,12 +33,14 @@ DAY_S = 86_400
 
 
 class Deleted(Record):
+    """What a deletion has removed."""
+
     studies: int
     case_ids: list[str]
 
 
 def preview(database: Database, target: Target) -> Preview:
-    """Return what deleting the target would remove."""
+    """Returns what deleting the target would remove."""
     with database.reading() as connection:
         return preview_of(parts_of(connection, target))
 
@@ -46,7 +48,7 @@ def preview(database: Database, target: Target) -> Preview:
 def delete(
     database: Database, store: ObjectStore, target: Target, event: AuditEvent, previewed: str | None = None
 ) -> Deleted:
-    """Delete the target, finished or not. With `previewed`, only if it is still what that preview showed.
+    """Deletes the target, finished or not. With `previewed`, only if it is still what that preview showed.
 
     Objects go first, so that the request can be repeated if it breaks off, and again last, for late writers.
     """
@@ -71,11 +73,12 @@ def delete(
 
 
 def delete_expired(database: Database, store: ObjectStore, keep_days: float, event: AuditEvent) -> Deleted:
-    """Finished, delivered studies that nothing has happened to for so long, and then objects of no study."""
+    """Deletes finished, delivered studies that have not changed for `keep_days`, and then objects of no study."""
     before = time.time() - keep_days * DAY_S
     with database.reading() as connection:
         candidates = list(connection.scalars(select(studies.c.id).where(_expired(before))))
-    count, case_ids = 0, []
+    count = 0
+    case_ids = []
     for study_id in candidates:
         this = select(studies.c.id).where(studies.c.id == study_id)
         with database.writing() as connection:
@@ -83,12 +86,12 @@ def delete_expired(database: Database, store: ObjectStore, keep_days: float, eve
             connection.execute(this.with_for_update())  # an image that is just arriving is waited for
             if not connection.scalar(this.where(_expired(before))):
                 continue
-            its_cases = list(connection.scalars(select(cases.c.id).where(cases.c.study_id == study_id)))
-            results = _folders_of_cases(connection, its_cases)
-            _delete_cases(connection, its_cases, event)
+            case_ids_of_study = list(connection.scalars(select(cases.c.id).where(cases.c.study_id == study_id)))
+            results = _folders_of_cases(connection, case_ids_of_study)
+            _delete_cases(connection, case_ids_of_study, event)
             _delete_study(connection, study_id)
         count += 1
-        case_ids += its_cases
+        case_ids += case_ids_of_study
         for folder in results:  # whatever their age: a PDF is made when it is first asked for
             store.delete_under(folder)
     _delete_orphans(database, store, before)
@@ -98,15 +101,16 @@ def delete_expired(database: Database, store: ObjectStore, keep_days: float, eve
 
 
 def clear_if_deleted(database: Database, store: ObjectStore, revision_id: str) -> None:
-    """For a worker that went on writing while its patient was deleted."""
+    """Deletes the objects of a revision that no longer exists, which a worker may have written during its deletion."""
     with database.reading() as connection:
         is_known = connection.scalar(select(exists().where(revisions.c.id == revision_id)))
-    for folder in [] if is_known else folders_of(revision_id):
-        store.delete_under(folder)
+    if not is_known:
+        for folder in folders_of(revision_id):
+            store.delete_under(folder)
 
 
-def _objects_of(connection: Connection, parts: Sequence[Part]) -> list[tuple[str, set[str] | None]]:
-    """Each folder, with the names to delete in it if that is not all."""
+def _objects_of(connection: Connection, parts: Sequence[PatientPart]) -> list[tuple[str, set[str] | None]]:
+    """Returns each folder to delete from, with the names to delete in it, or None for all of them."""
     objects: list[tuple[str, set[str] | None]] = []
     for part in parts:
         objects.append((folder_of(part.study_id), None if part.is_whole_study else _digests_of(connection, part)))
@@ -115,8 +119,8 @@ def _objects_of(connection: Connection, parts: Sequence[Part]) -> list[tuple[str
     return objects
 
 
-def _digests_of(connection: Connection, part: Part) -> set[str]:
-    """With the copies under a former identity that only the patient's cases had kept."""
+def _digests_of(connection: Connection, part: PatientPart) -> set[str]:
+    """Returns the digests of the patient's images, and of copies under a former identity that only their cases kept."""
     return leftovers(connection, part.study_id, part.case_ids).digests | {image.digest for image in part.images}
 
 
@@ -131,19 +135,20 @@ def _delete_objects(store: ObjectStore, objects: list[tuple[str, set[str] | None
 
 
 def _expired(before: float) -> ColumnElement[bool]:
+    """Returns the condition on studies that they are finished, delivered, and unchanged since `before`."""
     in_use = revisions.c.state.in_(STAGES) | (revisions.c.changed_at >= before)
     is_missed = deliveries.c.state.in_(("waiting", "failed")) | LEAVES_NO_RESULT
     undelivered = is_missed | (deliveries.c.changed_at >= before)
-    its = select(cases.c.id).where(cases.c.study_id == studies.c.id)
+    of_study = select(cases.c.id).where(cases.c.study_id == studies.c.id)
     return (
         (studies.c.last_image_at < before)
         & ~exists().where(jobs.c.stage == "ingestion", jobs.c.subject == studies.c.id)
-        & ~its.select_from(cases.join(revisions)).where(in_use).exists()
-        & ~its.select_from(cases.join(revisions).join(deliveries)).where(undelivered).exists()
+        & ~of_study.select_from(cases.join(revisions)).where(in_use).exists()
+        & ~of_study.select_from(cases.join(revisions).join(deliveries)).where(undelivered).exists()
     )
 
 
-def _delete_part(connection: Connection, part: Part, event: AuditEvent) -> None:
+def _delete_part(connection: Connection, part: PatientPart, event: AuditEvent) -> None:
     digests = _digests_of(connection, part)
     _delete_cases(connection, part.case_ids, event)
     if part.is_whole_study:
@@ -155,7 +160,7 @@ def _delete_part(connection: Connection, part: Part, event: AuditEvent) -> None:
     if not connection.scalar(select(exists().where(cases.c.study_id == part.study_id, ~cases.c.retired))):
         add_case(connection, part.study_id, ImageHeader.model_validate(remaining))
     this = studies.c.id == part.study_id
-    unplaced = map(Unplaced.model_validate, connection.scalar(select(studies.c.unplaced).where(this)) or [])
+    unplaced = map(DamagedFile.model_validate, connection.scalar(select(studies.c.unplaced).where(this)) or [])
     others = [entry.model_dump() for entry in unplaced if entry.patient and not entry.patient.matches(part.patient)]
     connection.execute(studies.update().where(this), {"unplaced": others or None})
 
@@ -181,23 +186,27 @@ def _delete_study(connection: Connection, study_id: str) -> None:
 
 
 def _unlink_marks(connection: Connection, case_ids: list[str]) -> None:
-    """A mark's pseudonym is a hash of the Patient ID. A random one replaces it, on the same side of the split."""
+    """Detaches the marks from their cases and patient.
+
+    A mark's pseudonym is a hash of the Patient ID. A random one replaces it, on the same side of the held-out split.
+    """
 
     @cache
-    def stranger(patient: str) -> str:
-        while is_held_out(name := secrets.token_hex(8)) != is_held_out(patient):
-            pass
-        return name
+    def random_pseudonym(patient: str) -> str:
+        while True:
+            pseudonym = secrets.token_hex(8)
+            if is_held_out(pseudonym) == is_held_out(patient):
+                return pseudonym
 
     for record in connection.scalars(select(marks.c.record).where(marks.c.case_id.in_(case_ids))).all():
         mark = Mark.model_validate(record)
-        examples = [example.replace(patient=stranger(example.patient)) for example in mark.examples]
+        examples = [example.replace(patient=random_pseudonym(example.patient)) for example in mark.examples]
         unlinked = mark.replace(case_id="", examples=examples).model_dump(mode="json")
         connection.execute(marks.update().where(marks.c.id == mark.id).values(case_id="", record=unlinked))
 
 
 def _delete_orphans(database: Database, store: ObjectStore, before: float) -> None:
-    """Only old objects: an image is stored before the database names it."""
+    """Deletes objects that the database does not name. Only old ones go: an image is stored before it is named."""
     owners = {
         "images": select(studies.c.id),
         "results": select(revisions.c.id),

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Connection, select, union
+from sqlalchemy import ColumnElement, Connection, Row, select, union
 
 from shared.cases.labels import searchable
 from shared.cases.tables import cases, images, revisions, studies
@@ -18,7 +18,7 @@ from shared.records.base import Record
 from shared.records.identity import Identity, by_patient
 from shared.records.images import ImageHeader
 
-SHORTEST_TELLING_WORD = 3
+SHORTEST_IDENTIFYING_WORD = 3
 
 
 class NothingToDeleteError(InputError):
@@ -26,6 +26,8 @@ class NothingToDeleteError(InputError):
 
 
 class StudyToDelete(Record):
+    """One patient's study that a deletion would remove."""
+
     patient: Identity
     study_uid: str | None
     accession_number: str | None
@@ -36,12 +38,14 @@ class StudyToDelete(Record):
 
 
 class Preview(Record):
+    """What a deletion would remove."""
+
     studies: list[StudyToDelete]
     previewed: str = Field(description="Give it to the deletion, which is then refused if it would take any other.")
 
 
 @dataclass(frozen=True)
-class Part:
+class PatientPart:
     """One patient's part of a study, which is all of it unless patients share its UID."""
 
     study_id: str
@@ -50,8 +54,8 @@ class Part:
     case_ids: list[str]
     is_whole_study: bool
 
-    def as_it_stands(self, connection: Connection) -> "Part":
-        """Return the same patient's part of the same study, with whatever has come since."""
+    def as_it_stands(self, connection: Connection) -> "PatientPart":
+        """Returns the same patient's part of the same study, with whatever has come since."""
         return _part(connection, self.study_id, self.patient)
 
 
@@ -66,19 +70,22 @@ class OfCase:
 Target = Identity | OfCase
 
 
-def parts_of(connection: Connection, target: Target) -> list[Part]:
-    """Return what the target names, with the pictures that came as previews of it."""
+def parts_of(connection: Connection, target: Target) -> list[PatientPart]:
+    """Returns what the target names, with the pictures that came as previews of it."""
     parts = _of_patient(connection, target) if isinstance(target, Identity) else _of_case(connection, target)
-    return [*parts, *(picture for part in parts for picture in _previews_of(connection, part))]
+    pictures = [picture for part in parts for picture in _previews_of(connection, part)]
+    return parts + pictures
 
 
-def preview_of(parts: Sequence[Part]) -> Preview:
-    """Return the parts as a person is shown them."""
+def preview_of(parts: Sequence[PatientPart]) -> Preview:
+    """Returns the parts as a person is shown them."""
     named = sorted(f"{part.study_id} {part.patient.model_dump_json()}" for part in parts)
-    return Preview(studies=list(map(_shown, parts)), previewed=hashlib.sha256(str(named).encode()).hexdigest()[:32])
+    return Preview(
+        studies=list(map(_study_to_delete, parts)), previewed=hashlib.sha256(str(named).encode()).hexdigest()[:32]
+    )
 
 
-def _shown(part: Part) -> StudyToDelete:
+def _study_to_delete(part: PatientPart) -> StudyToDelete:
     first = part.images[0] if part.images else ImageHeader(name="", digest="", format="dicom")
     return StudyToDelete(
         patient=part.patient,
@@ -91,9 +98,10 @@ def _shown(part: Part) -> StudyToDelete:
     )
 
 
-def _of_case(connection: Connection, target: OfCase) -> list[Part]:
+def _of_case(connection: Connection, target: OfCase) -> list[PatientPart]:
     this = select(cases).where(cases.c.id == target.case_id)
-    if not (row := target.case_id.isalnum() and connection.execute(this).first()):
+    row = connection.execute(this).first() if target.case_id.isalnum() else None
+    if not row:
         raise NothingToDeleteError("There is no such case.")
     patient = Identity.of(row)
     if target.whole_patient and patient.patient_id:  # without an ID, no other study is known to be theirs
@@ -101,7 +109,7 @@ def _of_case(connection: Connection, target: OfCase) -> list[Part]:
     return [_part(connection, row.study_id, patient)]
 
 
-def _of_patient(connection: Connection, wanted: Identity) -> list[Part]:
+def _of_patient(connection: Connection, wanted: Identity) -> list[PatientPart]:
     if not wanted.patient_id or "\0" in wanted.patient_id:
         raise NothingToDeleteError("Give the Patient ID.")
     has_image = select(images.c.study_id).where(images.c.header["patient_id"].as_string() == wanted.patient_id)
@@ -127,7 +135,7 @@ def _of_patient(connection: Connection, wanted: Identity) -> list[Part]:
 
 
 def _patients_in(connection: Connection, study_id: str) -> list[Identity]:
-    """With those whose images have been corrected, for as long as anything names them."""
+    """Returns the study's patients, including those from before a correction for as long as anything names them."""
     patients = list(by_patient(_images_of(connection, study_id)))
     for row in connection.execute(select(cases).where(cases.c.study_id == study_id)):
         if not any(map(Identity.of(row).matches, patients)):
@@ -135,19 +143,22 @@ def _patients_in(connection: Connection, study_id: str) -> list[Identity]:
     return patients
 
 
-def _part(connection: Connection, study_id: str, patient: Identity) -> Part:
-    its_images = [image for image in _images_of(connection, study_id) if Identity.of(image).matches(patient)]
-    its_cases = connection.execute(select(cases).where(cases.c.study_id == study_id).order_by(cases.c.created_at)).all()
-    theirs = [row.id for row in its_cases if _names(connection, row, patient)]
+def _part(connection: Connection, study_id: str, patient: Identity) -> PatientPart:
+    patient_images = [image for image in _images_of(connection, study_id) if Identity.of(image).matches(patient)]
+    study_cases = connection.execute(
+        select(cases).where(cases.c.study_id == study_id).order_by(cases.c.created_at)
+    ).all()
+    theirs = [row.id for row in study_cases if _involves_patient(connection, row, patient)]
     others_images = by_patient(_images_of(connection, study_id, ~images.c.superseded))
     is_shared = not all(map(patient.matches, others_images)) or any(
-        row.id not in theirs and not row.retired for row in its_cases
+        row.id not in theirs and not row.retired for row in study_cases
     )
-    return Part(study_id, patient, its_images, theirs if is_shared else [row.id for row in its_cases], not is_shared)
+    case_ids = theirs if is_shared else [row.id for row in study_cases]
+    return PatientPart(study_id, patient, patient_images, case_ids, is_whole_study=not is_shared)
 
 
-def _names(connection: Connection, case: Any, patient: Identity) -> bool:
-    """Whether the case is listed under the patient, or any of its revisions has an image of theirs."""
+def _involves_patient(connection: Connection, case: Row[Any], patient: Identity) -> bool:
+    """Returns whether the case is listed under the patient, or any of its revisions has an image of theirs."""
     if Identity.of(case).matches(patient):
         return True
     records = connection.scalars(select(revisions.c.record).where(revisions.c.case_id == case.id))
@@ -155,8 +166,11 @@ def _names(connection: Connection, case: Any, patient: Identity) -> bool:
     return any(Identity.of(header).matches(patient) for header in headers)
 
 
-def _previews_of(connection: Connection, part: Part) -> list[Part]:
-    """A picture that is a radiograph may be anybody's, so it goes only if its path points to this patient."""
+def _previews_of(connection: Connection, part: PatientPart) -> list[PatientPart]:
+    """Returns the pictures that came with the study as previews of it.
+
+    A picture that is itself a radiograph may be anybody's, so it counts only if its path points to this patient.
+    """
     if not part.is_whole_study:
         return []
     came_with = (
@@ -170,15 +184,15 @@ def _previews_of(connection: Connection, part: Part) -> list[Part]:
     return previews
 
 
-def _is_named_after(name: str, part: Part) -> bool:
+def _is_named_after(name: str, part: PatientPart) -> bool:
     if any(PurePosixPath(image.name).stem == PurePosixPath(name).stem for image in part.images):
         return True
     family_name = part.patient.patient_name.split("^")[0]
     path = searchable(name)
-    telling = [text for text in (part.patient.patient_id, family_name) if len(text) >= SHORTEST_TELLING_WORD]
-    return any(re.search(rf"(?<![a-z0-9]){re.escape(searchable(text))}(?![a-z0-9])", path) for text in telling)
+    identifying = [text for text in (part.patient.patient_id, family_name) if len(text) >= SHORTEST_IDENTIFYING_WORD]
+    return any(re.search(rf"(?<![a-z0-9]){re.escape(searchable(text))}(?![a-z0-9])", path) for text in identifying)
 
 
-def _images_of(connection: Connection, study_id: str, *where: Any) -> list[ImageHeader]:
+def _images_of(connection: Connection, study_id: str, *where: ColumnElement[bool]) -> list[ImageHeader]:
     query = select(images.c.header).where(images.c.study_id == study_id, *where).order_by(images.c.id)
     return [ImageHeader.model_validate(header) for header in connection.scalars(query)]

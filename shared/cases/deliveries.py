@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Row, exists, func, select
 
 from shared.cases import jobs, tables
 from shared.cases.changes import differs_materially, is_emergency, may_page
@@ -41,7 +41,7 @@ MAY_HAVE_ARRIVED = (deliveries.c.state == "sent") | deliveries.c.unconfirmed
 
 
 @dataclass(frozen=True)
-class _News:
+class _Update:
     """What a destination should end up knowing of a case."""
 
     case: Case
@@ -51,55 +51,63 @@ class _News:
 
 
 def settle(connection: Connection, settings: Settings, case_id: str, destinations: Iterable[Destination]) -> None:
-    """Queue what each destination still lacks of the case's result, and withdraw what is out of date.
+    """Queues what each destination still lacks of the case's result, and withdraws what is out of date.
 
     Nothing else decides what is sent unasked. It may be called at any time under the study's lock, and calling it
     again changes nothing.
     """
     for destination in destinations:
-        if not (news := _news_for(connection, case_id, destination)):
+        update = _update_for(connection, case_id, destination)
+        if not update:
             continue
         history = _history(connection, settings, case_id, destination)
-        was_told = any(delivery.may_have_arrived for delivery in history)
-        outputs = _outputs(destination, news)
-        if outputs == [ALERT] and not (was_told or _should_page(news, settings.alert_within_days)):
+        may_have_heard = any(delivery.may_have_arrived for delivery in history)
+        outputs = _outputs(destination, update)
+        if outputs == [ALERT] and not (may_have_heard or _should_page(update, settings.alert_within_days)):
             outputs = []
-        standing = _standing_revision(history, news, outputs)
+        standing = _standing_revision(history, update, outputs)
         outdated = [delivery.id for delivery in history if delivery.revision_id != standing]
         withdraw(connection, deliveries.c.id.in_(outdated))
         if not standing:
             for output in outputs:
-                _request(connection, settings, news, destination, output, by_hand=False)
+                _request(connection, settings, update, destination, output, by_hand=False)
 
 
 def addressed_to(destination: Destination, case_id: str, settings: Settings) -> ColumnElement[bool]:
-    """Return the condition on deliveries, joined with their revisions, that they are the case's to this destination.
+    """Returns the condition on deliveries, joined with their revisions, that they are the case's to this destination.
 
     A name that has left the settings may have been its own. So an alert to such a name counts too, if it went before
     any to the present one: it must be followed up.
     """
-    of_case, is_its_own = revisions.c.case_id == case_id, deliveries.c.destination == destination.name
+    of_case = revisions.c.case_id == case_id
+    is_own = deliveries.c.destination == destination.name
     if isinstance(destination, Archive):
-        return of_case & is_its_own
-    its_first = select(func.min(revisions.c.number)).select_from(deliveries.join(revisions)).where(of_case, is_its_own)
+        return of_case & is_own
+    first_own_revision = (
+        select(func.min(revisions.c.number)).select_from(deliveries.join(revisions)).where(of_case, is_own)
+    )
     came_before = revisions.c.number < func.coalesce(
-        its_first.correlate(None).scalar_subquery(), revisions.c.number + 1
+        first_own_revision.correlate(None).scalar_subquery(), revisions.c.number + 1
     )
     was_alerted = (deliveries.c.output == ALERT) & (deliveries.c.state != "waiting") & MAY_HAVE_ARRIVED
     has_left = deliveries.c.destination.not_in(list(settings.all_destinations))
-    return of_case & (is_its_own | (has_left & was_alerted & came_before))
+    return of_case & (is_own | (has_left & was_alerted & came_before))
 
 
 def withdraw(connection: Connection, which: ColumnElement[bool]) -> None:
-    """Withdraw those of these deliveries that have not been sent."""
-    if unsent := connection.scalars(select(deliveries.c.id).where(which, deliveries.c.state.in_(UNSENT))).all():
+    """Withdraws those of these deliveries that have not been sent."""
+    unsent = connection.scalars(select(deliveries.c.id).where(which, deliveries.c.state.in_(UNSENT))).all()
+    if unsent:
         connection.execute(tables.jobs.delete().where(tables.jobs.c.stage == STAGE, tables.jobs.c.subject.in_(unsent)))
         withdrawn = {"state": "withdrawn", "last_error": None, "changed_at": time.time()}
         connection.execute(deliveries.update().where(deliveries.c.id.in_(unsent)), withdrawn)
 
 
 def repeat_deliveries(database: Database, settings: Settings, case_id: str, name: str | None) -> list[tuple[str, str]]:
-    """Send the current result again, to one destination or else to every archive. Returns destinations and outputs."""
+    """Queues the current result again, for the named destination or else for every archive.
+
+    Returns the name of the destination and the output of each delivery.
+    """
     known = settings.all_destinations
     if settings.silent:
         raise InputError("Silent mode is on, so nothing is sent.")
@@ -114,39 +122,41 @@ def repeat_deliveries(database: Database, settings: Settings, case_id: str, name
         if not result_of(connection, case_id):
             raise InputError("The case has no result yet.")
         for destination in destinations:
-            news = _news_for(connection, case_id, destination)
-            if news and _is_of_interest(connection, settings, destination, news):
-                for output in _outputs(destination, news):
-                    _request(connection, settings, news, destination, output, by_hand=True)
+            update = _update_for(connection, case_id, destination)
+            if update and _is_of_interest(connection, settings, destination, update):
+                for output in _outputs(destination, update):
+                    _request(connection, settings, update, destination, output, by_hand=True)
                     asked.append((destination.name, output))
         settle(connection, settings, case_id, destinations)
     if not asked:
-        raise InputError(f"The case has nothing for {'that destination' if name else 'any archive'}.")
+        whom = "that destination" if name else "any archive"
+        raise InputError(f"The case has nothing for {whom}.")
     return asked
 
 
-def _is_of_interest(connection: Connection, settings: Settings, destination: Destination, news: _News) -> bool:
-    """Even by hand, an alert is of an emergency or follows one up."""
-    if isinstance(destination, Archive) or is_emergency(news.exam, news.verdict.outcome):
+def _is_of_interest(connection: Connection, settings: Settings, destination: Destination, update: _Update) -> bool:
+    """Returns whether the destination may be sent this. Even by hand, an alert is of an emergency or follows one up."""
+    if isinstance(destination, Archive) or is_emergency(update.exam, update.verdict.outcome):
         return True
-    return any(delivery.may_have_arrived for delivery in _history(connection, settings, news.case.id, destination))
+    return any(delivery.may_have_arrived for delivery in _history(connection, settings, update.case.id, destination))
 
 
-def _news_for(connection: Connection, case_id: str, destination: Destination) -> _News | None:
-    """The case's result. An alert does not wait for a newer suspicion's pictures."""
+def _update_for(connection: Connection, case_id: str, destination: Destination) -> _Update | None:
+    """Returns the case's result, or for an alert a newer suspicion, since an alert does not wait for pictures."""
     if not isinstance(destination, Archive):
         for case in reversed(unreported_suspicions(connection, case_id)):
             assert case.suspicion is not None
-            return _News(case, case.selection.exam, case.suspicion, None)
+            return _Update(case, case.selection.exam, case.suspicion, None)
     query = select(*revisions.c["record", "report", "files"]).where(IS_RESULT, cases.c.id == case_id, ~cases.c.retired)
-    if not (result := connection.execute(query).first()):
+    result = connection.execute(query).first()
+    if not result:
         return None
     report = Report.model_validate(result.report)
-    return _News(Case.model_validate(result.record), report.exam, report, result.files)
+    return _Update(Case.model_validate(result.record), report.exam, report, result.files)
 
 
-def _history(connection: Connection, settings: Settings, case_id: str, destination: Destination) -> Sequence[Any]:
-    """Every delivery of the case to the destination, the latest revision's first."""
+def _history(connection: Connection, settings: Settings, case_id: str, destination: Destination) -> Sequence[Row[Any]]:
+    """Returns every delivery of the case to the destination, the latest revision's first."""
     query = (
         select(*deliveries.c["id", "revision_id", "output", "state", "verdict"], *revisions.c["corrections", "report"])
         .add_columns(MAY_HAVE_ARRIVED.label("may_have_arrived"))
@@ -157,58 +167,60 @@ def _history(connection: Connection, settings: Settings, case_id: str, destinati
     return connection.execute(query).all()
 
 
-def _standing_revision(history: Sequence[Any], news: _News, outputs: list[str]) -> str | None:
-    """The revision that the destination has or is about to get, if that says all that the news does."""
-    if any(delivery.revision_id == news.case.revision_id and delivery.state != "withdrawn" for delivery in history):
-        return news.case.revision_id
+def _standing_revision(history: Sequence[Row[Any]], update: _Update, outputs: list[str]) -> str | None:
+    """Returns the revision that the destination has or is about to get, if that says all that the update does."""
+    if any(delivery.revision_id == update.case.revision_id and delivery.state != "withdrawn" for delivery in history):
+        return update.case.revision_id
     for revision_id, group in groupby(history, lambda delivery: str(delivery.revision_id)):
-        told = list(group)
-        states = {delivery.state for delivery in told}
-        is_complete = {delivery.output for delivery in told if delivery.state != "withdrawn"}.issuperset(outputs)
-        if is_complete and states & {"waiting", "sent"} and _will_do(told[0], news, outputs):
+        of_revision = list(group)
+        states = {delivery.state for delivery in of_revision}
+        is_complete = {delivery.output for delivery in of_revision if delivery.state != "withdrawn"}.issuperset(outputs)
+        if is_complete and states & {"waiting", "sent"} and _is_equivalent(of_revision[0], update, outputs):
             return revision_id
-        if any(delivery.may_have_arrived for delivery in told):  # what came before it no longer counts
+        if any(delivery.may_have_arrived for delivery in of_revision):  # what came before it no longer counts
             break
     return None
 
 
-def _will_do(delivery: Any, news: _News, outputs: list[str]) -> bool:
-    if delivery.corrections != news.case.corrections:
+def _is_equivalent(delivery: Row[Any], update: _Update, outputs: list[str]) -> bool:
+    """Returns whether an earlier delivery makes it needless to send the update."""
+    if delivery.corrections != update.case.corrections:
         return False
-    told = Verdict.model_validate(delivery.verdict or delivery.report)
-    if not outputs:  # nothing could be made of the news, and an older suspicion is better than silence
-        return told.outcome == news.verdict.outcome == "suspected"
-    return not differs_materially(news.verdict, told)
+    earlier = Verdict.model_validate(delivery.verdict or delivery.report)
+    if not outputs:  # nothing could be made of the update, and an older suspicion is better than silence
+        return earlier.outcome == update.verdict.outcome == "suspected"
+    return not differs_materially(update.verdict, earlier)
 
 
-def _outputs(destination: Destination, news: _News) -> list[str]:
-    """A case that was not analysed says so once, in the most visible form that the destination gets."""
+def _outputs(destination: Destination, update: _Update) -> list[str]:
+    """Returns what to send. A case that was not analysed says so once, in the destination's most visible form."""
     if not isinstance(destination, Archive):
         # An HL7 receiver files a message under its patient, and only DICOM names one.
-        lacks_patient = isinstance(destination, Hl7Destination) and not news.case.from_dicom
-        return [ALERT] if news.exam and not lacks_patient else []
-    was_analysed = news.verdict.outcome != "not_analysed"
+        lacks_patient = isinstance(destination, Hl7Destination) and not update.case.from_dicom
+        return [ALERT] if update.exam and not lacks_patient else []
+    was_analysed = update.verdict.outcome != "not_analysed"
     order: tuple[str, ...] = OUTPUTS if was_analysed else ("overview", "pdf", "measurements")
-    wanted: list[str] = [each for each in order if each in destination.send and file_of(each) in (news.files or ())]
+    wanted: list[str] = [each for each in order if each in destination.send and file_of(each) in (update.files or ())]
     return wanted if was_analysed else wanted[:1]
 
 
-def _should_page(news: _News, within_days: float) -> bool:
-    """For a first alert."""
-    return is_emergency(news.exam, news.verdict.outcome) and may_page(news.case.selection, within_days)
+def _should_page(update: _Update, within_days: float) -> bool:
+    """Returns whether the update deserves a first alert: it is an emergency in an urgent or recent study."""
+    return is_emergency(update.exam, update.verdict.outcome) and may_page(update.case.selection, within_days)
 
 
 def _request(
-    connection: Connection, settings: Settings, news: _News, to: Destination, output: str, *, by_hand: bool
+    connection: Connection, settings: Settings, update: _Update, to: Destination, output: str, *, by_hand: bool
 ) -> None:
-    revision_id = news.case.revision_id
+    """Records one delivery, and schedules its job unless silent mode is on."""
+    revision_id = update.case.revision_id
     key = hashlib.sha256(f"{revision_id}\0{to.name}\0{output}".encode()).hexdigest()[:32]
     had_arrived = connection.scalar(select(MAY_HAVE_ARRIVED).where(deliveries.c.id == key))
     row = {
         "revision_id": revision_id,
         "destination": to.name,
         "output": output,
-        "verdict": news.verdict.model_dump(mode="json") if news.files is None else None,
+        "verdict": update.verdict.model_dump(mode="json") if update.files is None else None,
         "by_hand": by_hand,
         "state": "silent" if settings.silent else "waiting",
         "unconfirmed": bool(had_arrived),

@@ -1,4 +1,4 @@
-"""Work as rows with leases. A queue message only says "there is work", so it may be lost or repeated."""
+"""Jobs are rows with leases. A queue message only says that there is work, so it may be lost or repeated."""
 
 import time
 import uuid
@@ -25,6 +25,8 @@ class LeaseLostError(Exception):
 
 @dataclass(frozen=True)
 class Job:
+    """A job that this worker has claimed. Its subject is the id of a study, revision or delivery."""
+
     stage: str
     subject: str
     lease: str
@@ -32,18 +34,19 @@ class Job:
 
     @property
     def exhausted(self) -> bool:
-        """Every attempt failed or took its worker with it. All that is left is to record that."""
+        """Returns whether every attempt has failed or killed its worker, so that only the failure is to be recorded."""
         return self.attempts > MAX_ATTEMPTS
 
     @property
     def row(self) -> ColumnElement[bool]:
+        """Returns the condition that selects the job's row for as long as this lease holds it."""
         return and_(jobs.c.stage == self.stage, jobs.c.subject == self.subject, jobs.c.lease == self.lease)
 
 
 def schedule(
     connection: Connection, stage: str, subject: str, due_at: float | None = None, priority: int | None = None
 ) -> None:
-    """Create the job or start it afresh, taking it from any worker that holds it. It keeps its priority, if any."""
+    """Creates the job or starts it afresh, taking it from any worker that holds it. It keeps its priority, if any."""
     due_at = due_at or time.time()
     fresh = {"due_at": due_at, "queued_at": due_at, "woken_at": None, "lease": None, "attempts": 0}
     ranked = {} if priority is None else {"priority": priority}
@@ -51,18 +54,22 @@ def schedule(
 
 
 def hasten(connection: Connection, stage: str, subject: str, priority: int) -> None:
+    """Raises the job's priority to this one, unless it is already as urgent."""
     later = jobs.update().where(jobs.c.stage == stage, jobs.c.subject == subject, jobs.c.priority > priority)
     connection.execute(later.values(priority=priority))
 
 
 def count(connection: Connection, stage: str, what: Literal["done", "failed"]) -> None:
-    """Comes last in its transaction, since all of the stage's workers wait for this row."""
+    """Adds one to the stage's total. It comes last in its transaction, since all its workers wait for this row."""
     totals = tables.stages
     connection.execute(totals.update().where(totals.c.name == stage).values({what: totals.c[what] + 1}))
 
 
 def claim(database: Database, stage: str, subject: str, lease_s: float) -> Job | None:
-    """The attempt is counted before the work starts, so that a job that kills its worker still runs out of them."""
+    """Leases the job and returns it, or None if it is not due or another worker holds it.
+
+    The attempt is counted before the work starts, so that a job that kills its worker still runs out of attempts.
+    """
     now, lease = time.time(), uuid.uuid4().hex
     this = and_(jobs.c.stage == stage, jobs.c.subject == subject, jobs.c.due_at <= now)
     with database.writing() as connection:
@@ -79,11 +86,13 @@ def claim(database: Database, stage: str, subject: str, lease_s: float) -> Job |
 
 
 def renew(database: Database, job: Job, lease_s: float) -> None:
+    """Extends the job's lease to `lease_s` seconds from now."""
     with database.writing() as connection:
         connection.execute(jobs.update().where(job.row).values(due_at=time.time() + lease_s))
 
 
 def release(connection: Connection, job: Job, delay_s: float, *, refund: bool) -> None:
+    """Gives the job back, to be taken again in `delay_s` seconds. With `refund`, the attempt does not count."""
     later = {"lease": None, "due_at": time.time() + delay_s, "attempts": job.attempts - refund}
     connection.execute(jobs.update().where(job.row).values(later))
     if not refund:
@@ -92,7 +101,7 @@ def release(connection: Connection, job: Job, delay_s: float, *, refund: bool) -
 
 @contextmanager
 def finishing(database: Database, job: Job, study_id: str | None = None) -> Iterator[Connection]:
-    """The transaction that removes the job and records its result: both happen, once, or neither.
+    """Yields the transaction that removes the job and records its result: both happen, once, or neither.
 
     A result that changes a study's cases gives that study's id, and so takes its lock.
     """
@@ -107,6 +116,8 @@ def finishing(database: Database, job: Job, study_id: str | None = None) -> Iter
 
 @dataclass(frozen=True)
 class Waiting:
+    """A job that is due and that no worker holds."""
+
     stage: str
     subject: str
     woken_at: float | None

@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Row, select
 
 from shared.cases.database import Database, upsert
 from shared.cases.tables import learnt_models, promotions
@@ -18,6 +18,8 @@ from shared.records.marks import LearningResult
 
 @dataclass(frozen=True)
 class LearntModel:
+    """A model file that was learnt from the site's marks, with how it compared with the one then in use."""
+
     version: str
     file: str
     basis: str
@@ -27,6 +29,7 @@ class LearntModel:
 
 
 def add_candidate(database: Database, file: str, installed: Models, content: bytes, lesson: LearningResult) -> str:
+    """Stores a newly learnt model, without putting it to use, and returns its version."""
     row = {"file": file, "basis": installed.version_of(file), "content": content, "made_at": time.time()}
     with database.writing() as connection:
         upsert(connection, learnt_models, {"version": version_of(content)}, row | {"lesson": lesson.model_dump()})
@@ -34,19 +37,20 @@ def add_candidate(database: Database, file: str, installed: Models, content: byt
 
 
 def list_learnt(database: Database) -> list[LearntModel]:
+    """Returns every learnt model, oldest first."""
     with database.reading() as connection:
         rows = connection.execute(learnt_models.select().order_by(learnt_models.c.made_at)).mappings()
         return [LearntModel(**{**row, "lesson": LearningResult.model_validate(row["lesson"])}) for row in rows]
 
 
 def in_use(database: Database, installed: Models) -> Models:
-    """The installed models, with each promoted one in its place."""
+    """Returns the installed models, with each promoted one in the place of the file that it grew from."""
     with database.reading() as connection:
         return replace(installed, promoted={row.file: row.content for row in _standing(connection, installed)})
 
 
 def promote(database: Database, installed: Models, model: LearntModel, by: str) -> None:
-    """Put the model to use, and keep the lesson that was decided on. That must be of the marks as they are now."""
+    """Puts the model to use, and stores its comparison, which must have been made on the marks as they are now."""
     version, lesson = model.version, model.lesson
     current = in_use(database, installed).version_of(model.file)
     if current == version:
@@ -68,7 +72,7 @@ def promote(database: Database, installed: Models, model: LearntModel, by: str) 
 
 
 def roll_back(database: Database, installed: Models, file: str, by: str) -> None:
-    """Undo the latest promotion that still stands."""
+    """Undoes the latest promotion that still stands."""
     with database.writing() as connection:
         standing = [row for row in _standing(connection, installed) if row.file == file]
         if not standing:
@@ -77,7 +81,8 @@ def roll_back(database: Database, installed: Models, file: str, by: str) -> None
         connection.execute(promotions.update().where(promotions.c.id == standing[-1].id), undo)
 
 
-def _standing(connection: Connection, installed: Models) -> list[Any]:
+def _standing(connection: Connection, installed: Models) -> list[Row[Any]]:
+    """Returns the promotions that have not been rolled back and whose basis is still installed, oldest first."""
     query = (
         select(promotions.c.id, *learnt_models.c["file", "basis", "content"])
         .join(learnt_models)

@@ -16,7 +16,7 @@ from shared.records.images import ImageHeader
 from shared.records.report import Reason, Skipped
 
 FINISHED = ("done", "failed", "cancelled")
-SORTING_WAIT_S = 5  # how many cases a study holds is known only once ingestion has looked at it
+SORTING_WAIT_S = 5  # how many cases a study holds is known only once ingestion has sorted its images
 POLL_S = 0.05
 
 _IS_ARRIVING = exists().where(jobs.c.stage == "ingestion", jobs.c.subject == cases.c.study_id)
@@ -25,6 +25,8 @@ _LATEST = revisions.alias()
 
 
 class Delivery(Record):
+    """The state of one object or alert for one destination."""
+
     destination: str
     output: str
     state: str
@@ -33,6 +35,8 @@ class Delivery(Record):
 
 
 class CaseView(Record):
+    """A case with its current result."""
+
     id: str
     name: str | None  # as the report's `source.name`, but known from the first image on
     state: str  # `receiving` while images may still change what is read; otherwise the latest revision's
@@ -47,6 +51,7 @@ class CaseView(Record):
 
     @property
     def is_finished(self) -> bool:
+        """Returns whether the latest read has ended and no images are arriving."""
         return self.state in FINISHED
 
     def named(self, name: str | None) -> Self:
@@ -57,21 +62,24 @@ class CaseView(Record):
 
 
 def of_studies(study_uids: list[str]) -> ColumnElement[bool]:
+    """Returns the condition on cases that they belong to one of these studies."""
     return cases.c.study_id.in_([study_id_for(study_uid) for study_uid in study_uids])
 
 
 def in_state(state: str) -> ColumnElement[bool]:
+    """Returns the condition on cases that they are shown in this state."""
     is_arriving = cases.c.study_id.in_(_ARRIVING_STUDIES)
     return is_arriving if state == "receiving" else (cases.c.state == state) & ~is_arriving
 
 
 def count_cases(database: Database, *where: ColumnElement[bool]) -> int:
+    """Returns the number of cases that meet the conditions, which are on the table of cases."""
     with database.reading() as connection:
         return connection.scalar(select(func.count()).where(~cases.c.retired, *where)) or 0
 
 
 def await_cases(database: Database, where: ColumnElement[bool], wait_s: float) -> list[CaseView]:
-    """Oldest first, once they are finished or the time is up."""
+    """Returns the matching cases, oldest first, once they are finished or `wait_s` seconds have passed."""
     started = time.monotonic()
     while True:
         found = list_cases(database, where)
@@ -90,13 +98,13 @@ def images_of(database: Database, case_ids: list[str]) -> dict[str, list[ImageHe
         headers: dict[str, list[Any]] = dict(connection.execute(chosen).all())
         for case_id, header in connection.execute(unsorted.where(cases.c.id.not_in(list(headers)))):
             headers.setdefault(case_id, []).append(header)
-    return {case_id: [ImageHeader.model_validate(header) for header in its] for case_id, its in headers.items()}
+    return {case_id: [ImageHeader.model_validate(header) for header in stored] for case_id, stored in headers.items()}
 
 
 def list_cases(
     database: Database, *where: ColumnElement[bool], limit: int | None = None, offset: int = 0
 ) -> list[CaseView]:
-    """Newest first. The conditions are on the table of cases."""
+    """Returns the cases that meet the conditions, which are on the table of cases, newest first."""
     newest_first = (cases.c.created_at.desc(), cases.c.id)
     page = select(cases.c.id).where(~cases.c.retired, *where).order_by(*newest_first).limit(limit).offset(offset)
     state = case((_IS_ARRIVING, "receiving"), else_=cases.c.state).label("state")
@@ -131,7 +139,7 @@ def list_cases(
 
 
 def _latest_deliveries(connection: Connection, case_ids: list[str]) -> dict[str, list[Delivery]]:
-    """For each case and destination, those of the last revision that has left or still may."""
+    """Returns by case, for each destination, the deliveries of the last revision that has left or still may."""
     query = (
         select(*deliveries.c["destination", "output", "state", "last_error"], revisions.c.case_id)
         .add_columns(revisions.c.number.label("revision"))

@@ -4,7 +4,7 @@ from sqlalchemy import Connection, func, select
 
 
 def lock_study(connection: Connection, study_id: str) -> None:
-    """Wait until no other transaction is changing the study's cases. It comes first, so that none can deadlock.
+    """Waits until no other transaction is changing the study's cases. It comes first, so that none can deadlock.
 
     SQLite has one writer anyway.
     """

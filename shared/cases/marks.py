@@ -15,7 +15,7 @@ STANDS = _IS_KEPT & marks.c.record["replaced_by"].as_string().is_(None)
 
 
 def add_mark(database: Database, mark: Mark) -> None:
-    """Store the mark, in place of its author's earlier one on the same thing."""
+    """Stores the mark, in place of its author's earlier one on the same thing."""
     row = {"id": mark.id, "case_id": mark.case_id, "exam": mark.exam, "record": mark.model_dump(mode="json")}
     with database.writing() as connection:
         # Marks on one case take turns, with each other and with its deletion.
@@ -29,25 +29,25 @@ def add_mark(database: Database, mark: Mark) -> None:
 
 
 def list_marks(database: Database, *where: ColumnElement[bool]) -> list[Mark]:
-    """Those that have not been withdrawn, oldest first."""
+    """Returns the marks that meet the conditions and have not been withdrawn, oldest first."""
     query = select(marks.c.record).where(_IS_KEPT, *where).order_by(marks.c.made_at)
     with database.reading() as connection:
         return [Mark.model_validate(record) for record in connection.scalars(query)]
 
 
 def find_mark(database: Database, mark_id: str) -> Mark | None:
-    """The mark, unless there is none of that id or it has been withdrawn."""
+    """Returns the mark, or None if there is none of that id or it has been withdrawn."""
     found = list_marks(database, marks.c.id == mark_id) if mark_id.isalnum() else []
     return found[0] if found else None
 
 
 def count_marks(database: Database, exam: str) -> int:
-    """How many marks on cases of the exam stand."""
+    """Returns the number of marks on cases of the exam that have been neither withdrawn nor replaced."""
     with database.reading() as connection:
         return connection.scalar(select(func.count()).where(marks.c.exam == exam, STANDS)) or 0
 
 
 def withdraw_mark(database: Database, mark: Mark) -> None:
-    """Take the mark back. One that it had replaced does not return."""
+    """Takes the mark back. One that it had replaced does not return."""
     with database.writing() as connection:
         connection.execute(marks.update().where(marks.c.id == mark.id, _IS_KEPT).values(withdrawn_at=time.time()))

@@ -1,4 +1,4 @@
-"""Whose turn it is. A lower number goes first: exams that may show an emergency, then the rest, each by urgency."""
+"""Job priorities. A lower number goes first: exams that may show an emergency, then the rest, each by urgency."""
 
 from collections.abc import Sequence
 from typing import get_args
@@ -10,15 +10,17 @@ URGENCIES = get_args(Urgency)
 
 
 def of_arrivals(images: Sequence[ImageHeader]) -> int:
-    """Before ingestion has told the exam, any CT may be of a head."""
+    """Returns the priority of images whose exam ingestion has yet to tell, so that any CT may be of a head."""
     return _priority(images, any(image.modality == "CT" or image.format == "nifti" for image in images))
 
 
 def of_selection(selection: Selection) -> int:
+    """Returns the priority of reading the selected images."""
     return _priority(selection.images, selection.exam in EMERGENCIES)
 
 
 def made_urgent(priority: int) -> int:
+    """Returns the priority that the same kind of exam has when it is urgent."""
     return priority - priority % len(URGENCIES)
 
 

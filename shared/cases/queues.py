@@ -1,4 +1,4 @@
-"""Each stage's queue as an operator sees it, now and lately; pausing and resuming. All of it is in the database."""
+"""The present and recent state of each stage's queue, and pausing and resuming. All of it is in the database."""
 
 import time
 from collections.abc import Iterable
@@ -23,6 +23,8 @@ WORKER_GONE_S = 15
 
 
 class Queue(Record):
+    """The present state of one stage's queue."""
+
     stage: str
     paused: bool
     depth: int = Field(description="Jobs that wait. A study that is still arriving is not yet one.")
@@ -36,6 +38,8 @@ class Queue(Record):
 
 
 class Sample(Record):
+    """The state of one stage's queue at a past moment."""
+
     at: float = Field(description="Seconds since 1970.")
     depth: int
     oldest_wait_s: float
@@ -45,13 +49,13 @@ class Sample(Record):
 
 
 def queues(database: Database) -> list[Queue]:
-    """In the order in which a case passes through them."""
+    """Returns the present state of every queue, in the order in which a case passes through them."""
     with database.reading() as connection:
         return _queues(connection)
 
 
 def history(database: Database, last_s: float = HISTORY_S) -> dict[str, list[Sample]]:
-    """By stage, oldest first. There are no samples of a time when no worker ran."""
+    """Returns each stage's samples of the last `last_s` seconds, oldest first. None is taken while no worker runs."""
     query = select(queue_samples).where(queue_samples.c.at >= time.time() - last_s).order_by(queue_samples.c.at)
     with database.reading() as connection:
         rows = connection.execute(query).all()
@@ -59,20 +63,21 @@ def history(database: Database, last_s: float = HISTORY_S) -> dict[str, list[Sam
 
 
 def pause(database: Database, stage: str) -> None:
-    """Jobs in hand are finished and no other is begun, also after a restart. Images are still taken in."""
+    """Pauses a stage, also across restarts: running jobs finish and no other begins. Images are still taken in."""
     _set_paused(database, stage, paused=True)
 
 
 def resume(database: Database, stage: str) -> None:
+    """Lets a paused stage take jobs again."""
     _set_paused(database, stage, paused=False)
 
 
-def check_in(database: Database, worker_id: str, its_stages: Iterable[str]) -> None:
-    """A worker says that it is taking work. Whichever comes first in each interval also takes the sample."""
+def check_in(database: Database, worker_id: str, worker_stages: Iterable[str]) -> None:
+    """Records that a worker is taking work. The first to do so in each interval also samples the queues."""
     now = time.time()
     at = now - now % SAMPLE_S
     with database.writing() as connection:
-        for stage in its_stages:
+        for stage in worker_stages:
             upsert(connection, workers, {"id": worker_id, "stage": stage}, {"seen_at": now})
         if connection.scalar(select(func.count()).where(queue_samples.c.at == at)):
             return
@@ -84,6 +89,7 @@ def check_in(database: Database, worker_id: str, its_stages: Iterable[str]) -> N
 
 
 def check_out(database: Database, worker_id: str) -> None:
+    """Removes a worker that is stopping from the count of workers."""
     with database.writing() as connection:
         connection.execute(workers.delete().where(workers.c.id == worker_id))
 

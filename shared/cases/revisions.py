@@ -37,22 +37,24 @@ IS_RESULT = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c
 
 
 def result_key(revision_id: str, file: str) -> str:
+    """Returns where one of a revision's result files is in the object store."""
     return f"results/{revision_id}/{file}"
 
 
 def folders_of(revision_id: str) -> list[str]:
-    """Return where the revision's records and results are in the object store."""
+    """Returns where the revision's records and results are in the object store."""
     return [f"work/{revision_id}", f"results/{revision_id}"]
 
 
 def files_of(database: Database, revision_id: str) -> list[str]:
+    """Returns the names of the result files that the revision has, or that can be made for it on demand."""
     with database.reading() as connection:
         return connection.scalar(select(revisions.c.files).where(revisions.c.id == revision_id)) or []
 
 
 def start(connection: Connection, case: Case, *, urgent: bool = False) -> None:
-    """Make this the case's latest revision, and send it on from ingestion."""
-    its_priority = priority.of_selection(case.selection)
+    """Makes this the case's latest revision, and sends it on from ingestion."""
+    job_priority = priority.of_selection(case.selection)
     row = {
         "id": case.revision_id,
         "case_id": case.id,
@@ -61,7 +63,7 @@ def start(connection: Connection, case: Case, *, urgent: bool = False) -> None:
         "state": "ingestion",
         "record": {},
         "changed_at": time.time(),
-        "priority": priority.made_urgent(its_priority) if urgent else its_priority,
+        "priority": priority.made_urgent(job_priority) if urgent else job_priority,
     }
     connection.execute(revisions.insert(), row)
     connection.execute(cases.update().where(cases.c.id == case.id).values(revision=case.revision))
@@ -69,29 +71,29 @@ def start(connection: Connection, case: Case, *, urgent: bool = False) -> None:
 
 
 def move(connection: Connection, case: Case, state: str, **values: Any) -> None:
-    """Put the revision in that state, and queue it if that is a stage."""
+    """Puts the revision in that state, and queues it if that is a stage."""
     allowed_from = [before for before, after in TRANSITIONS.items() if state in after]
     update = revisions.update().where(revisions.c.id == case.revision_id, revisions.c.state.in_(allowed_from))
     moved = {"state": state, "changed_at": time.time()}
     values |= {"record": case.model_dump(mode="json")}
-    its_priority = connection.scalar(update.returning(revisions.c.priority), moved | values)
-    if its_priority is None:
+    job_priority = connection.scalar(update.returning(revisions.c.priority), moved | values)
+    if job_priority is None:
         raise ValueError(f"Revision {case.revision_id} cannot move to {state}")
     connection.execute(cases.update().where(cases.c.id == case.id, cases.c.revision == case.revision), moved)
     if state in STAGES:
-        jobs.schedule(connection, state, case.revision_id, priority=its_priority)
+        jobs.schedule(connection, state, case.revision_id, priority=job_priority)
 
 
 def hasten(connection: Connection, revision_id: str) -> None:
-    """Make a revision that is being read an urgent one."""
+    """Makes a revision that is being read an urgent one."""
     this = revisions.c.id == revision_id
-    state, its_priority = connection.execute(select(*revisions.c["state", "priority"]).where(this)).one()
-    jobs.hasten(connection, state, revision_id, priority.made_urgent(its_priority))
-    connection.execute(revisions.update().where(this).values(priority=priority.made_urgent(its_priority)))
+    state, job_priority = connection.execute(select(*revisions.c["state", "priority"]).where(this)).one()
+    jobs.hasten(connection, state, revision_id, priority.made_urgent(job_priority))
+    connection.execute(revisions.update().where(this).values(priority=priority.made_urgent(job_priority)))
 
 
 def finish(connection: Connection, case: Case, report: Report, files: Iterable[str]) -> bool:
-    """End the read, and return whether its report has become the case's result."""
+    """Ends the read, and returns whether its report has become the case's result."""
     state = case.reason.code if case.reason and case.reason.code in changes.INTERRUPTED else "done"
     move(connection, case.replace(suspicion=None), state, report=report.model_dump(mode="json"), files=sorted(files))
     query = select(cases, revisions.c.report).outerjoin(revisions, IS_RESULT).where(cases.c.id == case.id)
@@ -109,32 +111,32 @@ def finish(connection: Connection, case: Case, report: Report, files: Iterable[s
 
 
 def result_of(connection: Connection, case_id: str) -> int | None:
-    """Return the number of the revision whose report is the case's result."""
+    """Returns the number of the revision whose report is the case's result."""
     number: int | None = connection.scalar(select(cases.c.result).where(cases.c.id == case_id))
     return number
 
 
 def retire(connection: Connection, case_ids: Collection[str]) -> None:
-    """Later images have merged these cases into others."""
+    """Hides cases that later images have merged into others."""
     connection.execute(cases.update().where(cases.c.id.in_(case_ids)).values(retired=True))
     connection.execute(outcomes.delete().where(outcomes.c.case_id.in_(case_ids)))
 
 
 def unreported_suspicions(connection: Connection, case_id: str) -> list[Case]:
-    """Return the case's revisions that have found an emergency and are not reported yet, oldest first."""
+    """Returns the case's revisions that have found an emergency and are not reported yet, oldest first."""
     unfinished = select(revisions.c.record).where(revisions.c.case_id == case_id, revisions.c.state.in_(STAGES))
     records = map(Case.model_validate, connection.scalars(unfinished.order_by(revisions.c.number)))
     return [case for case in records if case.suspicion]
 
 
 def is_latest(connection: Connection, case: Case) -> bool:
-    """Return whether no later revision has begun, and the case has not been merged into another."""
+    """Returns whether no later revision has begun, and the case has not been merged into another."""
     latest = select(cases.c.revision).where(cases.c.id == case.id, ~cases.c.retired)
     return bool(connection.scalar(latest) == case.revision)
 
 
 def load(database: Database, revision_id: str) -> tuple[Case, bool]:
-    """Return the revision, and whether it is still its case's latest."""
+    """Returns the revision, and whether it is still its case's latest."""
     with database.reading() as connection:
         record = connection.execute(select(revisions.c.record).where(revisions.c.id == revision_id)).scalar_one()
         case = Case.model_validate(record)

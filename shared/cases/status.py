@@ -18,6 +18,8 @@ DAY_S = 86_400
 
 
 class Status(Record):
+    """The queues, recent outcomes, undelivered results and disk space of an installation."""
+
     queues: list[Queue]
     outcomes: dict[str, int]  # of the current reports that were made in the last day
     failed_cases: int
@@ -29,6 +31,7 @@ class Status(Record):
 
 
 def status(database: Database, settings: Settings) -> Status:
+    """Returns the present state of the installation."""
     lately = cases.c.outcome.is_not(None) & (cases.c.changed_at > time.time() - DAY_S)
     outcomes = select(cases.c.outcome, func.count()).where(~cases.c.retired, lately).group_by(cases.c.outcome)
     failed = select(func.count()).where(~cases.c.retired, cases.c.state == "failed")
@@ -40,10 +43,10 @@ def status(database: Database, settings: Settings) -> Status:
     )
     folder = Path(settings.store.removeprefix("file://"))
     disk = shutil.disk_usage(folder) if folder.is_dir() else None
-    its_queues = queues(database)
+    stage_queues = queues(database)
     with database.reading() as connection:
         return Status(
-            queues=its_queues,
+            queues=stage_queues,
             outcomes=dict(connection.execute(outcomes).all()),
             failed_cases=connection.scalar(failed) or 0,
             undelivered=list_undelivered(connection, settings),

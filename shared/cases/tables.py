@@ -66,7 +66,7 @@ cases = Table(
     Column("id", String, primary_key=True),
     Column("study_id", ForeignKey("studies.id"), nullable=False, index=True),
     Column("created_at", Double, nullable=False, index=True),
-    Column("revision", Integer, nullable=False),  # the latest; 0 until the study has been looked at
+    Column("revision", Integer, nullable=False),  # the latest; 0 until ingestion has sorted the study
     Column("result", Integer),  # the revision whose report is the case's
     Column("retired", Boolean, nullable=False),  # later images merged it into another case
     Column("request", String),  # an operator's action that ingestion has yet to carry out

@@ -17,7 +17,7 @@ RENEW_S = 1.0  # how often a steady stream of images puts off its study's readin
 
 @dataclass
 class Transfer:
-    """One association's images, or one request's. Their studies are not read until it ends or falls idle."""
+    """The images of one association or request. Their studies are not read until it ends or falls idle."""
 
     database: Database
     store: ObjectStore
@@ -27,7 +27,7 @@ class Transfer:
     _renewed: tuple[object, float] = (None, 0.0)  # by what kind of image, and until when
 
     def add(self, image: ImageHeader, data: bytes) -> None:
-        """Returns once the bytes, and the record of them, are durable. Readroom's own results are dropped."""
+        """Stores an image, and returns once its bytes and its row are durable. Readroom's own results are dropped."""
         if image.own_result:
             return
         arrivals.store_original(self.store, image, data)
@@ -37,7 +37,7 @@ class Transfer:
             self._record([image])
 
     def add_all(self, files: Iterable[tuple[ImageHeader, bytes]]) -> None:
-        """As `add`, where one answer covers them all. They are recorded as seldom as will keep their studies unread."""
+        """Stores images that one answer will cover, recording them only as often as keeps their studies postponed."""
         unrecorded = []
         for image in arrivals.store_originals(self.store, (file for file in files if not file[0].own_result)):
             unrecorded.append(image)
@@ -48,6 +48,7 @@ class Transfer:
             self._record(unrecorded)
 
     def end(self) -> None:
+        """Makes the transfer's studies due once they have been quiet for `quiet_s` seconds."""
         with suppress(UnavailableError):  # the transfer then expires by itself
             for study_id in list(self.study_ids):
                 arrivals.end_transfer(self.database, study_id, self.id, self.quiet_s)
@@ -58,5 +59,5 @@ class Transfer:
 
 
 def _kind_of(image: ImageHeader) -> object:
-    """All that an image tells its study and its study's job."""
+    """Returns all that an image contributes to the rows of its study and of the study's job."""
     return image.study_key, priority.of_arrivals([image])

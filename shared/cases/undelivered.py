@@ -34,12 +34,12 @@ class Undelivered(Record):
 
     @property
     def is_stuck(self) -> bool:
-        """Whether something keeps them from leaving, other than their turn."""
+        """Returns whether something other than waiting for their turn keeps the deliveries from leaving."""
         return self.state != "waiting" or bool(self.last_error) or not self.in_settings
 
 
 def list_undelivered(connection: Connection, settings: Settings) -> list[Undelivered]:
-    """Return every delivery that is waiting, refused or failed, counted by destination, state and cause."""
+    """Returns every delivery that is waiting, refused or failed, counted by destination, state and cause."""
     group = deliveries.c["destination", "state", "last_error"]
     unsent = select(*group).select_from(deliveries.join(revisions)).where(deliveries.c.state.in_(UNSENT))
     outputs: dict[tuple[object, ...], list[str]] = {}
@@ -63,7 +63,7 @@ def list_undelivered(connection: Connection, settings: Settings) -> list[Undeliv
 
 
 def has_delivery(state: DeliveryFilter, destination: str | None = None) -> ColumnElement[bool]:
-    """Return the condition on cases that one of their deliveries, to this destination or any, is in that state."""
+    """Returns the condition on cases that one of their deliveries, to this destination or any, is in that state."""
     is_wanted: ColumnElement[bool] = deliveries.c.state.in_(UNSENT if state == "undelivered" else [state])
     if destination:
         is_wanted &= deliveries.c.destination == destination
@@ -71,7 +71,7 @@ def has_delivery(state: DeliveryFilter, destination: str | None = None) -> Colum
 
 
 def follow_renamed_destinations(database: Database, settings: Settings) -> None:
-    """Pass what waits for a name that has left the settings on to the destinations that have come in its place.
+    """Passes what waits for a name that has left the settings on to the destinations that have come in its place.
 
     A destination has come in its place if it is of the same sort, archive or alert, and has had nothing of the case:
     one that was there beside it would have. If there is none, the deliveries go on waiting for the name to return.
@@ -87,13 +87,14 @@ def follow_renamed_destinations(database: Database, settings: Settings) -> None:
                 lock_study(connection, study_id)
                 served = _served_destinations(connection, case_id)
                 settle(connection, settings, case_id, [each for each in candidates if each.name not in served])
-                if successors := _served_destinations(connection, case_id) - served:
+                successors = _served_destinations(connection, case_id) - served
+                if successors:
                     withdraw(connection, _of_case(case_id) & is_stranded & of_sort)
                     log.info("deliveries passed on", case=case_id, destinations=sorted(successors))
 
 
 def try_again(database: Database, settings: Settings, destination: str) -> None:
-    """Queue once more all that a destination has refused, or that could not be made for it."""
+    """Queues once more all that a destination has refused, or that could not be made for it."""
     if destination not in settings.all_destinations:
         raise InputError("The settings have no such destination.")
     has_ended = (deliveries.c.destination == destination) & deliveries.c.state.in_(("refused", "failed"))
@@ -107,11 +108,12 @@ def try_again(database: Database, settings: Settings, destination: str) -> None:
 
 
 def give_up(database: Database, settings: Settings, destination: str) -> None:
-    """Withdraw all that has not reached a destination which has left the settings."""
+    """Withdraws all that has not reached a destination which has left the settings."""
     if destination in settings.all_destinations:
         raise InputError("This destination is still in the settings. Remove it there first.")
     is_unsent = (deliveries.c.destination == destination) & deliveries.c.state.in_(UNSENT)
-    if not (affected := _cases_with(database, is_unsent)):
+    affected = _cases_with(database, is_unsent)
+    if not affected:
         raise InputError("Nothing is undelivered to a destination of that name.")
     for case_id, study_id in affected:
         with database.writing() as connection:
@@ -120,7 +122,7 @@ def give_up(database: Database, settings: Settings, destination: str) -> None:
 
 
 def _cases_with(database: Database, delivery: ColumnElement[bool]) -> list[tuple[str, str]]:
-    """Return the id of each case that has such a delivery, with its study's."""
+    """Returns the id of each case that has such a delivery, with its study's."""
     query = select(*cases.c["id", "study_id"]).select_from(deliveries.join(revisions).join(cases)).where(delivery)
     with database.reading() as connection:
         return [(case_id, study_id) for case_id, study_id in connection.execute(query.distinct())]

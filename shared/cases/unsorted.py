@@ -12,14 +12,17 @@ UNSORTED = Reason(code="failed", message="Readroom's ingestion stage failed on t
 
 
 def unsorted_selections(images: Iterable[ImageHeader]) -> list[Selection]:
-    """Return one for each patient. An image that may be of a head CT stands for the study, if there is one."""
+    """Returns one selection for each patient, of a single image: one that may be of a head CT, if there is any."""
     patients = by_patient(images).values()
     reason = UNSORTED if len(patients) == 1 else TWO_PATIENTS
-    return [Selection(exam=None, images=[max(its, key=_may_be_head_ct)], reason=reason) for its in patients]
+    return [Selection(exam=None, images=[max(theirs, key=_may_be_head_ct)], reason=reason) for theirs in patients]
 
 
 def may_be_awaited(case: Case) -> bool:
-    """Then silence could pass for a negative. Other exams, and a study of two patients, must get nothing."""
+    """Returns whether an unsorted case may be a head CT, so that silence could pass for a negative.
+
+    Other exams, and a study of two patients, must get nothing.
+    """
     images = case.selection.images
     return case.is_unsorted and len(images) == 1 and _may_be_head_ct(images[0])
 

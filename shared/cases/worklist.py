@@ -20,11 +20,13 @@ PINNED_DAYS = 7  # older bleeds take their place in time, or they would fill the
 PAGE = 50
 MOST_WORDS = 8
 SHORT_ID = re.compile(r"[0-9a-f]{8,32}")
-SHOWN = ("patient_name", "patient_id", "issuer", "birth_date", "sex", "studied_at")
+PATIENT_COLUMNS = ("patient_name", "patient_id", "issuer", "birth_date", "sex", "studied_at")
 
 
 @dataclass(frozen=True)
 class Row:
+    """One line of the worklist: a case, its patient, and whether an expert has marked it."""
+
     case: CaseView
     patient_name: str | None
     patient_id: str | None
@@ -36,10 +38,10 @@ class Row:
 
 
 def rows_of(database: Database, case_ids: list[str]) -> list[Row]:
-    """In the order given."""
+    """Returns the worklist's rows for these cases, in the order given."""
     listed = {case.id: case for case in list_cases(database, cases.c.id.in_(case_ids))}
     is_marked = select(marks.c.id).where(marks.c.case_id == cases.c.id, STANDS).exists()
-    query = select(cases.c.id, *cases.c[SHOWN], is_marked)
+    query = select(cases.c.id, *cases.c[PATIENT_COLUMNS], is_marked)
     with database.reading() as connection:
         about: dict[str, Any] = {row[0]: row[1:] for row in connection.execute(query.where(cases.c.id.in_(case_ids)))}
     return [Row(listed[one], *about[one]) for one in case_ids if one in listed and one in about]
@@ -55,9 +57,15 @@ def worklist(
     destination: str = "",
     offset: int = 0,
 ) -> tuple[list[Row], bool]:
-    """A page, and whether there is another. Only narrow tables are searched; reports are read for the page alone."""
+    """Returns a page of the worklist, and whether another follows.
+
+    Only narrow tables are searched; reports are read for the page alone.
+    """
     where: list[ColumnElement[bool]] = [~cases.c.retired]
-    where += [column == value for column, value in ((outcomes.c.exam, exam), (outcomes.c.outcome, outcome)) if value]
+    if exam:
+        where.append(outcomes.c.exam == exam)
+    if outcome:
+        where.append(outcomes.c.outcome == outcome)
     if delivery:
         where.append(has_delivery(delivery, destination))
     found: Any = select(cases.c.id).outerjoin(outcomes, outcomes.c.case_id == cases.c.id).where(*where)
@@ -70,7 +78,8 @@ def worklist(
     )
     is_pinned = cases.c.id.in_(pinned)
     matches = [found]
-    if text := text.strip():
+    text = text.strip()
+    if text:
         exact = _named_by(text)
         matches = [found.where(cases.c.id.in_(exact)), found.where(_containing(text), cases.c.id.not_in(exact))]
     # SQLite tests conditions in the order given, and the text rules out the most.
@@ -81,7 +90,7 @@ def worklist(
 
 
 def _page_of(connection: Connection, groups: list[Select[Any]], offset: int) -> list[str]:
-    """A page of ids and one more, of the groups laid end to end."""
+    """Returns a page of ids and one more, from the groups' results laid end to end."""
     ids: list[str] = []
     for group in groups:
         ids += connection.scalars(group.offset(offset).limit(PAGE + 1 - len(ids)))
@@ -95,19 +104,21 @@ def _page_of(connection: Connection, groups: list[Select[Any]], offset: int) -> 
 
 
 def _named_by(text: str) -> Select[Any]:
-    """The cases whose patient ID, accession number, study UID or id is the text. Each has an index."""
-    named, spellings = cases.alias().c, {text, text.upper(), text.lower()}
+    """Selects the cases whose patient ID, accession number, study UID or id (all indexed) is the text."""
+    named = cases.alias().c
+    spellings = {text, text.upper(), text.lower()}
     exact = [
         named.patient_id.in_(spellings),
         named.accession_number.in_(spellings),
         named.study_id == study_id_for(text),
     ]
-    if SHORT_ID.fullmatch(start := text.lower()):
+    start = text.lower()
+    if SHORT_ID.fullmatch(start):
         exact.append(named.id.between(start, start.ljust(32, "f")))
     return select(named.id).where(or_(*exact))
 
 
 def _containing(text: str) -> ColumnElement[bool]:
-    """Every word is part of the name, the patient ID or the accession number."""
+    """Returns the condition that every word is part of a case's patient name, patient ID or accession number."""
     words = search_words("^".join(text.split()))[:MOST_WORDS] or [text]
     return and_(*(cases.c.search_text.contains(word, autoescape=True) for word in words))

@@ -23,12 +23,13 @@ REDIS_OPTIONS = {
     "socket_keepalive": True,
     "health_check_interval": 5,
 }
-CELERYS_OWN_URLS = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL")
+CELERY_URL_VARIABLES = ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL")
 
 
 def celery_app(settings: Settings) -> Celery:
+    """Returns a Celery application for the broker in the settings. It has no tasks yet, and does not connect."""
     url = "memory://localhost/" if settings.embedded else settings.broker_url.get_secret_value()
-    for name in CELERYS_OWN_URLS:  # set for another program, they would overrule the setting
+    for name in CELERY_URL_VARIABLES:  # set for another program, they would overrule the setting
         os.environ.pop(name, None)
     app = Celery("readroom", broker=url, set_as_current=False)
     app.conf.update(
@@ -50,7 +51,7 @@ def celery_app(settings: Settings) -> Celery:
 
 
 def reach_broker(settings: Settings) -> None:
-    """Connect to Redis as a worker does, and raise UnavailableError with the cause if that fails."""
+    """Connects to Redis as a worker does, and raises UnavailableError with the cause if that fails."""
     try:
         with celery_app(settings).connection_for_write() as connection:
             connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
@@ -74,11 +75,11 @@ class Dispatcher:
         self._app, self._database, self._stages = app, database, stages
 
     def wake_new(self) -> None:
-        """Jobs that were just made, that have come due, or whose lease ran out."""
+        """Sends a message for each job that is new, has come due, or whose lease ran out."""
         self._wake(jobs.due(self._database, self._stages, woken_before=time.time() - OVERDUE_AFTER_S))
 
     def wake_lost(self) -> None:
-        """Jobs that were woken and never claimed, though their queue has run empty."""
+        """Sends another message for each job that was never claimed, although its queue has run empty."""
         before = time.time() - LOST_AFTER_S
         for stage in self._stages:
             is_late = any((job.woken_at or 0) < before for job in jobs.next_woken(self._database, [stage]))
@@ -86,6 +87,7 @@ class Dispatcher:
                 self._wake(jobs.due(self._database, [stage], woken_before=before))
 
     def depth(self, stage: str) -> int:
+        """Returns the number of messages in the stage's queue."""
         with self._app.connection_for_write() as connection, suppress(ChannelError):  # Redis drops an empty list
             connection.ensure_connection(max_retries=0)
             return int(connection.default_channel.queue_declare(stage, passive=True).message_count)

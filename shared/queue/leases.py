@@ -20,7 +20,7 @@ OUTAGE_PAUSE_S = 2.0
 
 
 def run_job(database: Database, stage: str, subject: str, handler: Handler, lease_s: float) -> bool:
-    """False if the job could not be claimed."""
+    """Claims the job and runs the handler on it under a renewed lease. Returns False if it could not be claimed."""
     job = None
     with suppress(UnavailableError):  # the sweeper will send it again
         job = jobs.claim(database, stage, subject, lease_s)
@@ -43,7 +43,7 @@ def run_job(database: Database, stage: str, subject: str, handler: Handler, leas
 
 
 def _release(database: Database, job: jobs.Job, delay_s: float, *, refund: bool) -> None:
-    """Outwaits the database: a lease that merely ran out would cost the job an attempt."""
+    """Releases the job, waiting out a database outage: a lease that merely ran out would cost it an attempt."""
     while True:
         with suppress(UnavailableError), database.writing() as connection:
             return jobs.release(connection, job, delay_s, refund=refund)
@@ -52,6 +52,7 @@ def _release(database: Database, job: jobs.Job, delay_s: float, *, refund: bool)
 
 @contextmanager
 def _renewing(database: Database, job: jobs.Job, lease_s: float) -> Iterator[None]:
+    """Renews the job's lease on a thread while the block runs, and ends the process if the job hangs."""
     over, deadline = threading.Event(), time.monotonic() + LONGEST_JOB_S
 
     def renew() -> None:

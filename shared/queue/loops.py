@@ -10,11 +10,15 @@ PAUSE_AFTER_FAULT_S = 2.0
 
 
 class Loops:
+    """Runs periodic chores, each on a thread of its own."""
+
     def __init__(self) -> None:
         self._stopping = threading.Event()
         self._threads: list[threading.Thread] = []
 
     def repeat(self, action: Callable[[], object], every_s: float) -> None:
+        """Calls the action now, and again `every_s` seconds after each call has ended. Its errors are logged."""
+
         def loop() -> None:
             while not self._stopping.is_set():
                 try:
@@ -29,7 +33,7 @@ class Loops:
         self._threads[-1].start()
 
     def finish(self) -> None:
-        """Waits for the turns that have begun."""
+        """Stops the chores, and waits for the calls that have begun."""
         self._stopping.set()
         for thread in self._threads:
             thread.join()

@@ -26,7 +26,7 @@ MOST_UNANSWERED = 4
 
 
 class Worker:
-    """`ready` is called every few seconds, for as long as messages really reach the worker."""
+    """Runs jobs with the stages' handlers, and calls `ready` every few seconds while messages really reach it."""
 
     def __init__(
         self, settings: Settings, database: Database, handlers: dict[str, Handler], ready: Callable[[], None]

@@ -8,6 +8,7 @@ down_revision = None
 
 
 def upgrade() -> None:
+    """Creates the first tables."""
     op.create_table(
         "jobs",
         sa.Column("stage", sa.String(), nullable=False),

@@ -8,6 +8,7 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    """Creates the tables of marks, learnt models and promotions."""
     op.create_table(
         "learnt_models",
         sa.Column("version", sa.String(), nullable=False),

@@ -8,6 +8,7 @@ down_revision = "0002"
 
 
 def upgrade() -> None:
+    """Adds priorities, and the tables of stages, workers and queue samples."""
     op.add_column("revisions", sa.Column("priority", sa.Integer(), nullable=False, server_default="5"))
     op.add_column("jobs", sa.Column("priority", sa.Integer(), nullable=False, server_default="5"))
     op.add_column("jobs", sa.Column("queued_at", sa.Double(), nullable=False, server_default="0"))

@@ -14,6 +14,7 @@ def _required(kind: Any, *names: str) -> list[sa.Column[Any]]:
 
 
 def upgrade() -> None:
+    """Adds the tables and columns that the dashboard needs."""
     op.add_column("studies", sa.Column("patient_name", sa.String()))
     op.add_column("studies", sa.Column("search_text", sa.String()))
     op.execute(

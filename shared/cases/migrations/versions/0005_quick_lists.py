@@ -8,6 +8,7 @@ down_revision = "0004"
 
 
 def upgrade() -> None:
+    """Copies the columns that lists filter by into the table of cases, and indexes the jobs."""
     for name, kind in (("state", sa.String), ("changed_at", sa.Double), ("exam", sa.String), ("outcome", sa.String)):
         op.add_column("cases", sa.Column(name, kind))
     cases = sa.table("cases", *map(sa.column, ("id", "revision", "state", "changed_at", "exam", "outcome")))

@@ -17,6 +17,7 @@ def _table(name: str, *columns: str, **typed: Any) -> sa.TableClause:
 
 
 def upgrade() -> None:
+    """Adds each case's patient and result, and keys a study's images by their digests."""
     _label_cases()
     _key_images_by_digest()
     op.add_column("studies", sa.Column("came_with", sa.String))
@@ -50,7 +51,7 @@ def _label_cases() -> None:
 
 
 def _key_images_by_digest() -> None:
-    """Rows are numbered as they came, and any such number is earlier than any real time."""
+    """Takes a row's number for its time of arrival: rows are numbered in order, below any real time."""
     op.alter_column("images", "identity", new_column_name="digest")
     op.add_column("images", sa.Column("arrived_at", sa.Double, nullable=False, server_default="0"))
     op.add_column("images", sa.Column("superseded", sa.Boolean, nullable=False, server_default=sa.false()))
@@ -62,7 +63,7 @@ def _key_images_by_digest() -> None:
 
 
 def _name_results() -> None:
-    """A result that a later read had hidden, though it found nothing out, is the case's result again."""
+    """Sets each case's result, bringing back one that was hidden by a later read which found nothing out."""
     cases = _table("cases", "id", "revision", "result", "exam", "outcome", "created_at", retired=sa.Boolean)
     revisions = _table("revisions", "case_id", "number", report=sa.JSON).c
     outcomes = _table("outcomes", "case_id", "received_at", "exam", "outcome")

@@ -13,6 +13,7 @@ revisions = sa.table("revisions", sa.column("id"), sa.column("report", sa.JSON))
 
 
 def upgrade() -> None:
+    """Adds to each stored mark what it is about, and which mark has replaced it."""
     connection = op.get_bind()
     latest: dict[object, str] = {}
     newest_first = sa.select(marks.c.record).where(marks.c.withdrawn_at.is_(None)).order_by(marks.c.made_at.desc())
@@ -34,7 +35,7 @@ def _about(mark: dict[str, Any], report: dict[str, Any] | None) -> dict[str, Any
 
 
 def _marked_thing(mark: dict[str, Any]) -> str:
-    """A deleted case's marks are told apart by their first region alone."""
+    """Returns a key for what a mark is on. A deleted case's marks are told apart by their first region alone."""
     if mark["case_id"] and not mark["point"] and (about := mark["about"]):
         return repr((mark["case_id"], about["label"], about["side"], about["tooth"] or about["box"]))
     if mark["examples"]:

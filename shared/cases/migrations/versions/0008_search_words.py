@@ -14,6 +14,7 @@ cases = sa.table("cases", *map(sa.column, ("id", "search_text", *SEARCHED)))
 
 
 def upgrade() -> None:
+    """Rewrites every case's search text."""
     connection, changed = op.get_bind(), []
     for case in connection.execute(sa.select(cases)):
         # A picture has none of these, and is found by its file's name.
