@@ -12,9 +12,10 @@ _compile = partial(numba.njit, nogil=True, error_model="numpy")
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use and cache on disk. Serial and GIL-free: Numba's own threads are not safe in workers.
+    """Returns the function as a Numba kernel that is compiled on first use and cached on disk.
 
-    Each NumPy function that a kernel calls is compiled with it, so what can be prepared outside is passed in.
+    Kernels are serial and release the GIL, since Numba's own threads are not safe in workers. Each NumPy function that
+    a kernel calls is compiled with it, so what can be prepared outside is passed in.
     """
     try:
         return cast("Function", _compile(function, cache=True))

@@ -18,22 +18,27 @@ from pydantic import (
 )
 
 AE_TITLE = r"[ -\[\]-~]{1,16}"
+SHORTEST_SECRET = 16
 
 Output = Literal["overview", "segmentation", "measurements", "pdf"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
 
 
 def file_of(output: str) -> str:
+    """Returns the name of the DICOM file that holds this output."""
     return f"{output}.dcm"
 
 
 class DicomAddress(NamedTuple):
+    """The AE title, host and port of a DICOM peer."""
+
     ae_title: str
     host: str
     port: int
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Returns the address that is written as AE_TITLE@HOST:PORT, or raises ValueError."""
         match = re.fullmatch(rf"({AE_TITLE})@\[?([^\s@\[\]]+)\]?:(\d{{1,5}})", text.strip())
         if not match or not 0 < int(match[3]) < 65536:
             raise ValueError(f"{text!r} is not of the form AE_TITLE@HOST:PORT")
@@ -44,6 +49,8 @@ class DicomAddress(NamedTuple):
 
 
 class Peer(BaseModel):
+    """The settings that every destination has: its name, its time limit, and its files for TLS."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str = Field(min_length=1)  # waiting deliveries are filed under it, so an address can be corrected
@@ -54,10 +61,11 @@ class Peer(BaseModel):
 
     @property
     def encrypted(self) -> bool:
+        """Returns whether connections to the peer use TLS."""
         raise NotImplementedError
 
     def tls_context(self) -> ssl.SSLContext | None:
-        """The peer's certificate and host name are always checked."""
+        """Returns the TLS context, which always checks the peer's certificate and host name, or None without TLS."""
         if not self.encrypted:
             return None
         context = ssl.create_default_context(cafile=self.ca_file)
@@ -80,18 +88,24 @@ class Peer(BaseModel):
 
 
 class SocketPeer(Peer):
+    """A peer that is reached over a plain socket, or over TLS."""
+
     tls: bool = False
 
     @property
     def encrypted(self) -> bool:
+        """Returns whether `tls` is set."""
         return self.tls
 
 
 class HttpPeer(Peer):
+    """A peer that is reached at a URL."""
+
     url: HttpUrl
 
     @property
     def encrypted(self) -> bool:
+        """Returns whether the URL is an https one."""
         return self.url.scheme == "https"
 
     @field_validator("url")
@@ -109,6 +123,8 @@ class Archive(Peer):
 
 
 class DicomDestination(Archive, SocketPeer):
+    """An archive that takes results by C-STORE."""
+
     kind: Literal["dicom"] = "dicom"
     address: DicomAddress
 
@@ -119,6 +135,8 @@ class DicomDestination(Archive, SocketPeer):
 
 
 class DicomWebDestination(Archive, HttpPeer):
+    """An archive that takes results by STOW-RS."""
+
     kind: Literal["dicomweb"] = "dicomweb"
     token: SecretStr | None = None
     username: str | None = None
@@ -133,6 +151,8 @@ class DicomWebDestination(Archive, HttpPeer):
 
 
 class Hl7Destination(SocketPeer):
+    """A receiver of alerts as HL7 v2 ORU messages, over MLLP."""
+
     kind: Literal["hl7"] = "hl7"
     host: str = Field(min_length=1)
     port: int = Field(ge=1, le=65535)
@@ -142,6 +162,8 @@ class Hl7Destination(SocketPeer):
 
 
 class WebhookDestination(HttpPeer):
+    """A receiver of alerts as signed JSON, over HTTP."""
+
     kind: Literal["webhook"] = "webhook"
     secret: SecretStr
     include_patient: bool = False
@@ -149,8 +171,8 @@ class WebhookDestination(HttpPeer):
     @field_validator("secret")
     @classmethod
     def _long_enough(cls, secret: SecretStr) -> SecretStr:
-        if len(secret) < 16:
-            raise ValueError("the secret needs at least 16 characters")
+        if len(secret) < SHORTEST_SECRET:
+            raise ValueError(f"the secret needs at least {SHORTEST_SECRET} characters")
         return secret
 
 

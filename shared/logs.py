@@ -10,10 +10,13 @@ from pathlib import Path
 
 import structlog
 
+LOGGED_FRAMES = 6
+
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 
 def configure_logging() -> None:
+    """Sends this process's logs, and its libraries', to standard error as JSON lines."""
     structlog.configure(
         processors=[
             structlog.contextvars.merge_contextvars,
@@ -29,7 +32,7 @@ def configure_logging() -> None:
 
 
 class _Lines(structlog.WriteLogger):
-    """The log may be on the disk that is full, and must not stop the work that will outlast that."""
+    """Writes log lines and ignores a failure: the log may be on a full disk, which must not stop the work."""
 
     def msg(self, message: str) -> None:
         with suppress(OSError):
@@ -39,22 +42,23 @@ class _Lines(structlog.WriteLogger):
 
 
 class _LibraryHandler(logging.Handler):
-    """Libraries' messages, without the values and tracebacks that they would fill in."""
+    """Logs libraries' messages without the values and tracebacks that they would fill in."""
 
     def emit(self, record: logging.LogRecord) -> None:
         log.log(min(record.levelno, logging.ERROR), str(record.msg).strip(), library=record.name)
 
 
 def silence_image_libraries() -> None:
-    """They quote tag values, names among them, in their warnings and logs."""
+    """Drops the image libraries' warnings and logs, which quote tag values such as patients' names."""
     warnings.filterwarnings("ignore", module=r"pydicom|highdicom|nibabel|PIL")
     for name in ("pydicom", "pynetdicom", "highdicom", "nibabel.global", "PIL"):
         logger = logging.getLogger(name)  # its level would not hold: pydicom sets its own when it is imported
-        logger.propagate, logger.handlers = False, [logging.NullHandler()]
+        logger.propagate = False
+        logger.handlers = [logging.NullHandler()]
         logger.setLevel(logging.CRITICAL + 1)
 
 
 def fault(error: BaseException) -> dict[str, object]:
-    """An exception's kind and places, without its message, which may quote patient data."""
-    frames = traceback.extract_tb(error.__traceback__)[-6:]
+    """Returns log fields for an exception's type and last frames, without its message, which may quote patient data."""
+    frames = traceback.extract_tb(error.__traceback__)[-LOGGED_FRAMES:]
     return {"error": type(error).__name__, "at": [f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames]}

@@ -2,7 +2,7 @@
 
 
 def printable(text: str) -> str:
-    """Control characters, which would steer a terminal, and a file name's bytes that are no text, as escapes."""
+    """Returns the text with escapes for control characters, which would steer a terminal, and for undecodable bytes."""
     if text.isprintable():
         return text
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

@@ -1,5 +1,8 @@
-"""Every setting. The first of these that has it wins: the command line, `READROOM_<NAME>` in the environment, a
-container's secret of that name, the settings file."""
+"""Every setting, and where it is read from.
+
+The first of these that has a setting wins: the command line, `READROOM_<NAME>` in the environment, a container's secret
+of that name, the settings file.
+"""
 
 import os
 import re
@@ -17,6 +20,7 @@ from pydantic import (
     HttpUrl,
     SecretStr,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -39,6 +43,7 @@ class Caller(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
+        """Returns the caller that is written as AE_TITLE@HOST, or raises ValueError."""
         match = re.fullmatch(rf"({AE_TITLE})@(\*|[\w.-]+|[\da-fA-F:.]+(?:/\d+)?)", text)
         if not match:
             raise ValueError(f"{text!r} is not of the form AE_TITLE@HOST; either may be *")
@@ -48,7 +53,7 @@ class Caller(NamedTuple):
 
 
 def _listed(value: Any) -> Any:
-    """The environment gives a list as one text, with commas."""
+    """Returns a text as the list of its comma-separated entries, which is how the environment gives a list."""
     return [entry.strip() for entry in value.split(",") if entry.strip()] if isinstance(value, str) else value
 
 
@@ -76,6 +81,8 @@ class SeriesRules(BaseModel):
 
 
 class Settings(BaseSettings):
+    """The settings of an installation."""
+
     model_config = SettingsConfigDict(
         env_prefix="READROOM_", env_ignore_empty=True, env_nested_delimiter="__", frozen=True
     )
@@ -122,6 +129,7 @@ class Settings(BaseSettings):
 
     @classmethod
     def settings_customise_sources(cls, settings_cls: type[BaseSettings], *others: Any, **sources: Any) -> Any:
+        """Returns the sources of settings for Pydantic, the one that wins first."""
         given = sources["init_settings"]
         path = given.init_kwargs.get("config") or os.environ.get("READROOM_CONFIG")
         in_file = InitSettingsSource(cls, read_settings_file(Path(path)) if path else {})
@@ -170,7 +178,7 @@ class Settings(BaseSettings):
 
     @field_validator("broker_url", "database_url", "store_url")
     @classmethod
-    def _known_scheme(cls, url: SecretStr | None, field: Any) -> SecretStr | None:
+    def _known_scheme(cls, url: SecretStr | None, field: ValidationInfo) -> SecretStr | None:
         pattern, form = {
             "broker_url": (r"rediss?://.+|memory://", "redis://HOST:PORT/0"),
             "database_url": (r"postgresql(\+psycopg)?://.+|sqlite:///.+", "postgresql://USER:PASSWORD@HOST:PORT/NAME"),
@@ -178,20 +186,20 @@ class Settings(BaseSettings):
                 r"https?://[^/]+/[^/]+/?|file://.+|[^:]+",
                 "http[s]://KEY:SECRET@HOST:PORT/BUCKET, or a folder",
             ),
-        }[field.field_name]
+        }[str(field.field_name)]
         if url and not re.fullmatch(pattern, url.get_secret_value()):
             raise ValueError(f"expected {form}")
         return url
 
     @property
     def all_destinations(self) -> dict[str, Destination]:
-        """By name. An entry of `send_to` is a DICOM destination that is named after its address."""
+        """Returns the destinations by name. An entry of `send_to` is a DICOM one that is named after its address."""
         plain = [DicomDestination(name=str(address), address=address) for address in self.send_to]
         return {destination.name: destination for destination in (*plain, *self.destinations)}
 
     @property
     def on_loopback(self) -> bool:
-        """Whether only this machine can connect."""
+        """Returns whether only this machine can connect."""
         try:
             return ip_address(self.host).is_loopback
         except ValueError:
@@ -199,46 +207,57 @@ class Settings(BaseSettings):
 
     @property
     def speaks_https(self) -> bool:
+        """Returns whether the web server uses TLS: given a certificate, or when others reach it without a proxy."""
         return bool(self.https_cert_file) or not (self.on_loopback or self.behind_proxy)
 
     @property
     def site_url(self) -> str:
-        """Where people reach the dashboard, for links. Without `public_url` it is taken to be on this machine."""
+        """Returns the dashboard's address, for links. Without `public_url` it is taken to be on this machine."""
         if self.public_url:
             return str(self.public_url).rstrip("/")
         host = socket.gethostname() if self.host in ("0.0.0.0", "::") else self.host
         host = next((name for name in self.https_names if "*" not in name), host)
         scheme = "https" if self.speaks_https else "http"
-        return f"{scheme}://[{host}]:{self.http_port}" if ":" in host else f"{scheme}://{host}:{self.http_port}"
+        if ":" in host:  # an IPv6 address
+            host = f"[{host}]"
+        return f"{scheme}://{host}:{self.http_port}"
 
     @property
     def embedded(self) -> bool:
+        """Returns whether the queue is inside the worker's process, instead of in Redis."""
         return self.broker_url.get_secret_value() == IN_PROCESS_BROKER
 
     @property
     def database(self) -> str:
+        """Returns the database's URL, by default that of an SQLite file in the data folder."""
         return self.database_url.get_secret_value() if self.database_url else f"sqlite:///{self.data_dir}/readroom.db"
 
     @property
     def store(self) -> str:
+        """Returns the object store's URL or folder, by default a folder in the data folder."""
         return self.store_url.get_secret_value() if self.store_url else str(self.data_dir / "objects")
 
     @property
     def given_token(self) -> str:
+        """Returns the site's API token from the settings, or an empty text."""
         return self.api_token.get_secret_value().strip() if self.api_token else ""
 
     @property
     def token_file(self) -> Path:
-        """Where the site's token is if none is given."""
+        """Returns the file that holds the site's token if none is given."""
         return self.data_dir / "api-token"
 
     @property
     def models(self) -> Models:
+        """Returns the installed models: those in `model_dir`, or else the shipped ones."""
         return Models(self.model_dir, self.threads)
 
 
 def load_settings(**options: Any) -> Settings:
-    """`options` come from the command line; None and empty ones are left to the environment."""
+    """Returns the settings, or raises InputError with every fault in them.
+
+    `options` come from the command line; None and empty ones are left to the environment.
+    """
     given = {name: value for name, value in options.items() if value not in (None, [])}
     given["_secrets_dir"] = SECRETS if SECRETS.is_dir() else None
     try:

@@ -10,14 +10,15 @@ from pydantic_core import ErrorDetails
 
 from shared.errors import InputError
 
-LARGEST_BYTES = 1024**2
+LARGEST_SETTINGS_BYTES = 1024**2
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:
+    """Returns the settings in a TOML file, or raises InputError with what is wrong with the file."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(LARGEST_BYTES + 1)
-        if len(text) > LARGEST_BYTES:
+            text = file.read(LARGEST_SETTINGS_BYTES + 1)
+        if len(text) > LARGEST_SETTINGS_BYTES:
             raise InputError(f"The settings file {path} is larger than 1 MB.")
         return dict(_anchored(tomllib.loads(text), path.absolute().parent))
     except OSError as error:
@@ -32,7 +33,7 @@ def read_settings_file(path: Path) -> dict[str, Any]:
 
 
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
-    """A setting named `*_dir` or `*_file` is relative to the file, wherever the command is run from."""
+    """Returns the value with each `*_dir` and `*_file` setting in it made relative to the settings file's folder."""
     if isinstance(value, dict):
         return {name: _anchored(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
@@ -41,8 +42,9 @@ def _anchored(value: Any, folder: Path, key: str = "") -> Any:
 
 
 def describe_fault(fault: ErrorDetails, model: type[BaseModel]) -> str:
-    """Never quotes a value, which may be a secret, unless the setting's own check does."""
-    place, message = fault["loc"], fault["msg"].removeprefix("Value error, ")
+    """Returns what is wrong with a setting. Its value may be a secret, so only its own check may quote it."""
+    place = fault["loc"]
+    message = fault["msg"].removeprefix("Value error, ")
     name = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
     if fault["type"] != "extra_forbidden":
         return f"{name} (READROOM_{str(place[0]).upper()}): {message}" if place else message
@@ -51,4 +53,5 @@ def describe_fault(fault: ErrorDetails, model: type[BaseModel]) -> str:
     schema = model.model_json_schema(mode="serialization")
     known = {key for table in (schema, *schema["$defs"].values()) for key in table.get("properties", ())}
     alike = difflib.get_close_matches(str(place[-1]).lower().removeprefix("readroom_"), known - {place[-1]}, 1)
-    return f"{name}: there is no such setting" + "".join(f" (is `{match}` meant?)" for match in alike)
+    hint = f" (is `{alike[0]}` meant?)" if alike else ""
+    return f"{name}: there is no such setting{hint}"

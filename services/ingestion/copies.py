@@ -15,15 +15,18 @@ from shared.imaging.dicom import frame_value, read_dataset, stored_frames
 from shared.records.identity import Identity, by_patient
 from shared.records.images import ImageHeader, Originals, Selection
 
-# What says nothing of the image, and what a copy may have lost on its way without being another.
-OF_THE_FILE = {"name", "folder", "digest", "instance_uid", "encoding", "urgency", "site_rules"}
-DETAILS = {"issuer", "patient_name", "birth_date", "sex", "age_years", "accession_number", "studied_at"}
-RESCALE = "PixelValueTransformationSequence"
+# These fields of a header describe the file, and not the image in it.
+FILE_FIELDS = {"name", "folder", "digest", "instance_uid", "encoding", "urgency", "site_rules"}
+# A copy that has lost any of these on its way is still the same image.
+LOSABLE_FIELDS = {"issuer", "patient_name", "birth_date", "sex", "age_years", "accession_number", "studied_at"}
+RESCALE_SEQUENCE = "PixelValueTransformationSequence"
 ZEROED_BLOCK_VALUES = 64  # a disk's sector of zeros covers at least one such block, wherever it begins
 
 
 @dataclass(frozen=True)
 class Correction:
+    """Images that have been sent again, with the same pixels, under another patient's identity."""
+
     before: Identity
     after: Identity
     images: list[ImageHeader]  # the copies under the identity `before`, which no longer count
@@ -31,7 +34,7 @@ class Correction:
 
 @dataclass
 class Copies:
-    """Of one study. Pixels are decoded only where two files may be one image."""
+    """Tells which of one study's files are copies of one image. Pixels are decoded only where two files may be."""
 
     originals: Originals
     arrived_at: dict[str, float]  # by digest, when it last came
@@ -39,13 +42,13 @@ class Copies:
     _pixels: dict[str, str | None] = field(default_factory=dict)
 
     def newest(self, images: list[ImageHeader]) -> list[ImageHeader]:
-        """Return one copy of each of a patient's images, in the order given. It is urgent if any copy is."""
+        """Returns one copy of each of a patient's images, in the order given. It is urgent if any copy is."""
         kept: set[str] = set()
-        for its_images in by_patient(images).values():
-            instances = [self._one_of(copies) for copies in _grouped(its_images, attrgetter("instance_key"))]
+        for patient_images in by_patient(images).values():
+            instances = [self._best_copy(copies) for copies in _grouped(patient_images, attrgetter("instance_key"))]
             for neighbours in _grouped(instances, _place):  # some converters give a copy a new UID
                 alike = _grouped(neighbours, self._pixels_or_bytes) if len(neighbours) > 1 else [neighbours]
-                kept.update(self._one_of(copies).digest for copies in alike)
+                kept.update(self._best_copy(copies).digest for copies in alike)
         urgent = {image.instance_key for image in images if image.urgency == "urgent"}
         newest = [image for image in images if image.digest in kept]
         return [image.replace(urgency="urgent") if image.instance_key in urgent else image for image in newest]
@@ -53,22 +56,22 @@ class Copies:
     def corrections(
         self, images: list[ImageHeader], select: Callable[[list[ImageHeader]], list[Selection]]
     ) -> list[Correction]:
-        """Return the corrections among `newest` images. A case moves once all that it reads has come again.
+        """Returns the corrections among `newest` images. A case moves once all that it reads has come again.
 
         When a patient's last case has moved, their other images, such as a localizer, no longer count either.
         """
-        patients, found = by_patient(images), []
-        for before, its_images in patients.items():
+        patients = by_patient(images)
+        found = []
+        for before, patient_images in patients.items():
             others = {after: theirs for after, theirs in patients.items() if after != before}
-            selections = select(its_images) if others else []
-            moves = [
-                Correction(before, after, [*selection.images, *selection.alternatives])
-                for selection in selections
-                if (after := self._sent_again_under(selection.images, others))
-            ]
+            selections = select(patient_images) if others else []
+            moves = []
+            for selection in selections:
+                if after := self._sent_again_under(selection.images, others):
+                    moves.append(Correction(before, after, [*selection.images, *selection.alternatives]))
             found += moves
             if moves and len(moves) == len(selections):
-                found.append(Correction(before, moves[0].after, its_images))
+                found.append(Correction(before, moves[0].after, patient_images))
         return found
 
     def _sent_again_under(
@@ -90,8 +93,8 @@ class Copies:
             return image.instance_key == copy.instance_key
         return self._pixels_of(image) == self._pixels_of(copy)
 
-    def _one_of(self, copies: list[ImageHeader]) -> ImageHeader:
-        """The last sound copy, unless it only repeats one that has been read."""
+    def _best_copy(self, copies: list[ImageHeader]) -> ImageHeader:
+        """Returns the last sound copy, or the one that has been read if the last only repeats it."""
         if len(copies) == 1:
             return copies[0]
         sound = [copy for copy in copies if self._is_sound(copy, copies)] or copies
@@ -101,15 +104,16 @@ class Copies:
         return kept
 
     def _is_sound(self, image: ImageHeader, copies: list[ImageHeader]) -> bool:
-        """Zeros in uncompressed pixels decode like any other values, and show only beside another copy."""
-        if not (pixels := self._pixels_of(image)):
+        """Returns whether the copy decodes and has no zeroed stretch, which shows only beside another copy."""
+        pixels = self._pixels_of(image)
+        if not pixels:
             return False
         others = [copy for copy in copies if self._pixels_of(copy) not in (None, pixels)]
         return not any(is_partly_zeroed(self.originals.read(image), self.originals.read(other)) for other in others)
 
     def _repeats(self, new: ImageHeader, old: ImageHeader) -> bool:
-        changed = {name for name, value in new if value != getattr(old, name)} - OF_THE_FILE
-        lost = {name for name in DETAILS if not getattr(new, name)}
+        changed = {name for name, value in new if value != getattr(old, name)} - FILE_FIELDS
+        lost = {name for name in LOSABLE_FIELDS if not getattr(new, name)}
         if old.patient_name:
             lost.add("patient_name")  # they are one patient's, so it is only spelt otherwise
         return changed <= lost and self._pixels_of(new) == self._pixels_of(old)
@@ -127,14 +131,14 @@ class Copies:
 
 
 def pixel_digest(data: bytes) -> str | None:
-    """Return a hash of what a DICOM file shows, however it is encoded, or None if it cannot be decoded."""
+    """Returns a hash of what a DICOM file shows, however it is encoded, or None if it cannot be decoded."""
     try:
         dataset = read_dataset(data)
         is_inverted = dataset.get("PhotometricInterpretation") == "MONOCHROME1"
         digest = hashlib.sha256(str((is_inverted, dataset.get("PatientOrientation") or "")).encode())
-        for at, frame in enumerate(stored_frames(dataset)):
-            slope = float(frame_value(dataset, at, RESCALE, "RescaleSlope") or 1)
-            intercept = float(frame_value(dataset, at, RESCALE, "RescaleIntercept") or 0)
+        for index, frame in enumerate(stored_frames(dataset)):
+            slope = float(frame_value(dataset, index, RESCALE_SEQUENCE, "RescaleSlope") or 1)
+            intercept = float(frame_value(dataset, index, RESCALE_SEQUENCE, "RescaleIntercept") or 0)
             digest.update((frame.astype(np.float32) * slope + intercept).tobytes())
     except (InputError, TypeError, ValueError):  # the last two for a rescale that is no number
         return None
@@ -142,19 +146,20 @@ def pixel_digest(data: bytes) -> str | None:
 
 
 def is_partly_zeroed(data: bytes, original: bytes) -> bool:
-    """Return whether a DICOM file's stored values are the original's but for stretches of zeros. Both must decode."""
+    """Returns whether a DICOM file's stored values are the original's but for stretches of zeros. Both must decode."""
     values, originals = (np.ravel(list(stored_frames(read_dataset(each), raw=True))) for each in (data, original))
     if values.shape != originals.shape:
         return False
-    changed, zero = values != originals, values == 0
-    if not changed.any() or np.any(changed & ~_and_neighbours(zero)):  # a stretch's last value may keep one byte
+    changed = values != originals
+    zero = values == 0
+    if not changed.any() or np.any(changed & ~_with_neighbours(zero)):  # a stretch's last value may keep one byte
         return False
     blocks = np.arange(0, len(values), ZEROED_BLOCK_VALUES)
-    in_a_stretch = _and_neighbours(np.logical_and.reduceat(zero, blocks))
+    in_a_stretch = _with_neighbours(np.logical_and.reduceat(zero, blocks))
     return bool(in_a_stretch[np.logical_or.reduceat(changed, blocks)].all())
 
 
-def _and_neighbours(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _with_neighbours(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return flags | np.roll(flags, 1) | np.roll(flags, -1)
 
 

@@ -13,7 +13,7 @@ NEAR_THE_TEETH = re.compile(
 
 
 def select(images: list[ImageHeader]) -> Choice:
-    """One case per radiograph."""
+    """Returns one selection for each image that may be a dental radiograph."""
     # Beside a scan, an image of no particular modality is a screen capture or a dose sheet.
     beside_scan = any(image.modality in ("CT", "MR", "PT", "NM", "US") for image in images)
     chosen = [image for image in images if _may_be_dental(image, beside_scan)]

@@ -10,7 +10,7 @@ META_VERSION = struct.pack("<HH2s2xI2s", 2, 1, b"OB", 2, b"\0\1")
 
 
 def file_header(request: C_STORE, transfer_syntax: str) -> bytes:
-    """The preamble and file meta that make the request's data set a file."""
+    """Returns the preamble and file meta information that make the request's data set a DICOM file."""
 
     def element(number: int, vr: bytes, value: bytes) -> bytes:
         return struct.pack("<HH2sH", 2, number, vr, len(value)) + value
@@ -27,6 +27,8 @@ def file_header(request: C_STORE, transfer_syntax: str) -> bytes:
 
 
 def success_command(response: C_STORE) -> bytes:
+    """Returns the encoded command set of a C-STORE response with the status Success."""
+
     def element(number: int, value: bytes) -> bytes:
         return struct.pack("<HHI", 0, number, len(value)) + value
 

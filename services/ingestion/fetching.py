@@ -31,8 +31,8 @@ COMPLETE = (0x0000, FAILURES_OR_WARNINGS)
 NONE_SENT, UNKNOWN_DESTINATION = 0xA702, 0xA801
 COULD_SEND_NONE = "The PACS could send none of the study's images"
 MOST_STUDIES = 10
-PATIENCE_S = 120  # an archive may have to recall a study before it sends the first image
-# An association has 128 contexts: one per syntax for the classes that may be read, and one for each of their company.
+PACS_TIMEOUT_S = 120  # an archive may have to recall a study before it sends the first image
+# An association has at most 128 contexts: one per syntax for the classes that may be read, and one per other class.
 READ_CLASSES = (
     uid.CTImageStorage,
     uid.EnhancedCTImageStorage,
@@ -60,7 +60,10 @@ OTHER_CLASSES = (
 
 
 def fetch(settings: Settings, database: Database, store: ObjectStore, query: StudyQuery) -> list[FetchedStudy]:
-    """Every study that matches; there may be none. Raises UnavailableError if the PACS fails."""
+    """Retrieves every study that matches, and returns how many images came of each; there may be no study.
+
+    Raises UnavailableError if the PACS fails.
+    """
     receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
     with _association(settings, receiver) as association:
         return [_retrieve(association, settings, database, study_uid) for study_uid in _find(association, query)]
@@ -68,11 +71,13 @@ def fetch(settings: Settings, database: Database, store: ObjectStore, query: Stu
 
 @contextmanager
 def _association(settings: Settings, receiver: Receiver) -> Iterator[Association]:
-    pacs, tls, by_get = settings.fetch_from, fetch_tls(settings), settings.fetch_by == "get"
+    pacs = settings.fetch_from
+    tls = fetch_tls(settings)
+    by_get = settings.fetch_by == "get"
     if pacs is None:
         raise InputError("No PACS to fetch from is set. Set `fetch_from` to its AE_TITLE@HOST:PORT.")
     entity = application_entity(settings.ae_title)
-    entity.dimse_timeout = entity.network_timeout = PATIENCE_S
+    entity.dimse_timeout = entity.network_timeout = PACS_TIMEOUT_S
     services = {FIND: "C-FIND", GET if by_get else MOVE: f"C-{settings.fetch_by.upper()}"}
     try:
         association = entity.associate(
@@ -93,11 +98,13 @@ def _association(settings: Settings, receiver: Receiver) -> Iterator[Association
     if association.is_rejected:
         raise UnavailableError(f"The PACS {pacs} rejected {settings.ae_title}; it must know that title and host")
     if not (association.is_established or association.rejected_contexts):
-        raise UnavailableError(f"The PACS {pacs} cannot be reached" + (", or its TLS does not match" if tls else ""))
+        other_cause = ", or its TLS does not match" if tls else ""
+        raise UnavailableError(f"The PACS {pacs} cannot be reached{other_cause}")
     try:
         accepted = {context.abstract_syntax for context in association.accepted_contexts}
-        if refused := [name for kind, name in services.items() if kind not in accepted]:
-            raise UnavailableError(f"The PACS {pacs} does not offer {' or '.join(refused)}; see `fetch_by`")
+        refused = " or ".join(name for kind, name in services.items() if kind not in accepted)
+        if refused:
+            raise UnavailableError(f"The PACS {pacs} does not offer {refused}; see `fetch_by`")
         yield association
     except BaseException:
         association.abort()  # a release would wait behind the answers that are still coming
@@ -126,11 +133,11 @@ def _study_keys(**keys: str) -> Dataset:
 
 
 def _find(association: Association, query: StudyQuery) -> list[str]:
-    keyword, wanted = (
-        ("AccessionNumber", query.accession_number)
-        if isinstance(query, ByAccessionNumber)
-        else ("StudyInstanceUID", query.study_uid)
-    )
+    """Returns the UIDs of the studies that match exactly, which must all be one patient's."""
+    if isinstance(query, ByAccessionNumber):
+        keyword, wanted = "AccessionNumber", query.accession_number
+    else:
+        keyword, wanted = "StudyInstanceUID", query.study_uid
     keys = _study_keys(**{"StudyInstanceUID": "", "PatientID": "", keyword: wanted})
     patients: dict[str, str] = {}
     for count, (status, match) in enumerate(association.send_c_find(keys, FIND)):
@@ -147,7 +154,7 @@ def _find(association: Association, query: StudyQuery) -> list[str]:
 
 def _retrieve(association: Association, settings: Settings, database: Database, study_uid: str) -> FetchedStudy:
     keys = _study_keys(StudyInstanceUID=study_uid)
-    replies: list[Reply] = [(Dataset(), None)]  # all that a PACS that has hung up says
+    replies: list[Reply] = [(Dataset(), None)]  # a PACS that has hung up gives no status
     if association.is_established and settings.fetch_by == "get":
         replies += association.send_c_get(keys, GET)
     elif association.is_established:
@@ -178,7 +185,7 @@ def _count_stored(database: Database, study_uid: str) -> int:
 
 
 def _count_failed(replies: list[Reply]) -> int:
-    """Return the most failures that the PACS admits to: by a count, by their list, or by its final status alone."""
+    """Returns the most failures that the PACS admits to: by a count, by their list, or by its final status alone."""
     final, identifier = replies[-1]
     counted = max(status.get("NumberOfFailedSuboperations") or 0 for status, _ in replies)
     listed = identifier["FailedSOPInstanceUIDList"].VM if identifier and "FailedSOPInstanceUIDList" in identifier else 0

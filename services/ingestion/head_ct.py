@@ -19,6 +19,12 @@ LOCALIZERS = {"LOCALIZER", "SCOUT", "TOPOGRAM"}
 COMPUTED_MAPS = {"MIP", "MINIP", "VRT", "PERFUSION", "PROJECTION IMAGE", "SCREEN SAVE", "RCBF", "RCBV", "MTT"}
 LEAST_AXIAL = 0.7  # the cosine of 45 degrees
 ADULT_YEARS = 18
+SHORTEST_SUBSTITUTE_MM = 60  # or half of the longest series, if that is less
+WHOLE_HEAD_MM = 160  # a longer series covers no more of the head
+SAME_LENGTH_MM = 8  # series that differ by less cover the same
+IDEAL_STEP_MM = 5
+GAPLESS_STEP = 1.2  # in slice thicknesses; beyond it, slices are missing or still on their way
+ASSUMED_THICKNESS_MM = 10
 
 NOT_AXIAL = Reason(code="not_axial", message="a coronal or sagittal series")
 SCREEN_CAPTURE = Reason(code="screen_capture", message="a screen capture or report, not a CT slice")
@@ -38,8 +44,9 @@ FLAWS: list[tuple[Callable[[ImageHeader], bool | None], Reason]] = [
 
 
 def select(images: list[ImageHeader]) -> Choice:
+    """Returns one selection for each CT acquisition that may be of a head, and why other CT images were passed over."""
     volumes = [[image] for image in images if image.format == "nifti"]
-    selections = [Selection(exam=EXAM, images=volume, warnings=_scope(volume[0])) for volume in volumes]
+    selections = [Selection(exam=EXAM, images=volume, warnings=_scope_warnings(volume[0])) for volume in volumes]
     ct = [image for image in images if image.modality == "CT" or image.sop_class_uid in CT_CLASSES]
     placed = {image.series_uid for image in ct if image.positions_mm}
     verdicts = [(image, _why_not_a_slice(image, bool(placed) and image.series_uid not in placed)) for image in ct]
@@ -62,7 +69,7 @@ def select(images: list[ImageHeader]) -> Choice:
     for flawed, reason in FLAWS:
         # A test slice or a planning scan is no substitute for a flawed series that covers the head.
         sound = [stack for stack in stacks if not (flawed(stack.first) or is_named_as_map(stack.first))]
-        sound = [stack for stack in sound if stack.length_mm >= min(longest_mm / 2, 60)]
+        sound = [stack for stack in sound if stack.length_mm >= min(longest_mm / 2, SHORTEST_SUBSTITUTE_MM)]
         needless = [
             stack
             for stack in stacks
@@ -75,7 +82,9 @@ def select(images: list[ImageHeader]) -> Choice:
         best, *rest = _best_first(reconstructions)
         others = [image for stack in rest for image in stack.images]
         passed_over += [(image, OTHER_RECONSTRUCTION) for image in others]
-        selections.append(Selection(exam=EXAM, images=best.images, alternatives=others, warnings=_scope(best.first)))
+        selections.append(
+            Selection(exam=EXAM, images=best.images, alternatives=others, warnings=_scope_warnings(best.first))
+        )
     return Choice(selections=selections, passed_over=passed_over)
 
 
@@ -98,22 +107,28 @@ def _why_not_a_slice(image: ImageHeader, beside_slices: bool) -> Reason | None:
 
 
 def _has_substitute(stack: Stack, sound: list[Stack]) -> bool:
-    """An unlabelled series from elsewhere in the body is no substitute for one that is labelled as the head."""
+    """Returns whether one of the sound stacks can be read in place of this flawed one.
+
+    An unlabelled series from elsewhere in the body is no substitute for one that is labelled as the head.
+    """
     return any(shows_head(other.first) or not (shows_head(stack.first) and lie_apart(stack, other)) for other in sound)
 
 
 def _acquisitions(stacks: list[Stack]) -> list[list[Stack]]:
+    """Returns the stacks grouped by the pass of the scanner that they were reconstructed from."""
     groups: list[list[Stack]] = []
     for stack in stacks:
-        if group := next((group for group in groups if all(same_acquisition(stack, other) for other in group)), None):
-            group.append(stack)
+        for group in groups:
+            if all(same_acquisition(stack, other) for other in group):
+                group.append(stack)
+                break
         else:
             groups.append([stack])
     return groups
 
 
 def _best_first(stacks: list[Stack]) -> list[Stack]:
-    enough_mm = min(max(stack.length_mm for stack in stacks) - 8, 160)
+    enough_mm = min(max(stack.length_mm for stack in stacks) - SAME_LENGTH_MM, WHOLE_HEAD_MM)
 
     def merit(stack: Stack) -> tuple[object, ...]:
         return (
@@ -122,9 +137,9 @@ def _best_first(stacks: list[Stack]) -> list[Stack]:
             not any(flawed(stack.first) for flawed, _ in FLAWS),
             min(stack.length_mm, enough_mm),
             not any(image.damage for image in stack.images),
-            stack.step_mm < 1.2 * (stack.first.thickness_mm or 10),  # no slices are still on their way
+            stack.step_mm < GAPLESS_STEP * (stack.first.thickness_mm or ASSUMED_THICKNESS_MM),
             "DERIVED" not in stack.first.image_type,
-            -abs(stack.step_mm - 5),
+            -abs(stack.step_mm - IDEAL_STEP_MM),
             -(stack.first.series_number or 0),  # the scanner's own reconstruction comes before what is made from it
             stack.first.series_uid or "",
         )
@@ -132,11 +147,12 @@ def _best_first(stacks: list[Stack]) -> list[Stack]:
     return sorted(stacks, key=merit, reverse=True)
 
 
-def _scope(image: ImageHeader) -> list[str]:
+def _scope_warnings(image: ImageHeader) -> list[str]:
     warnings = []
     if image.age_years is not None and image.age_years < ADULT_YEARS:
         warnings.append("The patient is a child; accuracy in children has not been measured on its own.")
-    told = {"age": image.age_years, "kernel": has_bone_kernel(image)}
-    if unknown := [name for name, value in told.items() if value is None]:
-        warnings.append(f"Unknown from the files: {', '.join(unknown)}. Read as an adult's soft-kernel scan.")
+    stated = {"age": image.age_years, "kernel": has_bone_kernel(image)}
+    unknown = ", ".join(name for name, value in stated.items() if value is None)
+    if unknown:
+        warnings.append(f"Unknown from the files: {unknown}. Read as an adult's soft-kernel scan.")
     return warnings

@@ -1,4 +1,4 @@
-"""The DICOM front door: C-ECHO and C-STORE."""
+"""The DICOM listener, which answers C-ECHO and C-STORE."""
 
 import socket
 import socketserver
@@ -32,14 +32,18 @@ UNKNOWN_CALLER = (1, 1, 3)  # permanent, by the service user: calling AE title n
 
 
 class Listener(ThreadedAssociationServer):
-    """Greets each connection on its own thread. pynetdicom would shake hands on the one that accepts them all, where
-    a silent connection stops the rest, and would keep an association's place for a port monitor's every probe."""
+    """An association server that waits for each connection's first bytes, and shakes hands, on a thread of its own.
+
+    pynetdicom would shake hands on the thread that accepts all connections, where a silent one stops the rest, and
+    would keep an association's place for a port monitor's every probe.
+    """
 
     daemon_threads = True
     request_queue_size = MOST_ASSOCIATIONS
     tls: ssl.SSLContext | None = None
 
     def finish_request(self, request: Any, client_address: Any) -> None:
+        """Starts an association on a new connection, once the peer has sent something and TLS is set up."""
         try:
             request.settimeout(GREETING_S)
             if not request.recv(1, socket.MSG_PEEK):
@@ -53,7 +57,7 @@ class Listener(ThreadedAssociationServer):
             super().finish_request(connection, client_address)
 
     def drain(self) -> None:
-        """Take no more associations, and give the open ones time to end."""
+        """Takes no more associations, and gives the open ones time to end."""
         socketserver.BaseServer.shutdown(self)
         assert self.socket is not None
         self.socket.close()
@@ -62,19 +66,22 @@ class Listener(ThreadedAssociationServer):
             association.join(max(0.0, deadline - time.monotonic()))
 
     def shutdown(self) -> None:
+        """Closes the port and aborts the associations that are still open."""
         socketserver.BaseServer.shutdown(self)
         self.server_close()
         self.ae.shutdown()
 
 
 def start_listener(settings: Settings, database: Database, store: ObjectStore) -> Listener:
+    """Opens the DICOM port and returns the server, which runs on threads of its own."""
+
     def open_connection(event: evt.Event) -> None:
         receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
         receiver.attach(event)
         event.assoc.bind(evt.EVT_REQUESTED, admit, [receiver])
 
     def admit(event: evt.Event, receiver: Receiver) -> None:
-        """pynetdicom carries on after an error in here, so storing is bound only once the caller has passed."""
+        """Rejects an unknown caller. pynetdicom carries on after an error here, so storing is bound only on success."""
         if is_allowed(settings.allowed_callers, _request(event).calling_ae_title, event.assoc.requestor.address):
             event.assoc.bind(evt.EVT_C_STORE, receiver.store)
             _prefer_faithful_syntaxes(event)
@@ -90,10 +97,12 @@ def start_listener(settings: Settings, database: Database, store: ObjectStore) -
         )
     _config.UNRESTRICTED_STORAGE_SERVICE = True  # a private class must not fail the rest of its study
     _config.LOG_HANDLER_LEVEL = "none"
-    tls, entity = listener_tls(settings), application_entity(settings.ae_title)
+    tls = listener_tls(settings)
+    entity = application_entity(settings.ae_title)
     entity.require_called_aet = True
     entity.maximum_associations = MOST_ASSOCIATIONS
-    entity.acse_timeout, entity.network_timeout = GREETING_S, IDLE_S
+    entity.acse_timeout = GREETING_S
+    entity.network_timeout = IDLE_S
     entity.add_supported_context(Verification)
     handlers: list[evt.EventHandlerType] = [
         (evt.EVT_CONN_OPEN, send_without_delay),
@@ -130,8 +139,11 @@ def _log_rejection(event: evt.Event) -> None:
 
 
 def _prefer_faithful_syntaxes(event: evt.Event) -> None:
-    """The first syntax of each context is accepted. The sender's order is kept, since it knows how its files are
-    stored, but those that cannot be decoded, lossy ones and implicit VR go last."""
+    """Reorders each context's transfer syntaxes, since the first is the one that is accepted.
+
+    The sender's order is kept, since it knows how its files are stored, but those that cannot be decoded, lossy ones
+    and implicit VR go last.
+    """
     for context in event.assoc.requestor.requested_contexts:
         context.transfer_syntax.sort(
             key=lambda syntax: (

@@ -9,7 +9,7 @@ from shared.settings import Caller, Settings
 
 
 def is_allowed(callers: list[Caller], ae_title: str, host: str) -> bool:
-    """An empty list allows anyone."""
+    """Returns whether a caller with this AE title and address is in the list. An empty list allows anyone."""
     return not callers or any(caller.ae_title in ("*", ae_title) and _is_at(caller.host, host) for caller in callers)
 
 
@@ -26,12 +26,13 @@ def _is_at(allowed: str, host: str) -> bool:
 
 
 def _address(host: str) -> IPv4Address | IPv6Address:
-    """A listener on `::` sees IPv4 callers under IPv6 addresses."""
+    """Returns the host's address. A listener on `::` sees IPv4 callers under IPv6 addresses, which are mapped back."""
     address = ip_address(host)
     return getattr(address, "ipv4_mapped", None) or address
 
 
 def listener_tls(settings: Settings) -> ssl.SSLContext | None:
+    """Returns the listener's TLS context, or None without a certificate. With a CA file, callers need one too."""
     if not settings.dicom_tls_cert_file:
         return None
     context = _context(settings, ssl.Purpose.CLIENT_AUTH)
@@ -40,6 +41,7 @@ def listener_tls(settings: Settings) -> ssl.SSLContext | None:
 
 
 def fetch_tls(settings: Settings) -> ssl.SSLContext | None:
+    """Returns the TLS context for calling the PACS, or None if `fetch_tls` is off."""
     return _context(settings, ssl.Purpose.SERVER_AUTH) if settings.fetch_tls else None
 
 

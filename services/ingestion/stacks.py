@@ -1,4 +1,4 @@
-"""CT images to stacks of parallel slices, and whether two stacks come from one pass of the scanner."""
+"""Groups CT images into stacks of parallel slices, and tells whether two stacks come from one pass of the scanner."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,18 +11,23 @@ from shared.records.images import ImageHeader, by_series
 
 SAME_PASS_S = 15
 MOST_PASSES = 4
+SAME_GRID_TOLERANCE = 0.005  # of each direction cosine, and of the pixel spacing in mm
 
 
 @dataclass(frozen=True)
 class Stack:
+    """Parallel slices of one series that share a pixel grid."""
+
     images: list[ImageHeader]
 
     @property
     def first(self) -> ImageHeader:
+        """Returns the first image, whose tags stand for all."""
         return self.images[0]
 
     @cached_property
     def heights_mm(self) -> list[float]:
+        """Returns each slice's position along the slice normal, ascending; none if the orientation is unknown."""
         if not self.first.orientation:
             return []
         normal = slice_normal(self.first.orientation)
@@ -30,33 +35,42 @@ class Stack:
 
     @property
     def length_mm(self) -> float:
+        """Returns the distance from the lowest slice to the highest."""
         return self.heights_mm[-1] - self.heights_mm[0] if self.heights_mm else 0.0
 
     @property
     def step_mm(self) -> float:
+        """Returns the mean distance between neighbouring slices."""
         return self.length_mm / max(len(self.heights_mm) - 1, 1)
 
     @property
     def repeats(self) -> int:
+        """Returns the number of slices that lie in the same place as the one before."""
         return int(np.sum(np.diff(self.heights_mm) < SAME_POSITION_MM))
 
     @property
     def is_time_series(self) -> bool:
-        """Perfusion and bolus tracking scan the same places over and over."""
+        """Returns whether the same place is scanned over and over, as in perfusion and bolus tracking."""
         spans = np.subtract(self.heights_mm[MOST_PASSES:], self.heights_mm[:-MOST_PASSES])
         return bool(np.any(spans < SAME_POSITION_MM))
 
 
 def stacks_of(images: list[ImageHeader]) -> list[Stack]:
-    """Return the images as stacks: one for each series, grid and pass of the scanner."""
-    return [stack for series in by_series(images) for group in _by_grid(series) for stack in _passes(Stack(group))]
+    """Returns the images as stacks: one for each series, grid and pass of the scanner."""
+    stacks = []
+    for series in by_series(images):
+        for group in _by_grid(series):
+            stacks += _passes(Stack(group))
+    return stacks
 
 
 def _by_grid(series: list[ImageHeader]) -> list[list[ImageHeader]]:
     groups: list[list[ImageHeader]] = []
     for image in series:
-        if group := next((group for group in groups if _same_grid(group[0], image)), None):
-            group.append(image)
+        for group in groups:
+            if _same_grid(group[0], image):
+                group.append(image)
+                break
         else:
             groups.append([image])
     return groups
@@ -64,13 +78,16 @@ def _by_grid(series: list[ImageHeader]) -> list[list[ImageHeader]]:
 
 def _same_grid(one: ImageHeader, other: ImageHeader) -> bool:
     first, second = ([*(image.orientation or ()), *(image.spacing_mm or ())] for image in (one, other))
-    alike = len(first) == len(second) and all(abs(a - b) < 0.005 for a, b in zip(first, second, strict=True))
-    return alike and one.shape == other.shape
+    if len(first) != len(second) or one.shape != other.shape:
+        return False
+    return all(abs(a - b) < SAME_GRID_TOLERANCE for a, b in zip(first, second, strict=True))
 
 
 def _passes(stack: Stack) -> list[Stack]:
-    """Split a series that covers the same ground twice. An acquisition number alone means nothing: many
-    scanners raise it every few slices."""
+    """Splits a series that covers the same ground twice into the scanner's passes.
+
+    An acquisition number alone means nothing: many scanners raise it every few slices.
+    """
     if stack.repeats <= 1 or stack.is_time_series:  # two ranges of one scan may meet in a slice
         return [stack]
     acquisitions = defaultdict(list)
@@ -86,7 +103,7 @@ def _passes(stack: Stack) -> list[Stack]:
 
 
 def _by_visit(stack: Stack) -> list[Stack]:
-    """Where acquisition numbers do not tell passes apart, a new one starts when the scanner returns to a place."""
+    """Splits passes that acquisition numbers do not tell apart: one starts where the scanner returns to a place."""
     numbers = {image.instance_number for image in stack.images} - {None}
     if stack.repeats <= 1 or len(numbers) < len(stack.images) or len(stack.heights_mm) != len(stack.images):
         return [stack]
@@ -103,7 +120,7 @@ def _by_visit(stack: Stack) -> list[Stack]:
 
 
 def _shared_mm(one: Stack, other: Stack) -> float:
-    """How far the stacks overlap, along the first one's normal."""
+    """Returns how far the stacks overlap along the first one's normal, or minus the gap between them."""
     if not (one.heights_mm and other.heights_mm and one.first.orientation):
         return 0.0
     normal = slice_normal(one.first.orientation)
@@ -112,13 +129,16 @@ def _shared_mm(one: Stack, other: Stack) -> float:
 
 
 def lie_apart(one: Stack, other: Stack) -> bool:
-    """Whether they are known to show different parts of the body."""
+    """Returns whether the stacks are known to show different parts of the body."""
     reference = one.first.frame_of_reference_uid
     return bool(reference) and reference == other.first.frame_of_reference_uid and _shared_mm(one, other) < 0
 
 
 def same_acquisition(one: Stack, other: Stack) -> bool:
-    """In doubt the answer is no: reading a scan twice is safer than leaving one unread."""
+    """Returns whether the stacks are reconstructions of one pass of the scanner.
+
+    In doubt the answer is no: reading a scan twice is safer than leaving one unread.
+    """
     a, b = one.first, other.first
     if a.series_uid == b.series_uid or a.frame_of_reference_uid != b.frame_of_reference_uid:
         return False

@@ -19,7 +19,9 @@ from shared.intake.headers import identify
 from shared.logs import fault, log
 from shared.printable import printable
 
-SUCCESS, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
+SUCCESS = 0x0000
+OUT_OF_RESOURCES = 0xA700
+CANNOT_UNDERSTAND = 0xC000
 HIGH = 1  # a request's priority
 WHOLE_COMMAND = b"\3"  # a fragment's first byte
 LONGEST_ANSWER = 256  # in bytes, of success
@@ -27,14 +29,17 @@ LONGEST_ANSWER = 256  # in bytes, of success
 
 @dataclass
 class Receiver:
-    """Of one association."""
+    """Stores the images that arrive on one association."""
 
     transfer: Transfer
     encodings: dict[str, str]  # by AE title
     _bytes_read: int = 0
 
     def store(self, event: evt.Event) -> int | Dataset:
-        """A sender retries after "out of resources", and gives the image up after "cannot understand"."""
+        """Stores a C-STORE request's image, and returns the status to answer with.
+
+        A sender retries after "out of resources", and gives the image up after "cannot understand".
+        """
         self._bytes_read, sender = 0, event.assoc.remote["ae_title"]
         try:
             request: Any = event.request
@@ -50,7 +55,7 @@ class Receiver:
         return SUCCESS
 
     def attach(self, event: evt.Event) -> None:
-        """To a new connection."""
+        """Takes over a new connection's reading and answering, and ends the transfer when the connection closes."""
         association: Any = event.assoc
         association.bind(evt.EVT_CONN_CLOSE, lambda _: self.transfer.end())
         association.dul.socket.socket.settimeout(association.network_timeout)  # or half a message is awaited for ever
@@ -58,7 +63,10 @@ class Receiver:
         association.dimse.send_msg = partial(_send, association.dimse)
 
     def _read(self, association: Any, count: int) -> bytes:
-        """pynetdicom would gather a message of any size in memory, 4 KB at a time. An OSError closes the connection."""
+        """Returns the next `count` bytes, or closes the connection with an OSError if the message grows too large.
+
+        pynetdicom would gather a message of any size in memory, 4 KB at a time.
+        """
         self._bytes_read += count
         if self._bytes_read > MAX_FILE_BYTES:
             log.warning(

@@ -1,4 +1,4 @@
-"""A study's images to its cases, with a reason for every image that none of them reads."""
+"""Sorts a study's images into cases, with a reason for every image that none of them reads."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -23,32 +23,35 @@ def plan_study(
     notes_for: Callable[[Identity], list[Skipped]],
     accepted: Sequence[Identity] = (),
 ) -> list[Selection]:
-    """Return the cases of one study, whose patients are kept apart. `notes_for` gives a patient's left-out files.
+    """Returns the cases of one study, whose patients are kept apart. `notes_for` gives a patient's left-out files.
 
     A PACS may file a result by its study's UID alone. So a patient is quarantined if another has something to read
     under that UID, unless they are `accepted`: their reading has begun, or they were named in a correction.
     """
     patients = by_patient(images)
-    with_sources = {patient: its for patient, its in patients.items() if not all(image.own_result for image in its)}
+    with_sources = {
+        patient: theirs for patient, theirs in patients.items() if not all(image.own_result for image in theirs)
+    }
     patients = with_sources or patients
-    plans = {patient: plan(its, selectors, rules, notes_for(patient)) for patient, its in patients.items()}
+    plans = {patient: plan(theirs, selectors, rules, notes_for(patient)) for patient, theirs in patients.items()}
     readable = {patient for patient, selections in plans.items() if any(not each.reason for each in selections)}
     selections = []
-    for patient, its_selections in plans.items():
+    for patient, patient_selections in plans.items():
         if readable - {patient} and not any(map(patient.matches, accepted)):
             selections.append(Selection(exam=None, images=patients[patient][:1], reason=TWO_PATIENTS))
         else:
-            selections += its_selections
+            selections += patient_selections
     return selections
 
 
 def plan(
     images: list[ImageHeader], selectors: Iterable[Selector], rules: SeriesRules, unplaced: Sequence[Skipped] = ()
 ) -> list[Selection]:
-    """Return the cases, one at least, of a patient's images in one study. `unplaced` files came with them."""
+    """Returns the cases, one at least, of a patient's images in one study. `unplaced` files came with them."""
     images = [image.replace(site_rules=_matching(rules, image)) for image in images]
     latest = {image.instance_key: image for image in sorted(images, key=lambda image: not image.damage)}
-    passed_over, remaining = [], []
+    passed_over = []
+    remaining = []
     for image in images:
         if latest[image.instance_key] is not image:
             passed_over.append((image, DUPLICATE))
@@ -84,13 +87,15 @@ def plan(
 
 
 def _matching(rules: SeriesRules, image: ImageHeader) -> list[str]:
-    """A pattern's brackets are plain text: descriptions often have some."""
-    return [
-        name
-        for name, patterns in rules
-        for text in (image.kernel.split("\\") if name.endswith("kernels") else [image.description])
-        if text and any(fnmatchcase(text.casefold(), pattern.casefold().replace("[", "[[]")) for pattern in patterns)
-    ]
+    """Returns the names of the site's rules that match the image. Brackets in a pattern are plain text."""
+    names = []
+    for name, patterns in rules:
+        escaped = [pattern.casefold().replace("[", "[[]") for pattern in patterns]  # descriptions often have brackets
+        texts = image.kernel.split("\\") if name.endswith("kernels") else [image.description]
+        for text in filter(None, texts):
+            if any(fnmatchcase(text.casefold(), pattern) for pattern in escaped):
+                names.append(name)
+    return names
 
 
 def _why_unclaimed(image: ImageHeader) -> Reason:

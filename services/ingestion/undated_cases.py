@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Row, select
 
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
@@ -16,11 +16,11 @@ from shared.records.case import Case
 from shared.records.identity import LONGEST_TEXT, Identity
 from shared.records.images import ImageHeader
 
-DETAILS = ("studied_at", "issuer", "birth_date", "sex")
+FILLED_FIELDS = ("studied_at", "issuer", "birth_date", "sex")
 
 
 def fill_in_details(database: Database, store: ObjectStore) -> None:
-    """Give each such case, newest first, the details that one of its images states. Only they lack a name."""
+    """Gives each such case, newest first, the details that one of its images states. Only they lack a name."""
     nameless = select(cases.c.id).where(cases.c.name.is_(None), ~cases.c.retired).order_by(cases.c.created_at.desc())
     with database.reading() as connection:
         case_ids = connection.scalars(nameless).all()
@@ -32,8 +32,9 @@ def fill_in_details(database: Database, store: ObjectStore) -> None:
             _fill_in(database, store, listed)
 
 
-def _fill_in(database: Database, store: ObjectStore, listed: Any) -> None:
-    selection, patient = Case.model_validate(listed.record).selection, Identity.of(listed)
+def _fill_in(database: Database, store: ObjectStore, listed: Row[Any]) -> None:
+    selection = Case.model_validate(listed.record).selection
+    patient = Identity.of(listed)
     if not (selection.images and all(Identity.of(image).matches(patient) for image in selection.images)):
         return  # that version mixed patients here, and a new read will label the case
     first = selection.images[0]
@@ -41,7 +42,7 @@ def _fill_in(database: Database, store: ObjectStore, listed: Any) -> None:
         header = identify(first.name, originals_in(store).read(first), first.encoding)
     except (KeyError, InputError):  # it has just been deleted, or would no longer be taken in
         header = first
-    details = {name: getattr(header, name)[:LONGEST_TEXT] for name in DETAILS if getattr(header, name)}
+    details = {name: getattr(header, name)[:LONGEST_TEXT] for name in FILLED_FIELDS if getattr(header, name)}
     with database.writing() as connection:
         lock_study(connection, listed.study_id)
         unchanged = cases.update().where(cases.c.id == listed.id, cases.c.name.is_(None))

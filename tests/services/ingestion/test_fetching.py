@@ -129,7 +129,7 @@ def test_a_pacs_that_leaves_out_the_optional_counts_is_counted_all_the_same(conn
 )
 def test_a_failing_pacs_is_explained(connect, monkeypatch, fault, settings, cause):
     if fault == "stalls":
-        monkeypatch.setattr(fetching, "PATIENCE_S", 1)
+        monkeypatch.setattr(fetching, "PACS_TIMEOUT_S", 1)
     answer = ask(connect([study()], fault, **settings))
     assert (answer.status_code, cause in answer.json["detail"]) == (503, True), answer.json
 

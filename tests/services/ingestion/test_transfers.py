@@ -127,10 +127,10 @@ def test_a_study_that_never_falls_quiet_is_read_and_then_read_again(doors, later
     later(arrivals.LONGEST_UNREAD_S)
     send(doors, STUDY[2:3], end=False)
     job = jobs.claim(doors.database, "ingestion", arrivals.study_id_of(STUDY[0][0]), 60)
-    seen = arrivals.arrived(doors.database, job.subject)
+    seen = arrivals.received_study(doors.database, job.subject)
     send(doors, STUDY[3:4], end=False)  # while a worker is at it
     with monkeypatch.context() as meanwhile:
-        meanwhile.setattr(arrivals, "arrived", lambda *_: seen)
+        meanwhile.setattr(arrivals, "received_study", lambda *_: seen)
         doors.handler("ingestion")(job)
     assert [len(digests(case)) for case in doors.chosen()] == [3]
     later(arrivals.LONGEST_UNREAD_S + arrivals.IDLE_TRANSFER_S)
