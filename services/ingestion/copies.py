@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from shared.errors import InputError
+from shared.errors import InputError, MissingObjectError
 from shared.imaging.dicom import frame_value, read_dataset, stored_frames
 from shared.records.identity import Identity, by_patient
 from shared.records.images import ImageHeader, Originals, Selection
@@ -125,7 +125,7 @@ class Copies:
         if image.digest not in self._pixels:
             self._pixels[image.digest] = None
             if image.shape and not image.damage:
-                with suppress(KeyError):  # it came just as its study was being deleted, so any other copy is better
+                with suppress(MissingObjectError):  # it came while its study was being deleted; another copy is better
                     self._pixels[image.digest] = pixel_digest(self.originals.read(image))
         return self._pixels[image.digest]
 

@@ -9,7 +9,7 @@ from shared.cases.database import Database
 from shared.cases.locks import lock_study
 from shared.cases.revisions import IS_LATEST
 from shared.cases.tables import cases, images, revisions
-from shared.errors import InputError
+from shared.errors import InputError, MissingObjectError
 from shared.intake.headers import identify
 from shared.objects import ObjectStore
 from shared.records.case import Case
@@ -40,7 +40,7 @@ def _fill_in(database: Database, store: ObjectStore, listed: Row[Any]) -> None:
     first = selection.images[0]
     try:
         header = identify(first.name, originals_in(store).read(first), first.encoding)
-    except (KeyError, InputError):  # it has just been deleted, or would no longer be taken in
+    except (MissingObjectError, InputError):  # it has just been deleted, or would no longer be taken in
         header = first
     details = {name: getattr(header, name)[:LONGEST_TEXT] for name in FILLED_FIELDS if getattr(header, name)}
     with database.writing() as connection:
