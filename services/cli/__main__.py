@@ -1,3 +1,5 @@
+"""Lets `python -m services.cli` stand for `readroom`."""
+
 from services.cli.main import app
 
 if __name__ == "__main__":

@@ -1,15 +1,15 @@
 """`readroom users`, `readroom tokens` and `readroom audit`."""
 
 import sys
-from datetime import UTC, datetime
-from typing import Annotated, Any
+from datetime import datetime
+from typing import Annotated
 
 import typer
 
 from services.cli.listing import FormatOption, print_rows
 from services.cli.options import Config, DataDir
-from services.runtime.site import open_site
-from shared.accounts.roles import Role
+from services.runtime.site import iso_time, open_site
+from shared.accounts.roles import Account, Role
 
 users = typer.Typer(help="The people who sign in to the dashboard.", no_args_is_help=True)
 tokens = typer.Typer(help="Tokens for programs that call the API.", no_args_is_help=True)
@@ -23,8 +23,9 @@ def add_user(name: Name, role: RoleOption = "viewer", config: Config = None, dat
     """Add a user. The password is asked for, or read from a pipe."""
     from shared.accounts.users import add_user, checked_name
 
-    site, name = open_site(data_dir, config), checked_name(name)
-    add_user(site.database, name, role, _password())
+    site = open_site(data_dir, config)
+    name = checked_name(name)
+    add_user(site.database, name, role, _ask_password())
     site.record(f"Add a user as {role}", name)
     print(f"Added {name} as {role}.")
 
@@ -35,7 +36,7 @@ def password(name: Name, config: Config = None, data_dir: DataDir = None) -> Non
     from shared.accounts.users import set_password
 
     site = open_site(data_dir, config)
-    set_password(site.database, name, _password())
+    set_password(site.database, name, _ask_password())
     site.record("Change a user's password", name)
     print("The password is changed.")
 
@@ -67,7 +68,7 @@ def list_users(config: Config = None, data_dir: DataDir = None, output: FormatOp
     """List the users."""
     from shared.accounts.users import list_users
 
-    _print_holders(list_users(open_site(data_dir, config).database), output)
+    _print_accounts(list_users(open_site(data_dir, config).database), output)
 
 
 @tokens.command("add")
@@ -108,7 +109,7 @@ def list_tokens(config: Config = None, data_dir: DataDir = None, output: FormatO
     """List the tokens, apart from the site's own."""
     from shared.accounts.tokens import list_tokens
 
-    _print_holders(list_tokens(open_site(data_dir, config).database), output)
+    _print_accounts(list_tokens(open_site(data_dir, config).database), output)
 
 
 def audit(
@@ -131,20 +132,13 @@ def audit(
     print_rows(["at", "who", "via", "action", "subject", "result", "address"], rows, output)
 
 
-def _password() -> str:
-    """Never an option, which other users of the machine could see."""
+def _ask_password() -> str:
+    """Returns the password as typed or piped. It is never an option, which the machine's other users could see."""
     if sys.stdin.isatty():
         return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
     return sys.stdin.readline().rstrip("\r\n")
 
 
-def _print_holders(holders: list[Any], output: FormatOption) -> None:
-    rows = [
-        {
-            "name": holder.name,
-            "role": holder.role,
-            "made": datetime.fromtimestamp(holder.made_at, UTC).isoformat(timespec="seconds"),
-        }
-        for holder in holders
-    ]
+def _print_accounts(accounts: list[Account], output: FormatOption) -> None:
+    rows = [{"name": account.name, "role": account.role, "made": iso_time(account.made_at)} for account in accounts]
     print_rows(["name", "role", "made"], rows, output)

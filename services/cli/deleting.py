@@ -7,8 +7,7 @@ import typer
 
 from services.cli.listing import print_rows
 from services.cli.options import CaseId, Config, DataDir
-from services.runtime.site import Site, command_event, open_site
-from shared.errors import InputError
+from services.runtime.site import Site, open_site
 
 if TYPE_CHECKING:
     from shared.cases.deletion import Deleted
@@ -17,15 +16,14 @@ if TYPE_CHECKING:
 deleting = typer.Typer(help="Delete images, results and records for good.", no_args_is_help=True)
 
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
-ACTION = "Delete a case"
 
 
 @deleting.command()
 def patient(
     patient_id: Annotated[str, typer.Argument(metavar="PATIENT_ID")],
     issuer: Annotated[str, typer.Option(help="Who issued the ID, if several patients have it.")] = "",
-    name: Annotated[str, typer.Option(help="Likewise, as FAMILY^GIVEN.")] = "",
-    birth_date: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="Likewise.")] = None,
+    name: Annotated[str, typer.Option(help="The name, as FAMILY^GIVEN, if several have the ID.")] = "",
+    birth_date: Annotated[datetime | None, typer.Option(formats=["%Y-%m-%d"], help="If several have the ID.")] = None,
     yes: Yes = False,
     config: Config = None,
     data_dir: DataDir = None,
@@ -55,39 +53,22 @@ def expired(
     data_dir: DataDir = None,
 ) -> None:
     """Delete old studies that are finished and delivered, and old objects of no study."""
-    from shared.cases.deletion import delete_expired
-    from shared.objects import open_store
+    from services.runtime.admin.deleting import delete_expired
 
-    site = open_site(data_dir, config)
-    if not (keep_days := days or site.settings.keep_days):
-        raise InputError("Give --days, or set keep_days.")
-    _print(delete_expired(site.database, open_store(site.settings.store), keep_days, command_event(ACTION)))
+    _print_count(delete_expired(open_site(data_dir, config), days))
 
 
 def _preview_and_delete(site: Site, target: "Target", is_confirmed: bool) -> None:
+    from services.runtime.admin.deleting import delete_previewed, preview_rows
     from shared.cases import deletion
-    from shared.objects import open_store
 
     preview = deletion.preview(site.database, target)
-    rows = [
-        {
-            "patient": study.picture or study.patient.patient_name,
-            "ID": study.patient.patient_id,
-            "issuer": study.patient.issuer,
-            "born": study.patient.birth_date,
-            "study date": (study.studied_at or "")[:10],
-            "accession": study.accession_number or "",
-            "images": study.images,
-            "cases": " ".join(study.case_ids),
-        }
-        for study in preview.studies
-    ]
+    rows = preview_rows(preview)
     print_rows(list(rows[0]), rows, "table")
     if not is_confirmed:
         typer.confirm("Delete these for good?", abort=True)
-    store = open_store(site.settings.store)
-    _print(deletion.delete(site.database, store, target, command_event(ACTION), preview.previewed))
+    _print_count(delete_previewed(site, target, preview))
 
 
-def _print(deleted: "Deleted") -> None:
+def _print_count(deleted: "Deleted") -> None:
     print(f"Deleted studies: {deleted.studies}, with cases: {len(deleted.case_ids)}.")

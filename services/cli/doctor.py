@@ -1,4 +1,4 @@
-"""The command itself."""
+"""`readroom doctor`."""
 
 import typer
 
@@ -12,17 +12,20 @@ def doctor(config: Config = None, data_dir: DataDir = None, send_to: SendTo = No
     from rich.console import Console
     from rich.text import Text
 
-    from services.runtime.doctor.checks import examine
+    from services.runtime.doctor.checks import run_checks
     from shared.logs import silence_image_libraries
     from shared.printable import printable
 
     silence_image_libraries()
-    console, faults = Console(soft_wrap=True), 0
-    for check in examine(config=config, data_dir=data_dir, send_to=send_to):
-        faults += check.level == "FAULT"
-        told = printable(f"{check.subject}: {check.found}")
-        console.print(Text.assemble((f"{check.level:<7}", STYLES[check.level]), told))
+    console = Console(soft_wrap=True)
+    faults = 0
+    for check in run_checks(config=config, data_dir=data_dir, send_to=send_to):
+        if check.level == "FAULT":
+            faults += 1
+        line = printable(f"{check.subject}: {check.found}")
+        console.print(Text.assemble((f"{check.level:<7}", STYLES[check.level]), line))
         if check.remedy:
             console.print(Text(f"{'':<7}{printable(check.remedy)}", "bold"))
-    console.print(Text(f"\n{faults} {'fault' if faults == 1 else 'faults'} to mend." if faults else "\nNo faults."))
+    noun = "fault" if faults == 1 else "faults"
+    console.print(Text(f"\n{faults} {noun} to mend." if faults else "\nNo faults."))
     raise typer.Exit(1 if faults else 0)

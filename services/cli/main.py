@@ -5,7 +5,7 @@ import gc
 import io
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +16,6 @@ from services.cli.demo import demo
 from services.cli.doctor import doctor
 from services.cli.evaluate import evaluate
 from services.cli.fetch import fetch
-from services.cli.resend import resend
 from services.cli.serve import run, serve
 from shared.errors import InputError, UnavailableError
 
@@ -24,7 +23,10 @@ COLLECT_AFTER_OBJECTS = 500_000
 
 
 class App(typer.Typer):
+    """A Typer application that prints a user's error as one line, and exits with 2."""
+
     def __call__(self, *args: Any, **options: Any) -> Any:
+        """Runs the command line."""
         # Imports make half a million objects that last. Searching them for garbage, as they are made and again at exit,
         # would take a fifth of an `analyze`.
         gc.set_threshold(COLLECT_AFTER_OBJECTS)
@@ -46,7 +48,23 @@ app = App(
 )
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"readroom {version('readroom')}")
+        raise typer.Exit
+
+
+@app.callback()
+def common_options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """Declares the options that come before a subcommand."""
+
+
 def _list_under(heading: str, *commands: Callable[..., None], **groups: typer.Typer) -> None:
+    """Adds commands and groups of commands to the application, under one heading of `--help`."""
     for command in commands:
         app.command(rich_help_panel=heading)(command)
     for name, group in groups.items():
@@ -55,7 +73,7 @@ def _list_under(heading: str, *commands: Callable[..., None], **groups: typer.Ty
 
 _list_under("Reading", demo, analyze, serve, run, fetch)
 _list_under("Operating", doctor, operating.status, operating.pause, operating.resume)
-_list_under("Operating", operating.retry, operating.force, operating.cancel, resend, delete=deleting)
+_list_under("Operating", operating.retry, operating.force, operating.cancel, operating.resend, delete=deleting)
 _list_under("Access", accounts.audit, users=accounts.users, tokens=accounts.tokens)
 _list_under("Checking and teaching", evaluate, models.learn)
 _list_under("Checking and teaching", mark=marks.commands, models=models.commands)

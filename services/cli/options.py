@@ -14,4 +14,4 @@ DataDir = Annotated[
 SendTo = Annotated[list[str] | None, typer.Option(metavar="AET@HOST:PORT", help="A PACS for the results; repeatable.")]
 CaseId = Annotated[str, typer.Argument(metavar="CASE", help="The case's id.")]
 By = Annotated[str, typer.Option(help="Your name, which is recorded.")]
-Exam = Annotated[TaughtExam, typer.Option(help="Whose model.")]
+Exam = Annotated[TaughtExam, typer.Option(help="The exam whose model is meant.")]

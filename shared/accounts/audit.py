@@ -1,4 +1,7 @@
-"""Who viewed or changed what. Entries name cases by id and hold no patient data, so they outlive a deletion."""
+"""The audit trail: who viewed or changed what.
+
+Entries name cases by id and hold no patient data, so they outlive a deletion.
+"""
 
 import re
 import time
@@ -12,11 +15,13 @@ from shared.cases.database import Database
 from shared.cases.tables import audit
 from shared.records.base import Record
 
-ID_LENGTH = 32
-SHORT_ID = re.compile(r"[0-9a-f]{4,32}")
+ID_LENGTH = 32  # hexadecimal digits
+ID_PREFIX = re.compile(r"[0-9a-f]{4,32}")
 
 
 class AuditEvent(Record):
+    """Something that a user, a token or a command viewed or changed."""
+
     who: str
     via: str = Field(description="`dashboard`, `token` or `command`.")
     action: str
@@ -26,17 +31,20 @@ class AuditEvent(Record):
 
 
 class Entry(AuditEvent):
+    """An event as the audit trail holds it, with its number and time."""
+
     id: int
     at: datetime
 
 
 def record(database: Database, *events: AuditEvent) -> None:
+    """Adds the events to the audit trail."""
     with database.writing() as connection:
         record_within(connection, *events)
 
 
 def record_within(connection: Connection, *events: AuditEvent) -> None:
-    """For a event that cannot be undone: it and its entry both happen, or neither."""
+    """Adds the events in the caller's transaction, so that an action and its entry both happen, or neither."""
     connection.execute(audit.insert(), [event.model_dump() | {"at": time.time()} for event in events])
 
 
@@ -51,7 +59,7 @@ def list_entries(
     before: int | None = None,
     limit: int,
 ) -> list[Entry]:
-    """The entries that pass every filter, newest first. Letters match in any case.
+    """Returns the entries that pass every filter, newest first. Letters match in any case.
 
     `who` is a whole name, `subject` a whole one or the start of an id, `action` any part of one, and `before` an
     entry's id.
@@ -76,7 +84,8 @@ def list_entries(
 
 
 def _has_subject(text: str) -> ColumnElement[bool]:
+    """Returns the condition that an entry's subject is this text, or an id that starts with it."""
     start = text.lower()
-    if SHORT_ID.fullmatch(start):  # as a range, which the index serves
+    if ID_PREFIX.fullmatch(start):  # as a range, which the index serves
         return (audit.c.subject == text) | audit.c.subject.between(start, start.ljust(ID_LENGTH, "f"))
     return func.lower(audit.c.subject) == func.lower(text)

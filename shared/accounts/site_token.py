@@ -11,18 +11,21 @@ SEALED = re.compile(r"sha256:([0-9a-f]{64})")
 
 
 def site_token_digest(settings: Settings) -> str:
-    """If there is no token yet, one is made, and left readable for its owner to pick up."""
+    """Returns the SHA-256 of the site's token. If there is none yet, one is made and left in the token file."""
     if not _stored(settings):
         _write(settings, new_secret())
     stored = _stored(settings)
-    return sealed[1] if (sealed := SEALED.fullmatch(stored)) else digest_of(stored)
+    sealed = SEALED.fullmatch(stored)
+    return sealed[1] if sealed else digest_of(stored)
 
 
 def seal(settings: Settings) -> tuple[str, str]:
-    """The token and what stands for it, which replaces it if it is in the file."""
+    """Returns the site's token and its hashed form. If the token is in the file, the hashed form replaces it there."""
     token = _stored(settings)
-    if not token or SEALED.fullmatch(token):
-        raise InputError("The site's token is already sealed." if token else "The site has no token yet.")
+    if not token:
+        raise InputError("The site has no token yet.")
+    if SEALED.fullmatch(token):
+        raise InputError("The site's token is already sealed.")
     sealed = f"sha256:{digest_of(token)}"
     if not settings.given_token:
         _write(settings, sealed)
@@ -30,8 +33,11 @@ def seal(settings: Settings) -> tuple[str, str]:
 
 
 def _stored(settings: Settings) -> str:
-    if settings.given_token or not settings.token_file.exists():
-        return settings.given_token or ""
+    """Returns the token or its hashed form, or "" if there is neither."""
+    if settings.given_token:
+        return settings.given_token
+    if not settings.token_file.exists():
+        return ""
     return settings.token_file.read_text("utf-8-sig").strip()
 
 

@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import inspect
 
@@ -33,17 +32,22 @@ OPENERS: dict[str, Callable[[Models, str], object]] = {
     ".npz": lambda models, name: Record.from_bytes(models.read(name)),
 }
 LOW_DISK_GB = 5
+PEERS_AT_ONCE = 16
 
 
-def examine(**options: Any) -> Iterator[Check]:
+def run_checks(
+    config: Path | None = None, data_dir: Path | None = None, send_to: list[str] | None = None
+) -> Iterator[Check]:
+    """Yields the result of each check of the installation that these options name."""
     try:
-        settings = load_settings(**options)
+        settings = load_settings(config=config, data_dir=data_dir, send_to=send_to)
     except InputError as error:
         yield Check("FAULT", "Settings", str(error), "Correct that, and run this again: nothing else was checked.")
         return
-    with ThreadPoolExecutor(16) as pool:  # dead destinations take their time together
+    with ThreadPoolExecutor(PEERS_AT_ONCE) as pool:  # so that the timeouts of dead peers do not add up
         peers = [pool.submit(check_destination, settings, to) for to in settings.all_destinations.values()]
-        peers += [pool.submit(check_source, settings)] if settings.fetch_from else []
+        if settings.fetch_from:
+            peers.append(pool.submit(check_source, settings))
         for checks in (_settings, _database, _store, _broker, _models):
             yield from checks(settings)
         yield from (peer.result() for peer in peers)
@@ -96,7 +100,8 @@ def _database(settings: Settings) -> Iterator[Check]:
 
 
 def _undelivered(entry: Undelivered) -> Check:
-    subject, found = f"Deliveries to {entry.destination}", f"{entry.count} {entry.state}"
+    subject = f"Deliveries to {entry.destination}"
+    found = f"{entry.count} {entry.state}"
     if entry.last_error:
         found += f" ({entry.last_error})"
     if not entry.in_settings:
@@ -125,15 +130,14 @@ def _store(settings: Settings) -> Iterator[Check]:
 
 
 def _folder(subject: str, folder: Path) -> Check:
-    """Makes nothing, since this may be run by another user than the service's."""
+    """Checks that a folder could be written to. It makes nothing, since this may not be the service's user."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         remedy = "Let this user write there, or set `data_dir` to a folder that it may write to."
         return Check("FAULT", subject, f"{nearest} is not a folder that can be written to", remedy)
     free_gb = shutil.disk_usage(nearest).free / 1e9
-    found = (
-        f"{folder} {'can be written to' if nearest == folder else 'will be made at first use'}; {free_gb:.1f} GB free"
-    )
+    state = "can be written to" if nearest == folder else "will be made at first use"
+    found = f"{folder} {state}; {free_gb:.1f} GB free"
     if free_gb < LOW_DISK_GB:
         return Check("note", subject, found, "Make room: when the disk is full, senders are refused.")
     return Check("ok", subject, found)
@@ -155,7 +159,8 @@ def _broker(settings: Settings) -> Iterator[Check]:
 
 
 def _models(settings: Settings) -> Iterator[Check]:
-    models, faults = settings.models, []
+    models = settings.models
+    faults = []
     names = sorted(path.name for path in SHIPPED.iterdir() if path.suffix in OPENERS)
     for name in names:
         try:
@@ -164,13 +169,14 @@ def _models(settings: Settings) -> Iterator[Check]:
             remedy = "Reinstall Readroom." if models.path(name).parent == SHIPPED else "Copy it again, or remove it."
             faults.append(Check("FAULT", "Models", f"{models.path(name)} is damaged, or cannot be read", remedy))
     yield from faults or (_trial_run(settings, exam) for exam in EXAMS)
-    if settings.model_dir and (strays := sorted({path.name for path in settings.model_dir.iterdir()} - set(names))):
+    present = {path.name for path in settings.model_dir.iterdir()} if settings.model_dir else set()
+    if unused := sorted(present - set(names)):
         remedy = f"A replacement must have one of these names: {', '.join(names)}."
-        yield Check("note", "Models", f"not used, in {settings.model_dir}: {', '.join(strays)}", remedy)
+        yield Check("note", "Models", f"not used, in {settings.model_dir}: {', '.join(unused)}", remedy)
 
 
 def _trial_run(settings: Settings, exam: str) -> Check:
-    """As a worker does when it starts."""
+    """Loads and runs each of an exam's stages once, as a worker does when it starts."""
     for stage in STAGES:
         try:
             PIPELINES[exam].warm_up(stage, settings.models)
