@@ -1,1 +1,1 @@
-"""The HTTP API."""
+"""The HTTP API, DICOMweb and the dashboard."""

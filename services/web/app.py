@@ -7,7 +7,7 @@ from services.web.access import Guard, current_operation
 from services.web.audit_api import audit_api
 from services.web.cases_api import cases_api
 from services.web.dashboard.deleting import deleting_pages
-from services.web.dashboard.frame import error_page, frame
+from services.web.dashboard.layout import common_pages, error_page
 from services.web.dashboard.oversight import oversight_pages
 from services.web.dashboard.reading import reading_pages
 from services.web.dashboard.sign_in import sign_in_pages
@@ -29,10 +29,11 @@ CONTENT_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
-PRIVATE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
+PRIVACY_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff", "Referrer-Policy": "no-referrer"}
 
 
 def create_app(settings: Settings, database: Database, store: ObjectStore, teacher: Teacher) -> Flask:
+    """Returns the application, with every route that needs no other service."""
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.url_map.strict_slashes = app.url_map.merge_slashes = False
@@ -43,7 +44,7 @@ def create_app(settings: Settings, database: Database, store: ObjectStore, teach
 
     @app.after_request
     def keep_private(response: Response) -> Response:
-        response.headers.update(PRIVATE)
+        response.headers.update(PRIVACY_HEADERS)
         response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
         return response
 
@@ -56,7 +57,7 @@ def create_app(settings: Settings, database: Database, store: ObjectStore, teach
     @app.get("/healthz")
     @documented(replies={200: {"application/json": {"type": "object"}}}, public=True)
     def health() -> dict[str, str]:
-        """Whether the service is up."""
+        """Check that the service is up."""
         return {"status": "ok"}
 
     for blueprint in (
@@ -69,7 +70,7 @@ def create_app(settings: Settings, database: Database, store: ObjectStore, teach
         models_api(database, settings.models, teacher),
         audit_api(database),
         docs_blueprint(app),
-        frame(app, guard),
+        common_pages(app, guard),
         sign_in_pages(guard),
         reading_pages(settings, database, teacher),
         oversight_pages(settings, database, teacher),

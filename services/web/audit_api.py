@@ -1,4 +1,4 @@
-"""The audit trail."""
+"""The route that lists the audit trail."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from shared.cases.database import Database
 
 
 class AuditSearch(BaseModel):
+    """The filters of the audit trail. All that are given must hold."""
+
     who: Text | None = Field(None, description="A user's or a token's name, in any case of letters.")
     subject: Text | None = Field(None, description="A case's id, say, or its first four or more characters.")
     action: Text | None = Field(None, description="Any part of it, such as `download`.")
@@ -22,10 +24,13 @@ class AuditSearch(BaseModel):
 
 
 class Entries(BaseModel):
+    """Entries of the audit trail, newest first."""
+
     entries: list[Entry]
 
 
 def audit_api(database: Database) -> Blueprint:
+    """Returns the blueprint of the audit trail's route."""
     api = Blueprint("audit", __name__)
 
     @api.get("/api/v1/audit")

@@ -1,4 +1,4 @@
-"""Uploading images, and reading cases."""
+"""The routes that upload images, list cases and serve their files."""
 
 import mimetypes
 from datetime import UTC, datetime
@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement
 from services.web.access import acted_on, served_file
 from services.web.multipart import request_parts
 from services.web.openapi import BYTES, documented, read_query, refuse_unknown_fields
+from services.web.report_schema import Report
 from services.web.uploads import in_order_of_files, take_in
 from shared.cases import tables
 from shared.cases.database import Database
@@ -21,7 +22,7 @@ from shared.cases.undelivered import DeliveryFilter, has_delivery
 from shared.exams import ExamName
 from shared.objects import ObjectStore
 from shared.records.images import Urgency
-from shared.records.report import Outcome, Report, Skipped
+from shared.records.report import Outcome, Skipped
 from shared.stages import STAGES
 
 LONGEST_WAIT_S = 600
@@ -40,37 +41,50 @@ Count = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Case(CaseView):
+    """One thing to read, such as a head CT or a radiograph, with its current result."""
+
     report: Report | None = Field(description="The current result, which stays while the case is read again.")  # type: ignore[assignment]
 
 
 class Uploaded(BaseModel):
+    """The cases that an upload made, and the files that it skipped."""
+
     cases: list[Case] = Field(description="In the order of the files, and named after them.")
     skipped: list[Skipped] = Field(description="The files that were not taken in.")
 
 
 class Page(BaseModel):
+    """One page of a list of cases."""
+
     cases: list[Case]
     total: int = Field(description="How many cases pass the filters.")
     next: str | None = Field(description="The path of the next page. Cases that arrive meanwhile do not shift it.")
 
 
-class Waiting(BaseModel):
+class WaitQuery(BaseModel):
+    """The query of a route that can wait for its cases to be read."""
+
     wait: float = Field(
         0, ge=0, description=f"Seconds to wait for the reports. More than {LONGEST_WAIT_S} count as that."
     )
 
     @property
     def seconds(self) -> float:
+        """Returns how long to wait, at most `LONGEST_WAIT_S`."""
         return min(self.wait, LONGEST_WAIT_S)
 
 
-class Uploading(Waiting):
+class UploadQuery(WaitQuery):
+    """The options of an upload."""
+
     model_config = ConfigDict(extra="forbid")
 
     urgency: Urgency | None = Field(None, description="Overrules what the images' tags and dates say.")
 
 
 class Search(BaseModel):
+    """The filters and the page of a list of cases."""
+
     model_config = ConfigDict(extra="forbid")  # a misspelt filter must not pass everything
 
     outcome: Outcome | None = None
@@ -86,33 +100,44 @@ class Search(BaseModel):
     offset: Count = 0
 
     def conditions(self) -> list[ColumnElement[bool]]:
-        cases, received_at = tables.cases.c, tables.cases.c.created_at
-        exact = ("outcome", "exam", "accession_number", "patient_id")
-        return [
-            *(cases[name] == value for name in exact if (value := getattr(self, name)) is not None),
-            *([in_state(self.state)] if self.state else []),
-            *([has_delivery(self.delivery)] if self.delivery else []),
-            *([of_studies([self.study_uid])] if self.study_uid is not None else []),
-            *([received_at >= self.since.timestamp()] if self.since else []),
-            *([received_at < self.until.timestamp()] if self.until else []),
-        ]
+        """Returns the filters as SQL conditions on the table of cases."""
+        cases = tables.cases.c
+        conditions = []
+        for name in ("outcome", "exam", "accession_number", "patient_id"):
+            if getattr(self, name) is not None:
+                conditions.append(cases[name] == getattr(self, name))
+        if self.state:
+            conditions.append(in_state(self.state))
+        if self.delivery:
+            conditions.append(has_delivery(self.delivery))
+        if self.study_uid is not None:
+            conditions.append(of_studies([self.study_uid]))
+        if self.since:
+            conditions.append(cases.created_at >= self.since.timestamp())
+        if self.until:
+            conditions.append(cases.created_at < self.until.timestamp())
+        return conditions
 
 
-class Revision(BaseModel):
+class RevisionQuery(BaseModel):
+    """The query of a route that can serve an earlier revision."""
+
     revision: Count | None = Field(None, description="An earlier revision, instead of the current one.")
 
 
 def find_case(database: Database, case_id: str) -> CaseView:
+    """Returns the case with this id, or answers 404."""
     found = list_cases(database, tables.cases.c.id == case_id) if case_id.isalnum() else []
     return found[0] if found else abort(404, "There is no such case.")
 
 
 def cases_api(database: Database, store: ObjectStore) -> Blueprint:
+    """Returns the blueprint of the routes under `/api/v1/cases`."""
     api = Blueprint("cases", __name__, url_prefix="/api/v1/cases")
 
     @api.post("")
     @documented(
-        query=Uploading,
+        query=UploadQuery,
         body={"multipart/form-data": UPLOAD},
         replies={200: Uploaded},
         errors={422: "The upload holds no readable image."},
@@ -120,22 +145,22 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
     def upload() -> dict[str, Any]:
         """Upload images, and read them.
 
-        DICOM files, zips, NIfTI, and PNG, JPEG or TIFF radiographs. Uploading the same images again gives the same
+        DICOM files, zips, NIfTI, and PNG, JPEG or TIFF radiographs. UploadQuery the same images again gives the same
         cases and starts nothing, so a request that broke off can simply be repeated.
         """
-        query = read_query(Uploading)
-        how = "Send one or more files as multipart/form-data, in the field `file`."
+        query = read_query(UploadQuery)
+        advice = "Send one or more files as multipart/form-data, in the field `file`."
         if request.mimetype != "multipart/form-data":
-            abort(415 if request.mimetype else 400, how)
+            abort(415 if request.mimetype else 400, advice)
         with request_parts() as parts:
-            refuse_unknown_fields((part.field for part in parts), {"file"}, f"{how} Options go in the URL's query.")
-            files = [part.file for part in parts] or abort(400, how)
-            taken = take_in(database, store, files, query.urgency)
-        cases = await_cases(database, tables.cases.c.study_id.in_(taken.study_ids), query.seconds)
+            refuse_unknown_fields((part.field for part in parts), {"file"}, f"{advice} Options go in the URL's query.")
+            files = [part.file for part in parts] or abort(400, advice)
+            taken_in = take_in(database, store, files, query.urgency)
+        cases = await_cases(database, tables.cases.c.study_id.in_(taken_in.study_ids), query.seconds)
         acted_on(*(case.id for case in cases))
         return {
-            "cases": [case.model_dump(mode="json") for case in in_order_of_files(database, taken, cases)],
-            "skipped": [entry.model_dump() for entry in taken.skipped],
+            "cases": [case.model_dump(mode="json") for case in in_order_of_files(database, taken_in, cases)],
+            "skipped": [entry.model_dump() for entry in taken_in.skipped],
         }
 
     @api.get("")
@@ -147,14 +172,16 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         """
         search = read_query(Search)
         until = search.until or datetime.now(UTC)
-        where, limit = search.conditions(), min(search.limit, LARGEST_PAGE)
+        where = search.conditions()
+        limit = min(search.limit, LARGEST_PAGE)
         cases = list_cases(database, *where, limit=limit, offset=search.offset)
-        total, offset = count_cases(database, *where), search.offset + limit
-        further = urlencode(request.args.to_dict() | {"until": until.isoformat(), "offset": offset})
+        total = count_cases(database, *where)
+        offset = search.offset + limit
+        next_query = urlencode(request.args.to_dict() | {"until": until.isoformat(), "offset": offset})
         return {
             "cases": [case.model_dump(mode="json") for case in cases],
             "total": total,
-            "next": f"{request.path}?{further}" if offset < total else None,
+            "next": f"{request.path}?{next_query}" if offset < total else None,
         }
 
     @api.get("/<case_id>")
@@ -164,16 +191,19 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         return find_case(database, case_id).model_dump(mode="json")
 
     @api.get("/<case_id>/files/<name>")
-    @documented(query=Revision, replies={200: {"*/*": {}}})
+    @documented(query=RevisionQuery, replies={200: {"*/*": {}}})
     def file(case_id: str, name: str) -> Response:
         """Get one of the files that a case lists."""
-        number, case = read_query(Revision).revision, find_case(database, case_id)
-        revision_id = f"{case.id}-{(case.report or {}).get('revision') if number is None else number}"
+        number = read_query(RevisionQuery).revision
+        case = find_case(database, case_id)
+        if number is None and case.report:
+            number = case.report["revision"]
+        revision_id = f"{case.id}-{number}"
         if name not in files_of(database, revision_id):
             abort(404, "The case has no such file.")
         served_file(name)
         data = store.get(result_key(revision_id, name))
-        known = MEDIA_TYPES.get(name.rpartition(".")[2]) or mimetypes.guess_type(name)[0]
-        return Response(data, mimetype=known or "application/octet-stream")
+        media_type = MEDIA_TYPES.get(name.rpartition(".")[2]) or mimetypes.guess_type(name)[0]
+        return Response(data, mimetype=media_type or "application/octet-stream")
 
     return api

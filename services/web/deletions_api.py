@@ -1,4 +1,4 @@
-"""Deleting a patient or a study, and looking first at what that would remove."""
+"""The routes that preview a deletion, and delete a patient or a study."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,12 +22,16 @@ ERRORS = {404: "Nothing matches.", 409: "Several patients match, or the studies 
 
 
 class Previewed(BaseModel):
+    """What every request to delete may carry."""
+
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     previewed: Text | None = Field(None, description="From the preview: delete those studies or none.")
 
 
 class ByPatient(Previewed):
+    """A request to delete every study of one patient."""
+
     patient_id: Text
     issuer: Text = Field("", description="This and the next two tell apart patients who have the same ID.")
     patient_name: Text = ""
@@ -35,20 +39,26 @@ class ByPatient(Previewed):
 
     @property
     def target(self) -> Identity:
+        """Returns the patient to delete."""
         details = self.model_dump(include={"patient_id", "issuer", "patient_name"})
         return Identity(**details, birth_date=str(self.birth_date or ""))
 
 
 class ByCase(Previewed):
+    """A request to delete the study of a case, or every study of its patient."""
+
     case_id: Text
     whole_patient: bool = Field(False, description="Every study of the case's patient, instead of its own.")
 
     @property
     def target(self) -> OfCase:
+        """Returns the case whose study or patient is deleted."""
         return OfCase(self.case_id, self.whole_patient)
 
 
 class DeletionRequest(RootModel[ByPatient | ByCase]):
+    """What to delete: a patient, or the study of a case."""
+
     model_config = ConfigDict(json_schema_extra={"examples": [{"patient_id": "EXAMPLE-1"}]})
 
 
@@ -63,6 +73,7 @@ def as_missing_or_conflict() -> Iterator[None]:
 
 
 def deletions_api(database: Database, store: ObjectStore) -> Blueprint:
+    """Returns the blueprint of the routes under `/api/v1/deletions`."""
     api = Blueprint("deletions", __name__, url_prefix="/api/v1/deletions")
 
     @api.post("/preview")
@@ -74,9 +85,9 @@ def deletions_api(database: Database, store: ObjectStore) -> Blueprint:
         """
         target = read_body(DeletionRequest).root.target
         with as_missing_or_conflict():
-            shown = deletion.preview(database, target)
-        acted_on(*(case_id for study in shown.studies for case_id in study.case_ids))
-        return shown.model_dump()
+            plan = deletion.preview(database, target)
+        acted_on(*(case_id for study in plan.studies for case_id in study.case_ids))
+        return plan.model_dump()
 
     @api.post("")
     @documented(body=DeletionRequest, replies={200: deletion.Deleted}, errors=ERRORS, role="admin")

@@ -1,4 +1,4 @@
-"""DICOMweb's STOW-RS."""
+"""The routes of DICOMweb's STOW-RS, which take in DICOM files over HTTP."""
 
 import io
 import json
@@ -25,11 +25,14 @@ from shared.logs import log
 from shared.objects import ObjectStore
 from shared.records.images import ImageHeader
 
-DICOM, DICOM_JSON = "application/dicom", "application/dicom+json"
+DICOM = "application/dicom"
+DICOM_JSON = "application/dicom+json"
 ONE_FILE = (DICOM, "application/octet-stream")  # not in the standard, but all that a shell script can send easily
-PROCESSING_FAILURE, CANNOT_UNDERSTAND = 0x0110, 0xC000
+# The standard's failure reasons.
+PROCESSING_FAILURE = 0x0110
+CANNOT_UNDERSTAND = 0xC000
 RECEIPT: dict[str, Any] = {DICOM_JSON: {"type": "object"}}
-storing = documented(
+stow_operation = documented(
     body=dict.fromkeys(("multipart/related", *ONE_FILE), BYTES),
     replies={200: RECEIPT, 202: RECEIPT, 409: RECEIPT},
     errors={406: "The answer comes only as JSON."},
@@ -37,10 +40,11 @@ storing = documented(
 
 
 def dicomweb_api(database: Database, store: ObjectStore, quiet_s: float) -> Blueprint:
+    """Returns the blueprint of STOW-RS. A study is read once no image of it has come for `quiet_s` seconds."""
     api = Blueprint("dicomweb", __name__, url_prefix="/dicom-web/studies")
 
     @api.post("")
-    @storing
+    @stow_operation
     def store_instances() -> Response:
         """Store instances (STOW-RS).
 
@@ -52,7 +56,7 @@ def dicomweb_api(database: Database, store: ObjectStore, quiet_s: float) -> Blue
         return _store(Transfer(database, store, quiet_s), None)
 
     @api.post("/<study_uid>")
-    @storing
+    @stow_operation
     def store_study(study_uid: str) -> Response:
         """Store instances of one study (STOW-RS).
 
@@ -94,12 +98,17 @@ def _store(transfer: Transfer, study_uid: str | None) -> Response:
         receipt.FailedSOPSequence = failed
     if stored:
         receipt.ReferencedSOPSequence = stored
-    status = 409 if not stored else 202 if failed else 200
+    if not stored:
+        status = 409
+    elif failed:
+        status = 202
+    else:
+        status = 200
     return Response(json.dumps(receipt.to_json_dict()), status, mimetype=DICOM_JSON)
 
 
 def _admitted(files: list[File], study_uid: str | None, entries: list[Dataset]) -> Iterator[tuple[ImageHeader, bytes]]:
-    """The images to store. Each file gets one of the receipt's `entries`."""
+    """Yields the header and bytes of each image to store, and appends every file's entry for the receipt."""
     for file in files:
         try:
             data = file.read()

@@ -1,4 +1,4 @@
-"""Fetching a study from the PACS. That is ingestion's work, so whoever builds the app hands it in."""
+"""The route that fetches a study from the PACS. That is ingestion's work, so whoever builds the app hands it in."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ from flask import Blueprint, abort
 from pydantic import BaseModel, ConfigDict, RootModel
 
 from services.web.access import acted_on
-from services.web.cases_api import Case, Waiting
+from services.web.cases_api import Case, WaitQuery
 from services.web.openapi import documented, read_body, read_query
 from services.web.problems import as_conflict
 from shared.cases.database import Database
@@ -16,20 +16,25 @@ from shared.records.fetching import FetchedStudy, StudyQuery
 
 
 class FetchRequest(RootModel[StudyQuery]):
+    """The study to fetch, by its accession number or its UID."""
+
     model_config = ConfigDict(json_schema_extra={"examples": [{"accession_number": "4711"}]})
 
 
 class Fetched(BaseModel):
+    """The studies that the PACS sent, and their cases."""
+
     cases: list[Case]
     studies: list[FetchedStudy]
 
 
 def fetch_api(database: Database, fetch: Callable[[StudyQuery], list[FetchedStudy]]) -> Blueprint:
+    """Returns the blueprint of the route that fetches a study."""
     api = Blueprint("fetch", __name__)
 
     @api.post("/api/v1/fetch")
     @documented(
-        query=Waiting,
+        query=WaitQuery,
         body=FetchRequest,
         replies={200: Fetched},
         errors={404: "The PACS has no such study.", 409: "No PACS is set, or the request fits several patients."},
@@ -39,7 +44,8 @@ def fetch_api(database: Database, fetch: Callable[[StudyQuery], list[FetchedStud
 
         The answer comes once the PACS has sent the images. Fetching a study again is harmless.
         """
-        wait_s, query = read_query(Waiting).seconds, read_body(FetchRequest).root
+        wait_s = read_query(WaitQuery).seconds
+        query = read_body(FetchRequest).root
         with as_conflict():
             studies = fetch(query)
         if not studies:

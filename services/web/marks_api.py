@@ -1,4 +1,4 @@
-"""Experts' marks. Describing a marked region takes other services, so whoever builds the app hands that in."""
+"""The routes of experts' marks. Describing a marked region takes other services, so the app's builder hands it in."""
 
 from collections.abc import Callable
 from typing import Any
@@ -18,11 +18,13 @@ from shared.records.marks import Mark, MarkRequest
 
 
 class Marks(BaseModel):
+    """A case's marks, oldest first."""
+
     marks: list[Mark]
 
 
 def may_withdraw(caller: Actor, mark: Mark) -> bool:
-    """Whether the caller is an admin, the user who made the mark, or the token that sent it."""
+    """Returns whether the caller is an admin, the user who made the mark, or the token that sent it."""
     if caller.may("admin"):
         return True
     if caller.via == "token":
@@ -30,12 +32,13 @@ def may_withdraw(caller: Actor, mark: Mark) -> bool:
     return caller.may("operator") and mark.token is None and users.key_of(mark.by) == users.key_of(caller.name)
 
 
-def _as_it_reads(name: str) -> str:
-    """A page shows any run of spaces as one."""
+def _displayed_key(name: str) -> str:
+    """Returns a key that is the same for names that look alike on a page, which shows any run of spaces as one."""
     return users.key_of(" ".join(name.split()))
 
 
 def marks_api(database: Database, make_mark: Callable[[str, MarkRequest, str | None], Mark]) -> Blueprint:
+    """Returns the blueprint of the marks' routes. `make_mark` takes a case's id, the request and any token's name."""
     api = Blueprint("marks", __name__, url_prefix="/api/v1")
 
     @api.post("/cases/<case_id>/marks")
@@ -52,11 +55,12 @@ def marks_api(database: Database, make_mark: Callable[[str, MarkRequest, str | N
 
         A missed lesion takes a few seconds, since the case is read again to grow and describe its region.
         """
-        case, mark = find_case(database, case_id), read_body(MarkRequest)
+        case = find_case(database, case_id)
+        mark = read_body(MarkRequest)
         if actor().via == "dashboard":
             return make_mark(case.id, mark.replace(by=actor().name), None).model_dump(), 201
         by = mark.by or actor().name
-        if _as_it_reads(by) in {_as_it_reads(user.name) for user in users.list_users(database)}:
+        if _displayed_key(by) in {_displayed_key(user.name) for user in users.list_users(database)}:
             abort(403, "A token cannot sign a mark with a user's name. Give another name in `by`, or sign in.")
         return make_mark(case.id, mark.replace(by=by), actor().name).model_dump(), 201
 

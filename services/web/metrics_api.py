@@ -16,6 +16,7 @@ from shared.cases.status import Status, status
 from shared.records.report import Outcome
 from shared.settings import Settings
 
+# Each metric's kind, name, field of a queue, and help text.
 BY_STAGE = (
     (GaugeMetricFamily, "queue_depth", "depth", "Jobs that wait."),
     (GaugeMetricFamily, "queue_running", "running", "Jobs that a worker holds."),
@@ -28,24 +29,27 @@ BY_STAGE = (
 
 
 @dataclass
-class Figures(Collector):
-    now: Status
+class StatusCollector(Collector):
+    """Presents the installation's status as Prometheus metrics."""
+
+    status: Status
 
     def collect(self) -> Iterator[Metric]:
+        """Yields each family of metrics."""
         for kind, name, field, meaning in BY_STAGE:
             family = kind(f"readroom_{name}", meaning, labels=["stage"])
-            for queue in self.now.queues:
+            for queue in self.status.queues:
                 family.add_metric([queue.stage], getattr(queue, field))
             yield family
         outcomes = GaugeMetricFamily("readroom_recent_cases", "Cases reported in the last day.", labels=["outcome"])
         for outcome in get_args(Outcome):
-            outcomes.add_metric([outcome], self.now.outcomes.get(outcome, 0))
+            outcomes.add_metric([outcome], self.status.outcomes.get(outcome, 0))
         yield outcomes
         undelivered = GaugeMetricFamily(
             "readroom_undelivered", "Objects and alerts that a destination lacks.", labels=["destination", "state"]
         )
         counts = Counter[tuple[str, str]]()
-        for entry in self.now.undelivered:  # one for each cause
+        for entry in self.status.undelivered:  # one for each cause
             counts[entry.destination, entry.state] += entry.count
         for labels, count in counts.items():
             undelivered.add_metric(labels, count)
@@ -53,26 +57,29 @@ class Figures(Collector):
         refused = GaugeMetricFamily(
             "readroom_refused_cases", "Cases whose picture, or all, a destination refused.", labels=["destination"]
         )
-        for destination, count in self.now.without_result.items():
+        for destination, count in self.status.without_result.items():
             refused.add_metric([destination], count)
         yield refused
         for name, value, meaning in (
-            ("failed_cases", self.now.failed_cases, "Cases that failed and have not been retried."),
-            ("last_image_timestamp_seconds", self.now.last_image_at, "When the last image came."),
-            ("disk_free_bytes", self.now.disk_free_bytes, "Free space where the store is a folder."),
-            ("disk_size_bytes", self.now.disk_bytes, "The size of that disk."),
+            ("failed_cases", self.status.failed_cases, "Cases that failed and have not been retried."),
+            ("last_image_timestamp_seconds", self.status.last_image_at, "When the last image came."),
+            ("disk_free_bytes", self.status.disk_free_bytes, "Free space where the store is a folder."),
+            ("disk_size_bytes", self.status.disk_bytes, "The size of that disk."),
         ):
             if value is not None:
                 yield GaugeMetricFamily(f"readroom_{name}", meaning, value)
 
 
 def metrics_api(settings: Settings, database: Database) -> Blueprint:
+    """Returns the blueprint of `/metrics`."""
     api = Blueprint("metrics", __name__)
 
     @api.get("/metrics")
     @documented(replies={200: {"text/plain": {"type": "string"}}})
     def metrics() -> Response:
         """Get the queues' and deliveries' figures, in Prometheus's text format."""
-        return Response(generate_latest(Figures(status(database, settings))), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(
+            generate_latest(StatusCollector(status(database, settings))), content_type=CONTENT_TYPE_PLAIN_0_0_4
+        )
 
     return api

@@ -1,4 +1,4 @@
-"""Learning from the marks, and deciding what is used. Whoever builds the app hands the learning in."""
+"""The routes that learn a model from the marks, promote it and roll it back. The learning itself is handed in."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -17,41 +17,55 @@ from shared.records.marks import ConflictingMark, LearningResult
 
 
 class Teacher(Protocol):
-    def file(self, exam: str) -> str: ...
+    """Learns a site's own classification models from its marks."""
 
-    def labels(self, exam: str) -> Sequence[str]: ...
+    def file(self, exam: str) -> str:
+        """Returns the file name of the exam's learnt model."""
 
-    def rules(self, exam: str, models: Models) -> list[str]: ...
+    def labels(self, exam: str) -> Sequence[str]:
+        """Returns the labels that a mark on this exam may give."""
 
-    def learn(self, exam: str) -> tuple[str, LearningResult]: ...
+    def rules(self, exam: str, models: Models) -> list[str]:
+        """Returns the rules of the exam's model among `models`, in words."""
 
-    def contradictions(self, exam: str) -> list[list[ConflictingMark]]: ...
+    def learn(self, exam: str) -> tuple[str, LearningResult]:
+        """Learns a model, and returns its version and how it compares with the one in use."""
 
-    def learnt(self, exam: str) -> list[learnt_models.LearntModel]: ...
+    def contradictions(self, exam: str) -> list[list[ConflictingMark]]:
+        """Returns the groups of marks that disagree about one region."""
 
-    def promote(self, version: str, by: str) -> None: ...
+    def learnt(self, exam: str) -> list[learnt_models.LearntModel]:
+        """Returns the models that have been learnt for the exam, oldest first."""
+
+    def promote(self, version: str, by: str) -> None:
+        """Puts a learnt model to use, in the name of the person `by`."""
 
 
-class OfExam(BaseModel):
+class ExamQuery(BaseModel):
+    """The query that says which exam's model is meant."""
+
     exam: TaughtExam = TAUGHT[0]
 
 
 class Candidate(BaseModel):
+    """A learnt model that is not in use yet, and how it compares with the one that is."""
+
     version: str
     lesson: LearningResult
 
 
 def models_api(database: Database, installed: Models, teacher: Teacher) -> Blueprint:
+    """Returns the blueprint of the models' routes."""
     api = Blueprint("models", __name__, url_prefix="/api/v1")
 
     @api.post("/models")
-    @documented(query=OfExam, replies={201: Candidate}, errors={409: "The marks are too few, or teach nothing."})
+    @documented(query=ExamQuery, replies={201: Candidate}, errors={409: "The marks are too few, or teach nothing."})
     def learn() -> tuple[dict[str, Any], int]:
         """Learn a model from the marks.
 
         It is compared with the one in use, and changes nothing until it is promoted.
         """
-        exam = read_query(OfExam).exam
+        exam = read_query(ExamQuery).exam
         with as_conflict():
             version, lesson = teacher.learn(exam)
         acted_on(version)
@@ -71,10 +85,10 @@ def models_api(database: Database, installed: Models, teacher: Teacher) -> Bluep
         return "", 204
 
     @api.post("/rollback")
-    @documented(query=OfExam, replies={204: None}, errors={409: "The installed model is in use."}, role="admin")
+    @documented(query=ExamQuery, replies={204: None}, errors={409: "The installed model is in use."}, role="admin")
     def roll_back() -> tuple[str, int]:
         """Undo the latest promotion of a model."""
-        exam = read_query(OfExam).exam
+        exam = read_query(ExamQuery).exam
         acted_on(exam)
         with as_conflict():
             learnt_models.roll_back(database, installed, teacher.file(exam), actor().name)

@@ -16,26 +16,33 @@ from shared.cases.undelivered import Undelivered
 from shared.settings import Settings
 
 
-class Acted(Case):
+class ActionResult(Case):
+    """A case after an operator's action, with what will happen to it."""
+
     message: str = Field(description="What will happen, in words.")
 
 
-on_case = documented(replies={202: Acted}, errors={409: "It does not apply to the case as it stands."})
+case_action = documented(replies={202: ActionResult}, errors={409: "It does not apply to the case as it stands."})
 
 
 class Queues(BaseModel):
+    """The queues now and over the last hour, and the results that have not been delivered."""
+
     queues: list[Queue]
     history: dict[str, list[Sample]] = Field(description="Of the last hour, by stage, oldest first.")
     undelivered: list[Undelivered]
 
 
 class OfDestination(BaseModel):
+    """The destination whose deliveries are meant."""
+
     model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"destination": "old-pacs"}]})
 
     destination: Text = Field(description="Its name.")
 
 
 def operating_api(settings: Settings, database: Database) -> Blueprint:
+    """Returns the blueprint of the operators' routes."""
     api = Blueprint("operating", __name__, url_prefix="/api/v1")
 
     def switch(change: Callable[[Database, str], None], stage: str) -> tuple[str, int]:
@@ -54,8 +61,9 @@ def operating_api(settings: Settings, database: Database) -> Blueprint:
     def index() -> dict[str, Any]:
         """List the queues, as they are and as they have been."""
         with database.reading() as connection:
-            unsent = undelivered.list_undelivered(connection, settings)
-        return Queues(queues=queues.queues(database), history=queues.history(database), undelivered=unsent).model_dump()
+            backlog = undelivered.list_undelivered(connection, settings)
+        answer = Queues(queues=queues.queues(database), history=queues.history(database), undelivered=backlog)
+        return answer.model_dump()
 
     @api.post("/queues/<stage>/pause")
     @documented(replies={204: None})
@@ -89,13 +97,13 @@ def operating_api(settings: Settings, database: Database) -> Blueprint:
         return "", 204
 
     @api.post("/cases/<case_id>/retry")
-    @on_case
+    @case_action
     def retry(case_id: str) -> tuple[dict[str, Any], int]:
         """Retry a failed or cancelled case."""
         return apply(actions.retry, case_id)
 
     @api.post("/cases/<case_id>/force")
-    @on_case
+    @case_action
     def force(case_id: str) -> tuple[dict[str, Any], int]:
         """Force a case.
 
@@ -105,7 +113,7 @@ def operating_api(settings: Settings, database: Database) -> Blueprint:
         return apply(actions.force, case_id)
 
     @api.post("/cases/<case_id>/cancel")
-    @on_case
+    @case_action
     def cancel(case_id: str) -> tuple[dict[str, Any], int]:
         """Cancel a case.
 

@@ -11,14 +11,19 @@ from services.web.openapi import PROBLEM
 from shared.errors import InputError, UnavailableError
 from shared.logs import fault, log
 
+RETRY_AFTER_S = 5
+
 
 def problem(status: int, detail: str) -> Response:
+    """Returns an error response in the form of RFC 9457."""
     response = jsonify(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    response.status_code, response.mimetype = status, PROBLEM
+    response.status_code = status
+    response.mimetype = PROBLEM
     return response
 
 
 def as_problem(error: Exception) -> Response:
+    """Returns the response for an exception. An unexpected one is logged, and its text is not given out."""
     if isinstance(error, HTTPException):
         response = problem(error.code or 500, error.description or "")
         response.headers.extend(header for header in error.get_headers() if header[0] != "Content-Type")
@@ -27,7 +32,7 @@ def as_problem(error: Exception) -> Response:
         return problem(422, str(error))
     if isinstance(error, UnavailableError):
         response = problem(503, f"{error}. Try again shortly.")
-        response.headers["Retry-After"] = "5"
+        response.headers["Retry-After"] = str(RETRY_AFTER_S)
         return response
     log.error("request failed", endpoint=request.endpoint, **fault(error))
     return problem(500, "An internal error; the service's log says where.")
@@ -35,7 +40,7 @@ def as_problem(error: Exception) -> Response:
 
 @contextmanager
 def as_conflict() -> Iterator[None]:
-    """For a sound request that cannot be met as things stand."""
+    """Answers 409 to an `InputError`, for a sound request that cannot be met as things stand."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""A case's report as FHIR, and sending its results again."""
+"""The routes that serve a case's report as FHIR, and send its results again."""
 
 from typing import Any
 
@@ -19,33 +19,39 @@ from shared.settings import Settings
 FHIR_JSON = "application/fhir+json"
 
 
-class Repeat(BaseModel):
+class ResendQuery(BaseModel):
+    """The query that says where a result is sent again."""
+
     to: str | None = Field(None, description="A destination's name. Without it, every archive, and no alert.")
 
 
 class Deliveries(BaseModel):
+    """A case's deliveries, one for each destination and output."""
+
     deliveries: list[Delivery]
 
 
 def results_api(settings: Settings, database: Database, store: ObjectStore) -> Blueprint:
+    """Returns the blueprint of the routes for FHIR and for sending again."""
     api = Blueprint("results", __name__, url_prefix="/api/v1/cases")
 
     @api.get("/<case_id>/fhir")
     @documented(replies={200: {FHIR_JSON: {"type": "object"}}}, errors={409: "The case has no report yet."})
     def fhir(case_id: str) -> Response:
-        """The report as a FHIR R4 DiagnosticReport, which contains its Patient and Observations."""
+        """Get the report as a FHIR R4 DiagnosticReport, which contains its Patient and Observations."""
         report = find_case(database, case_id).report or abort(409, "The case has no report yet.")
         served_file("fhir.json")
         return Response(store.get(result_key(f"{case_id}-{report['revision']}", "fhir.json")), mimetype=FHIR_JSON)
 
     @api.post("/<case_id>/deliveries")
-    @documented(query=Repeat, replies={202: Deliveries}, errors={409: "There is nothing to send, or nowhere."})
+    @documented(query=ResendQuery, replies={202: Deliveries}, errors={409: "There is nothing to send, or nowhere."})
     def resend(case_id: str) -> tuple[dict[str, Any], int]:
         """Send the current result again.
 
         The images are not read again, and the objects keep their UIDs. The answer lists the case's deliveries.
         """
-        case, to = find_case(database, case_id), read_query(Repeat).to
+        case = find_case(database, case_id)
+        to = read_query(ResendQuery).to
         with as_conflict():
             repeat_deliveries(database, settings, case.id, to)
         return Deliveries(deliveries=find_case(database, case_id).deliveries).model_dump(), 202

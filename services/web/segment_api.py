@@ -15,8 +15,9 @@ from shared.errors import InputError
 # (image, prior, method, options) -> (summary, labels as a PNG). It raises InputError for what would cost too much.
 Segmenter = Callable[[bytes, bytes | None, str, Mapping[str, str]], tuple[dict[str, Any], bytes]]
 
-MAX_UPLOAD_BYTES = 100_000_000
-WAIT_S = 5  # for the segmentation that is running; one runs at a time, so that reading cases keeps its share
+MAX_SEGMENT_REQUEST_BYTES = 100_000_000
+# One segmentation runs at a time, so that reading cases keeps its share of the cores. Another waits this long.
+WAIT_S = 5
 FORM = {
     "type": "object",
     "required": ["file"],
@@ -30,16 +31,22 @@ FORM = {
 
 
 class Method(BaseModel):
+    """A segmentation method, and the options that it takes."""
+
     name: str
     summary: str
     options: dict[str, dict[str, str]]
 
 
 class Methods(BaseModel):
+    """Every segmentation method."""
+
     methods: list[Method]
 
 
 class Segmented(BaseModel):
+    """The labels of a segmented image, and the figures of the method that made them."""
+
     method: str
     centres: list[float | None] = Field(description="Each label's grey level, 0 to 255.")
     centres_hu: list[float | None] | None = Field(None, description="The same in HU, for a CT slice.")
@@ -52,6 +59,7 @@ class Segmented(BaseModel):
 
 
 def segment_blueprint(segment: Segmenter, describe_methods: Callable[[], list[dict[str, Any]]]) -> Blueprint:
+    """Returns the blueprint of the routes that list the methods and segment an image."""
     blueprint = Blueprint("segment", __name__, url_prefix="/api/v1")
     running = threading.Lock()
 
@@ -72,7 +80,7 @@ def segment_blueprint(segment: Segmenter, describe_methods: Callable[[], list[di
 
         With `Accept: image/png` the answer is the labels alone.
         """
-        request.max_content_length = MAX_UPLOAD_BYTES
+        request.max_content_length = MAX_SEGMENT_REQUEST_BYTES
         options = request.values.to_dict()
         method = options.pop("method", None)
         if options.get("prior") == "":  # what the API's page sends when no file is chosen

@@ -11,10 +11,11 @@ from services.web.certificate import certificate_files
 from shared.errors import InputError
 from shared.settings import Settings
 
-THREADS = 32  # a caller that waits for its result holds one
+HTTP_THREADS = 32  # a caller that waits for its result holds one
 
 
 def serve_http(app: Flask, settings: Settings, ready: Callable[[], None]) -> None:
+    """Serves the application until the process is stopped, and calls `ready` once it takes requests."""
     chain, key = certificate_files(settings) if settings.speaks_https else (None, None)
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
@@ -30,7 +31,7 @@ def serve_http(app: Flask, settings: Settings, ready: Callable[[], None]) -> Non
     options = {
         "bind": f"fd://{listening.detach()}",
         "worker_class": "gthread",
-        "threads": THREADS,
+        "threads": HTTP_THREADS,
         "graceful_timeout": 5,
         "loglevel": "warning",
         "control_socket_disable": True,

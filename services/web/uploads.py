@@ -15,16 +15,20 @@ from shared.objects import ObjectStore
 from shared.records.images import ImageHeader, Selection, Urgency
 from shared.records.report import DUPLICATE, OWN_RESULT, Skipped
 
+CAUSES_NAMED = 5  # in the answer to an upload whose images are all damaged
+
 
 @dataclass(frozen=True)
 class Upload:
+    """What an upload stored: its studies and images, and the files that were skipped."""
+
     study_ids: list[str]
     images: list[ImageHeader]  # in the order of the files
     skipped: list[Skipped]
 
 
 def take_in(database: Database, store: ObjectStore, files: list[File], urgency: Urgency | None) -> Upload:
-    """Stores and records the images. Nothing is stored until every file has been looked at."""
+    """Stores and records the images. Nothing is stored until every file has been identified."""
     intake = Intake()
     found = [(image.replace(urgency=urgency or image.urgency), file) for image, file, _ in intake.images(files)]
     if too_large := [entry for entry in intake.skipped if entry.reason.code == "too_large"]:
@@ -35,18 +39,19 @@ def take_in(database: Database, store: ObjectStore, files: list[File], urgency: 
     ]
     found = [(image, file) for image, file in found if not image.own_result]
     if all(image.damage for image, _ in found):
-        causes = [f"{image.name}: {image.damage}" for image, _ in found[:5]]
+        causes = [f"{image.name}: {image.damage}" for image, _ in found[:CAUSES_NAMED]]
         raise InputError(" ".join(["The upload holds no readable image.", *causes, explain(skipped)]).strip())
     images = with_folders(list(arrivals.store_originals(store, ((image, file.read()) for image, file in found))))
     lost = [entry for entry in skipped if entry.is_lost]
-    study_ids, kept = arrivals.record_upload(database, images, lost), _last_sound_copies(images)
+    study_ids = arrivals.record_upload(database, images, lost)
+    kept = _last_sound_copies(images)
     if replaced := [image.name for image in images if image.digest not in kept]:
         skipped.append(Skipped(files=replaced, reason=DUPLICATE))
     return Upload(study_ids, [image for image in images if image.digest in kept], skipped)
 
 
 def _last_sound_copies(images: list[ImageHeader]) -> set[str]:
-    """By digest. Of a patient's files that have one UID and other bytes, a study reads the last sound one."""
+    """Returns the digests of the files that are read: of a patient's files with one UID, the last undamaged one."""
     sound_last = sorted(images, key=lambda image: not image.damage)
     return set({(Owner.of(image), image.instance_key): image.digest for image in sound_last}.values())
 
@@ -61,14 +66,14 @@ def in_order_of_files(database: Database, upload: Upload, cases: list[CaseView])
     places = _places_by_digest(upload.images)
     for case in cases:
         digests = [image.digest for image in images_of_case.get(case.id, [])]
-        own = sorted(at for digest in digests for at in places.get(digest, []))
-        if not own:
+        positions = sorted(at for digest in digests for at in places.get(digest, []))
+        if not positions:
             placed.append((len(upload.images), case))
         elif len(digests) == 1:
-            placed += [(at, case.named(upload.images[at].name)) for at in own]
+            placed += [(at, case.named(upload.images[at].name)) for at in positions]
         else:
-            series = Selection(exam=None, images=[upload.images[at] for at in own])
-            placed.append((own[0], case.named(series.name)))
+            series = Selection(exam=None, images=[upload.images[at] for at in positions])
+            placed.append((positions[0], case.named(series.name)))
     return [case for _, case in sorted(placed, key=lambda entry: entry[0])]
 
 

@@ -1,4 +1,4 @@
-"""What `report.json` holds."""
+"""The report of a case, as `report.json` holds it, and its parts."""
 
 from typing import Any, Literal, Self
 
@@ -13,6 +13,8 @@ NOTICE = "For research and evaluation only. Not a certified medical device. A cl
 
 
 class Reason(Record):
+    """Why something was not read or not concluded: a code for programs, and a message for people."""
+
     code: str
     message: str
 
@@ -26,19 +28,19 @@ TWO_PATIENTS = Reason(
 
 
 class Finding(Record):
-    """Each exam adds its own fields in a subclass."""
+    """One thing that a read suspects. Each exam adds fields of its own."""
 
     model_config = ConfigDict(extra="allow")
 
     label: str
-    score: float
-    side: Side | None
+    score: float  # 0 to 1
+    side: Side | None  # the patient's
     explanation: str
     descriptors: list[dict[str, float]] = Field(default_factory=list)  # of each region, largest first; marks keep them
 
     @classmethod
     def of(cls, finding: "Finding") -> Self:
-        """A stored report holds plain findings, whose exam's fields are untyped."""
+        """Returns a finding as this subclass. A stored report holds plain findings, with the exam's fields untyped."""
         return cls.model_validate(finding.model_dump())
 
 
@@ -54,7 +56,7 @@ class Measurement(Record):
 
 
 class Verdict(Record):
-    """What classification concludes."""
+    """What classification concludes about a case."""
 
     outcome: Outcome
     summary: str
@@ -72,16 +74,18 @@ class Verdict(Record):
 
     @property
     def not_assessed_in_words(self) -> str:
-        """The sentence that stands beside the summary, so that "nothing detected" is not taken for "normal"."""
+        """Returns the sentence to show beside the summary, so that "nothing detected" is not taken for "normal"."""
         return f"Not assessed: {', '.join(self.not_assessed)}." if self.not_assessed else ""
 
     @property
     def measurement_notes(self) -> list[str]:
-        """Sentences on what was measured beside the findings, and on how far the figures can be trusted."""
+        """Returns sentences on what was measured beside the findings, and on how far the figures can be trusted."""
         return list(self.details.get("measurement_notes", []))
 
 
 class Source(Record):
+    """The images that were read."""
+
     name: str | None = None  # the file, or a series' folder or zip; may hold patient data
     study_uid: str | None = None
     series_uid: str | None = None
@@ -98,11 +102,13 @@ class Skipped(Record):
 
     @property
     def is_lost(self) -> bool:
-        """They may be images that should have been read."""
+        """Returns whether these may be images that should have been read."""
         return self.reason.code in ("damaged", "too_large")
 
 
 class Report(Verdict):
+    """The result of one read of a case: its verdict, with its source, revision and timings."""
+
     model_config = ConfigDict(serialize_by_alias=True, validate_by_name=True)
 
     schema_version: int = Field(default=1, alias="schema")

@@ -1,1 +1,1 @@
-"""The pages. They are drawn on the server; their buttons call the HTTP API."""
+"""The dashboard's pages. They are rendered on the server, and their buttons call the HTTP API."""

@@ -13,16 +13,19 @@ from shared.records.marks import Mark, MarkedFinding
 
 @dataclass(frozen=True)
 class CaseMarks:
+    """A case's marks, sorted by where its page shows them."""
+
     on_finding: defaultdict[int, list[Mark]] = field(default_factory=lambda: defaultdict(list))
-    added: list[Mark] = field(default_factory=list)
+    added: list[Mark] = field(default_factory=list)  # missed lesions
     earlier: list[Mark] = field(default_factory=list)  # on other images, or on a finding that is gone
 
 
 def marks_of(database: Database, case: CaseView) -> CaseMarks:
-    """The marks that stand. One made before a new read keeps its place only if the same images were read."""
-    shown, report = CaseMarks(), case.report
+    """Returns the marks in force. One made before a new read keeps its place only if the same images were read."""
+    placed = CaseMarks()
+    report = case.report
     if not report:
-        return shown
+        return placed
 
     @cache
     def images_of(revision: int) -> list[str]:
@@ -33,11 +36,11 @@ def marks_of(database: Database, case: CaseView) -> CaseMarks:
         is_current = mark.revision == report["revision"]
         has_same_images = is_current or images_of(mark.revision or 1) == images_of(report["revision"])
         if is_current and mark.finding is not None:
-            shown.on_finding[mark.finding].append(mark)
+            placed.on_finding[mark.finding].append(mark)
         elif has_same_images and mark.point:
-            shown.added.append(mark)
+            placed.added.append(mark)
         elif has_same_images and mark.about and mark.about.identity in findings:
-            shown.on_finding[findings[mark.about.identity]].append(mark)
+            placed.on_finding[findings[mark.about.identity]].append(mark)
         else:
-            shown.earlier.append(mark)
-    return shown
+            placed.earlier.append(mark)
+    return placed

@@ -3,7 +3,7 @@
 from flask import Blueprint, render_template
 from pydantic import BaseModel
 
-from services.web.dashboard.frame import page
+from services.web.dashboard.layout import page
 from services.web.deletions_api import as_missing_or_conflict
 from services.web.openapi import read_query
 from shared.cases import deletion
@@ -12,10 +12,13 @@ from shared.cases.deletion_plan import OfCase
 
 
 class Scope(BaseModel):
+    """The query that says whether a case's study is deleted, or its whole patient."""
+
     whole_patient: bool = False
 
 
 def deleting_pages(database: Database) -> Blueprint:
+    """Returns the blueprint of the page that previews a deletion."""
     pages = Blueprint("deleting", __name__)
 
     @pages.get("/cases/<case_id>/delete")

@@ -7,14 +7,15 @@ from statistics import mean
 from flask import Blueprint, render_template
 
 from services.web.audit_api import AuditSearch
-from services.web.dashboard.frame import EXAMS, page
-from services.web.models_api import OfExam, Teacher
+from services.web.dashboard.layout import page
+from services.web.models_api import ExamQuery, Teacher
 from services.web.openapi import read_query
 from shared.accounts.audit import list_entries
 from shared.cases import figures, learnt_models, queues
 from shared.cases.database import Database
 from shared.cases.marks import count_marks
 from shared.cases.undelivered import list_undelivered
+from shared.exams import EXAMS
 from shared.settings import Settings
 
 # What is plotted, and how a minute of it is summed up.
@@ -27,6 +28,7 @@ PLOTTED: dict[str, Callable[[list[float]], float]] = {
 
 
 def oversight_pages(settings: Settings, database: Database, teacher: Teacher) -> Blueprint:
+    """Returns the blueprint of the pages for queues, rules, figures and the audit trail."""
     pages = Blueprint("oversight", __name__)
 
     @pages.get("/queues")
@@ -42,7 +44,8 @@ def oversight_pages(settings: Settings, database: Database, teacher: Teacher) ->
     @page()
     def rules() -> str:
         """View the rules."""
-        exam, current = read_query(OfExam).exam, learnt_models.in_use(database, settings.models)
+        exam = read_query(ExamQuery).exam
+        current = learnt_models.in_use(database, settings.models)
         file = teacher.file(exam)
         return render_template(
             "rules.html",
@@ -73,12 +76,16 @@ def oversight_pages(settings: Settings, database: Database, teacher: Teacher) ->
 
 
 def _by_minute(samples: list[queues.Sample]) -> dict[str, list[float | None]]:
-    """Oldest first. A minute without a sample, when no worker ran, has None."""
-    now, minutes = time.time() // 60, [list[queues.Sample]() for _ in range(queues.HISTORY_S // 60)]
+    """Returns each plotted figure by the minute, oldest first. A minute in which no worker ran has None."""
+    this_minute = time.time() // 60
+    minutes: list[list[queues.Sample]] = [[] for _ in range(queues.HISTORY_S // 60)]
     for sample in samples:
-        if 0 <= (ago := int(now - sample.at // 60)) < len(minutes):
+        ago = int(this_minute - sample.at // 60)
+        if 0 <= ago < len(minutes):
             minutes[-1 - ago].append(sample)
-    return {
-        name: [summary([getattr(sample, name) for sample in minute]) if minute else None for minute in minutes]
-        for name, summary in PLOTTED.items()
-    }
+    plots: dict[str, list[float | None]] = {name: [] for name in PLOTTED}
+    for minute in minutes:
+        for name, summarise in PLOTTED.items():
+            values = [getattr(sample, name) for sample in minute]
+            plots[name].append(summarise(values) if values else None)
+    return plots

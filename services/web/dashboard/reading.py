@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from services.web.access import actor
 from services.web.cases_api import Count, Text
 from services.web.dashboard.case_marks import marks_of
-from services.web.dashboard.frame import page
+from services.web.dashboard.layout import page
 from services.web.marks_api import may_withdraw
 from services.web.models_api import Teacher
 from services.web.openapi import read_query
@@ -23,7 +23,9 @@ from shared.settings import Settings
 from shared.stages import STAGES
 
 
-class Search(BaseModel):
+class WorklistQuery(BaseModel):
+    """The worklist's search form, in which an empty field filters nothing."""
+
     text: Text = Field("", max_length=300)
     exam: Literal[""] | ExamName = ""
     outcome: Literal[""] | Outcome = ""
@@ -33,13 +35,14 @@ class Search(BaseModel):
 
 
 def reading_pages(settings: Settings, database: Database, teacher: Teacher) -> Blueprint:
+    """Returns the blueprint of the worklist, a case's page and the page for uploading."""
     pages = Blueprint("reading", __name__)
 
     @pages.get("/")
     @page(lists_patients=True)
     def index() -> str:
         """View the worklist."""
-        search = read_query(Search)
+        search = read_query(WorklistQuery)
         rows, has_more = worklist(database, **dict(search))
         return render_template(
             "worklist.html",
@@ -56,7 +59,10 @@ def reading_pages(settings: Settings, database: Database, teacher: Teacher) -> B
     @page()
     def case(case_id: str) -> str:
         """View a case."""
-        [row] = (case_id.isalnum() and rows_of(database, [case_id])) or abort(404, "There is no such case.")
+        rows = rows_of(database, [case_id]) if case_id.isalnum() else []
+        if not rows:
+            abort(404, "There is no such case.")
+        [row] = rows
         report = row.case.report
         exam = EXAMS.get(report["exam"]) if report and report["outcome"] != "not_analysed" else None
         return render_template(

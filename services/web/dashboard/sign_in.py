@@ -5,7 +5,7 @@ import re
 from flask import Blueprint, Response, make_response, redirect, render_template, request, url_for
 
 from services.web.access import Guard, client_address
-from services.web.dashboard.frame import page
+from services.web.dashboard.layout import page
 from services.web.openapi import refuse_unknown_fields
 from shared.accounts import tokens, users
 from shared.accounts.audit import AuditEvent
@@ -19,18 +19,21 @@ def _expect_fields(*names: str) -> None:
 
 
 def sign_in_pages(guard: Guard) -> Blueprint:
-    pages, database, settings = Blueprint("sign_in", __name__), guard.database, guard.settings
+    """Returns the blueprint of the forms for signing in and out, and for making the first admin."""
+    pages = Blueprint("sign_in", __name__)
+    database = guard.database
+    settings = guard.settings
 
-    def show(complaint: str = "", status: int = 200) -> Response:
+    def show_form(complaint: str = "", status: int = 200) -> Response:
         is_first = not users.list_users(database)
         html = render_template("sign_in.html", complaint=complaint, is_first=is_first, given=bool(settings.given_token))
         return guard.set_cookie(make_response(html, status), guard.secret)
 
-    def note(who: str, action: str, result: str) -> None:
+    def audit(who: str, action: str, result: str) -> None:
         guard.write(AuditEvent(who=who, via="dashboard", action=action, result=result, address=client_address()))
 
-    def enter(name: str, action: str) -> Response:
-        note(name, action, "done")
+    def begin_session(name: str, action: str) -> Response:
+        audit(name, action, "done")
         users.forgive_attempts(database, name, client_address())
         tokens.close_session(database, guard.secret)
         wanted = request.args.get("next", "")
@@ -41,7 +44,7 @@ def sign_in_pages(guard: Guard) -> Blueprint:
 
     @pages.errorhandler(users.ThrottledError)
     def throttled(_: Exception) -> Response:
-        response = show(f"Too many attempts have failed. Try again in {users.THROTTLE_S // 60} minutes.", 429)
+        response = show_form(f"Too many attempts have failed. Try again in {users.THROTTLE_S // 60} minutes.", 429)
         response.headers["Retry-After"] = str(users.THROTTLE_S)
         return response
 
@@ -49,7 +52,7 @@ def sign_in_pages(guard: Guard) -> Blueprint:
     @page(public=True)
     def form() -> Response:
         """Show the form for signing in."""
-        return show()
+        return show_form()
 
     @pages.post("/sign-in")
     @page(public=True)
@@ -60,9 +63,9 @@ def sign_in_pages(guard: Guard) -> Blueprint:
         users.count_attempt(database, typed, client_address())
         name, is_right = users.check_password(database, typed, request.form.get("password", ""))
         if name and is_right:
-            return enter(name, "Sign in")
-        note(name or "(unknown name)", "Sign in", "denied")  # what was typed may be a password
-        return show("The name or the password is wrong.", 400)
+            return begin_session(name, "Sign in")
+        audit(name or "(unknown name)", "Sign in", "denied")  # what was typed may be a password
+        return show_form("The name or the password is wrong.", 400)
 
     @pages.post("/set-up")
     @page(public=True)
@@ -70,18 +73,18 @@ def sign_in_pages(guard: Guard) -> Blueprint:
         """Make the first admin, for whoever holds the site's token."""
         _expect_fields("token", "name", "password")
         if users.list_users(database):
-            return show("Readroom has been set up meanwhile. Sign in, or run `readroom users add`.", 409)
+            return show_form("Readroom has been set up meanwhile. Sign in, or run `readroom users add`.", 409)
         name = request.form.get("name", "")
         users.count_attempt(database, name, client_address())
         if not guard.is_site_token(request.form.get("token", "")):
-            note("(unknown name)", "Set up the first admin", "denied")
-            return show("That is not this site's API token.", 400)
+            audit("(unknown name)", "Set up the first admin", "denied")
+            return show_form("That is not this site's API token.", 400)
         users.forgive_attempts(database, name, client_address())
         try:
             users.add_user(database, name, "admin", request.form.get("password", ""))
         except InputError as error:
-            return show(str(error), 400)
-        return enter(users.checked_name(name), "Set up the first admin")
+            return show_form(str(error), 400)
+        return begin_session(users.checked_name(name), "Set up the first admin")
 
     @pages.post("/sign-out")
     @page(role="viewer")

@@ -107,8 +107,12 @@ def test_a_bad_filter_is_named(doors, query):
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.lists(st.sampled_from([b"\r\n", b"--", b"-B", b"\0", b"x"]), max_size=6).map(b"".join), min_size=1))
-def test_parts_come_out_as_they_went_in(doors, contents):
+@given(
+    st.lists(st.lists(st.sampled_from([b"\r\n", b"--", b"-B", b"\0", b"x"]), max_size=6).map(b"".join), min_size=1),
+    st.sampled_from([1, 7, 1024]),
+)
+def test_parts_come_out_as_they_went_in(doors, monkeypatch, contents, chunk_bytes):
+    monkeypatch.setattr(multipart, "CHUNK_BYTES", chunk_bytes)
     data = {"file": [(io.BytesIO(content), f"머리 {at}; x.dcm") for at, content in enumerate(contents)]}
     with doors.http.application.test_request_context(method="POST", data=data), multipart.request_parts() as parts:
         assert [(part.field, part.file.name, part.file.read()) for part in parts] == [

@@ -9,6 +9,8 @@ from werkzeug.serving import make_server
 
 from services.web import cases_api
 from services.web.openapi import operation_of
+from shared.records.dental import BoneLevel, ToothFinding
+from shared.records.head_ct import Bleed, MidlineShift
 from tests.support.front_doors import TOKEN
 from tests.support.scans import head
 from tests.support.storage_forms import files_of
@@ -51,6 +53,16 @@ def test_every_json_body_has_an_example_that_its_route_can_read(doors):
         else:
             example = {field: about["examples"][0] for field, about in schema["properties"].items()}
         assert doors.http.post(path.format(case_id=case["id"]), json=example).status_code in (204, 404, 409, 422)
+
+
+def test_each_exams_findings_and_measurements_are_typed_from_their_records(doors):
+    schemas = doors.http.get(DOCUMENT).json["components"]["schemas"]
+    for field, records in {"findings": (Bleed, ToothFinding), "measurements": (BoneLevel, MidlineShift)}.items():
+        kinds = {kind["$ref"].rpartition("/")[2] for kind in schemas["Report"]["properties"][field]["items"]["anyOf"]}
+        for record in records:
+            assert record.__name__ in kinds
+            assert list(schemas[record.__name__]["properties"]) == list(record.model_fields)
+    assert schemas["Bleed"]["properties"]["volume_ml"] == {"type": "number"}
 
 
 @pytest.fixture

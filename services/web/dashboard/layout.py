@@ -1,4 +1,4 @@
-"""What all pages share: their files, their wording and the page for an error."""
+"""What all pages share: their static files, their templates' filters and the page for an error."""
 
 import re
 from datetime import UTC, datetime
@@ -27,7 +27,7 @@ from shared.records.dental import WORDING
 from shared.records.report import NOTICE
 
 STATIC = Path(__file__).with_name("static")
-EXAMS = {name: exam.title for name, exam in exams.EXAMS.items()}
+EXAM_TITLES = {name: exam.title for name, exam in exams.EXAMS.items()}
 OUTCOMES = {
     "suspected": "Suspected",
     "nothing_detected": "Nothing detected",
@@ -38,13 +38,14 @@ OUTCOMES = {
 page = partial(documented, replies={}, is_page=True)
 
 
-def frame(app: Flask, guard: Guard) -> Blueprint:
+def common_pages(app: Flask, guard: Guard) -> Blueprint:
+    """Sets up the templates' filters and variables, and returns the blueprint of the static files."""
     pages = Blueprint("frame", __name__, template_folder="templates")
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(
         words=words, moment=moment, as_dated=as_dated, duration=duration, person=person, rounded=rounded
     )
-    app.jinja_env.globals.update(EXAMS=EXAMS, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)
+    app.jinja_env.globals.update(EXAMS=EXAM_TITLES, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)
     app.jinja_env.globals.update(EMERGENCIES=exams.EMERGENCIES, TAUGHT=exams.TAUGHT)
 
     @app.context_processor
@@ -61,6 +62,7 @@ def frame(app: Flask, guard: Guard) -> Blueprint:
 
 
 def error_page(problem: Response) -> Response:
+    """Returns a problem as a page, or a redirect to the sign-in form for someone who is not signed in."""
     if problem.status_code == 401:
         back = request.path if request.method == "GET" and request.path != "/" else None
         return make_response(redirect(url_for("sign_in.form", next=back), 303))
@@ -68,34 +70,45 @@ def error_page(problem: Response) -> Response:
 
 
 def words(name: str) -> str:
+    """Returns a label or a code as it is shown to people, such as "Impacted tooth"."""
     return WORDING.get(name, name).replace("_", " ").capitalize()
 
 
 def person(name: str) -> str:
-    """A DICOM name as "Family, Given", in each script that it has."""
+    """Returns a DICOM name as "Family, Given", in each script that it has."""
     scripts = (group.strip("^ ").replace("^", ", ", 1).replace("^", " ") for group in name.split("="))
     return " / ".join(filter(None, scripts))
 
 
 def rounded(rule: str) -> str:
+    """Returns a rule with its long decimals cut to four significant digits."""
     return re.sub(r"\d+\.\d{4,}", lambda number: f"{float(number[0]):.4g}", rule)
 
 
 def moment(when: datetime | float | str) -> Markup:
-    """In UTC, until the page's script puts it in the reader's own time."""
-    if not isinstance(when, datetime):
-        when = datetime.fromisoformat(when) if isinstance(when, str) else datetime.fromtimestamp(when, UTC)
+    """Returns a `<time>` element in UTC, which the page's script puts in the reader's own time zone."""
+    if isinstance(when, str):
+        when = datetime.fromisoformat(when)
+    elif not isinstance(when, datetime):
+        when = datetime.fromtimestamp(when, UTC)
     return Markup('<time datetime="{}">{:%Y-%m-%d %H:%M} UTC</time>').format(when.isoformat(timespec="seconds"), when)
 
 
 def as_dated(studied_at: str) -> str:
-    """A study's date and time as its images give them. Most name no zone, so none is put into the reader's."""
+    """Returns a study's date and time as its images give them. Most name no zone, so they are not converted."""
     day, _, time = studied_at.partition("T")
-    return " ".join(filter(None, (day, time[:5], time[8:])))
+    hours_and_minutes = time[: len("HH:MM")]
+    zone = time[len("HH:MM:SS") :]
+    return " ".join(filter(None, (day, hours_and_minutes, zone)))
 
 
 def duration(seconds: float) -> str:
+    """Returns a length of time in the unit that suits it, such as "3 min"."""
     for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:.0f} {unit}"
-    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
+    if seconds >= 10:
+        return f"{seconds:.0f} s"
+    if seconds >= 1:
+        return f"{seconds:.1f} s"
+    return f"{seconds * 1000:.0f} ms"
