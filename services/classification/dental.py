@@ -23,6 +23,7 @@ from shared.records.dental import (
     NETWORKS,
     UNNUMBERED,
     WORDING,
+    BoneLevelMeasurement,
     Box,
     DentalRead,
     Mouth,
@@ -228,8 +229,7 @@ def _measure_bone(assessment: Assessment, outlines: Outlines) -> None:
             assessment.mouth.grey, outlines.teeth, index + 1, assessment.shapes[index], upper=number < 30
         )
         if level:
-            entry = {"name": "bone_level", "label": "bone_loss", "tooth": number, "value": round(level.share, 2)}
-            assessment.measurements.append(Measurement.model_validate(entry | {"unit": "share of the tooth's length"}))
+            assessment.measurements.append(BoneLevelMeasurement(tooth=number, value=round(level.share, 2)))
             assessment.crests += level.crests
 
 

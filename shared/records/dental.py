@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from shared.records.base import Record
-from shared.records.report import Finding, Side, Verdict
+from shared.records.report import Finding, Measurement, Side, Verdict
 
 Box = tuple[float, float, float, float]
 PixelBox = tuple[int, int, int, int]
@@ -114,6 +114,15 @@ class ToothFinding(Finding):
     tooth: int | None  # FDI number
     box: PixelBox  # round the tooth or its gap, in source pixels
     image: int | None = None  # which image of a mount, from 1
+
+
+class BoneLevelMeasurement(Measurement):
+    """The share of a tooth's length that lies in bone."""
+
+    name: str = "bone_level"
+    unit: str = "share of the tooth's length"
+    label: str = "bone_loss"
+    tooth: int  # FDI number
 
 
 class DentalRead(Record):
