@@ -4,7 +4,7 @@ import typer
 
 from services.cli.options import Config, DataDir, SendTo
 
-STYLES = {"ok": "green", "note": "bold yellow", "FAULT": "bold red"}
+LEVEL_STYLES = {"ok": "green", "note": "bold yellow", "FAULT": "bold red"}
 
 
 def doctor(config: Config = None, data_dir: DataDir = None, send_to: SendTo = None) -> None:
@@ -23,7 +23,7 @@ def doctor(config: Config = None, data_dir: DataDir = None, send_to: SendTo = No
         if check.level == "FAULT":
             faults += 1
         line = printable(f"{check.subject}: {check.found}")
-        console.print(Text.assemble((f"{check.level:<7}", STYLES[check.level]), line))
+        console.print(Text.assemble((f"{check.level:<7}", LEVEL_STYLES[check.level]), line))
         if check.remedy:
             console.print(Text(f"{'':<7}{printable(check.remedy)}", "bold"))
     noun = "fault" if faults == 1 else "faults"

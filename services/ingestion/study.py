@@ -12,7 +12,7 @@ from shared.settings import SeriesRules
 
 Selector = Callable[[list[ImageHeader]], Choice]
 
-NOT_AN_IMAGE = Reason(code="not_an_image", message="a DICOM object without pixels, such as a dose report")
+NOT_AN_IMAGE_REASON = Reason(code="not_an_image", message="a DICOM object without pixels, such as a dose report")
 NEVER_READ = Reason(code="site_rule", message="its description is listed under `never_read` in the settings")
 
 
@@ -60,7 +60,7 @@ def plan(
         elif "never_read" in image.site_rules:
             passed_over.append((image, NEVER_READ))
         elif image.format == "dicom" and image.shape is None and not image.damage:
-            passed_over.append((image, NOT_AN_IMAGE))
+            passed_over.append((image, NOT_AN_IMAGE_REASON))
         else:
             remaining.append(image)
 

@@ -21,7 +21,7 @@ def private_code(value: str, meaning: str) -> Code:
 
 
 OUTCOME = private_code("outcome", "Outcome of the automatic read")
-OUTCOMES = {
+OUTCOME_CODES = {
     "suspected": private_code("suspected", "Suspected"),
     "nothing_detected": private_code("nothing_detected", "Nothing detected"),
     "inconclusive": private_code("inconclusive", "Inconclusive"),

@@ -17,7 +17,7 @@ RINGS_PER_BAND = 4
 LINE_STEPS, LINE_HU = 3, 8  # a line differs from what lies this far to both sides; more contrast counts no more
 OFFSETS_MM = np.arange(-8.0, 9.0)  # of the falx from the centre
 ROLLS = np.linspace(-0.4, 0.4, 17)  # mm sideways for each mm upward
-FEWEST_UPPER_SLABS, MOST_SLABS = 3, 10
+FEWEST_UPPER_SLABS, MOST_FALX_SLABS = 3, 10
 LEAST_CONTRAST = 1.8  # the best plane needs this many times the mean plane's support
 UPPER_SHARE, WIDEST_SHARE = 0.45, 0.95  # of the cavity's widest section: where the upper head ends, and begins
 BLUR = [0.25, 0.5, 0.25]
@@ -41,7 +41,7 @@ def turn_and_roll(
     )
     if len(upper) < FEWEST_UPPER_SLABS:
         return None
-    slabs = upper[np.unique(np.linspace(0, len(upper) - 1, MOST_SLABS).round().astype(int))]
+    slabs = upper[np.unique(np.linspace(0, len(upper) - 1, MOST_FALX_SLABS).round().astype(int))]
     heights_mm = np.cumsum(volume.thickness_mm)[slabs]
     heights_mm -= heights_mm[0]
     slope, start = np.polyfit(heights_mm, centres_mm[slabs], 1)

@@ -12,7 +12,7 @@ from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, generate_uid
 Point = tuple[float, float, float]  # mm toward the patient's left, back and head
 FIELD_MM = 240.0
 CAVITY_MM = (68.0, 84.0, 70.0)
-WHOLE_HEAD_MM = tuple(np.arange(36) * 5.0 - 92.5)
+SLICE_HEIGHTS_MM = tuple(np.arange(36) * 5.0 - 92.5)
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ def head_hu(points: Sequence[NDArray[np.float32]], bleed: Haematoma | None, head
 
 def head_series(
     bleed: Haematoma | None,
-    heights_mm: Sequence[float] = WHOLE_HEAD_MM,
+    heights_mm: Sequence[float] = SLICE_HEIGHTS_MM,
     *,
     thickness_mm: float = 5.0,
     tilt_degrees: float = 0.0,

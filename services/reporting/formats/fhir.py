@@ -11,7 +11,7 @@ from pydicom.sr.coding import Code
 from services.reporting.coding import (
     NO_UNITS,
     OUTCOME,
-    OUTCOMES,
+    OUTCOME_CODES,
     PRIVATE_SCHEME,
     SCORE,
     SIDE_CODES,
@@ -71,7 +71,7 @@ def diagnostic_report(finished: FinishedCase) -> bytes:
         "result": [{"reference": f"#{entry['id']}"} for entry in observations],
         "imagingStudy": [patient.study_uid and {"type": "ImagingStudy", "identifier": study}],
         "conclusion": " ".join(filter(None, [finished.conclusion, report.not_assessed_in_words, report.notice])),
-        "conclusionCode": [_concept(OUTCOMES[report.outcome])],
+        "conclusionCode": [_concept(OUTCOME_CODES[report.outcome])],
     }
     if report.partial:
         resource["status"] = "partial"
@@ -112,7 +112,7 @@ def _outcome(finished: FinishedCase) -> Json:
     if report.outcome == "not_analysed":
         return observation | {"dataAbsentReason": _term("data-absent-reason", "not-performed")}
     return observation | {
-        "valueCodeableConcept": _concept(OUTCOMES[report.outcome]),
+        "valueCodeableConcept": _concept(OUTCOME_CODES[report.outcome]),
         "interpretation": [_term("v3-ObservationInterpretation", INTERPRETATIONS[report.outcome])],
     }
 

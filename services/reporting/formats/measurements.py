@@ -12,7 +12,7 @@ from pydicom.sr.coding import Code
 from services.reporting.coding import (
     NO_UNITS,
     OUTCOME,
-    OUTCOMES,
+    OUTCOME_CODES,
     PRIVATE_SCHEME,
     SCORE,
     SIDE_CODES,
@@ -81,7 +81,7 @@ def _outcome_group(finished: FinishedCase) -> sr.MeasurementsAndQualitativeEvalu
         algorithm_id=_algorithm(finished),
         measurements=[_measurement(quantity) for quantity in (*score, *finished.overall)],
         qualitative_evaluations=[
-            sr.QualitativeEvaluation(OUTCOME, OUTCOMES[report.outcome]),
+            sr.QualitativeEvaluation(OUTCOME, OUTCOME_CODES[report.outcome]),
             sr.QualitativeEvaluation(
                 codes.DCM.SummaryOfDetections, DETECTIONS.get(report.outcome, codes.DCM.Succeeded)
             ),
@@ -104,11 +104,7 @@ def _finding_group(
         sr.TrackingIdentifier(derived_uid(finished.case.revision_id, "finding", str(number)), coded.title),
         referenced_region=sr.ImageRegion("POLYLINE", outline.points, source),
         finding_type=coded.code,
-        finding_sites=[
-            sr.FindingSite(coded.site, topographical_modifier=SIDE_CODES[side])
-            if side == "midline"
-            else sr.FindingSite(coded.site, laterality=SIDE_CODES[side] if side else None)
-        ],
+        finding_sites=[_finding_site(coded.site, side)],
         algorithm_id=_algorithm(finished),
         measurements=[_measurement(quantity) for quantity in coded.quantities],
     )
@@ -144,3 +140,10 @@ def _measurement(quantity: Quantity) -> sr.Measurement:
 def _add_text(group: Any, name: Code, text: str) -> None:
     """Adds text to a group, in ASCII: the object has the source's character set, which may hold nothing else."""
     group[0].ContentSequence.append(sr.TextContentItem(name, anyascii(text), "CONTAINS"))
+
+
+def _finding_site(site: Code, side: str | None) -> sr.FindingSite:
+    """Returns a site with its side. DICOM counts the midline as a modifier, and not as a laterality."""
+    if side == "midline":
+        return sr.FindingSite(site, topographical_modifier=SIDE_CODES[side])
+    return sr.FindingSite(site, laterality=SIDE_CODES[side] if side else None)

@@ -6,7 +6,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from services.reporting.alert import FOLLOW_UPS, Alert
-from services.reporting.coding import OUTCOME, OUTCOMES, Quantity
+from services.reporting.coding import OUTCOME, OUTCOME_CODES, Quantity
 from services.reporting.finished import FinishedCase
 from services.reporting.patient import Patient
 from shared.destinations import Hl7Destination
@@ -76,7 +76,7 @@ def _observations(alert: Alert, finished: FinishedCase) -> list[dict[int, Field]
     report = finished.report
     flag = "AA" if report.outcome == "suspected" else ""
     observations: list[dict[int, Field]] = [
-        {2: "CE", 3: _coded(OUTCOME), 5: _coded(OUTCOMES[report.outcome]), 8: flag},
+        {2: "CE", 3: _coded(OUTCOME), 5: _coded(OUTCOME_CODES[report.outcome]), 8: flag},
         {2: "TX", 3: _coded(codes.DCM.Conclusion), 5: finished.conclusion, 8: flag},
         {2: "ST", 3: _coded(codes.DCM.StudyInstanceUID), 5: finished.patient.study_uid},
     ]

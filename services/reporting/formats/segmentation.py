@@ -18,7 +18,7 @@ from services.reporting.formats.references import frame_numbers, identifiers, pl
 from shared.imaging.geometry import slice_normal
 from shared.records.images import MANUFACTURER
 
-ASSUMED_THICKNESS_MM = 5.0
+DEFAULT_THICKNESS_MM = 5.0
 LOSSY = ("LossyImageCompression", "LossyImageCompressionRatio", "LossyImageCompressionMethod")
 
 
@@ -91,7 +91,7 @@ def _single_frames(planes: list[Plane], shape: tuple[int, ...]) -> list[Dataset]
         return frames
     positions = [plane.image.positions_mm[plane.frame] for plane in planes]
     steps_mm = np.abs(np.diff(positions @ slice_normal(first.orientation)))
-    usual_step_mm = round(float(np.median(steps_mm)), 4) if len(steps_mm) else ASSUMED_THICKNESS_MM
+    usual_step_mm = round(float(np.median(steps_mm)), 4) if len(steps_mm) else DEFAULT_THICKNESS_MM
     thickness_mm = first.thickness_mm or usual_step_mm
     for frame, position in zip(frames, positions, strict=True):
         frame.FrameOfReferenceUID = first.frame_of_reference_uid or derived_uid(series_uid(first), "frame of reference")

@@ -5,7 +5,7 @@ import struct
 from collections import defaultdict
 
 START = b"\xff\x4f\xff\x51"  # with the marker of the size segment, which always comes first
-SIZE, CODING_STYLE, TILE_PART, DATA, END = b"\xff\x51", b"\xff\x52", b"\xff\x90", b"\xff\x93", b"\xff\xd9"
+SIZE, CODING_STYLE, TILE_PART, DATA, END_OF_CODESTREAM = b"\xff\x51", b"\xff\x52", b"\xff\x90", b"\xff\x93", b"\xff\xd9"
 BYPASS, HIGH_THROUGHPUT = 0x01, 0x40  # the code-block styles that store raw bits
 MOST_ARITHMETIC_ZEROS = 12  # bytes; the arithmetic coder writes zeros only while it is always surprised
 MOST_RAW_ZEROS = 64  # a row of equal coefficients along a straight border
@@ -24,12 +24,12 @@ def is_whole(stream: bytes) -> bool:
         parts_found[tile] += 1
         parts_stated[tile] = max(parts, parts_stated[tile])
         _, start = _header(stream, at, until=DATA)
-        at = at + length if length else stream.rfind(END)  # the last part need not state its length
+        at = at + length if length else stream.rfind(END_OF_CODESTREAM)  # the last part need not state its length
         data = stream[start:at]
         if not data or bytes(most_zeros + flat_bytes) in data or bytes(most_zeros) in data[flat_bytes:]:
             return False
     has_every_part = all(parts_found[tile] >= stated for tile, stated in parts_stated.items())
-    ends_here = stream.startswith(END, at) or not stream[at:].strip(b"\0")
+    ends_here = stream.startswith(END_OF_CODESTREAM, at) or not stream[at:].strip(b"\0")
     return len(parts_found) == tiles and has_every_part and ends_here
 
 
