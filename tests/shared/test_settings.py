@@ -95,4 +95,5 @@ def test_a_secret_is_not_quoted(load):
 def test_every_setting_is_in_the_manual():
     manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     names = {*Settings.model_fields, *(f"series.{name}" for name in SeriesRules.model_fields)} - {"series"}
-    assert names <= set(re.findall(r"^\| `([\w.]+)`", manual, re.MULTILINE))
+    first_cells = " ".join(re.findall(r"^\| ([^|]+)", manual, re.MULTILINE))
+    assert names <= set(re.findall(r"`([\w.]+)`", first_cells))

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -14,6 +16,8 @@ from tests.support.readroom import COMMAND, Readroom
 from tests.support.scans import BLEED, another_series, head
 from tests.support.storage_forms import in_syntax, with_korean_name
 from tests.support.waiting import until
+
+PAGE = Path(__file__).parents[2] / "docs/connecting-a-pacs.md"
 
 pytestmark = pytest.mark.skipif(not PROGRAM, reason="needs Orthanc on PATH or in /usr/sbin: apt-get install orthanc")
 
@@ -102,3 +106,20 @@ def test_a_study_is_fetched_by_the_command_by_uid_with_c_move(orthanc, readroom)
     )
     report = json.loads(printed.stdout)["report"]
     assert (report["outcome"], report["source"]["images"]) == ("suspected", 2)
+
+
+def test_the_manuals_example_puts_results_in_the_study():
+    """The page's own files and commands, with free ports in place of the usual ones."""
+    with Orthanc() as orthanc:
+        page = PAGE.read_text().replace("4242", str(orthanc.dicom_port)).replace("11112", str(orthanc.readroom_port))
+        blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.S))
+        orthanc.settings = json.loads(blocks["json"])
+        (orthanc.folder / "readroom.lua").write_text(blocks["lua"])
+        orthanc.start()
+        doctor, serve = (line.split()[1:] for line in blocks["sh"].splitlines())
+        with Readroom(*serve, dicom_port=orthanc.readroom_port) as readroom:
+            (readroom.folder / "readroom.toml").write_text(blocks["toml"])
+            subprocess.run([COMMAND, *doctor], cwd=readroom.folder, env=os.environ | readroom.environment, check=True)
+            readroom.start()
+            study_id = orthanc.hold(head()[15:17])
+            until(lambda: orthanc.results(study_id) == ["OT", "SEG", "SR"], "the results in Orthanc")
