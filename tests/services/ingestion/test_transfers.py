@@ -169,9 +169,9 @@ def test_an_urgent_image_in_mid_transfer_hastens_its_study(doors):
 def test_a_study_is_not_read_while_a_long_request_is_still_storing_it(doors, later):
     def slowly():
         for at, file in enumerate(STUDY[1:]):
-            if at > arrivals.STORED_AT_ONCE:
+            if at > arrivals.CONCURRENT_WRITES:
                 send(doors, STUDY[:1])  # another request, which ends first
-                later((at - arrivals.STORED_AT_ONCE) * arrivals.IDLE_TRANSFER_S / 2)
+                later((at - arrivals.CONCURRENT_WRITES) * arrivals.IDLE_TRANSFER_S / 2)
                 assert doors.chosen() == []
             yield file
 
