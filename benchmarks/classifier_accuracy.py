@@ -13,15 +13,15 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.classifiers import FOREST, feature_sets, held_out_split
 from benchmarks.figures import Table
 from services.classification.learners.id3 import ID3
-from services.classification.learners.kd_training import Recipe
+from services.classification.learners.kd_training import KDTreeSettings
 from services.classification.learners.kd_tree import KDTree
 
-EQUAL_THIRDS = Recipe(branches=3, cuts="equal")
+EQUAL_THIRDS = KDTreeSettings(branches=3, cuts="equal")
 OUTPUT = Path(__file__).parents[1] / "docs/figures/classifier-accuracy.csv"
 CLASSIFIERS = {
     "KD-Tree, --branches 3 --cuts equal --start random": lambda: KDTree(1, EQUAL_THIRDS.replace(start="random")),
     "KD-Tree, --branches 3 --cuts equal": lambda: KDTree(1, EQUAL_THIRDS),
-    "KD-Tree, --branches 3": lambda: KDTree(1, Recipe(branches=3)),
+    "KD-Tree, --branches 3": lambda: KDTree(1, KDTreeSettings(branches=3)),
     "KD-Tree": KDTree,
     f"KD-Tree, --trees {FOREST}": lambda: KDTree(FOREST),
     "ID3": ID3,

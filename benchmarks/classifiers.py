@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.figures import Figures, Table
 from benchmarks.inputs import Inputs, MissingInputError
 from benchmarks.timing import least, seconds_of
-from services.classification.learners.kd_training import Recipe
+from services.classification.learners.kd_training import KDTreeSettings
 from services.classification.learners.kd_tree import KDTree
 from services.classification.toolbox.examples import labelled_pictures
 from services.classification.toolbox.picture_features import Encoder, hand_made_features
@@ -42,8 +42,8 @@ def speeds(rows, labels, random):
     peer = None
     for name, classifier in {
         "scikit-learn 5-NN": KNeighborsClassifier(),
-        "KD-Tree, --sweeps 0": KDTree(1, Recipe(sweeps=0)),
-        f"KD-Tree, --sweeps 0 --trees {FOREST}": KDTree(FOREST, Recipe(sweeps=0)),
+        "KD-Tree, --sweeps 0": KDTree(1, KDTreeSettings(sweeps=0)),
+        f"KD-Tree, --sweeps 0 --trees {FOREST}": KDTree(FOREST, KDTreeSettings(sweeps=0)),
     }.items():
         training = seconds_of(classifier.fit, vectors, labels[drawn])
         right = 100 * np.mean(classifier.predict(queries) == labels[asked])

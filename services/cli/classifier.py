@@ -1,18 +1,12 @@
 """`readroom classifier`: train ID3 or a KD-Tree on a CSV file or on pictures, apply it, and show its rules."""
 
-from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from services.cli.listing import FormatOption, print_rows
-from shared.errors import InputError, naming
 from shared.printable import printable
-
-if TYPE_CHECKING:
-    from services.classification.toolbox.examples import Describe
-    from services.classification.toolbox.trained import Trained
 
 commands = typer.Typer(help="Train, apply and read ID3 and KD-Tree classifiers.", no_args_is_help=True)
 
@@ -31,6 +25,7 @@ DecimalOption = Annotated[Literal["point", "comma"] | None, _option(_CSV, "The d
 
 @commands.command()
 def train(
+    context: typer.Context,
     source: Annotated[Path, typer.Argument(help="A CSV file, or a folder with a subfolder per class.", exists=True)],
     out: Annotated[Path, typer.Option(help="The model file to write.", dir_okay=False)],
     method: Annotated[Literal["id3", "kd-tree"], typer.Option(help="The kind of classifier.")] = "id3",
@@ -55,42 +50,11 @@ def train(
     seed: Annotated[int | None, _option(_KD, "For random weights and bootstrap samples (0).", min=0)] = None,
 ) -> None:
     """Learn a classifier from labelled cases."""
-    from services.classification.learners.id3 import ID3
-    from services.classification.learners.kd_training import Recipe
-    from services.classification.learners.kd_tree import KDTree
-    from services.classification.toolbox.examples import labelled_pictures
-    from services.classification.toolbox.spreadsheet import read_sheet
-    from services.classification.toolbox.trained import Source, Trained
+    from services.classification.toolbox import tasks
 
-    id3 = _given(min_cases=min_cases, prune=prune)
-    forest = _given(trees=trees, seed=seed)
-    recipe = _given(branches=branches, start=start, cuts=cuts, sweeps=sweeps, gate=gate)
-    _refuse(forest | recipe if method == "id3" else id3, f"--method {method}")
-    if not out.parent.is_dir() or out.resolve() == source.resolve():
-        raise InputError(f"--out {out} must be a file other than the source, in a folder that exists")
-    classifier = (
-        ID3(max_depth=depth, **id3) if method == "id3" else KDTree(recipe=Recipe(depth=depth, **recipe), **forest)
-    )
-    kind: Source
-    if source.is_dir():
-        _refuse(_given(id=identifier, ignore=ignore, categorical=categorical, decimal=decimal), "pictures")
-        describe, version = _picture_features(encoder)
-        kind, examples = "encoder" if encoder else "hand-made", labelled_pictures(source, describe)
-    else:
-        _refuse(_given(encoder=encoder), "a CSV file")
-        sheet = read_sheet(source, label, encoding, decimal)
-        kind, version = "table", None
-        examples = sheet.training_examples(label, identifier, ignore or [], categorical or [])
-    trained = Trained.fit(classifier, examples, kind, version)
-    with naming(out):
-        out.write_bytes(trained.to_bytes())
-    right = sum(found == given for found, given in zip(trained.labels(examples), examples.labels, strict=True))
-    classes = ", ".join(f"{name} {count}" for name, count in sorted(Counter(examples.labels).items()))
-    print(f"Cases: {len(examples.labels)} ({printable(classes)})")
-    print(f"Attributes: {len(trained.attributes)}; categorical: {printable(', '.join(trained.categories)) or 'none'}")
-    print(f"Right on these same cases: {right / len(examples.labels):.1%} (expect less on new ones)")
-    if isinstance(classifier, KDTree):
-        print(f"Mean over leaves: {classifier.leaf_quality():.1%}")
+    options = tasks.InputOptions(identifier, encoding, decimal, encoder, label, ignore, categorical)
+    for line in tasks.train(tasks.make_classifier(method, context.params), source, options, out):
+        print(printable(line))
 
 
 @commands.command()
@@ -105,22 +69,9 @@ def predict(
     encoder: EncoderOption = None,
 ) -> None:
     """Label new cases, each with the rule that decided it (ID3) or with similar cases (KD-Tree)."""
-    from services.classification.toolbox.examples import unlabelled_pictures
-    from services.classification.toolbox.spreadsheet import read_sheet
+    from services.classification.toolbox import tasks
 
-    trained = _load(model)
-    if trained.source != "encoder":
-        _refuse(_given(encoder=encoder), "a model that was trained without one")
-    if trained.source == "table":
-        sheets = (read_sheet(source, trained.attributes[0], encoding, decimal) for source in sources)
-        batches = [sheet.new_examples(trained.attributes, trained.categories, identifier) for sheet in sheets]
-    else:
-        _refuse(_given(id=identifier, decimal=decimal), "pictures")
-        describe, version = _picture_features(encoder)
-        if version != trained.encoder_version:
-            raise InputError(f"Give --encoder the file that trained this model (SHA-256 {trained.encoder_version}...)")
-        batches = [unlabelled_pictures(sources, describe)]
-    rows = [row for examples in batches for row in trained.explained(examples, similar)]
+    rows = tasks.predict(model, sources, tasks.InputOptions(identifier, encoding, decimal, encoder), similar)
     if output != "json" and "similar" in rows[0]:
         for row in rows:
             row["similar"] = "; ".join(f"{case['case']} ({case['label']})" for case in row["similar"])
@@ -134,34 +85,7 @@ def show(
     terms: Annotated[int, _option(_KD, "How many terms of each weighted sum.", min=1)] = 6,
 ) -> None:
     """Print a classifier as rules, with their training cases and errors."""
-    for line in _load(model).rules(tree, terms):
+    from services.classification.toolbox.trained import TrainedClassifier
+
+    for line in TrainedClassifier.load(model).rules(tree, terms):
         print(printable(line))
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _refuse(options: dict[str, Any], situation: str) -> None:
-    if options:
-        raise InputError(f"--{next(iter(options)).replace('_', '-')} does not apply to {situation}")
-
-
-def _picture_features(encoder: Path | None) -> tuple["Describe", str | None]:
-    from services.classification.toolbox.picture_features import Encoder, hand_made_features
-
-    if encoder is None:
-        return hand_made_features, None
-    network = Encoder(encoder)
-    return network.features, network.version
-
-
-def _load(model: Path) -> "Trained":
-    from zipfile import BadZipFile
-
-    from services.classification.toolbox.trained import Trained
-
-    try:
-        return Trained.from_bytes(model.read_bytes())
-    except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
-        raise InputError(f"{model} is damaged, or was not written by `readroom classifier train`") from error

@@ -1,17 +1,14 @@
 """`readroom compare`: several methods over a folder of images, as a table and a picture."""
 
-import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from services.cli.listing import Format, FormatOption, print_rows
+from services.cli.listing import FormatOption, print_rows
 from services.cli.segment import METHOD_HELP
 from shared.errors import InputError
 from shared.printable import printable
-
-PICTURED_IMAGES = 6
 
 
 def compare(
@@ -37,83 +34,30 @@ def compare(
     output: FormatOption = "table",
 ) -> None:
     """Compare segmentation methods by eight validity indices, time, and Dice where there are masks."""
-    from services.toolbox import comparison, sheet
-    from services.toolbox.files import check_png_targets, write
+    from services.toolbox import comparison, files, sheet
     from services.toolbox.methods import METHODS
-    from services.toolbox.segmentation import segment
 
-    settings = {"clusters": _listed(clusters), "m": _listed(m), "alpha": _listed(alpha)}
-    requests = comparison.requests(list(METHODS) if methods == "all" else _listed(methods), settings)
-    images = []
-    for path in paths:
-        found = comparison.find_images(path) if path.is_dir() else [path]
-        if not found:
-            raise InputError(f"{path}: there are no images directly in this folder")
-        taken = min(sample or len(found), len(found))
-        check_png_targets([out], [*found, *(comparison.find_mask(image, masks) for image in found)])
-        images += [found[index * len(found) // taken] for index in range(taken)]
-
-    results: list[list[dict[str, Any]]] = [[] for _ in requests]
-    pictured: list[list[Any]] = []
+    settings = {"clusters": _split(clusters), "m": _split(m), "alpha": _split(alpha)}
+    requests = comparison.requests(list(METHODS) if methods == "all" else _split(methods), settings)
+    images = comparison.choose_images(paths, sample, masks, out)
+    results = comparison.Comparison(requests, lambda why: typer.echo(f"readroom: left out {printable(why)}", err=True))
     for image in images:
-        try:
-            picture, mask = comparison.load_pair(image, comparison.find_mask(image, masks), max_side)
-        except InputError as error:
-            _complain(str(error))
-            continue
-        panels = {"image": sheet.image_panel(picture, image.name)} if len(pictured) < PICTURED_IMAGES else {}
-        if panels and mask is not None:
-            panels["mask"] = sheet.labels_panel(mask.view("uint8"), "mask")
-        for request, rows in zip(requests, results, strict=True):
-            caption = " ".join([request.method, *(f"{name}={value:g}" for name, value in request.options.items())])
-            try:
-                done = segment(picture, request)
-            except InputError as error:
-                _complain(f"{image}: {caption}: {error}")
-                continue
-            dice = None if mask is None else comparison.best_dice(done.result.labels, mask)
-            figures = {"seconds": done.seconds, "dice": dice, **done.summary()["indices"]}
-            rows.append({"image": str(image), **comparison.setting_of(request), **figures})
-            if panels and request.method not in panels:
-                scored = caption if dice is None else f"{caption}, Dice {dice:.2f}"
-                panels[request.method] = sheet.labels_panel(done.result.labels, scored)
-        pictured += [list(panels.values())] * bool(panels)
-
-    if not any(results):
+        results.add(image, masks, max_side)
+    if not any(results.rows):
         raise InputError("no image could be segmented")
-    write(out, sheet.side_by_side(pictured))
-    if per_image:
-        _print([row for rows in results for row in rows], output)
-    else:
-        _print_summaries(list(map(comparison.summarise, requests, results)), output)
-    print(f"Side by side: {out}", file=sys.stderr)
-    if any(len(rows) < len(images) for rows in results):
+    files.write(out, sheet.side_by_side(results.panels))
+    rows = [row for rows in results.rows for row in rows] if per_image else results.summaries()
+    if per_image or output != "table":
+        print_rows(list(rows[0]), rows, output, ".4g")
+    else:  # one table would be too wide for a terminal
+        for title, kept, dropped in (("Means", "_mean", "_variance"), ("\nVariances", "_variance", "_mean")):
+            print(title)
+            half = [{key.removesuffix(kept): row[key] for key in row if not key.endswith(dropped)} for row in rows]
+            print_rows(list(half[0]), half, output, ".4g")
+    typer.echo(f"Side by side: {out}", err=True)
+    if any(len(rows) < len(images) for rows in results.rows):
         raise typer.Exit(1)
 
 
-def _listed(text: str) -> list[str]:
+def _split(text: str) -> list[str]:
     return [part.strip() for part in text.split(",")]
-
-
-def _complain(message: str) -> None:
-    print(f"readroom: left out {printable(message)}", file=sys.stderr)
-
-
-def _print_summaries(summaries: list[dict[str, Any]], output: Format) -> None:
-    """One table would be too wide for a terminal."""
-    if output != "table":
-        _print(summaries, output)
-        return
-    for title, kept, dropped in (("Means", "_mean", "_variance"), ("\nVariances", "_variance", "_mean")):
-        print(title)
-        rows = [{key.removesuffix(kept): row[key] for key in row if not key.endswith(dropped)} for row in summaries]
-        _print(rows, output)
-
-
-def _print(rows: list[dict[str, Any]], output: Format) -> None:
-    def cell(value: Any) -> Any:
-        if output == "table":
-            return "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
-        return "" if value is None and output == "csv" else value
-
-    print_rows(list(rows[0]), [{name: cell(value) for name, value in row.items()} for row in rows], output)

@@ -1,17 +1,12 @@
 """`readroom regions`: the regions of a label picture, with their descriptors."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from services.cli.listing import FormatOption, print_rows
 from shared.errors import InputError, naming
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-_MAX_LABEL = 2**24 - 1
 
 
 def regions(
@@ -29,78 +24,23 @@ def regions(
     thinned: Annotated[Path | None, typer.Option(help="Write the thinned regions to this PNG, white on black.")] = None,
 ) -> None:
     """List the regions of a label picture: area, perimeter, centroid, axes and radial distance, in pixels."""
-    import numpy as np
+    from PIL import Image
 
-    from services.classification.regions.chain_codes import chain_codes
-    from services.classification.regions.table import COLUMNS, describe_regions, find_regions, runs_by_region
+    from services.classification.regions.table import REGION_COLUMNS
+    from services.toolbox.regions import Regions, flattened, read_labels
 
     if background != "none" and not background.isdecimal():
         raise InputError(f"--background takes a label or 'none', not {background!r}")
     if thinned and (thinned.suffix.lower() != ".png" or thinned.resolve() == picture.resolve()):
         raise InputError("--thinned takes a .png file other than the label picture")
+    extras = {"thinned_area": thin or bool(thinned), "chain_code": chain_code, "scanlines": scanlines}
     directions: Literal[4, 8] = 4 if connectivity == "4" else 8
+    no_region = None if background == "none" else int(background)
     with naming(picture):
-        labels = _read_labels(picture.read_bytes())
-        no_region = None if background == "none" else int(background)
-        numbered = find_regions(labels, no_region, None if whole_labels else directions, min_area)
-    rows, extras = describe_regions(numbered, labels), dict[str, list[Any]]()
-    if thin or thinned:
-        skeleton = _thin_each(numbered)
-        extras["thinned_area"] = np.bincount(numbered[skeleton], minlength=len(rows) + 1)[1:].tolist()
-        if thinned:
-            _write(skeleton, thinned)
-    if chain_code:
-        extras["chain_code"] = [
-            [{"start": chain.start, "code": chain.code} for chain in chains]
-            if output == "json"
-            else " ".join(f"({chain.start[0]},{chain.start[1]}){chain.code}" for chain in chains)
-            for _, chains in sorted(chain_codes(numbered, directions).items())
-        ]
-    if scanlines:
-        extras["scanlines"] = [
-            runs.tolist() if output == "json" else " ".join(f"{row}:{first}-{last}" for row, first, last in runs)
-            for runs in runs_by_region(numbered)
-        ]
-    for name, values in extras.items():
-        for row, value in zip(rows, values, strict=True):
-            row[name] = value
-    print_rows([*COLUMNS, *extras], rows, output)
-
-
-def _read_labels(data: bytes) -> "NDArray[Any]":
-    """Grey levels or palette indices as they are stored; a colour as the number 0xRRGGBB."""
-    import numpy as np
-
-    from shared.imaging.pictures import open_image
-
-    image = open_image(data)
-    if image is None or image.format not in ("PNG", "TIFF") or "jpeg" in image.info.get("compression", ""):
-        raise InputError("a label picture must be a PNG or a lossless TIFF, since lossy formats blur labels")
-    if len(image.getbands()) > 1:
-        red, green, blue, alpha = np.asarray(image.convert("RGBA"), np.int32).transpose(2, 0, 1)
-        is_grey = ((red == green) & (green == blue))[alpha > 0].all()
-        return np.where(alpha > 0, red if is_grey else red << 16 | green << 8 | blue, 0)
-    values = np.asarray(image)
-    if not ((values >= 0) & (values <= _MAX_LABEL) & (values == values.round())).all():
-        raise InputError(f"labels must be whole numbers from 0 to {_MAX_LABEL}")
-    return values.astype(np.int32)
-
-
-def _thin_each(numbered: "NDArray[Any]") -> "NDArray[Any]":
-    """Regions are thinned one by one, so that those that touch stay apart."""
-    import numpy as np
-    from scipy.ndimage import find_objects
-
-    from services.segmentation.thinning import thin
-
-    skeleton = np.zeros(numbered.shape, bool)
-    for number, box in enumerate(find_objects(numbered), 1):
-        skeleton[box] |= thin(numbered[box] == number)
-    return skeleton
-
-
-def _write(skeleton: "NDArray[Any]", path: Path) -> None:
-    from PIL import Image
-
-    with naming(path):
-        Image.fromarray(skeleton).convert("L").save(path)
+        found = Regions(read_labels(picture.read_bytes()), directions, whole_labels, no_region, min_area)
+        rows = found.rows(*extras.values())
+    if thinned:
+        with naming(thinned):
+            Image.fromarray(found.skeleton).convert("L").save(thinned)
+    columns = [*REGION_COLUMNS, *(name for name, is_wanted in extras.items() if is_wanted)]
+    print_rows(columns, rows if output == "json" else list(map(flattened, rows)), output)

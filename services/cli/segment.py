@@ -1,14 +1,13 @@
 """`readroom segment`: label the pixels of one picture."""
 
 import json
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import readroom
 from services.toolbox.options import OPTIONS
-from shared.errors import naming
 
 METHOD_HELP = (
     "sobel, laplace, otsu, valley, local, dynamic, grow, merge, mutual-information, bayes, neural, fcm, ssfcm, esfcm, "
@@ -56,40 +55,14 @@ def segment(
     variant: Annotated[Text, _option("variant", "plain|fuzzy", "bayes and neural")] = None,
 ) -> None:
     """Label the pixels of one image by thresholds, edges, regions, a classifier or fuzzy clustering."""
-    from services.toolbox import segmentation
-    from services.toolbox.files import check_png_targets, load, write
-    from shared.imaging.marks import read_marks
-    from shared.imaging.pictures import read_picture
+    from services.toolbox.files import check_png_targets, write
 
-    given = {name: value for name, value in context.params.items() if name in OPTIONS and value is not None}
-    request = segmentation.Request.parse(method, given, has_prior=prior is not None)
     check_png_targets([out, preview], [image, prior])
-    picture = load(image, read_picture)
-    if prior:
-        request = request.with_marks(load(prior, lambda data: read_marks(data, picture.levels.shape)))
-    with naming(image):
-        done = segmentation.segment(picture, request)
-    write(out, done.png())
+    options = {name: value for name, value in context.params.items() if name in OPTIONS}
+    result = readroom.segment(image, method, prior=prior, **options)
+    result.save(out)
     if preview:
-        from services.toolbox import sheet
-
-        panels = [sheet.image_panel(picture, image.name), sheet.labels_panel(done.result.labels, method)]
-        write(preview, sheet.side_by_side([panels]))
-
-    summary = done.summary()
-    for warning in summary["warnings"]:
-        print(f"readroom: warning: {warning}", file=sys.stderr)
-    print(json.dumps(summary) if as_json else _in_words(summary, out))
-
-
-def _in_words(summary: dict[str, Any], out: Path) -> str:
-    def shown(number: float | None) -> str:
-        return "-" if number is None else f"{number:.4g}"
-
-    centres, unit = (summary["centres_hu"], " HU") if "centres_hu" in summary else (summary["centres"], "")
-    lines = [f"{out}: {len(centres)} labels by {summary['method']} in {summary['seconds']:.3g} s"]
-    if len(centres) <= 16:
-        lines.append(f"centres: {', '.join(map(shown, centres))}{unit}")
-    if any(value is not None for value in summary["indices"].values()):
-        lines.append("indices: " + ", ".join(f"{name} {shown(value)}" for name, value in summary["indices"].items()))
-    return "\n".join(lines)
+        write(preview, result.preview_png())
+    for warning in result.warnings:
+        typer.echo(f"readroom: warning: {warning}", err=True)
+    print(json.dumps(result.summary()) if as_json else f"{out}: {result}")

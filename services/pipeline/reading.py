@@ -71,9 +71,7 @@ def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Rea
             lost = Skipped(files=[printable(path)], reason=Reason(code="unreadable", message=str(error.strerror)))
             yield _unreadable(path, "", [lost], started)
             continue
-        taken = [(image, file) for image, file, _ in intake.images(files)]
-        images = with_folders([image for image, _ in taken])
-        found = [_Found(path, image, file) for image, (_, file) in zip(images, taken, strict=True)]
+        found = _take_in(path, files, intake)
         is_loose = is_file and not files[0].is_zip
         damaged_loose_files += [(Path(path).parent, entry) for entry in intake.skipped if is_loose and entry.is_lost]
         if is_loose and found and found[0].image.format == "dicom":
@@ -83,6 +81,20 @@ def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Rea
     folders = {Path(entry.path).parent for entry in loose}  # a damaged file from another may be another patient's
     notes = [entry if folder in folders else entry.replace(files=[UNNAMED]) for folder, entry in damaged_loose_files]
     yield from _readings(loose, notes, rules, time.perf_counter())
+
+
+def readings_of_files(name: str, files: list[File], rules: SeriesRules = NO_RULES) -> list[Reading]:
+    """Returns the cases among files that are not on disk, as if they were the members of a zip of this name."""
+    started = time.perf_counter()
+    intake = Intake()
+    return _readings_of_input(name, _take_in(name, files, intake), intake.skipped, rules, started)
+
+
+def _take_in(path: str, files: list[File], intake: Intake) -> list[_Found]:
+    """Returns the images among an input's files. `intake` keeps note of the other files."""
+    taken = [(image, file) for image, file, _ in intake.images(files)]
+    images = with_folders([image for image, _ in taken])
+    return [_Found(path, image, file) for image, (_, file) in zip(images, taken, strict=True)]
 
 
 def _readings_of_input(

@@ -1,4 +1,7 @@
-"""From a picture and parsed options to labels, for each method. Each imports only what it needs, to start quickly."""
+"""One function per method, from a picture and parsed options to labels.
+
+Each imports its algorithm when it runs, so that the command starts quickly.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,11 +20,14 @@ if TYPE_CHECKING:
     from shared.imaging.marks import Marks
 
 MAX_LABELS = 65536  # what a PNG can hold
-GROWING_TOLERANCE = 3
+GROWING_TOLERANCE = 3  # grey levels or HU
+_PIXELS_PER_PASS = 1 << 18  # bincount widens its inputs to 64 bits, so a large picture goes in parts
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Labelling:
+    """What a method returns: labels of shape (rows, columns), which count from 0, darkest first."""
+
     labels: NDArray[Any]
     classes: int  # some may be empty
     partition: "Partition | None" = None
@@ -30,35 +36,41 @@ class Labelled:
     warnings: list[str] = field(default_factory=list)
 
 
-def _partitioned(partition: "Partition") -> Labelled:
+def _from_partition(partition: "Partition") -> Labelling:
     warnings = []
     if partition.details.get("acceptable") is False:
         warnings.append("no weights met theta and the limits; this is the best of those tried")
-    return Labelled(
+    return Labelling(
         partition.labels, len(partition.centres), partition, partition.iterations, partition.details, warnings
     )
 
 
-def by_level(name: str) -> Callable[..., Labelled]:
-    def run(picture: Picture, **options: Any) -> Labelled:
+def by_level(name: str) -> Callable[..., Labelling]:
+    """Returns the adapter of the fuzzy method of this name that works on the histogram."""
+
+    def run(picture: Picture, **options: Any) -> Labelling:
         from services.clustering.fuzzy import by_level
 
-        return _partitioned(getattr(by_level, name)(picture, **options))
+        return _from_partition(getattr(by_level, name)(picture, **options))
 
     return run
 
 
-def by_pixel(name: str) -> Callable[..., Labelled]:
-    def run(picture: Picture, **options: Any) -> Labelled:
+def by_pixel(name: str) -> Callable[..., Labelling]:
+    """Returns the adapter of the fuzzy method of this name that works on every pixel."""
+
+    def run(picture: Picture, **options: Any) -> Labelling:
         from services.clustering.fuzzy import by_pixel
 
-        return _partitioned(getattr(by_pixel, name)(picture, **options))
+        return _from_partition(getattr(by_pixel, name)(picture, **options))
 
     return run
 
 
-def satisficing(name: str) -> Callable[..., Labelled]:
-    def run(picture: Picture, **options: Any) -> Labelled:
+def satisficing(name: str) -> Callable[..., Labelling]:
+    """Returns the adapter of the fuzzy satisficing method of this name."""
+
+    def run(picture: Picture, **options: Any) -> Labelling:
         preferences = _take_preferences(options)
         return by_pixel(name)(picture, preferences=preferences, **options)
 
@@ -72,41 +84,47 @@ def _take_preferences(options: dict[str, Any]) -> "Preferences":
     return Preferences(**{field: options.pop(name) for name, field in fields.items() if name in options})
 
 
-def sobel(picture: Picture, threshold: float | None = None) -> Labelled:
+def sobel(picture: Picture, threshold: float | None = None) -> Labelling:
+    """Labels 1 the pixels whose gradient is above `threshold`, in grey levels or HU."""
     from services.segmentation.toolbox.edges import sobel_edges
 
-    return Labelled(sobel_edges(picture.levels, None if threshold is None else threshold * picture.step), 2)
+    return Labelling(sobel_edges(picture.levels, None if threshold is None else threshold * picture.step), 2)
 
 
-def laplace(picture: Picture, threshold: float = 0) -> Labelled:
+def laplace(picture: Picture, threshold: float = 0) -> Labelling:
+    """Labels 1 the pixels where the Laplacian changes sign by more than `threshold`."""
     from services.segmentation.toolbox.edges import laplace_edges
 
-    return Labelled(laplace_edges(picture.levels, threshold * picture.step), 2)
+    return Labelling(laplace_edges(picture.levels, threshold * picture.step), 2)
 
 
-def otsu(picture: Picture, clusters: int = 3) -> Labelled:
+def otsu(picture: Picture, clusters: int = 3) -> Labelling:
+    """Labels the pixels by Otsu's global thresholds."""
     from services.segmentation.toolbox import thresholds
 
-    return Labelled(thresholds.otsu(picture.levels, clusters), clusters)
+    return Labelling(thresholds.otsu(picture.levels, clusters), clusters)
 
 
-def valley(picture: Picture, clusters: int | None = None) -> Labelled:
+def valley(picture: Picture, clusters: int | None = None) -> Labelling:
+    """Labels the pixels by thresholds between the histogram's peaks."""
     from services.segmentation.toolbox import thresholds
 
     labels = thresholds.valley(binned(picture), clusters)
-    return Labelled(labels, clusters or int(labels.max()) + 1)
+    return Labelling(labels, clusters or int(labels.max()) + 1)
 
 
-def local(picture: Picture, offset: float = 0, **options: Any) -> Labelled:
+def local(picture: Picture, offset: float = 0, **options: Any) -> Labelling:
+    """Labels 1 the pixels above a threshold that comes from the window round each."""
     from services.segmentation.toolbox import thresholds
 
-    return Labelled(thresholds.local(picture.levels, offset=offset * picture.step, **options), 2)
+    return Labelling(thresholds.local(picture.levels, offset=offset * picture.step, **options), 2)
 
 
-def dynamic(picture: Picture, tile: int | None = None) -> Labelled:
+def dynamic(picture: Picture, tile: int | None = None) -> Labelling:
+    """Labels 1 the pixels above Otsu's threshold per tile, interpolated between the tiles."""
     from services.segmentation.toolbox import thresholds
 
-    return Labelled(thresholds.dynamic(picture.levels, tile), 2)
+    return Labelling(thresholds.dynamic(picture.levels, tile), 2)
 
 
 def grow(
@@ -116,7 +134,11 @@ def grow(
     tolerance: float | None = None,
     against: bool = False,
     connectivity: bool = False,
-) -> Labelled:
+) -> Labelling:
+    """Labels the regions that grow from the marks or start pixels, or from everywhere if there are none.
+
+    `against` compares a pixel with its region's start instead of its neighbour; `connectivity` adds diagonals.
+    """
     from shared.imaging import growing
 
     if marks and start:
@@ -136,71 +158,78 @@ def grow(
     def grown(step: float) -> NDArray[np.int32]:
         return growing.grow_everywhere(picture.levels, first, step * picture.step, **rule) - 1
 
-    return _few_enough(picture, grown, "tolerance", tolerance, GROWING_TOLERANCE)
+    return _regions_that_fit(picture, grown, "tolerance", tolerance, GROWING_TOLERANCE)
 
 
-def merge(picture: Picture, block: int | None = None) -> Labelled:
+def merge(picture: Picture, block: int | None = None) -> Labelling:
+    """Labels the regions that Chang-Li merging makes of squares of `block` pixels a side."""
     from services.segmentation.toolbox.merging import BLOCK, merge_regions
 
     bins = binned(picture)
-    return _few_enough(picture, lambda side: merge_regions(bins, side), "block", block, BLOCK)
+    return _regions_that_fit(picture, lambda side: merge_regions(bins, side), "block", block, BLOCK)
 
 
-def _few_enough(
+def _regions_that_fit(
     picture: Picture, find: Callable[[Any], NDArray[np.int32]], name: str, given: float | None, default: int
-) -> Labelled:
-    """An option that the user left alone is doubled until the regions fit a PNG."""
+) -> Labelling:
+    """Returns the regions that `find` gives. Its option, unless given, is doubled until they fit a PNG."""
     value = default if given is None else given
-    while (regions := find(value)).max() >= MAX_LABELS:
+    regions = find(value)
+    while regions.max() >= MAX_LABELS:
         if given is not None:
             raise InputError(f"{regions.max() + 1:,} regions are more than a PNG holds ({MAX_LABELS:,}); raise {name}")
         value *= 2
+        regions = find(value)
     found = _darkest_first(picture, regions)
     raised = given is None and value != default
     warnings = [f"{name} was raised to {value}, for the regions to fit a PNG"] if raised else []
-    return Labelled(found.labels, found.classes, details={name: value}, warnings=warnings)
+    return Labelling(found.labels, found.classes, details={name: value}, warnings=warnings)
 
 
-def _darkest_first(picture: Picture, regions: NDArray[Any], keep_zero: bool = False) -> Labelled:
-    """Renumbered by mean grey level, empty ones last. With `keep_zero`, 0 is no region and stays 0."""
+def _darkest_first(picture: Picture, regions: NDArray[Any], keep_zero: bool = False) -> Labelling:
+    """Renumbers regions by mean grey level, empty ones last. With `keep_zero`, 0 is no region and stays 0."""
     count = int(regions.max()) + 1
-    if count <= 1 + keep_zero:
-        return Labelled(regions.astype(np.uint8), count)
+    first_region = 1 if keep_zero else 0
+    if count - first_region <= 1:
+        return Labelling(regions.astype(np.uint8), count)
     means = label_means(picture, regions, count)
     if len(means) > MAX_LABELS:
         raise InputError(f"{len(means):,} regions are more than a PNG holds ({MAX_LABELS:,})")
     if keep_zero:
         means[0] = -1
     ranks = np.argsort(np.argsort(means, kind="stable")).astype(np.uint8 if len(means) <= 256 else np.uint16)
-    return Labelled(ranks[regions], len(means))
+    return Labelling(ranks[regions], len(means))
 
 
 def label_means(picture: Picture, labels: NDArray[Any], classes: int) -> NDArray[np.float64]:
-    """On the scale 0 to 255; NaN for a label that no pixel has."""
-    flat, levels, block = labels.ravel(), picture.levels.ravel(), 1 << 18
+    """Returns each label's mean grey level on the scale 0 to 255, or NaN for a label that no pixel has."""
+    flat_labels, levels = labels.ravel(), picture.levels.ravel()
     sums, sizes = np.zeros((2, classes))
-    for start in range(0, len(flat), block):  # bincount widens its inputs to 64 bits
-        part = flat[start : start + block].astype(np.intp)
-        sums += np.bincount(part, levels[start : start + block], classes)
+    for start in range(0, len(levels), _PIXELS_PER_PASS):
+        part = flat_labels[start : start + _PIXELS_PER_PASS].astype(np.intp)
+        sums += np.bincount(part, levels[start : start + _PIXELS_PER_PASS], classes)
         sizes += np.bincount(part, minlength=classes)
     return np.asarray(np.divide(sums, sizes * (picture.white / 255), out=np.full(classes, np.nan), where=sizes > 0))
 
 
-def mutual_information(picture: Picture, clusters: int = 3, regions: int | None = None) -> Labelled:
+def mutual_information(picture: Picture, clusters: int = 3, regions: int | None = None) -> Labelling:
+    """Labels the pixels by the thresholds that keep the most information about position."""
     from services.segmentation.toolbox import information
 
-    return Labelled(information.mutual_information(binned(picture), clusters, regions), clusters)
+    return Labelling(information.mutual_information(binned(picture), clusters, regions), clusters)
 
 
-def bayes(picture: Picture, clusters: int = 3, marks: "Marks | None" = None, features: bool = False) -> Labelled:
+def bayes(picture: Picture, clusters: int = 3, marks: "Marks | None" = None, features: bool = False) -> Labelling:
+    """Labels the pixels by a Gaussian classifier, trained on the marks or else on Otsu's labels."""
     from services.segmentation.toolbox.pixel_classifiers import Bayes
 
-    return _classified(picture, clusters, marks, Bayes.fit, features)
+    return _classify(picture, clusters, marks, Bayes.fit, features)
 
 
 def neural(
     picture: Picture, clusters: int = 3, marks: "Marks | None" = None, features: bool = False, variant: bool = False
-) -> Labelled:
+) -> Labelling:
+    """Labels the pixels by a small neural network, trained on the marks or else on Otsu's labels."""
     from services.segmentation.toolbox.pixel_classifiers import FUZZY_WEIGHT, Examples, Network
 
     networks = []
@@ -209,15 +238,16 @@ def neural(
         networks.append(Network.fit(examples, FUZZY_WEIGHT if variant else 0))
         return networks[0]
 
-    return Labelled(_classified(picture, clusters, marks, fit, features).labels, clusters, iterations=networks[0].steps)
+    labels = _classify(picture, clusters, marks, fit, features).labels
+    return Labelling(labels, clusters, iterations=networks[0].steps)
 
 
-def _classified(
+def _classify(
     picture: Picture, clusters: int, marks: "Marks | None", fit: Callable[..., Any], five_features: bool
-) -> Labelled:
+) -> Labelling:
     from services.segmentation.toolbox.pixel_classifiers import classify
 
     if marks and marks.count != clusters:
         raise InputError(f"the prior must mark each of the {clusters} classes in its own colour; it has {marks.count}")
-    taught = marks.classes if marks else otsu(picture, clusters).labels + 1
-    return Labelled(_darkest_first(picture, classify(picture, taught, fit, five_features)).labels, clusters)
+    training_labels = marks.classes if marks else otsu(picture, clusters).labels + 1
+    return Labelling(_darkest_first(picture, classify(picture, training_labels, fit, five_features)).labels, clusters)

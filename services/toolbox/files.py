@@ -1,4 +1,4 @@
-"""Reading and writing the commands' files, with the file's name in every complaint."""
+"""Reading and writing the commands' files, with the file's name in every error message."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,12 +10,13 @@ Loaded = TypeVar("Loaded")
 
 
 def load(path: Path, decode: Callable[[bytes], Loaded]) -> Loaded:
+    """Returns what `decode` makes of a file's bytes."""
     with naming(path):
         return decode(path.read_bytes())
 
 
 def check_png_targets(targets: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    """Before any work is done."""
+    """Raises InputError unless each target is a .png that would overwrite no input and no other target."""
     taken = {path.resolve() for path in inputs if path}
     for target in filter(None, targets):
         if target.suffix.lower() != ".png":
@@ -26,6 +27,7 @@ def check_png_targets(targets: Sequence[Path | None], inputs: Sequence[Path | No
 
 
 def write(path: Path, data: bytes) -> None:
+    """Writes a file, and makes its folder if need be."""
     with naming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)

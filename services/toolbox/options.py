@@ -1,17 +1,20 @@
-"""The methods' options, read from text in the same way for the command line and for HTTP."""
+"""The methods' options, read from text in the same way for the command line, HTTP and Python."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from shared.errors import InputError
 
 Triple = tuple[float, float, float]
+_SUM_TOLERANCE = 0.011  # lets 0.33,0.33,0.33 pass as weights
 
 
 @dataclass(frozen=True)
 class Option:
+    """An option's help, the values that it expects in words, and its parser."""
+
     help: str
     expects: str
     parse: Callable[[str], Any]  # raises ValueError or KeyError
@@ -19,7 +22,8 @@ class Option:
 
 def _within(kind: Callable[[str], float], low: float, high: float) -> Callable[[str], Any]:
     def parse(text: str) -> float:
-        if not low <= (value := kind(text)) <= high:
+        value = kind(text)
+        if not low <= value <= high:
             raise ValueError(text)
         return value
 
@@ -39,7 +43,8 @@ def _choice(help: str, meanings: dict[str, Any]) -> Option:
 
 
 def _odd(text: str) -> int:
-    if not (side := int(text)) % 2:
+    side = int(text)
+    if side % 2 == 0:
         raise ValueError(text)
     return side
 
@@ -51,7 +56,7 @@ def _triple(text: str) -> Triple:
 
 def _importances(text: str) -> list[Triple]:
     triples = [_triple(part) for part in text.split(";")]
-    if any(abs(sum(triple) - 1) > 0.011 or not (triple[0] or triple[2]) for triple in triples):
+    if any(abs(sum(triple) - 1) > _SUM_TOLERANCE or not (triple[0] or triple[2]) for triple in triples):
         raise ValueError(text)
     return triples
 
@@ -93,7 +98,19 @@ OPTIONS = {
 }
 
 
+def option_text(value: object) -> str:
+    """Returns a Python value as the command line takes it: True as `yes`, and [(1, 2), (3, 4)] as `1,2;3,4`."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return str(value)
+    parts = [option_text(part) for part in value]
+    separator = ";" if any("," in part for part in parts) else ","
+    return separator.join(parts)
+
+
 def parse_options(given: Mapping[str, str]) -> dict[str, Any]:
+    """Returns the options' values. Raises InputError for an unknown option or an unfit value."""
     parsed = {}
     for name, text in given.items():
         if name not in OPTIONS:

@@ -1,4 +1,4 @@
-"""Images and their labels side by side, for looking at."""
+"""A contact sheet that shows images and their labels side by side."""
 
 import io
 from typing import Any
@@ -12,20 +12,25 @@ from shared.imaging.pictures import Picture
 
 PANEL_PX = 480
 PANELS_ACROSS = 5
-_CAPTION_PX, _GAP_PX = 22, 6
+_CAPTION_PX = 22
+_GAP_PX = 6
 _RAMP = np.array([(10, 15, 45), (35, 95, 150), (60, 175, 140), (240, 205, 90), (255, 250, 235)])  # dark to bright
 _MOST_ON_RAMP = 16
 _SIGNATURE = "Readroom side by side"
 
 
 def image_panel(picture: Picture, caption: str) -> Image.Image:
+    """Returns the picture, scaled to a panel and captioned."""
     grey = picture.grey * (255 / (picture.grey.max() or 1))
     small = Image.fromarray(grey.astype(np.uint8)).resize(_fitted(grey.shape))
     return _captioned(small, caption)
 
 
 def labels_panel(labels: NDArray[Any], caption: str) -> Image.Image:
-    """A few labels run from dark to bright. Many regions get unrelated colours, so that neighbours differ."""
+    """Returns the labels in colour, scaled to a panel and captioned.
+
+    A few labels run from dark to bright. Many regions get unrelated colours, so that neighbours differ.
+    """
     count = int(labels.max()) + 1
     if count <= _MOST_ON_RAMP:
         places = np.linspace(0, len(_RAMP) - 1, count)
@@ -37,7 +42,7 @@ def labels_panel(labels: NDArray[Any], caption: str) -> Image.Image:
 
 
 def side_by_side(groups: list[list[Image.Image]]) -> bytes:
-    """A PNG in which each group starts a new row."""
+    """Returns a PNG of the panels, in which each group starts a new row."""
     rows = [group[start : start + PANELS_ACROSS] for group in groups for start in range(0, len(group), PANELS_ACROSS)]
     tops = np.cumsum([0, *(row[0].height + _GAP_PX for row in rows)]).tolist()
     page = Image.new("RGB", (max(map(len, rows)) * (PANEL_PX + _GAP_PX) - _GAP_PX, tops[-1]), "white")
@@ -52,11 +57,12 @@ def side_by_side(groups: list[list[Image.Image]]) -> bytes:
 
 
 def is_sheet(start_of_file: bytes) -> bool:
-    """So that an earlier run's picture is not taken for an image."""
+    """Returns whether a file is a contact sheet, so that an earlier run's output is not taken for an image."""
     return _SIGNATURE.encode() in start_of_file
 
 
 def _fitted(shape: tuple[int, ...]) -> tuple[int, int]:
+    """Returns the width and height at which an array of this shape fits a panel."""
     scale = PANEL_PX / max(shape)
     return max(round(shape[1] * scale), 1), max(round(shape[0] * scale), 1)
 

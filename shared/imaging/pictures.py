@@ -57,7 +57,7 @@ def read_picture(data: bytes, max_pixels: int = MAX_FRAME_PIXELS) -> Picture:
         raise InputError("the file is empty")
     image = None if data[128:132] == b"DICM" else open_image(data, max_pixels)  # a DICOM preamble may be a TIFF header
     if image is not None:
-        return _from_image(image)
+        return picture_of_image(image)
 
     from shared.imaging.dicom import read_dataset  # pydicom is slow to import
 
@@ -90,7 +90,7 @@ def open_image(data: bytes, max_pixels: int = MAX_FRAME_PIXELS) -> Image.Image |
     try:
         with warnings.catch_warnings(action="ignore"):  # about metadata, and about sizes, which are checked here
             image = Image.open(io.BytesIO(data), formats=FORMATS)
-            _check_size(image.height, image.width, max_pixels)
+            check_pixel_count(image.height, image.width, max_pixels)
             if image.format == "TIFF" and _is_stack(image):
                 raise InputError("it is a TIFF stack of several pages; give one page")
             image.load()
@@ -118,7 +118,7 @@ def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_FRAME_PIXELS) -> Pic
     try:
         if int(dataset.get("NumberOfFrames") or 1) > 1:
             raise InputError(f"it holds {dataset.NumberOfFrames} frames; give a single image")
-        _check_size(dataset.get("Rows") or 0, dataset.get("Columns") or 0, max_pixels)
+        check_pixel_count(dataset.get("Rows") or 0, dataset.get("Columns") or 0, max_pixels)
         stored = next(stored_frames(dataset, raw=True))
         if dataset.get("Modality") != "CT":  # whose padding may have any outline
             _check_rows(stored, is_uncompressed=not dataset.file_meta.TransferSyntaxUID.is_compressed)
@@ -133,7 +133,8 @@ def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_FRAME_PIXELS) -> Pic
         raise InputError("damaged DICOM: its size, rescale, window or lookup table cannot be used") from error
 
 
-def _check_size(rows: int, columns: int, max_pixels: int) -> None:
+def check_pixel_count(rows: int, columns: int, max_pixels: int = MAX_FRAME_PIXELS) -> None:
+    """Raises an error that states the limit if a picture has too many pixels."""
     if rows * columns > max_pixels:
         raise TooLargeError(f"it has more than {max_pixels:,} pixels ({columns} x {rows})")
 
@@ -154,9 +155,10 @@ def _is_stack(image: Image.Image) -> bool:
     return same_size
 
 
-def _from_image(image: Image.Image) -> Picture:
+def picture_of_image(image: Image.Image) -> Picture:
+    """Returns the grey levels of a Pillow image, with its colours if it has any."""
     if image.mode.startswith(("I", "F")):
-        picture = _from_numbers(np.asarray(image))
+        picture = picture_of_numbers(np.asarray(image))
         tags = getattr(image, "tag_v2", {})
         return _inverted(picture) if tags.get(_TIFF_PHOTOMETRIC) == _TIFF_WHITE_IS_ZERO else picture
     if image.has_transparency_data:
@@ -180,7 +182,9 @@ def _from_samples(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
 
     is_converted = dataset.file_meta.TransferSyntaxUID in JPEGTransferSyntaxes  # by its decoder
     is_ybr = dataset.PhotometricInterpretation.startswith("YBR_FULL") and not is_converted
-    return _from_image(Image.fromarray(as_rgb(_eight_bits(stored), bool(dataset.get("PlanarConfiguration")), is_ybr)))
+    return picture_of_image(
+        Image.fromarray(as_rgb(_eight_bits(stored), bool(dataset.get("PlanarConfiguration")), is_ybr))
+    )
 
 
 def _from_palette(dataset: "Dataset", indices: NDArray[Any]) -> Picture:
@@ -189,16 +193,16 @@ def _from_palette(dataset: "Dataset", indices: NDArray[Any]) -> Picture:
 
     from shared.imaging.colour import is_colour_map
 
-    picture = _from_image(Image.fromarray(_eight_bits(apply_color_lut(indices, dataset)[..., :3])))
+    picture = picture_of_image(Image.fromarray(_eight_bits(apply_color_lut(indices, dataset)[..., :3])))
     used = np.arange(int(indices.min()), int(indices.max()) + 1).astype(indices.dtype)
     if is_colour_map(_eight_bits(apply_color_lut(used, dataset)[..., :3]).astype(np.int16)):
         is_falling = picture.levels.flat[indices.argmax()] < picture.levels.flat[indices.argmin()]
-        ramp = _inverted(_from_numbers(indices)) if is_falling else _from_numbers(indices)
+        ramp = _inverted(picture_of_numbers(indices)) if is_falling else picture_of_numbers(indices)
         return replace(picture, before_window=ramp.levels) if picture.colour is None else ramp
     return picture
 
 
-def _from_numbers(values: NDArray[Any]) -> Picture:
+def picture_of_numbers(values: NDArray[Any]) -> Picture:
     """Returns the values as a picture. Whole numbers that fit 16 bits are kept, and others are stretched over them."""
     low, high = float(values.min()), float(values.max())
     if not np.isfinite(high - low):
@@ -255,12 +259,12 @@ def _from_monochrome(dataset: "Dataset", stored: NDArray[Any]) -> Picture:
         function = frame_value(dataset, 0, "FrameVOILUTSequence", "VOILUTFunction")
         picture = _with_levels(np.rint(_window(values.astype(np.float32), centre, width, function) * white), white)
     elif dataset.get("VOILUTSequence"):
-        picture = _from_numbers(apply_voi(np.rint(values).astype(np.int32), dataset))
+        picture = picture_of_numbers(apply_voi(np.rint(values).astype(np.int32), dataset))
     else:
-        picture = _from_numbers(values)
+        picture = picture_of_numbers(values)
     # A conformant MONOCHROME1 radiograph carries both marks, and they mean one inversion.
     inverse = dataset.PhotometricInterpretation == "MONOCHROME1" or dataset.get("PresentationLUTShape") == "INVERSE"
-    unwindowed = _from_numbers(values)
+    unwindowed = picture_of_numbers(values)
     if inverse:
         picture, unwindowed = _inverted(picture), _inverted(unwindowed)
     return replace(picture, before_window=unwindowed.levels)

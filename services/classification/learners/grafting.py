@@ -1,4 +1,4 @@
-"""Refining one rule of a tree by another tree, so that the other rules stay as they are. Continuous attributes only."""
+"""Replaces one leaf of an ID3 tree by another tree, and leaves its other rules alone. Continuous attributes only."""
 
 from collections.abc import Mapping
 
@@ -6,6 +6,7 @@ from services.classification.learners.id3 import ID3, Node
 
 
 def leaf_of(tree: ID3, descriptors: Mapping[str, float]) -> int:
+    """Returns the index in `tree.nodes_` of the leaf that a case with these descriptors reaches."""
     at = 0
     while (node := tree.nodes_[at]).children:
         at = node.children[descriptors[tree.attributes[node.attribute]] > node.threshold]
@@ -13,9 +14,13 @@ def leaf_of(tree: ID3, descriptors: Mapping[str, float]) -> int:
 
 
 def graft(tree: ID3, leaf: int, branch: ID3) -> None:
-    """`branch` may test further attributes, but has no classes that `tree` lacks."""
+    """Puts `branch` in the place of a leaf of `tree`.
+
+    `branch` may test further attributes, but must have no class that `tree` lacks.
+    """
     tree.attributes = list(dict.fromkeys([*tree.attributes, *branch.attributes]))
-    offset, nodes = len(tree.nodes_) - 1, []
+    offset = len(tree.nodes_) - 1
+    nodes = []
     for node in branch.nodes_:
         counts = dict(zip(branch.classes_.tolist(), node.counts, strict=True))
         nodes.append(

@@ -11,32 +11,36 @@ from numpy.typing import ArrayLike, NDArray
 from services.classification.learners.information_gain import Floats, best_thresholds, category_gain
 from services.classification.learners.rules import Condition, Label, Rule, merge_ranges
 
-FORMAT = "readroom-id3-1"
+JSON_FORMAT = "readroom-id3-1"
+PRUNING_QUANTILE = 0.75
 
 
 @dataclass
 class Node:
+    """A test on one attribute, or a leaf. Attributes and children are given by their indices."""
+
     counts: list[int]
-    """Training cases of each class."""
+    """The number of training cases of each class that reach the node."""
     attribute: int = -1
     threshold: float = 0.0
     categories: list[str] = field(default_factory=list)
     children: list[int] = field(default_factory=list)
-    """None for a leaf; else one per category, or two: at or below the threshold, and above it."""
+    """Empty for a leaf. Else one child per category, or two: at or below the threshold, and above it."""
 
 
 def pessimistic_error_rate(errors: float, cases: float) -> float:
-    """The 0.75 quantile of Beta(errors + 1, cases - errors)."""
+    """Returns an upper estimate of a leaf's error rate: the 0.75 quantile of Beta(errors + 1, cases - errors)."""
     from scipy.special import betaincinv  # slow to import, and only training needs it
 
-    return float(betaincinv(errors + 1, cases - errors, 0.75))
+    return float(betaincinv(errors + 1, cases - errors, PRUNING_QUANTILE))
 
 
 class ID3:
-    """Rows hold one value per name in `attributes`: a finite number, or anything for those in `categorical`.
+    """An ID3 decision tree. `estimators.ID3` wraps it for scikit-learn.
 
-    A split needs `min_cases` in two of its branches. With `class_weights`, a case counts that many times (1 for an
-    unnamed class) in gains, majorities, probabilities and pruning; only the weights' ratios matter.
+    Rows hold one value per name in `attributes`: a finite number, or anything for those in `categorical`. A split
+    needs `min_cases` in two of its branches. With `class_weights`, a case counts that many times (1 for an unnamed
+    class) in gains, majorities, probabilities and pruning; only the weights' ratios matter.
     """
 
     classes_: NDArray[Any]
@@ -61,6 +65,7 @@ class ID3:
         self.prune = prune
 
     def fit(self, rows: ArrayLike, labels: ArrayLike) -> Self:
+        """Grows and prunes the tree on rows of shape (cases, attributes), and returns it."""
         self.attributes = self.attributes or [f"x{index}" for index in range(np.shape(rows)[1])]
         columns = self._columns(rows)
         self.classes_, classes = np.unique(labels, return_inverse=True)
@@ -72,17 +77,18 @@ class ID3:
         return self
 
     def predict(self, rows: ArrayLike) -> NDArray[Any]:
+        """Returns the most probable class of each row."""
         labels: NDArray[Any] = self.classes_[self.predict_proba(rows).argmax(axis=1)]
         return labels
 
     def predict_proba(self, rows: ArrayLike) -> Floats:
-        """(rows, classes): the weighted share of each of `classes_` among the deciding node's training cases."""
+        """Returns each class's weighted share of the training cases in the deciding node, as (rows, classes)."""
         columns = self._columns(rows)
         counts = np.empty((len(columns[0]), len(self.classes_)))
         waiting = [(self.nodes_[0], np.arange(len(counts)))]
         while waiting:
             node, members = waiting.pop()
-            counts[members] = node.counts  # stands for a category that has no branch
+            counts[members] = node.counts  # these remain for a category that has no branch
             if node.children and len(members):
                 branch = _branches(node, columns[node.attribute][members])
                 waiting += [(self.nodes_[child], members[branch == at]) for at, child in enumerate(node.children)]
@@ -91,12 +97,14 @@ class ID3:
         return shares
 
     def rules(self) -> list[Rule]:
+        """Returns one rule per leaf, from left to right."""
         return [self._rule(path, node) for path, node in self._leaves()]
 
     def rule_for(self, row: Sequence[Any] | NDArray[Any]) -> Rule:
-        """The rule that decides one case. A category without a branch takes the majority and counts of its parent."""
+        """Returns the rule that decides one case. A category without a branch takes its parent's majority."""
         columns = self._columns([row])
-        node, path = self.nodes_[0], []
+        node = self.nodes_[0]
+        path = []
         while node.children:
             branch = int(_branches(node, columns[node.attribute])[0])
             if branch < 0:
@@ -107,11 +115,12 @@ class ID3:
         return self._rule(path, node)
 
     def to_json(self) -> str:
-        settings = {name: getattr(self, name) for name in ("attributes", "categorical", "max_depth", "min_cases")}
+        """Returns the fitted tree and its settings as JSON."""
+        names = ("attributes", "categorical", "max_depth", "min_cases", "prune")
         return json.dumps(
             {
-                "format": FORMAT,
-                "settings": settings | {"prune": self.prune},
+                "format": JSON_FORMAT,
+                "settings": {name: getattr(self, name) for name in names},
                 "classes": self.classes_.tolist(),
                 "weights": self._weights().tolist(),
                 "nodes": [asdict(node) if node.children else {"counts": node.counts} for node in self.nodes_],
@@ -120,9 +129,10 @@ class ID3:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Returns the tree that `to_json` stored. Raises ValueError if the text is not such a tree."""
         stored = json.loads(text)
-        if stored["format"] != FORMAT:
-            raise ValueError(f"The format is {stored['format']}, not {FORMAT}")
+        if stored["format"] != JSON_FORMAT:
+            raise ValueError(f"The format is {stored['format']}, not {JSON_FORMAT}")
         tree = cls(**stored["settings"], class_weights=dict(zip(stored["classes"], stored["weights"], strict=True)))
         tree.classes_ = np.array(stored["classes"])
         tree.nodes_ = [Node(**node) for node in stored["nodes"]]
@@ -147,6 +157,7 @@ class ID3:
         return np.array([self.class_weights.get(label, 1) for label in self.classes_.tolist()], np.float64)
 
     def _grow(self, columns: list[NDArray[Any]], classes: NDArray[np.intp]) -> None:
+        """Splits each node by the test with the largest information gain, until none gains anything."""
         mass = (classes == np.arange(len(self.classes_))[:, None]) * self._weights()[:, None]
         categorical = [at for at, name in enumerate(self.attributes) if name in self.categorical]
         continuous = [at for at, name in enumerate(self.attributes) if name not in self.categorical]
@@ -181,6 +192,7 @@ class ID3:
                 waiting.append((self.nodes_[-1], taken, child_order, depth + 1))
 
     def _prune(self) -> None:
+        """Collapses each subtree that costs no less than one leaf, and drops the nodes that are cut off."""
         counts = np.array([node.counts for node in self.nodes_])
         weighted = counts * self._weights()
         weighted *= counts[0].sum() / weighted[0].sum()  # weights shift the evidence; they add none
@@ -220,7 +232,7 @@ class ID3:
 
 
 def _branches(node: Node, values: NDArray[Any]) -> NDArray[np.intp]:
-    """The branch that each value takes; -1 for a category without one."""
+    """Returns the branch that each value takes, or -1 for a category without one."""
     if node.categories:
         return np.where(np.isin(values, node.categories), np.searchsorted(node.categories, values), -1)
     return (values > node.threshold).astype(np.intp)

@@ -1,4 +1,7 @@
-"""ID3's measure of a split. `mass` is (classes, cases): each case's weight in the row of its class, else 0."""
+"""Information gain, by which ID3 and the KD-Tree choose their splits.
+
+Throughout, `mass` has the shape (classes, cases), and holds each case's weight in the row of its class, else 0.
+"""
 
 from typing import Any
 
@@ -7,17 +10,17 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 
-_BLOCK_VALUES = 1 << 18
+_VALUES_PER_PASS = 1 << 18  # bounds the memory of the cumulative sums
 _TIE_DIGITS = 12  # equal gains stay equal, whatever the order of summation
 
 
 def entropy(counts: NDArray[Any]) -> float:
-    """In bits."""
+    """Returns the entropy of these class counts, in bits."""
     return float(_bits(counts) / counts.sum())
 
 
 def category_gain(categories: NDArray[Any], mass: Floats, min_cases: int = 1) -> float:
-    """Of one branch per category; 0 unless two branches have `min_cases`."""
+    """Returns the gain, in bits, of one branch per category, or 0 unless two branches have `min_cases`."""
     _, branch, sizes = np.unique(categories, return_inverse=True, return_counts=True)
     if np.count_nonzero(sizes >= min_cases) < 2:
         return 0.0
@@ -28,7 +31,7 @@ def category_gain(categories: NDArray[Any], mass: Floats, min_cases: int = 1) ->
 def best_thresholds(
     columns: Floats, order: NDArray[np.intp], mass: Floats, min_cases: int = 1
 ) -> tuple[Floats, Floats]:
-    """For each attribute, the largest gain of a test `value <= threshold`, and that threshold.
+    """Returns each attribute's largest gain by a test `value <= threshold`, and that threshold.
 
     `columns` is (attributes, all cases). Each row of `order` lists the cases to split, two or more, by rising value.
     """
@@ -37,22 +40,24 @@ def best_thresholds(
     left_sizes = np.arange(1, order.shape[1])
     large_enough = np.minimum(left_sizes, left_sizes[::-1]) >= min_cases
     gains, thresholds = np.empty(len(order)), np.empty(len(order))
-    step = max(1, _BLOCK_VALUES // (order.shape[1] * len(present)))
+    step = max(1, _VALUES_PER_PASS // (order.shape[1] * len(present)))
     for begin in range(0, len(order), step):
         block = slice(begin, begin + step)
         values = np.take_along_axis(columns[block], order[block], axis=1)
         left = mass[present, order[block, :-1]].cumsum(axis=2)
         gain = entropy(totals) - (_bits(left) + _bits(totals[present] - left)) / totals.sum()
         gain = np.where(large_enough & (values[:, :-1] < values[:, 1:]), gain.round(_TIE_DIGITS), 0)
-        rows, cut = np.arange(len(gain)), gain.argmax(axis=1)
+        rows = np.arange(len(gain))
+        cut = gain.argmax(axis=1)
         low, high = values[rows, cut], values[rows, cut + 1]
         middle = low / 2 + high / 2
-        gains[block], thresholds[block] = gain[rows, cut], np.where(middle < high, middle, low)
+        gains[block] = gain[rows, cut]
+        thresholds[block] = np.where(middle < high, middle, low)  # neighbouring floats have no middle
     return gains, thresholds
 
 
 def _bits(counts: NDArray[Any]) -> Any:
-    """Total count times entropy, over the first axis."""
+    """Returns the total count times the entropy, over the first axis."""
     return _x_log_x(counts.sum(axis=0)) - _x_log_x(counts).sum(axis=0)
 
 

@@ -9,8 +9,10 @@ from services.classification.learners.rules import Condition, Rule
 
 
 def tree_rules(forest: Forest, tree: int) -> tuple[list[Rule], list[int]]:
-    """A rule per leaf, or per node of a single class, and the nodes whose scores the rules test."""
-    cuts, counts, branches = forest.cuts[tree], forest.counts[tree], forest.recipe.branches
+    """Returns a rule per leaf, or per node of a single class, and the nodes whose scores the rules test."""
+    cuts = forest.cuts[tree]
+    counts = forest.counts[tree]
+    branches = forest.recipe.branches
     rules: list[Rule] = []
     tested: set[int] = set()
 
@@ -25,7 +27,8 @@ def tree_rules(forest: Forest, tree: int) -> tuple[list[Rule], list[int]]:
         for branch in range(branches):
             if bounds[branch] < bounds[branch + 1]:
                 conditions = _within(node, bounds[branch], bounds[branch + 1])
-                tested.update([node] if conditions else [])
+                if conditions:
+                    tested.add(node)
                 visit(branches * node + 1 + branch, path + conditions, majority)
 
     visit(0, (), 0)
@@ -33,11 +36,14 @@ def tree_rules(forest: Forest, tree: int) -> tuple[list[Rule], list[int]]:
 
 
 def score_formula(forest: Forest, tree: int, node: int, names: Sequence[str], most_terms: int) -> str:
-    """A node's score in the features' own units, the terms that sway it most first."""
+    """Returns a node's score as a weighted sum in the features' own units, the most influential terms first."""
     standardised, offset = forest.weights[tree, node, :-1], forest.weights[tree, node, -1]
     weights = standardised / forest.scale
     order = np.argsort(-np.abs(standardised), kind="stable")
-    terms = [f"{'-' if weights[at] < 0 else '+'} {abs(weights[at]):.6g} * {names[at]}" for at in order[:most_terms]]
+    terms = []
+    for feature in order[:most_terms]:
+        sign = "-" if weights[feature] < 0 else "+"
+        terms.append(f"{sign} {abs(weights[feature]):.6g} * {names[feature]}")
     if len(order) > most_terms:
         terms.append(f"+ smaller terms ({len(order) - most_terms})")
     return f"score{node} = {offset - weights @ forest.mean:.6g} {' '.join(terms)}"

@@ -20,7 +20,9 @@ Gate = Literal["accuracy", "leaf-mean"]
 _STEPS_PER_PROPOSAL = 100
 
 
-class Recipe(Record):
+class KDTreeSettings(Record):
+    """How a KD-Tree is shaped and trained."""
+
     branches: int = 2
     depth: int | None = None
     """By default what it takes to give each class a leaf, and one level more; three more with two branches."""
@@ -34,23 +36,29 @@ class Recipe(Record):
     """What a change must raise: the share of cases labelled rightly, or that share's mean over occupied leaves."""
 
     def levels(self, classes: int) -> int:
+        """Returns the number of tests on the way to a leaf, in a tree for this many classes."""
         needed = next(level for level in range(classes) if self.branches**level >= classes)
-        return self.depth or needed + (3 if self.branches == 2 else 1)
+        spare = 3 if self.branches == 2 else 1
+        return self.depth or needed + spare
 
 
 def sigmoid(score: Any) -> Any:
+    """Returns the logistic function of a score."""
     return 0.5 + 0.5 * np.tanh(score / 2)  # cannot overflow
 
 
 def gradient_step(weights: Floats, vectors: Floats, targets: Floats) -> Floats:
-    """One step, at rate 1, down the mean of (output - target)^2 / 2."""
+    """Returns the weights after one step, at rate 1, down the mean of (output - target)^2 / 2."""
     outputs = sigmoid(vectors @ weights)
     stepped: Floats = weights - ((outputs - targets) * outputs * (1 - outputs)) @ vectors / len(vectors)
     return stepped
 
 
 def equal_groups(scores: Floats, branches: int) -> tuple[Floats, Floats]:
-    """Each branch's position, as an output from 0 to 1, and the scores at which the nearest position changes."""
+    """Splits the cases into equally large groups, one per branch.
+
+    Returns each branch's position, as an output from 0 to 1, and the scores at which the nearest position changes.
+    """
     if len(scores) < branches:
         positions = (np.arange(branches) + 0.5) / branches
     else:
@@ -60,10 +68,14 @@ def equal_groups(scores: Floats, branches: int) -> tuple[Floats, Floats]:
         return positions, np.log(middles / (1 - middles))
 
 
-def gainful_groups(scores: Floats, classes: Indices, branches: int) -> tuple[Floats, Floats]:
-    """Like `equal_groups`, but each cut in turn is the one that gains most. Branches that gain nothing stay empty."""
+def groups_by_gain(scores: Floats, classes: Indices, branches: int) -> tuple[Floats, Floats]:
+    """Returns what `equal_groups` does, but places each cut in turn where it gains most information.
+
+    Branches that gain nothing stay empty.
+    """
     mass = (classes == np.unique(classes)[:, None]).astype(np.float64)
-    groups, cuts = [scores.argsort()], np.full(branches - 1, np.inf)
+    groups = [scores.argsort()]
+    cuts = np.full(branches - 1, np.inf)
 
     def best_cut(group: Indices) -> tuple[float, float]:
         if len(group) < 2:
@@ -72,11 +84,11 @@ def gainful_groups(scores: Floats, classes: Indices, branches: int) -> tuple[Flo
         return gain * len(group), threshold
 
     for index in range(branches - 1):
-        offers = np.array([best_cut(group) for group in groups])
-        at = int(offers[:, 0].argmax())
-        if offers[at, 0] <= 0:
+        candidates = np.array([best_cut(group) for group in groups])
+        at = int(candidates[:, 0].argmax())
+        if candidates[at, 0] <= 0:
             break
-        cuts[index] = offers[at, 1]
+        cuts[index] = candidates[at, 1]
         groups[at : at + 1] = np.split(groups[at], [np.count_nonzero(scores[groups[at]] <= cuts[index])])
     positions = np.ones(branches)
     positions[: len(groups)] = [sigmoid(scores[group]).mean() for group in groups]
@@ -84,7 +96,10 @@ def gainful_groups(scores: Floats, classes: Indices, branches: int) -> tuple[Flo
 
 
 def discriminant(vectors: Floats, classes: Indices) -> Floats:
-    """Fisher's leading direction, scaled so that the scores have mean 0 and deviation 1. The last feature is 1."""
+    """Returns Fisher's leading direction, scaled so that the scores have mean 0 and deviation 1.
+
+    The last feature of `vectors` is the constant 1.
+    """
     features = vectors[:, :-1]
     _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     means = np.stack([features[classes == index].mean(axis=0) for index in range(len(sizes))])
@@ -100,12 +115,14 @@ def discriminant(vectors: Floats, classes: Indices) -> Floats:
 
 
 class Trainer:
-    """`vectors` are standardised and end in a constant 1; `classes` count from 0."""
+    """Trains one tree. `vectors` are standardised and end in a constant 1; `classes` count from 0."""
 
     def __init__(
-        self, vectors: Floats, classes: Indices, levels: int, recipe: Recipe, random: np.random.Generator
+        self, vectors: Floats, classes: Indices, levels: int, recipe: KDTreeSettings, random: np.random.Generator
     ) -> None:
-        self._vectors, self._classes, self._recipe = vectors, classes, recipe
+        self._vectors = vectors
+        self._classes = classes
+        self._recipe = recipe
         level_sizes = recipe.branches ** np.arange(levels)
         self._inner = int(level_sizes.sum())
         shared = recipe.start == "random-per-level"
@@ -116,10 +133,11 @@ class Trainer:
         self.cuts = np.empty((self._inner, recipe.branches - 1))
         self._positions = np.empty((self._inner, recipe.branches))
         self._members = [np.arange(len(classes))] * (self._inner * recipe.branches + 1)
-        self._right = np.zeros(len(self._members), np.intp)
+        self._correct = np.zeros(len(self._members), np.intp)
         self._refit(0, recipe.start == "discriminant")
 
     def train(self) -> None:
+        """Sweeps over the nodes with gradient steps, until a sweep improves nothing or the sweeps run out."""
         for _ in range(self._recipe.sweeps):
             changes = [self._propose(group) for group in self._groups]
             if not any(changes):
@@ -127,24 +145,25 @@ class Trainer:
 
     def _quality(self) -> float:
         if self._recipe.gate == "accuracy":
-            return float(self._right[self._inner :].sum())
+            return float(self._correct[self._inner :].sum())
         sizes = np.array([len(members) for members in self._members[self._inner :]])
-        return float((self._right[self._inner :][sizes > 0] / sizes[sizes > 0]).mean())
+        return float((self._correct[self._inner :][sizes > 0] / sizes[sizes > 0]).mean())
 
     def _refit(self, node: int, find_direction: bool = False) -> None:
-        """Place the cuts of a node and all below it, and count the cases that their leaves label rightly."""
-        members, branches = self._members[node], self._recipe.branches
+        """Places the cuts of a node and all below it, and counts the cases that their leaves label correctly."""
+        members = self._members[node]
+        branches = self._recipe.branches
         classes = self._classes[members]
         majority = np.bincount(classes, minlength=1).max()
         if node >= self._inner:
-            self._right[node] = majority
+            self._correct[node] = majority
             return
         mixed = majority < len(members)
         if find_direction and mixed:
             self.weights[node] = discriminant(self._vectors[members], classes)
         scores = self._vectors[members] @ self.weights[node]
         if self._recipe.cuts == "gain" and mixed:
-            self._positions[node], self.cuts[node] = gainful_groups(scores, classes, branches)
+            self._positions[node], self.cuts[node] = groups_by_gain(scores, classes, branches)
         else:
             self._positions[node], self.cuts[node] = equal_groups(scores, branches)
         branch = self.cuts[node].searchsorted(scores)
@@ -152,10 +171,10 @@ class Trainer:
         for index, child in enumerate(children):
             self._members[child] = members[branch == index]
             self._refit(child, find_direction)
-        self._right[node] = self._right[children].sum()
+        self._correct[node] = self._correct[children].sum()
 
     def _targets(self, node: int) -> Floats:
-        """For each case at a node, the position of the branch that holds most of its class."""
+        """Returns, for each case at a node, the position of the branch that holds most of its class."""
         branches = self._recipe.branches
         children = self._members[branches * node + 1 :][:branches]
         counts = [np.bincount(self._classes[members], minlength=self._classes.max() + 1) for members in children]
@@ -163,21 +182,22 @@ class Trainer:
         return targets
 
     def _propose(self, group: range) -> bool:
-        """Train the weights that these nodes share, and keep them only if the tree gets better."""
+        """Trains the weights that these nodes share. Keeps them, and returns True, only if the tree gets better."""
         members = np.concatenate([self._members[node] for node in group])
-        if self._right[group].sum() == len(members):
+        if self._correct[group].sum() == len(members):
             return False
-        vectors, targets = self._vectors[members], np.concatenate([self._targets(node) for node in group])
+        vectors = self._vectors[members]
+        targets = np.concatenate([self._targets(node) for node in group])
         weights = first_weights = self.weights[group[0]].copy()
         for _ in range(_STEPS_PER_PROPOSAL):
             weights = gradient_step(weights, vectors, targets)
         quality = self._quality()
-        before = self.cuts.copy(), self._positions.copy(), self._members.copy(), self._right.copy()
+        before = self.cuts.copy(), self._positions.copy(), self._members.copy(), self._correct.copy()
         self.weights[group] = weights
         for node in group:
             self._refit(node)
         if self._quality() > quality:
             return True
         self.weights[group] = first_weights
-        self.cuts, self._positions, self._members, self._right = before
+        self.cuts, self._positions, self._members, self._correct = before
         return False

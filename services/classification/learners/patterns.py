@@ -12,24 +12,25 @@ from scipy.spatial.distance import cdist
 from shared.records.base import Record
 
 DAMPING = 0.5
-ROUNDS = 200
+ITERATIONS = 200
 
 
 def exemplars(points: NDArray[np.floating]) -> NDArray[np.intp]:
-    """Indices of the rows that stand for the others; the medoid if none emerges."""
+    """Returns the indices of the rows that represent the others, or of the medoid if no exemplar emerges."""
     count = len(points)
     if count == 1:
         return np.zeros(1, np.intp)
     squared = cdist(points, points, "sqeuclidean")
-    similarity, rows = -squared, np.arange(count)
+    similarity = -squared
+    rows = np.arange(count)
     similarity[rows, rows] = np.median(similarity[~np.eye(count, dtype=bool)])
     responsibility, availability = np.zeros((2, count, count))
-    for _ in range(ROUNDS):
-        offers = availability + similarity
-        runner_up, best = np.partition(offers, -2)[:, -2:].T
+    for _ in range(ITERATIONS):
+        evidence = availability + similarity
+        runner_up, best = np.partition(evidence, -2)[:, -2:].T
         update = similarity - best[:, None]
-        favourite = offers.argmax(1)
-        update[rows, favourite] = similarity[rows, favourite] - runner_up
+        best_column = evidence.argmax(1)
+        update[rows, best_column] = similarity[rows, best_column] - runner_up
         responsibility += (1 - DAMPING) * (update - responsibility)
         support = np.maximum(responsibility, 0)
         support[rows, rows] = 0
@@ -41,12 +42,15 @@ def exemplars(points: NDArray[np.floating]) -> NDArray[np.intp]:
 
 
 class Patterns(Record):
+    """Each class's exemplars, with the mean and standard deviation that standardised them."""
+
     mean: list[float]
     deviation: list[float]
     exemplars: dict[str, list[list[float]]]  # standardised, per class
 
     @classmethod
     def learn(cls, examples: dict[str, NDArray[np.floating]]) -> Self:
+        """Returns the patterns of each class's examples, which are arrays of shape (segments, descriptors)."""
         everything = np.concatenate(list(examples.values()))
         mean, deviation = everything.mean(0), everything.std(0)
         deviation[deviation == 0] = 1
@@ -55,7 +59,7 @@ class Patterns(Record):
         return cls(mean=mean.tolist(), deviation=deviation.tolist(), exemplars=chosen)
 
     def degrees(self, descriptors: NDArray[np.floating]) -> dict[str, NDArray[np.float64]]:
-        """Each segment's fuzzy degree (m = 2) in each class, by its distance to the class's nearest exemplar."""
+        """Returns each segment's fuzzy degree (m = 2) in each class, by its distance to the nearest exemplar."""
         standard = (descriptors - self.mean) / self.deviation
         squared = np.array([cdist(standard, points, "sqeuclidean").min(1) for points in self.exemplars.values()])
         nearness = 1 / np.maximum(squared, 1e-12)

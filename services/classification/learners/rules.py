@@ -12,6 +12,8 @@ UNBOUNDED = (-math.inf, math.inf)
 
 @dataclass(frozen=True)
 class Condition:
+    """A test on one attribute, such as `humidity <= 77.5`."""
+
     attribute: str
     operator: Literal["<=", ">", "between", "=", "not in"]
     value: float | str | tuple[float, float] | tuple[str, ...]
@@ -19,7 +21,7 @@ class Condition:
 
     @property
     def range(self) -> Range:
-        """The values that meet a condition on a continuous attribute."""
+        """Returns the values that meet a condition on a continuous attribute, as (above, up to)."""
         match self.operator, self.value:
             case "between", (low, high):
                 return float(low), float(high)
@@ -42,21 +44,25 @@ class Condition:
 
 @dataclass(frozen=True)
 class Rule:
+    """The label that a case gets when it meets every condition."""
+
     conditions: tuple[Condition, ...]
     label: Label
     class_counts: dict[Label, int]
-    """Training cases that meet the conditions, unweighted."""
+    """The number of training cases of each class that meet the conditions, unweighted."""
 
     @property
     def cases(self) -> int:
+        """Returns the number of training cases that meet the conditions."""
         return sum(self.class_counts.values())
 
     @property
     def errors(self) -> int:
+        """Returns how many of those training cases have another label."""
         return self.cases - self.class_counts.get(self.label, 0)
 
     def covers(self, values: Mapping[str, float]) -> bool:
-        """Whether the values meet every condition, of which each is on a continuous attribute.
+        """Returns whether the values meet every condition, each of which must be on a continuous attribute.
 
         An attribute that was not measured is not tested.
         """
@@ -64,12 +70,13 @@ class Rule:
         return all(low < values[name] <= high for name, (low, high) in ranges.items() if name in values)
 
     def __str__(self) -> str:
-        premise = f"if {' and '.join(map(str, self.conditions))} then" if self.conditions else "always"
+        conditions = " and ".join(map(str, self.conditions))
+        premise = f"if {conditions} then" if conditions else "always"
         return f"{premise} {self.label} (cases: {self.cases}, errors: {self.errors})"
 
 
 def intersection(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
-    """One condition for each continuous attribute, which holds where all of those on it do."""
+    """Returns one condition per continuous attribute, which holds where all of those on that attribute do."""
     ranges: dict[str, Range] = {}
     for condition in conditions:
         low, high = ranges.get(condition.attribute, UNBOUNDED)
@@ -86,7 +93,7 @@ def _condition_for(attribute: str, low: float, high: float) -> Condition:
 
 
 def merge_ranges(path: Iterable[Condition]) -> tuple[Condition, ...]:
-    """One condition per attribute. Further down a path, a bound on the same side is always tighter."""
+    """Returns a path's conditions with one per attribute. A later bound on the same side is always tighter."""
     tests: dict[str, dict[str, Condition]] = {}
     for condition in path:
         tests.setdefault(condition.attribute, {})[condition.operator] = condition

@@ -19,27 +19,31 @@ _MOVES = np.array([(0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0),
 
 @dataclass(frozen=True, slots=True)
 class ChainCode:
+    """The outer boundary of one connected piece."""
+
     start: tuple[int, int]
-    """Row and column."""
+    """The row and column of the first pixel."""
     code: str
     """One digit per move; empty for an isolated pixel."""
     directions: Literal[4, 8]
 
     @property
     def length(self) -> float:
+        """Returns the boundary's length in pixels, with a diagonal move as the square root of 2."""
         diagonal = sum(map(self.code.count, "1357")) if self.directions == 8 else 0
         return len(self.code) - diagonal + diagonal * math.sqrt(2)
 
 
 def chain_codes(labels: NDArray[Any], directions: Literal[4, 8] = 8) -> dict[int, list[ChainCode]]:
-    """For each non-zero value of a 2-D array, the outer boundary of each of its 4- or 8-connected pieces."""
+    """Returns the outer boundary of each 4- or 8-connected piece, for each non-zero value of a 2-D array."""
     pieces = label(labels, connectivity=directions // 4)
     runs, piece_of_run = label_runs(pieces)
     rows, columns, _ = runs[np.unique(piece_of_run, return_index=True)[1]].T
     width = labels.shape[1] + 2
     steps = _MOVES[:: 8 // directions] @ (width, 1)
     moves = np.empty(4 * np.count_nonzero(pieces), np.uint8)  # a boundary passes through a pixel at most four times
-    starts, ends = (rows + 1) * width + columns + 1, np.empty(len(rows), np.int64)
+    starts = (rows + 1) * width + columns + 1
+    ends = np.empty(len(rows), np.int64)
     count = _trace(np.pad(pieces, 1).astype(np.int32).ravel(), starts, steps, moves, ends)
     digits = (moves[:count] + ord("0")).tobytes().decode()
     codes: dict[int, list[ChainCode]] = {}
@@ -58,12 +62,17 @@ def _trace(
     moves: NDArray[np.uint8],
     ends: NDArray[np.int64],
 ) -> int:
-    """Fills in all the pieces' moves, and where each piece's moves end. Gives the number of moves."""
-    directions, count = len(steps), 0
+    """Fills in all the pieces' moves, and where each piece's moves end. Returns the number of moves."""
+    directions = len(steps)
+    count = 0
     for index, start in enumerate(starts):
-        at, heading, begin = start, directions - 1, count
+        at = start
+        heading = directions - 1
+        begin = count
         while True:
-            heading = (heading + directions - (2 if directions == 8 and heading % 2 else 1)) % directions
+            # The search resumes one step clockwise of the last move, or two after a diagonal one.
+            steps_back = 2 if directions == 8 and heading % 2 else 1
+            heading = (heading + directions - steps_back) % directions
             turns = 0
             while turns < directions and pieces[at + steps[heading]] != pieces[start]:
                 heading = (heading + 1) % directions

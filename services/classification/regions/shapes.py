@@ -14,28 +14,32 @@ from services.classification.regions.scanlines import label_runs
 
 @dataclass(frozen=True, slots=True)
 class Shape:
+    """The size, place and ellipse of one region, in pixels."""
+
     area: int
     perimeter: float
-    """Through the centres of the outer boundary's pixels, summed over the pieces; 0 for one pixel."""
+    """The length of the path through the centres of the outer boundary's pixels, summed over the pieces."""
     centroid: tuple[float, float]
     major_axis: float
-    """Full length, of the ellipse with the same second moments."""
+    """The full length of the ellipse with the same second moments."""
     minor_axis: float
-    """0 for one pixel or a straight line."""
+    """The full width of that ellipse, which is 0 for one pixel or a straight line."""
     orientation_degrees: float
-    """Of the major axis, anticlockwise from east, from 0 up to 180."""
+    """The direction of the major axis, anticlockwise from east, from 0 up to 180."""
 
 
 @dataclass(frozen=True, slots=True)
 class RadialDistance:
+    """How far a region lies from the middle of a set of regions."""
+
     pixels: float
-    """From a region's centroid to that of the union of all the regions."""
+    """The distance from a region's centroid to that of the union of all the regions."""
     normalised: float
-    """In radii of a disc with the union's area."""
+    """The same distance, in radii of a disc with the union's area."""
 
 
 def describe_shape(mask: ArrayLike) -> Shape:
-    """All the pixels of a mask as one region, however many pieces it has."""
+    """Returns the shape of all the pixels of a mask as one region, however many pieces it has."""
     shapes = describe_shapes(np.asarray(mask, dtype=bool))
     if not shapes:
         raise ValueError("An empty mask has no shape")
@@ -43,11 +47,15 @@ def describe_shape(mask: ArrayLike) -> Shape:
 
 
 def describe_shapes(labels: NDArray[Any]) -> dict[int, Shape]:
-    """The shape of each non-zero value of a label array, in rising order. Moments are closed-form sums over runs."""
+    """Returns the shape of each non-zero value of a label array, in rising order.
+
+    Moments are closed-form sums over runs.
+    """
     runs, value_of_run = label_runs(labels)
     values, region = np.unique(value_of_run, return_inverse=True)
     rows, firsts, lasts = runs.T
-    lengths, middles = lasts - firsts + 1, (firsts + lasts) / 2
+    lengths = lasts - firsts + 1
+    middles = (firsts + lasts) / 2
     areas = np.bincount(region, lengths)
 
     def mean(per_run: NDArray[Any]) -> NDArray[np.float64]:
@@ -55,8 +63,12 @@ def describe_shapes(labels: NDArray[Any]) -> dict[int, Shape]:
 
     centre_rows, centre_columns = mean(rows), mean(middles)
     up, right = centre_rows[region] - rows, middles - centre_columns[region]
-    vertical, horizontal, mixed = mean(up**2), mean(right**2 + (lengths**2 - 1) / 12), mean(up * right)
-    middle, spread = (horizontal + vertical) / 2, np.hypot((horizontal - vertical) / 2, mixed)
+    vertical = mean(up**2)
+    horizontal = mean(right**2 + (lengths**2 - 1) / 12)  # the second term is the variance within a run
+    mixed = mean(up * right)
+    # The eigenvalues of the covariance are middle + spread and middle - spread.
+    middle = (horizontal + vertical) / 2
+    spread = np.hypot((horizontal - vertical) / 2, mixed)
     major, minor = 4 * np.sqrt(middle + spread), 4 * np.sqrt(np.maximum(middle - spread, 0))
     # Rounded, so that an error in the last digit cannot turn 0 into 180.
     angles = np.degrees(np.arctan2(2 * mixed, horizontal - vertical) / 2).round(9) % 180
@@ -69,7 +81,7 @@ def describe_shapes(labels: NDArray[Any]) -> dict[int, Shape]:
 
 
 def radial_distances(shapes: Sequence[Shape]) -> list[RadialDistance]:
-    """How far out each of a set of disjoint regions lies."""
+    """Returns how far out each of a set of disjoint regions lies."""
     if not shapes:
         return []
     areas = [shape.area for shape in shapes]

@@ -10,8 +10,8 @@ from services.classification.regions.scanlines import Runs, label_runs
 from services.classification.regions.shapes import describe_shapes, radial_distances
 from shared.errors import InputError
 
-MAX_REGIONS = 200_000
-COLUMNS = (
+MAX_LISTED_REGIONS = 200_000
+REGION_COLUMNS = (
     "region",
     "label",
     "area",
@@ -29,7 +29,7 @@ COLUMNS = (
 def find_regions(
     labels: NDArray[Any], background: int | None, directions: int | None, min_area: int
 ) -> NDArray[np.int32]:
-    """Number the regions from 1, with 0 for none.
+    """Returns an array in which the regions are numbered from 1, with 0 for no region.
 
     They are each label's 4- or 8-connected pieces in raster order or, without `directions`, the labels in order.
     """
@@ -39,9 +39,9 @@ def find_regions(
     regions = label(shifted, connectivity=directions // 4) if directions else shifted
     kept = np.bincount(regions.ravel()) >= min_area
     kept[0] = False
-    if kept.sum() > MAX_REGIONS:
+    if kept.sum() > MAX_LISTED_REGIONS:
         raise InputError(
-            f"it has {kept.sum():,} regions and the limit is {MAX_REGIONS:,}; "
+            f"it has {kept.sum():,} regions and the limit is {MAX_LISTED_REGIONS:,}; "
             "if it is a label picture, give --min-area or --whole-labels"
         )
     numbered: NDArray[np.int32] = (kept.cumsum(dtype=np.int32) * kept)[regions]
@@ -49,7 +49,7 @@ def find_regions(
 
 
 def describe_regions(regions: NDArray[np.int32], labels: NDArray[Any]) -> list[dict[str, Any]]:
-    """One row per region, keyed by COLUMNS."""
+    """Returns one row of descriptors per region, keyed by REGION_COLUMNS."""
     shapes = describe_shapes(regions)
     label_of = np.zeros(len(shapes) + 1, labels.dtype)
     label_of[regions] = labels
@@ -58,10 +58,11 @@ def describe_regions(regions: NDArray[np.int32], labels: NDArray[Any]) -> list[d
         ellipse = shape.major_axis, shape.minor_axis, shape.orientation_degrees
         size = shape.area, float(shape.perimeter)
         values = number, int(label_of[number]), *size, *shape.centroid, *ellipse, radial.pixels, radial.normalised
-        rows.append(dict(zip(COLUMNS, values, strict=True)))
+        rows.append(dict(zip(REGION_COLUMNS, values, strict=True)))
     return rows
 
 
 def runs_by_region(regions: NDArray[np.int32]) -> list[Runs]:
+    """Returns each region's runs of pixels, in the order of the regions' numbers."""
     runs, numbers = label_runs(regions)
     return np.split(runs[numbers.argsort(kind="stable")], np.bincount(numbers).cumsum())[1:-1]

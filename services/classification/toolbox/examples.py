@@ -17,6 +17,8 @@ _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx", "dicomdir"}
 
 @dataclass(frozen=True)
 class Examples:
+    """A table of cases, column by column."""
+
     names: list[str]
     """How each case is shown to the user."""
     columns: dict[str, NDArray[Any]]
@@ -26,26 +28,30 @@ class Examples:
 
     @property
     def categories(self) -> dict[str, list[str]]:
+        """Returns the sorted values of each categorical attribute."""
         return {name: np.unique(column).tolist() for name, column in self.columns.items() if column.dtype.kind == "U"}
 
 
-Describe = Callable[[Image.Image], dict[str, float]]
+FeatureExtractor = Callable[[Image.Image], dict[str, float]]
 
 
-def labelled_pictures(folder: Path, describe: Describe) -> Examples:
-    """Each subfolder is a class. Cases are named by their paths within `folder`."""
+def labelled_pictures(folder: Path, extract: FeatureExtractor) -> Examples:
+    """Returns the pictures in `folder`, each labelled by its subfolder and named by its path within `folder`."""
     paths = _files(folder)
     if loose := [path.name for path in paths if path.parent == folder]:
         raise InputError(f"{folder / loose[0]} has no class: put each picture in a subfolder named after its class")
-    inside = [path.relative_to(folder) for path in paths]
-    return Examples(
-        [path.as_posix() for path in inside], _describe(paths, describe), [path.parts[0] for path in inside]
-    )
+    relative = [path.relative_to(folder) for path in paths]
+    names = [path.as_posix() for path in relative]
+    labels = [path.parts[0] for path in relative]
+    return Examples(names, _feature_columns(paths, extract), labels)
 
 
-def unlabelled_pictures(sources: Sequence[Path], describe: Describe) -> Examples:
-    paths = [path for source in sources for path in (_files(source) if source.is_dir() else [source])]
-    return Examples([str(path) for path in paths], _describe(paths, describe), [])
+def unlabelled_pictures(sources: Sequence[Path], extract: FeatureExtractor) -> Examples:
+    """Returns these pictures, and those in these folders, as cases to label."""
+    paths = []
+    for source in sources:
+        paths += _files(source) if source.is_dir() else [source]
+    return Examples([str(path) for path in paths], _feature_columns(paths, extract), [])
 
 
 def _files(folder: Path) -> list[Path]:
@@ -66,13 +72,13 @@ def _is_visible(path: Path) -> bool:
     return not path.name.startswith(".") and path.name.casefold() not in _SYSTEM_FILES
 
 
-def _describe(paths: Sequence[Path], describe: Describe) -> dict[str, NDArray[Any]]:
+def _feature_columns(paths: Sequence[Path], extract: FeatureExtractor) -> dict[str, NDArray[Any]]:
     vectors = []
     for path in paths:
         with naming(path):
             picture = read_picture(path.read_bytes())
         pixels = np.rint(picture.grey).astype(np.uint8) if picture.colour is None else picture.colour
-        features = describe(Image.fromarray(pixels).convert("RGB"))
+        features = extract(Image.fromarray(pixels).convert("RGB"))
         vectors.append(np.fromiter(features.values(), np.float64))
         if not np.isfinite(vectors[-1]).all():
             raise InputError(f"{path}: the encoder gave a value that is not a finite number")

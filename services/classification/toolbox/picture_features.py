@@ -10,8 +10,8 @@ from PIL import Image
 from shared.errors import InputError
 from shared.models.folder import Models
 
-_SIDE = 128
-_TEXTURE_SIDES = (128, 64, 32)
+_SQUARE_PX = 128
+_TEXTURE_SCALES_PX = (128, 64, 32)
 _THIRDS = {
     "top": np.s_[:43],
     "bottom": np.s_[-43:],
@@ -19,21 +19,23 @@ _THIRDS = {
     "right": np.s_[:, -43:],
     "centre": np.s_[43:-43, 43:-43],
 }
-_RING = [(0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0), (0, 0)]
+_NEIGHBOURS_CLOCKWISE = [(0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0), (0, 0)]
 
 
 def hand_made_features(picture: Image.Image) -> dict[str, float]:
-    """Named features of an RGB picture. Histograms hold square roots of shares, which evens out their noise."""
-    square = picture.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+    """Returns an RGB picture's named features. Histograms hold square roots of shares, to even out their noise."""
+    square = picture.resize((_SQUARE_PX, _SQUARE_PX), Image.Resampling.BILINEAR)
     features = _colours(square) | _layout(square)
-    for side in _TEXTURE_SIDES:
-        grey = np.asarray(square.convert("L").reduce(_SIDE // side), np.float64)
+    for side in _TEXTURE_SCALES_PX:
+        grey = np.asarray(square.convert("L").reduce(_SQUARE_PX // side), np.float64)
         features |= {f"{name}_at_{side}": value for name, value in (_patterns(grey) | _edges(grey)).items()}
     return features
 
 
 def _colours(square: Image.Image) -> dict[str, float]:
+    """Returns a histogram of hue, saturation and brightness."""
     hue, saturation, value = np.asarray(square.convert("HSV"), np.intp).transpose(2, 0, 1)
+    # Bins 0 to 7 are greys. Each of 12 hues then has four: dull or vivid, dark or light.
     coloured = (saturation >= 32) & (value >= 32)
     bins = np.where(coloured, 8 + hue * 12 // 256 * 4 + saturation // 128 * 2 + value // 128, value // 32)
     tones = ("dull_dark", "dull_light", "vivid_dark", "vivid_light")
@@ -42,6 +44,7 @@ def _colours(square: Image.Image) -> dict[str, float]:
 
 
 def _layout(square: Image.Image) -> dict[str, float]:
+    """Returns the mean and spread of each YCbCr channel in five parts of the picture."""
     channels = np.asarray(square.convert("YCbCr"), np.float64).transpose(2, 0, 1)
     features = {}
     for name, channel in zip(("brightness", "blueness", "redness"), channels, strict=True):
@@ -52,15 +55,18 @@ def _layout(square: Image.Image) -> dict[str, float]:
 
 
 def _patterns(grey: NDArray[np.float64]) -> dict[str, float]:
-    """Uniform local binary patterns: how many neighbours are brighter, if they form one arc; else 9."""
+    """Returns a histogram of uniform local binary patterns: the brighter neighbours if they form one arc, else 9."""
     inner = len(grey) - 2
-    brighter = np.stack([grey[row : row + inner, column : column + inner] for row, column in _RING]) > grey[1:-1, 1:-1]
+    brighter = (
+        np.stack([grey[row : row + inner, column : column + inner] for row, column in _NEIGHBOURS_CLOCKWISE])
+        > grey[1:-1, 1:-1]
+    )
     one_arc = (brighter != np.roll(brighter, 1, axis=0)).sum(axis=0) <= 2
     return _histogram([f"pattern_{count}" for count in range(10)], np.where(one_arc, brighter.sum(axis=0), 9))
 
 
 def _edges(grey: NDArray[np.float64]) -> dict[str, float]:
-    """Histograms of the gradient's direction, weighted by its size, and of its size in octaves."""
+    """Returns histograms of the gradient's direction, weighted by its size, and of its size in octaves."""
     down, right = np.gradient(grey)
     size = np.hypot(down, right)
     directions = np.rint(np.arctan2(-down, right) * 8 / np.pi).astype(np.intp) % 8
@@ -89,11 +95,13 @@ class Encoder:
         inputs = self._session.get_inputs()
         match [(item.type, *item.shape) for item in inputs]:
             case [("tensor(float)", 1 | str() | None, 3, int(height), int(width))]:
-                self._input, self._size = inputs[0].name, (width, height)
+                self._input = inputs[0].name
+                self._size = (width, height)
             case found:
                 raise InputError(f"The encoder must take one float32 array (1, 3, height, width), not {found}")
 
     def features(self, picture: Image.Image) -> dict[str, float]:
+        """Returns the network's output for an RGB picture, as named features."""
         pixels = np.asarray(picture.resize(self._size, Image.Resampling.BICUBIC), np.float32) / 255
         vector = self._session.run(None, {self._input: pixels.transpose(2, 0, 1)[None]})[0]
         return {f"encoder_{index}": value for index, value in enumerate(vector.ravel().tolist())}

@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,7 +20,8 @@ from shared.errors import InputError
 
 DecimalMark = Literal["point", "comma"]
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = "\t;,|"  # a heading is likelier to hold a comma than a semicolon, so that comes later
+_LARGEST_NUMBER = 1e100  # its square still fits a float
 _HEADER_WITHIN_LINES = 50
 MISSING = re.compile(r"|NA|#?N/A|n/a|NaN|nan|NULL|null|\?|#[A-Z/0]+[!?]")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
@@ -29,18 +31,25 @@ _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 @dataclass(frozen=True)
 class Sheet:
+    """The header and the non-empty rows of a CSV file, as text."""
+
     path: Path
     delimiter: str
     header: list[str]
-    lines: list[int]
+    lines: list[int]  # each row's line number in the file
     rows: list[list[str]]
     decimal: DecimalMark | None
 
     def training_examples(
         self, label: str, identifier: str | None, ignored: Collection[str], categorical: Collection[str]
     ) -> Examples:
-        """Every other named column is an attribute: of numbers if any cell looks like one, else of categories."""
-        left_out = {self._position(name) for name in [label, *ignored, *([identifier] if identifier else [])]}
+        """Returns the rows as labelled cases.
+
+        Every other named column is an attribute: of numbers if any cell looks like one, else of categories.
+        """
+        left_out = {self._position(name) for name in [label, *ignored]}
+        if identifier:
+            left_out.add(self._position(identifier))
         forced = {self._position(name) for name in categorical}
         used = {at: name for at, name in enumerate(self.header) if name and at not in left_out}
         if not used:
@@ -62,6 +71,7 @@ class Sheet:
     def new_examples(
         self, attributes: Sequence[str], categories: Mapping[str, list[str]], identifier: str | None
     ) -> Examples:
+        """Returns the rows as cases to label, with a trained classifier's attributes and categories."""
         return Examples(self._names(identifier), self._columns(attributes, categories), [])
 
     def _position(self, name: str) -> int:
@@ -80,15 +90,16 @@ class Sheet:
     def _columns(self, names: Sequence[str], categories: Mapping[str, list[str]]) -> dict[str, NDArray[Any]]:
         numeric = {name: self._cells(name) for name in names if name not in categories}
         mark = self.decimal or self._decimal_mark(numeric)
-        return {
-            name: self._numbers(name, numeric[name], mark)
-            if name in numeric
-            else np.array(self._words(name, categories[name]))
-            for name in names
-        }
+        columns: dict[str, NDArray[Any]] = {}
+        for name in names:
+            if name in numeric:
+                columns[name] = self._numbers(name, numeric[name], mark)
+            else:
+                columns[name] = np.array(self._words(name, categories[name]))
+        return columns
 
     def _words(self, name: str, known: Iterable[str]) -> list[str]:
-        """Spellings that differ only in case are one word, spelt as it is known or else as it mostly is."""
+        """Returns a column of text. Spellings that differ only in case become the known or else the commonest one."""
         cells = self._cells(name)
         for line, cell in zip(self.lines, cells, strict=True):
             if MISSING.fullmatch(cell):
@@ -98,6 +109,7 @@ class Sheet:
         return [spelling[cell.casefold()] for cell in cells]
 
     def _decimal_mark(self, numeric: Mapping[str, list[str]]) -> DecimalMark:
+        """Returns the mark of the first number that cannot be read as thousands. Refuses a table that has none."""
         marked = [
             (line, name, cell)
             for name, cells in numeric.items()
@@ -119,7 +131,7 @@ class Sheet:
             text = cell.translate(plain)
             if MISSING.fullmatch(cell):
                 raise self._refusal(self.lines[at], name, cell, "is missing; fill it in or remove the row")
-            if not _NUMBER.fullmatch(text) or abs(float(text)) > 1e100:
+            if not _NUMBER.fullmatch(text) or abs(float(text)) > _LARGEST_NUMBER:
                 advice = "save numbers without units or thousands separators; to train, --categorical or --ignore it"
                 raise self._refusal(self.lines[at], name, cell, f"is no plain number with a decimal {mark}: {advice}")
             numbers[at] = float(text)
@@ -130,7 +142,7 @@ class Sheet:
 
 
 def read_sheet(path: Path, heading: str, encoding: str = "utf-8", decimal: DecimalMark | None = None) -> Sheet:
-    """The header is the first row with a column named `heading`; finding it also settles the delimiter."""
+    """Returns the table in a CSV file, whose header is the row with a column named `heading`."""
     try:
         text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
     except OSError as error:
@@ -139,7 +151,9 @@ def read_sheet(path: Path, heading: str, encoding: str = "utf-8", decimal: Decim
         raise InputError(
             f"{path} is not {encoding} text: save it as CSV UTF-8, or give its --encoding (cp1252, utf-16, ...)"
         ) from error
-    delimiter, header_line, header = _find_header(path, text, heading)
+    top = list(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
+    delimiter = _delimiter(top, heading)
+    header_line, header = _find_header(path, top, delimiter, heading)
     width = max(at for at, name in enumerate(header) if name) + 1
     lines, rows = [], []
     for line, row in _rows(path, text, delimiter, strict=True):
@@ -154,17 +168,27 @@ def read_sheet(path: Path, heading: str, encoding: str = "utf-8", decimal: Decim
     return Sheet(path, delimiter, header, lines, rows, decimal)
 
 
-def _find_header(path: Path, text: str, heading: str) -> tuple[str, int, list[str]]:
-    top = "".join(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
-    candidates = [
-        (delimiter, line, row)
-        for delimiter in _DELIMITERS
-        for line, row in _rows(path, top, delimiter, strict=False)
-        if _tidy(heading).casefold() in map(str.casefold, row)
-    ]
+def _delimiter(top: list[str], heading: str) -> str:
+    """Returns the delimiter of the header alone, since decimal commas in the rows would mislead the sniffer."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    for line in top:
+        if _tidy(heading).casefold() in _tidy(line).casefold():
+            with suppress(csv.Error):  # a title, or a single column, has no delimiter
+                return sniffer.sniff(line, _DELIMITERS).delimiter
+    return ","
+
+
+def _find_header(path: Path, top: list[str], delimiter: str, heading: str) -> tuple[int, list[str]]:
+    """Returns the line number and the cells of the fullest row that has a cell named `heading`."""
+    rows = _rows(path, "".join(top), delimiter, strict=False)
+    candidates = [(line, row) for line, row in rows if _tidy(heading).casefold() in map(str.casefold, row)]
     if not candidates:
-        raise InputError(f"{path} has no column named {heading!r} in its first {_HEADER_WITHIN_LINES} lines")
-    return max(candidates, key=lambda candidate: sum(map(bool, candidate[2])))
+        raise InputError(
+            f"{path} has no column named {heading!r} in its first {_HEADER_WITHIN_LINES} lines, "
+            f"with cells parted by {delimiter!r}"
+        )
+    return max(candidates, key=lambda candidate: sum(map(bool, candidate[1])))
 
 
 def _rows(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:

@@ -1,7 +1,9 @@
 """A classifier that a user trained, with what it takes to apply it to new cases. This is the model file."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal, Self
+from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,33 +15,39 @@ from services.classification.toolbox.examples import Examples
 from shared.errors import InputError
 from shared.records.base import Record
 
-MAX_CLASSES = 200
+MAX_LABEL_CLASSES = 200
 
 Source = Literal["table", "hand-made", "encoder"]
 
 
-class Trained(Record):
+class TrainedClassifier(Record):
+    """A fitted ID3 tree or KD-Tree, with the attributes and categories that it was trained on."""
+
     source: Source
     encoder_version: str | None
     attributes: list[str]
     categories: dict[str, list[str]]
     case_names: list[str]
-    """Of a KD-Tree's training cases, to name the similar ones."""
+    """The names of a KD-Tree's training cases, by which similar cases are shown."""
     model: str | Forest
     """An ID3 tree's JSON, or a KD-Tree's arrays."""
 
     @classmethod
     def fit(cls, classifier: ID3 | KDTree, examples: Examples, source: Source, encoder_version: str | None) -> Self:
+        """Fits the classifier to labelled cases, and returns it ready to be stored."""
         classes = len(set(examples.labels))
-        if not 2 <= classes <= MAX_CLASSES:
-            raise InputError(f"A classifier needs 2 to {MAX_CLASSES} classes; these cases have {classes}")
+        if not 2 <= classes <= MAX_LABEL_CLASSES:
+            raise InputError(f"A classifier needs 2 to {MAX_LABEL_CLASSES} classes; these cases have {classes}")
         attributes, categories = list(examples.columns), examples.categories
         model: str | Forest
         if isinstance(classifier, ID3):
-            classifier.attributes, classifier.categorical = attributes, list(categories)
-            model, names = classifier.fit(_mixed_rows(examples), examples.labels).to_json(), []
+            classifier.attributes = attributes
+            classifier.categorical = list(categories)
+            model = classifier.fit(_mixed_rows(examples), examples.labels).to_json()
+            names = []
         else:
-            model, names = classifier.fit(_vectors(examples, categories), examples.labels).forest_, examples.names
+            model = classifier.fit(_vectors(examples, categories), examples.labels).forest_
+            names = examples.names
         return cls(
             source=source,
             encoder_version=encoder_version,
@@ -49,13 +57,22 @@ class Trained(Record):
             model=model,
         )
 
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Returns the classifier in a model file. Raises InputError if the file is not one."""
+        try:
+            return cls.from_bytes(path.read_bytes())
+        except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise InputError(f"{path} is damaged, or was not written by `readroom classifier train`") from error
+
     def labels(self, examples: Examples) -> list[str]:
+        """Returns the predicted label of each case."""
         classifier, rows = self._prepare(examples)
         labels: list[str] = classifier.predict(rows).tolist()
         return labels
 
-    def explained(self, examples: Examples, similar: int) -> Iterator[dict[str, Any]]:
-        """Each case's label and that label's share, with the rule that decided (ID3) or similar cases (KD-Tree)."""
+    def explain(self, examples: Examples, similar: int) -> Iterator[dict[str, Any]]:
+        """Yields each case's label and its share, with the deciding rule (ID3) or similar cases (KD-Tree)."""
         classifier, rows = self._prepare(examples)
         for name, row, shares in zip(examples.names, rows, classifier.predict_proba(rows), strict=True):
             result = {"case": name, "label": str(classifier.classes_[shares.argmax()]), "share": float(shares.max())}
@@ -69,17 +86,18 @@ class Trained(Record):
             yield result
 
     def rules(self, tree: int, most_terms: int) -> list[str]:
-        """The lines that show one tree, counted from 1."""
+        """Returns the lines that show one tree, counted from 1."""
         trees = 1 if isinstance(self.model, str) else len(self.model.weights)
         if tree > trees:
             raise InputError(f"There is no tree {tree}: this model has {trees}")
         if isinstance(self.model, str):
             return [str(rule) for rule in ID3.from_json(self.model).rules()]
-        names = [
-            feature
-            for name in self.attributes
-            for feature in ([f"[{name} = {value}]" for value in self.categories.get(name, [])] or [name])
-        ]
+        names = []
+        for name in self.attributes:
+            if name in self.categories:
+                names += [f"[{name} = {value}]" for value in self.categories[name]]
+            else:
+                names.append(name)
         rules, nodes = tree_rules(self.model, tree - 1)
         formulas = [score_formula(self.model, tree - 1, node, names, most_terms) for node in nodes]
         return [f"Tree {tree} of {trees}", *map(str, rules), "", *formulas]
@@ -95,7 +113,7 @@ def _mixed_rows(examples: Examples) -> NDArray[Any]:
 
 
 def _vectors(examples: Examples, categories: dict[str, list[str]]) -> NDArray[np.float64]:
-    """Each category becomes a feature that is 1 or 0; one that training did not see leaves them all 0."""
+    """Returns the cases as numbers, with one-hot categories. A category that training did not see is all 0."""
     if sum(map(len, categories.values())) > MAX_FEATURES:
         raise InputError(f"A KD-Tree takes at most {MAX_FEATURES} features, and each category counts as one")
     return np.column_stack(

@@ -200,7 +200,7 @@ def test_a_read_loads_no_library_of_the_server_or_of_further_formats(tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "services.cli", "analyze", "scan", "--out", "out"]
     imported = set(subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr.split())
     assert "onnxruntime" in imported
-    assert not {"highdicom", "sqlalchemy", "celery", "flask", "pynetdicom", "typst"} & imported
+    assert not {"highdicom", "sqlalchemy", "celery", "flask", "pynetdicom", "typst", "sklearn"} & imported
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")

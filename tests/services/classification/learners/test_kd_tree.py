@@ -7,12 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from services.classification.learners.kd_rules import score_formula, tree_rules
-from services.classification.learners.kd_training import Recipe, equal_groups, gainful_groups, gradient_step, sigmoid
+from services.classification.learners.kd_training import (
+    KDTreeSettings,
+    equal_groups,
+    gradient_step,
+    groups_by_gain,
+    sigmoid,
+)
 from services.classification.learners.kd_tree import KDTree
 from shared.errors import InputError
 
 recipes = st.builds(
-    Recipe,
+    KDTreeSettings,
     branches=st.integers(2, 4),
     depth=st.integers(1, 3),
     start=st.sampled_from(["discriminant", "random", "random-per-level"]),
@@ -47,19 +53,19 @@ def test_cases_take_the_nearest_of_the_equal_groups_positions():
     assert equal_groups(scores[:2], 3)[0] == pytest.approx([1 / 6, 1 / 2, 5 / 6])
 
 
-def test_gainful_cuts_fall_between_classes_of_any_size():
+def test_cuts_by_gain_fall_between_classes_of_any_size():
     scores, classes = np.arange(10.0), np.repeat([0, 1, 2], [1, 7, 2])
-    assert gainful_groups(scores, classes, 4)[1].tolist() == [0.5, 7.5, np.inf]
+    assert groups_by_gain(scores, classes, 4)[1].tolist() == [0.5, 7.5, np.inf]
 
 
 def test_the_default_depth_leaves_levels_to_spare():
-    assert [Recipe(branches=3).levels(classes) for classes in (1, 2, 3, 4, 9, 10, 243)] == [1, 2, 2, 3, 3, 4, 6]
-    assert [Recipe().levels(classes) for classes in (2, 10)] == [4, 7]
+    assert [KDTreeSettings(branches=3).levels(classes) for classes in (1, 2, 3, 4, 9, 10, 243)] == [1, 2, 2, 3, 3, 4, 6]
+    assert [KDTreeSettings().levels(classes) for classes in (2, 10)] == [4, 7]
 
 
 @pytest.mark.parametrize("start", ["random", "random-per-level"])
 def test_gradient_training_improves_on_random_weights(start):
-    plain = Recipe(branches=3, start=start, cuts="equal")
+    plain = KDTreeSettings(branches=3, start=start, cuts="equal")
     untrained, trained = (KDTree(1, recipe).fit(*blobs(1)) for recipe in (plain.replace(sweeps=0), plain))
     assert accuracy(trained, *blobs(2)) > max(0.8, accuracy(untrained, *blobs(2)) + 0.1)
     weights = trained.forest_.weights[0]
@@ -82,7 +88,7 @@ def test_similar_cases_are_the_leafs_members_nearest_first():
 
 
 def test_an_empty_leaf_answers_as_its_parent():
-    tree = KDTree(1, Recipe(depth=1, cuts="equal", branches=50, sweeps=0)).fit([[0], [0], [1]], ["a", "a", "b"])
+    tree = KDTree(1, KDTreeSettings(depth=1, cuts="equal", branches=50, sweeps=0)).fit([[0], [0], [1]], ["a", "a", "b"])
     assert tree.predict_proba([[99]]) == pytest.approx(np.array([[2 / 3, 1 / 3]]))
     assert [case.index for case in tree.similar([99])] == [2, 0, 1]
 
@@ -98,7 +104,7 @@ def test_it_is_stored_as_arrays_and_is_reproducible():
 
 
 def test_a_score_is_shown_in_the_features_own_units():
-    tree = KDTree(1, Recipe(depth=1)).fit([[10], [10], [30], [30]], ["a", "a", "b", "b"])
+    tree = KDTree(1, KDTreeSettings(depth=1)).fit([[10], [10], [30], [30]], ["a", "a", "b", "b"])
     assert score_formula(tree.forest_, 0, 0, ["hu"], 5) in ("score0 = -2 + 0.1 * hu", "score0 = 2 - 0.1 * hu")
 
 
@@ -110,11 +116,11 @@ def test_bad_rows_and_oversized_trees_are_refused():
     with pytest.raises(ValueError, match="12 values"):
         tree.predict([[1]])
     with pytest.raises(InputError, match="leaves"):
-        KDTree(1, Recipe(depth=40)).fit(*blobs(1))
+        KDTree(1, KDTreeSettings(depth=40)).fit(*blobs(1))
 
 
 @given(st.integers(0, 2**32), recipes, st.integers(1, 40))
-def test_any_recipe_on_tied_and_constant_features_keeps_its_books(seed, recipe, cases):
+def test_any_recipe_on_tied_and_constant_features_counts_its_cases_consistently(seed, recipe, cases):
     random = np.random.default_rng(seed)
     rows, labels = random.integers(0, 3, (cases, 3)) * [1, 0.1, 0], random.integers(0, 3, cases)
     tree = KDTree(1, recipe, seed).fit(rows, labels)

@@ -7,7 +7,7 @@ from scipy import ndimage
 from skimage.measure import regionprops
 
 from services.classification.regions.chain_codes import ChainCode, chain_codes
-from services.classification.regions.scanlines import Scanlines
+from services.classification.regions.scanlines import label_runs
 from services.classification.regions.shapes import Shape, describe_shape, describe_shapes, radial_distances
 
 RUNS = [(5, 7, 9), (1, 5, 6), (2, 4, 7), (3, 3, 8), (4, 3, 9), (5, 4, 7), (6, 4, 6), (6, 8, 8), (7, 5, 5)]
@@ -25,6 +25,10 @@ def paint(points, shape=(9, 15)):
     return mask
 
 
+def pixels_of(runs):
+    return [(row, column) for row, first, last in runs for column in range(first, last + 1)]
+
+
 def walk(chain):
     return np.cumsum([chain.start, *(MOVES[int(digit) * 8 // chain.directions] for digit in chain.code)], axis=0)
 
@@ -39,15 +43,12 @@ def test_a_filled_chain_code_traces_to_itself():
 
 
 def test_overlapping_runs_are_merged():
-    region = Scanlines.from_runs(RUNS)
-    assert region.area == 30
-    assert np.array_equal(region.runs, Scanlines.from_mask(paint(region)).runs)
-    assert [(6, column) in region for column in range(3, 10)] == [False, True, True, True, False, True, False]
-    assert Scanlines.from_runs([(0, 3, 4), (0, 0, 2), (0, 1, 1)]).runs.tolist() == [[0, 0, 4]]
+    runs, _ = label_runs(paint(pixels_of(RUNS)))
+    assert runs.tolist() == [[1, 5, 6], [2, 4, 7], [3, 3, 8], [4, 3, 9], [5, 4, 9], [6, 4, 6], [6, 8, 8], [7, 5, 5]]
 
 
 def test_descriptors_of_a_region_given_by_runs():
-    mask = paint(Scanlines.from_runs(RUNS))
+    mask = paint(pixels_of(RUNS))
     shape = describe_shape(mask)
     assert chain_codes(mask) == {1: [ChainCode((1, 5), "556767117123334", 8)]}
     assert (shape.area, shape.perimeter, *shape.centroid) == near((30, 19.556349, 3.9, 5.833333))

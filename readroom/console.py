@@ -1,0 +1,79 @@
+"""Shows a run's progress and its results in a terminal."""
+
+from pathlib import Path
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.padding import Padding
+from rich.spinner import Spinner
+from rich.text import Text
+
+from readroom.result import Result
+from shared.intake.files import explain
+from shared.intake.neighbours import UNNAMED
+from shared.printable import printable
+from shared.records.report import NOTICE
+
+OUTCOME_STYLES = {
+    "suspected": "bold red",
+    "nothing_detected": "bold",
+    "inconclusive": "bold yellow",
+    "not_analysed": "bold magenta",
+}
+
+
+class ReadingProgress:
+    """A spinner on standard error, or a line per case where that is no terminal."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True)
+        self._spinner = Spinner("dots", "Looking at the files")
+        self._live = Live(self._spinner, console=self._console, transient=True, redirect_stdout=False)
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def show(self, name: str, stage: str) -> None:
+        """Shows that a stage of a case has begun."""
+        if stage == "ingestion" and not self._console.is_terminal:
+            self._console.print(Text(f"Reading {name}"), soft_wrap=True)
+        self._spinner.update(text=Text(f"{name}: {stage}"))
+
+
+class CaseSummaries:
+    """A few lines on each case, kept until the run ends."""
+
+    def __init__(self) -> None:
+        self.has_faults = False
+        self._lines: list[Text | Padding] = []
+        self._format_errors: list[str] = []
+
+    def add(self, result: Result, folder: Path) -> None:
+        """Keeps the lines on a case whose files are in `folder`."""
+        report = result.report
+        self.has_faults |= result.is_unreadable or bool(result.format_errors)
+        self._format_errors += [f"{result.name}: {error}" for error in result.format_errors]
+        outcome = report.outcome.replace("_", " ").upper()
+        self._lines.append(Text.assemble("\n", (outcome, OUTCOME_STYLES[report.outcome]), f"  {result.name}"))
+        self._lines.append(Text(f"  {printable(report.summary)}"))
+        self._lines += [Padding(Text(finding.explanation), (0, 0, 0, 4), expand=False) for finding in report.findings]
+        self._lines += [Text(f"  {note}") for note in [report.not_assessed_in_words, *report.measurement_notes] if note]
+        notes = [f"Warning: {warning}" for warning in report.warnings]
+        for entry in [*report.skipped, *result.damaged_files]:
+            files = explain([entry]) if len(entry.files) == 1 else f"{len(entry.files)} files: {entry.reason.message}"
+            if files not in report.summary and entry.files != [UNNAMED]:
+                notes.append(f"Skipped {files}")
+        self._lines += [Text(f"  {printable(note)}", "dim") for note in [*notes, f"Files in {folder}"]]
+
+    def print(self, to_stderr: bool) -> None:
+        """Prints every case's lines and the research-use notice, and then any file that could not be made."""
+        console = Console(stderr=to_stderr)
+        for line in [*self._lines, Text(f"\n{NOTICE}", "dim")]:
+            console.print(line, soft_wrap=isinstance(line, Text))
+        for error in self._format_errors:
+            Console(stderr=True).print(Text(error, "bold red"), soft_wrap=True)

@@ -1,0 +1,53 @@
+"""Turns the paths and pydicom datasets that `analyze` takes into cases."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from functools import partial
+
+from pydicom import Dataset, dcmwrite
+
+from services.pipeline.reading import Reading, readings_of, readings_of_files
+from shared.errors import InputError
+from shared.intake.files import File
+from shared.settings import SeriesRules
+
+DATASETS = "<datasets>"  # stands in for the path of images that are in memory
+
+PathLike = str | os.PathLike[str]
+Images = PathLike | Dataset | Iterable[PathLike | Dataset]
+
+
+def find_cases(images: Images, rules: SeriesRules) -> Iterator[Reading]:
+    """Yields the cases at the paths, and then those among the datasets, which are grouped like a folder's files."""
+    given = [images] if isinstance(images, str | os.PathLike | Dataset) else list(images)
+    paths = []
+    files: list[File] = []
+    for item in given:
+        if isinstance(item, Dataset):
+            files.append(_file_of(item, len(files)))
+        elif isinstance(item, str | os.PathLike):
+            paths.append(os.fspath(item))
+        else:
+            raise TypeError(f"expected paths or pydicom datasets, not {type(item).__name__}")
+    yield from readings_of(paths, rules)
+    if files:
+        yield from readings_of_files(DATASETS, files, rules)
+
+
+def dicom_bytes(dataset: Dataset) -> bytes:
+    """Returns a dataset as a DICOM file. One without a transfer syntax is taken to be uncompressed."""
+    buffer = io.BytesIO()
+    try:
+        if "TransferSyntaxUID" in getattr(dataset, "file_meta", ()):
+            dcmwrite(buffer, dataset, enforce_file_format=True)
+        else:
+            dcmwrite(buffer, dataset, implicit_vr=True, little_endian=True, enforce_file_format=True)
+    except Exception as error:  # pydicom raises many kinds
+        raise InputError(f"a dataset cannot be encoded as DICOM: {error}") from error
+    return buffer.getvalue()
+
+
+def _file_of(dataset: Dataset, index: int) -> File:
+    data = dicom_bytes(dataset)
+    return File(f"{DATASETS}/{index}", len(data), partial(io.BytesIO, data))
