@@ -238,6 +238,11 @@ class Settings(BaseSettings):
         return self.store_url.get_secret_value() if self.store_url else str(self.data_dir / "objects")
 
     @property
+    def store_folder(self) -> Path | None:
+        """Returns the object store's folder, or None if the store is an S3 server."""
+        return None if self.store.startswith(("http://", "https://")) else Path(self.store.removeprefix("file://"))
+
+    @property
     def given_token(self) -> str:
         """Returns the site's API token from the settings, or an empty text."""
         return self.api_token.get_secret_value().strip() if self.api_token else ""

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from services.cli import accounts, classifier, compare, marks, models, operating, regions, segment
+from services.cli import accounts, backups, classifier, compare, marks, models, operating, regions, segment
 from services.cli.analyze import analyze
 from services.cli.deleting import deleting
 from services.cli.demo import demo
@@ -74,6 +74,7 @@ def _list_under(heading: str, *commands: Callable[..., None], **groups: typer.Ty
 _list_under("Reading", demo, analyze, serve, run, fetch)
 _list_under("Operating", doctor, operating.status, operating.pause, operating.resume)
 _list_under("Operating", operating.retry, operating.force, operating.cancel, operating.resend, delete=deleting)
+_list_under("Operating", backups.backup, backups.restore)
 _list_under("Access", accounts.audit, users=accounts.users, tokens=accounts.tokens)
 _list_under("Checking and teaching", evaluate, models.learn)
 _list_under("Checking and teaching", mark=marks.commands, models=models.commands)

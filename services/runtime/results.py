@@ -1,7 +1,7 @@
 """The object store as the web service sees it: a result that is made on demand seems to have been there all along."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from typing_extensions import override
@@ -39,6 +39,10 @@ class StoreOfAllResults(ObjectStore):
     @override
     def folders_under(self, prefix: str) -> list[str]:
         return self.store.folders_under(prefix)
+
+    @override
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        return self.store.sizes()
 
     @override
     def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:

@@ -75,21 +75,8 @@ class Database:
 
     def migrate(self) -> None:
         """Brings the schema up to date. Services that start together take turns."""
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
-
         with self.writing() as connection:
-            if not self._is_sqlite:
-                connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-            try:
-                command.upgrade(config, "head")
-            except CommandError as error:
-                raise InputError(
-                    "A newer Readroom has upgraded this database. Run that version, or restore a backup."
-                ) from error
+            upgrade_schema(connection, "head")
 
     def drop_old_pages(self) -> None:
         """Empties SQLite's write-ahead log, which keeps deleted rows readable. PostgreSQL needs only its vacuum."""
@@ -100,6 +87,24 @@ class Database:
     def close(self) -> None:
         """Closes the pool's connections."""
         self._engine.dispose()
+
+
+def upgrade_schema(connection: Connection, revision: str) -> None:
+    """Migrates the schema up to this revision, or "head" for the newest, in the caller's transaction."""
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    if connection.dialect.name == "postgresql":
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": MIGRATION_LOCK})
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    try:
+        command.upgrade(config, revision)
+    except CommandError as error:
+        raise InputError(
+            "A newer Readroom has upgraded this database. Run that version, or restore a backup."
+        ) from error
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:

@@ -1,7 +1,7 @@
 """The object store: a folder, or any S3 server."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Protocol
 
@@ -20,6 +20,9 @@ class ObjectStore(Protocol):
 
     def folders_under(self, prefix: str) -> list[str]:
         """Returns the names one level down that may have objects under them."""
+
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        """Yields the key of every object, with its size in bytes."""
 
     def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
         """Deletes every version of the objects last written before a Unix time, or `only` of those so named."""

@@ -3,7 +3,7 @@
 import math
 import os
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -50,6 +50,17 @@ class FolderStore(ObjectStore):
     @override
     def folders_under(self, prefix: str) -> list[str]:
         return [folder.name for folder in (self._root / prefix).glob("*/")]
+
+    @override
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        def refuse(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError):  # it was deleted meanwhile, or nothing has been stored yet
+                raise UnavailableError(f"The store's folder cannot be read: {error.strerror}") from error
+
+        for folder, _, names in os.walk(self._root, onerror=refuse, followlinks=True):
+            for path in (Path(folder, name) for name in names if not name.startswith(".")):  # those are half written
+                with suppress(FileNotFoundError):
+                    yield path.relative_to(self._root).as_posix(), path.stat().st_size
 
     @override
     def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:

@@ -72,6 +72,13 @@ class S3Store(ObjectStore):
             return [str(entry.object_name).split("/")[-2] for entry in entries if entry.is_dir]
 
     @override
+    def sizes(self) -> Iterator[tuple[str, int]]:
+        with self._reaching():
+            for entry in self._client.list_objects(bucket_name=self._bucket, recursive=True):
+                if not entry.is_dir:
+                    yield str(entry.object_name), entry.size or 0
+
+    @override
     def delete_under(self, prefix: str, before: float = math.inf, only: Collection[str] | None = None) -> None:
         with self._reaching():
             for entry in self._versions_under(prefix):

@@ -136,6 +136,7 @@ class Site:
     """The real stages, database, store and senders, each run when a test says so."""
 
     def __init__(self, folder, *destinations, **settings):
+        folder.mkdir(exist_ok=True)
         self.settings = Settings(data_dir=folder, destinations=list(destinations), threads=1, **settings)
         self.database, self.store = Database(self.settings.database), open_store(self.settings.store)
         self.database.migrate()

@@ -113,8 +113,8 @@ def _undelivered(entry: Undelivered) -> Check:
 
 
 def _store(settings: Settings) -> Iterator[Check]:
-    if not settings.store.startswith(("http://", "https://")):
-        yield _folder("Store", Path(settings.store.removeprefix("file://")))
+    if settings.store_folder:
+        yield _folder("Store", settings.store_folder)
         return
     prefix = f"doctor/{uuid.uuid4().hex}"
     try:
