@@ -17,6 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from shared.exams import ExamName
+
 AE_TITLE = r"[ -\[\]-~]{1,16}"
 SHORTEST_SECRET = 16
 
@@ -117,7 +119,7 @@ class HttpPeer(Peer):
 
 
 class Archive(Peer):
-    """A destination for DICOM objects. The others get alerts."""
+    """A destination for DICOM objects."""
 
     send: list[Output] = Field(default=list(OUTPUTS[:3]), min_length=1)
 
@@ -162,11 +164,19 @@ class Hl7Destination(SocketPeer):
 
 
 class WebhookDestination(HttpPeer):
-    """A receiver of alerts as signed JSON, over HTTP."""
+    """A receiver of alerts, or of all results, as signed JSON, over HTTP."""
 
     kind: Literal["webhook"] = "webhook"
     secret: SecretStr
     include_patient: bool = False
+    events: Literal["alerts", "results"] = "alerts"  # emergencies, or every finished case whatever its outcome
+    exams: list[ExamName] | None = Field(default=None, min_length=1)  # only the results of these
+
+    @model_validator(mode="after")
+    def _exams_of_results(self) -> Self:
+        if self.exams and self.events != "results":
+            raise ValueError('exams needs `events = "results"`')
+        return self
 
     @field_validator("secret")
     @classmethod
@@ -189,3 +199,10 @@ Destination = Annotated[
         _kind, custom_error_type="kind", custom_error_message='`kind` must be "dicom", "dicomweb", "hl7" or "webhook"'
     ),
 ]
+
+
+def gets_alerts(destination: Destination) -> bool:
+    """Returns whether the destination hears only of emergencies, and so may page someone."""
+    if isinstance(destination, WebhookDestination):
+        return destination.events == "alerts"
+    return not isinstance(destination, Archive)

@@ -12,6 +12,7 @@ from services.ingestion.study import Selector, plan, plan_study
 from shared.cases import arrivals, deliveries, jobs, labels, revisions, tables
 from shared.cases.changes import is_emergency, may_page
 from shared.cases.database import Database
+from shared.cases.sender_options import apply_options
 from shared.cases.unsorted import unsorted_selections
 from shared.logs import log
 from shared.objects import ObjectStore
@@ -70,7 +71,7 @@ def ingest(
         study_plan = _sort(received, existing, copies, settings, selectors)
     with jobs.finishing(database, job, job.subject) as connection:
         arrivals.record_ingested(connection, job.subject, received, study_plan.superseded, settings.quiet_s)
-        begun = _apply(connection, settings, job.subject, study_plan, received.last_image_at, started)
+        begun = _apply(connection, settings, job.subject, study_plan, received, started)
     for case in begun:
         log.info("case started", case=case.id, revision=case.revision)
 
@@ -102,11 +103,11 @@ def _apply(
     settings: Settings,
     study_id: str,
     study_plan: StudyPlan,
-    last_image_at: float,
+    received: arrivals.ReceivedStudy,
     started: float,
 ) -> list[Case]:
     """Brings the study's cases in line with the plan, and returns the revisions that it has begun."""
-    existing = _existing_cases(connection, study_id, last_image_at)
+    existing = _existing_cases(connection, study_id, received.last_image_at)
     pairs = _pair(study_plan, existing)
     merged = {case.id for case in existing} - {old.id for _, old in pairs if old}
     revisions.retire(connection, merged)
@@ -118,10 +119,12 @@ def _apply(
     begun = []
     for selection, old in pairs:
         request = old.request if old else of_study
+        case_id = old.id if old else labels.add_case(connection, study_id, selection.images[0])
+        if apply_options(connection, case_id, selection, received.arrived_at, is_new=not (old and old.latest)):
+            _catch_up(connection, settings, case_id, selection, old)
         if old and old.latest and not _needs_reading(selection, old, settings):
             labels.note_skipped(connection, old.latest, selection)
             continue
-        case_id = old.id if old else labels.add_case(connection, study_id, selection.images[0])
         case = _next_revision(case_id, selection, old).timed("ingestion", started)
         # A result must not stand under another's name, so a corrected case is relabelled with its new result.
         if not (old and old.result and old.listed_corrections != case.corrections):
@@ -130,6 +133,16 @@ def _apply(
         begun.append(case)
     connection.execute(tables.cases.update().where(tables.cases.c.study_id == study_id).values(request=None))
     return begun
+
+
+def _catch_up(
+    connection: Connection, settings: Settings, case_id: str, selection: Selection, old: ExistingCase | None
+) -> None:
+    """Serves the destinations that a case was kept from, now that its images have come again for them."""
+    if old and old.latest and old.is_being_read and any(image.urgency != "bulk" for image in selection.images):
+        revisions.hasten(connection, old.latest.revision_id)
+    if old and _same_reading(selection, old):  # otherwise the new read's result is sent
+        deliveries.settle(connection, settings, case_id, settings.all_destinations.values())
 
 
 def _needs_reading(selection: Selection, old: ExistingCase, settings: Settings) -> bool:

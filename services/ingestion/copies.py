@@ -16,7 +16,17 @@ from shared.records.identity import Identity, by_patient
 from shared.records.images import ImageHeader, Originals, Selection
 
 # These fields of a header describe the file, and not the image in it.
-FILE_FIELDS = {"name", "folder", "digest", "instance_uid", "encoding", "urgency", "site_rules"}
+FILE_FIELDS = {
+    "name",
+    "folder",
+    "digest",
+    "instance_uid",
+    "encoding",
+    "urgency",
+    "site_rules",
+    "delivery_scope",
+    "reference",
+}
 # A copy that has lost any of these on its way is still the same image.
 LOSABLE_FIELDS = {"issuer", "patient_name", "birth_date", "sex", "age_years", "accession_number", "studied_at"}
 RESCALE_SEQUENCE = "PixelValueTransformationSequence"
@@ -43,14 +53,14 @@ class Copies:
 
     def newest(self, images: list[ImageHeader]) -> list[ImageHeader]:
         """Returns one copy of each of a patient's images, in the order given. It is urgent if any copy is."""
-        kept: set[str] = set()
+        kept: dict[str, ImageHeader] = {}
         for patient_images in by_patient(images).values():
             instances = [self._best_copy(copies) for copies in _grouped(patient_images, attrgetter("instance_key"))]
             for neighbours in _grouped(instances, _place):  # some converters give a copy a new UID
                 alike = _grouped(neighbours, self._pixels_or_bytes) if len(neighbours) > 1 else [neighbours]
-                kept.update(self._best_copy(copies).digest for copies in alike)
+                kept |= {best.digest: best for best in map(self._best_copy, alike)}
         urgent = {image.instance_key for image in images if image.urgency == "urgent"}
-        newest = [image for image in images if image.digest in kept]
+        newest = [kept[image.digest] for image in images if image.digest in kept]
         return [image.replace(urgency="urgent") if image.instance_key in urgent else image for image in newest]
 
     def corrections(
@@ -100,8 +110,9 @@ class Copies:
         sound = [copy for copy in copies if self._is_sound(copy, copies)] or copies
         last = max(reversed(sound), key=lambda copy: self.arrived_at[copy.digest])
         kept = next((copy for copy in copies if copy.digest in self.in_use and self._repeats(last, copy)), last)
+        in_order = sorted(copies, key=lambda copy: self.arrived_at[copy.digest])
         self.arrived_at[kept.digest] = self.arrived_at[last.digest]
-        return kept
+        return kept.with_options_of(in_order)
 
     def _is_sound(self, image: ImageHeader, copies: list[ImageHeader]) -> bool:
         """Returns whether the copy decodes and has no zeroed stretch, which shows only beside another copy."""

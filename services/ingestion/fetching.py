@@ -1,7 +1,8 @@
 """Fetching a study from the PACS: C-FIND, then C-GET or C-MOVE. From there on it is read like any other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from pydicom import Dataset, uid
 from pynetdicom import build_context, build_role, evt
@@ -31,6 +32,7 @@ COMPLETE = (0x0000, FAILURES_OR_WARNINGS)
 NONE_SENT, UNKNOWN_DESTINATION = 0xA702, 0xA801
 COULD_SEND_NONE = "The PACS could send none of the study's images"
 MOST_STUDIES = 10
+MOST_ANSWERS = 1000  # that are waited for, so that the association can be used for another search
 PACS_TIMEOUT_S = 120  # an archive may have to recall a study before it sends the first image
 # An association has at most 128 contexts: one per syntax for the classes that may be read, and one per other class.
 READ_CLASSES = (
@@ -65,12 +67,21 @@ def fetch(settings: Settings, database: Database, store: ObjectStore, query: Stu
     Raises UnavailableError if the PACS fails.
     """
     receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
-    with _association(settings, receiver) as association:
-        return [_retrieve(association, settings, database, study_uid) for study_uid in _find(association, query)]
+    with pacs_association(settings, receiver) as association:
+        study_uids = [str(match.StudyInstanceUID) for match in matching_studies(association, query)]
+        return [_retrieve(association, settings, database, study_uid) for study_uid in study_uids]
+
+
+def retrieve(settings: Settings, database: Database, store: ObjectStore, study_uid: str) -> FetchedStudy:
+    """Retrieves a study that the PACS has listed. Raises UnavailableError if the PACS fails."""
+    receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
+    with pacs_association(settings, receiver) as association:
+        return _retrieve(association, settings, database, study_uid)
 
 
 @contextmanager
-def _association(settings: Settings, receiver: Receiver) -> Iterator[Association]:
+def pacs_association(settings: Settings, receiver: Receiver | None = None) -> Iterator[Association]:
+    """Yields an association with the PACS for searching, and with a `receiver` also for retrieving."""
     pacs = settings.fetch_from
     tls = fetch_tls(settings)
     by_get = settings.fetch_by == "get"
@@ -79,6 +90,9 @@ def _association(settings: Settings, receiver: Receiver) -> Iterator[Association
     entity = application_entity(settings.ae_title)
     entity.dimse_timeout = entity.network_timeout = PACS_TIMEOUT_S
     services = {FIND: "C-FIND", GET if by_get else MOVE: f"C-{settings.fetch_by.upper()}"}
+    handlers: list[Any] = [(evt.EVT_CONN_OPEN, send_without_delay)]
+    if receiver:
+        handlers += [(evt.EVT_C_STORE, receiver.store), (evt.EVT_CONN_OPEN, receiver.attach)]
     try:
         association = entity.associate(
             pacs.host,
@@ -87,11 +101,7 @@ def _association(settings: Settings, receiver: Receiver) -> Iterator[Association
             pacs.ae_title,
             ext_neg=[build_role(kind, scp_role=True) for kind in (*READ_CLASSES, *OTHER_CLASSES) if by_get],
             tls_args=(tls, pacs.host) if tls else None,
-            evt_handlers=[
-                (evt.EVT_CONN_OPEN, send_without_delay),
-                (evt.EVT_C_STORE, receiver.store),
-                (evt.EVT_CONN_OPEN, receiver.attach),
-            ],
+            evt_handlers=handlers,
         )
     except OSError:
         raise UnavailableError(f"The PACS's host, {pacs.host}, is unknown") from None
@@ -112,7 +122,8 @@ def _association(settings: Settings, receiver: Receiver) -> Iterator[Association
     else:
         association.release()
     finally:
-        receiver.transfer.end()
+        if receiver:
+            receiver.transfer.end()
 
 
 def _storage_contexts() -> list[PresentationContext]:
@@ -125,35 +136,43 @@ def _storage_contexts() -> list[PresentationContext]:
     ]
 
 
-def _study_keys(**keys: str) -> Dataset:
+def study_keys(**keys: str) -> Dataset:
+    """Returns the identifier of a query at the level of studies, with these keys."""
     identifier = Dataset()
     for keyword, value in {"QueryRetrieveLevel": "STUDY", **keys}.items():
         setattr(identifier, keyword, value)
     return identifier
 
 
-def _find(association: Association, query: StudyQuery) -> list[str]:
-    """Returns the UIDs of the studies that match exactly, which must all be one patient's."""
+def matching_studies(association: Association, query: StudyQuery, also: Iterable[str] = ()) -> list[Dataset]:
+    """Returns the PACS's entry of each study that matches exactly, with the keys `also`. All must be one patient's."""
     if isinstance(query, ByAccessionNumber):
         keyword, wanted = "AccessionNumber", query.accession_number
     else:
         keyword, wanted = "StudyInstanceUID", query.study_uid
-    keys = _study_keys(**{"StudyInstanceUID": "", "PatientID": "", keyword: wanted})
-    patients: dict[str, str] = {}
-    for count, (status, match) in enumerate(association.send_c_find(keys, FIND)):
+    keys = study_keys(**dict.fromkeys(["StudyInstanceUID", "PatientID", *also], "") | {keyword: wanted})
+    if not association.is_established:
+        check_status(Dataset(), "search")
+    matches: dict[str, Dataset] = {}
+    count = 0
+    for status, match in association.send_c_find(keys, FIND):
         if status.get("Status") not in PENDING:
-            _check(status, "search")
-        elif count >= MOST_STUDIES:
-            raise InputError(f"More than {MOST_STUDIES} studies match. Fetch the one that you mean by its UID.")
-        elif match and str(match.get(keyword)).strip() == wanted and match.get("StudyInstanceUID"):
-            patients[str(match.StudyInstanceUID)] = str(match.get("PatientID"))  # some PACS match loosely
-    if len(set(patients.values())) > 1:
+            check_status(status, "search")
+            continue
+        count += 1
+        if count > MOST_ANSWERS:
+            raise UnavailableError("The PACS answers a search for one study with its whole archive")
+        if match and str(match.get(keyword)).strip() == wanted and match.get("StudyInstanceUID"):
+            matches[str(match.StudyInstanceUID)] = match  # some PACS match loosely
+    if count > MOST_STUDIES:
+        raise InputError(f"More than {MOST_STUDIES} studies match. Fetch the one that you mean by its UID.")
+    if len({str(match.get("PatientID")) for match in matches.values()}) > 1:
         raise InputError("Studies of different patients have this accession number. Fetch one by its UID.")
-    return list(patients)
+    return list(matches.values())
 
 
 def _retrieve(association: Association, settings: Settings, database: Database, study_uid: str) -> FetchedStudy:
-    keys = _study_keys(StudyInstanceUID=study_uid)
+    keys = study_keys(StudyInstanceUID=study_uid)
     replies: list[Reply] = [(Dataset(), None)]  # a PACS that has hung up gives no status
     if association.is_established and settings.fetch_by == "get":
         replies += association.send_c_get(keys, GET)
@@ -164,10 +183,10 @@ def _retrieve(association: Association, settings: Settings, database: Database, 
         raise UnavailableError(f"The PACS has no destination {settings.ae_title}; add it there, with its host and port")
     if final.get("Status") == NONE_SENT:
         raise UnavailableError(COULD_SEND_NONE)
-    _check(final, "retrieval")
+    check_status(final, "retrieval")
     # The final reply need not hold any count (PS3.4, C.4.2 and C.4.3), nor need others come before it.
     if final.get("NumberOfCompletedSuboperations") is None:
-        received = _count_stored(database, study_uid)
+        received = count_stored(database, study_uid)
     else:
         received = final.NumberOfCompletedSuboperations + (final.get("NumberOfWarningSuboperations") or 0)
     failed = _count_failed(replies)
@@ -176,7 +195,8 @@ def _retrieve(association: Association, settings: Settings, database: Database, 
     return FetchedStudy(study_uid=study_uid, received=received, failed=failed)
 
 
-def _count_stored(database: Database, study_uid: str) -> int:
+def count_stored(database: Database, study_uid: str) -> int:
+    """Returns how many of the study's objects Readroom holds."""
     of_study = (
         select(func.count()).select_from(images.join(studies)).where(studies.c.uid == study_uid, ~images.c.superseded)
     )
@@ -193,7 +213,8 @@ def _count_failed(replies: list[Reply]) -> int:
     return max(counted, listed, int(final.Status == FAILURES_OR_WARNINGS and not warned))
 
 
-def _check(status: Dataset, what: str) -> None:
+def check_status(status: Dataset, what: str) -> None:
+    """Raises UnavailableError unless a final status says that the search or retrieval has been completed."""
     if "Status" not in status:
         raise UnavailableError(f"The PACS broke off the {what}, or stopped answering")
     if status.Status not in COMPLETE:

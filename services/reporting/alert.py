@@ -5,12 +5,12 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, select
 
-from shared.cases.deliveries import MAY_HAVE_ARRIVED, addressed_to
+from shared.cases.deliveries import MAY_HAVE_ARRIVED, RESULT, addressed_to
 from shared.cases.tables import deliveries, revisions
 from shared.destinations import Destination
 from shared.settings import Settings
 
-Kind = Literal["suspicion", "update", "correction", "retraction"]
+Kind = Literal["suspicion", "update", "correction", "retraction", "result"]
 FOLLOW_UPS: dict[Kind, str] = {
     "update": "This replaces the earlier alert for this study: the result has changed.",
     "correction": "This replaces an earlier alert for these images: their patient or order has been corrected.",
@@ -26,6 +26,7 @@ class Alert:
     link: str  # to the case's page
     kind: Kind = "suspicion"
     replaces: str | None = None  # the id of the alert before it
+    reference: str | None = None  # the uploader's own, for the case
 
 
 def alert_of(connection: Connection, delivery: Row[Any], to: Destination, settings: Settings) -> Alert:
@@ -37,10 +38,13 @@ def alert_of(connection: Connection, delivery: Row[Any], to: Destination, settin
         .where(addressed_to(to, delivery.case_id, settings), revisions.c.number < delivery.number, MAY_HAVE_ARRIVED)
         .order_by(revisions.c.number.desc())
     ).first()
-    replaces = before.id if before else None
-    if (delivery.verdict or delivery.report)["outcome"] != "suspected":
-        return Alert(delivery.id, link, "retraction", replaces)
-    if not before:
-        return Alert(delivery.id, link)
-    kind: Kind = "update" if before.corrections == delivery.corrections else "correction"
-    return Alert(delivery.id, link, kind, replaces)
+    kind: Kind
+    if delivery.output == RESULT:
+        kind = "result"
+    elif (delivery.verdict or delivery.report)["outcome"] != "suspected":
+        kind = "retraction"
+    elif not before:
+        kind = "suspicion"
+    else:
+        kind = "update" if before.corrections == delivery.corrections else "correction"
+    return Alert(delivery.id, link, kind, before.id if before else None, delivery.reference)

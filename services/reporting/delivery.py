@@ -13,7 +13,7 @@ from services.reporting.sending import c_store, mllp, stow, webhook
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError
 from services.reporting.timing import hold_s
 from shared.cases import jobs, tables
-from shared.cases.deliveries import ALERT, STAGE, settle, withdraw
+from shared.cases.deliveries import ALERT, RESULT, STAGE, outputs_taken_by, settle, withdraw
 from shared.cases.locks import lock_study
 from shared.cases.tables import cases, deliveries, revisions, studies
 from shared.destinations import Archive, Destination, DicomDestination, DicomWebDestination, Hl7Destination, file_of
@@ -23,7 +23,7 @@ from shared.queue.leases import run_job
 from shared.records.report import Verdict
 from shared.settings import Settings
 
-URGENT_OUTPUTS = ("overview", ALERT)
+URGENT_OUTPUTS = ("overview", ALERT, RESULT)
 URGENT_POLL_S = 0.05
 NON_URGENT_POLL_S = 0.25
 LONGEST_HOLD_S = 2  # a held delivery is checked this often, since an upload may end the wait early
@@ -88,7 +88,7 @@ class Sender:
         waiting = (
             select(deliveries)
             .add_columns(*revisions.c["case_id", "number", "corrections", "report"])
-            .add_columns(*cases.c["study_id", "retired"], *studies.c["last_image_at", "uploaded"])
+            .add_columns(*cases.c["study_id", "retired", "reference"], *studies.c["last_image_at", "uploaded"])
             .select_from(deliveries.join(revisions).join(cases).join(studies))
             .where(deliveries.c.id == delivery_id, deliveries.c.state == "waiting")
         )
@@ -98,7 +98,7 @@ class Sender:
         structlog.contextvars.bind_contextvars(case=delivery.case_id)
         lock_study(connection, delivery.study_id)
         # The settings may since have given the destination's name to one of another kind.
-        is_wrong_kind = (delivery.output == ALERT) == isinstance(self._to, Archive)
+        is_wrong_kind = delivery.output not in outputs_taken_by(self._to)
         if delivery.retired or is_wrong_kind:
             withdraw(connection, deliveries.c.id == delivery_id)
         settle(connection, self._settings, delivery.case_id, [self._to])  # the settings may have lacked it for a time

@@ -15,7 +15,7 @@ from shared.cases.arrivals import originals_in, study_id_of
 from shared.cases.database import Database
 from shared.cases.deletion import clear_if_deleted
 from shared.cases.learnt_models import in_use
-from shared.destinations import Archive
+from shared.destinations import gets_alerts
 from shared.errors import MissingObjectError
 from shared.exams import EMERGENCIES
 from shared.logs import log
@@ -97,7 +97,7 @@ class Stages:
             is_new_suspicion = verdict.outcome == "suspected" and revisions.is_latest(connection, case)
             revisions.move(connection, case.replace(suspicion=verdict) if is_new_suspicion else case, "reporting")
             if is_new_suspicion:
-                alert_destinations = [each for each in self.settings.destinations if not isinstance(each, Archive)]
+                alert_destinations = [each for each in self.settings.destinations if gets_alerts(each)]
                 deliveries.settle(connection, self.settings, case.id, alert_destinations)
         log.info("stage done", seconds=case.timings.get(job.stage), next="reporting")
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
+from shared.cases import disk
 from shared.cases.database import Database
 from shared.objects import open_store
 from shared.queue.loops import Loops
@@ -51,6 +52,7 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
         from services.ingestion.undated_cases import fill_in_details
 
         Loops().repeat(lambda: fill_in_details(database, store), UNDATED_CHECK_S)  # safe to break off at any point
+        Loops().repeat(lambda: disk.sample_disk(database, settings), disk.SAMPLE_EVERY_S)
     if "ingestion" in stages and (keep_days := settings.keep_days):
         from services.runtime.retention import expire
 

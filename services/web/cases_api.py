@@ -21,12 +21,13 @@ from shared.cases.revisions import files_of, result_key
 from shared.cases.undelivered import DeliveryFilter, has_delivery
 from shared.exams import ExamName
 from shared.objects import ObjectStore
-from shared.records.images import Urgency
+from shared.records.images import ImageHeader, Urgency
 from shared.records.report import Outcome, Skipped
 from shared.stages import STAGES
 
 LONGEST_WAIT_S = 600
 LARGEST_PAGE = 1000
+LONGEST_REFERENCE = 256
 MEDIA_TYPES = {"dcm": "application/dicom", "gz": "application/gzip"}
 UPLOAD = {
     "type": "object",
@@ -80,6 +81,15 @@ class UploadQuery(WaitQuery):
     model_config = ConfigDict(extra="forbid")
 
     urgency: Urgency | None = Field(None, description="Overrules what the images' tags and dates say.")
+    reference: Text = Field(
+        "", max_length=LONGEST_REFERENCE, description="Your own text for the cases. Webhooks get it too."
+    )
+    deliver: bool = Field(True, description="With `false` the images are read, and no destination gets the result.")
+
+    def applied_to(self, image: ImageHeader) -> ImageHeader:
+        """Returns the image's header with these options."""
+        scope = "all" if self.deliver else "none"
+        return image.replace(urgency=self.urgency or image.urgency, reference=self.reference, delivery_scope=scope)
 
 
 class Search(BaseModel):
@@ -94,6 +104,7 @@ class Search(BaseModel):
     study_uid: Text | None = None
     accession_number: Text | None = None
     patient_id: Text | None = None
+    reference: Text | None = None
     since: Moment | None = Field(None, description="Cases received at or after this time.")
     until: Moment | None = Field(None, description="Cases received before this time.")
     limit: int = Field(100, ge=1, description=f"Cases a page. More than {LARGEST_PAGE} count as that.")
@@ -103,7 +114,7 @@ class Search(BaseModel):
         """Returns the filters as SQL conditions on the table of cases."""
         cases = tables.cases.c
         conditions = []
-        for name in ("outcome", "exam", "accession_number", "patient_id"):
+        for name in ("outcome", "exam", "accession_number", "patient_id", "reference"):
             if getattr(self, name) is not None:
                 conditions.append(cases[name] == getattr(self, name))
         if self.state:
@@ -155,7 +166,7 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         with request_parts() as parts:
             refuse_unknown_fields((part.field for part in parts), {"file"}, f"{advice} Options go in the URL's query.")
             files = [part.file for part in parts] or abort(400, advice)
-            taken_in = take_in(database, store, files, query.urgency)
+            taken_in = take_in(database, store, files, query.applied_to)
         cases = await_cases(database, tables.cases.c.study_id.in_(taken_in.study_ids), query.seconds)
         acted_on(*(case.id for case in cases))
         return {

@@ -65,6 +65,7 @@ class StatusCollector(Collector):
             ("last_image_timestamp_seconds", self.status.last_image_at, "When the last image came."),
             ("disk_free_bytes", self.status.disk_free_bytes, "Free space where the store is a folder."),
             ("disk_size_bytes", self.status.disk_bytes, "The size of that disk."),
+            ("disk_days_left", self.status.disk_days_left, "Days until it is full, while it is filling."),
         ):
             if value is not None:
                 yield GaugeMetricFamily(f"readroom_{name}", meaning, value)

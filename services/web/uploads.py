@@ -1,5 +1,6 @@
 """Taking in an upload's files, and matching them with the cases that they became."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from flask import abort
@@ -12,7 +13,7 @@ from shared.intake.files import File, Intake, explain
 from shared.intake.folders import with_folders
 from shared.intake.neighbours import Owner
 from shared.objects import ObjectStore
-from shared.records.images import ImageHeader, Selection, Urgency
+from shared.records.images import ImageHeader, Selection
 from shared.records.report import DUPLICATE, OWN_RESULT, Skipped
 
 CAUSES_NAMED = 5  # in the answer to an upload whose images are all damaged
@@ -27,10 +28,12 @@ class Upload:
     skipped: list[Skipped]
 
 
-def take_in(database: Database, store: ObjectStore, files: list[File], urgency: Urgency | None) -> Upload:
+def take_in(
+    database: Database, store: ObjectStore, files: list[File], with_options: Callable[[ImageHeader], ImageHeader]
+) -> Upload:
     """Stores and records the images. Nothing is stored until every file has been identified."""
     intake = Intake()
-    found = [(image.replace(urgency=urgency or image.urgency), file) for image, file, _ in intake.images(files)]
+    found = [(with_options(image), file) for image, file, _ in intake.images(files)]
     if too_large := [entry for entry in intake.skipped if entry.reason.code == "too_large"]:
         abort(413, explain(too_large))
     skipped = [

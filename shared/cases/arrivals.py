@@ -15,9 +15,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from shared.cases import jobs, priority, tables
+from shared.cases import backfills, jobs, priority, tables
 from shared.cases.database import Database, upsert, upserting
 from shared.cases.labels import add_case
+from shared.cases.sender_options import with_earlier_options
 from shared.cases.tables import studies, transfers
 from shared.intake.neighbours import Neighbours
 from shared.objects import ObjectStore
@@ -121,7 +122,7 @@ def record_upload(database: Database, images: list[ImageHeader], damaged: Sequen
         for study_id, study_images in by_study.items():
             unplaced = _damaged_beside(study_images, damaged, neighbours)
             jobs.schedule(connection, "ingestion", study_id)
-            _add_images(connection, study_images, unplaced, uploaded=True)
+            _add_images(connection, with_earlier_options(connection, study_id, study_images), unplaced, uploaded=True)
             first = study_images[0]
             owner = neighbours.sole_owner(first.name) if first.format == "picture" else None
             if owner:
@@ -175,10 +176,11 @@ def received_study(database: Database, study_id: str) -> ReceivedStudy | None:
     with database.reading() as connection:
         study = connection.execute(studies.select().where(studies.c.id == study_id)).first()
         rows = connection.execute(query).all()
+        headers = backfills.headers_of(connection, study_id, rows)
     if not (study and rows):
         return None
     return ReceivedStudy(
-        images=[ImageHeader.model_validate(row.header) for row in rows],
+        images=headers,
         arrived_at={row.digest: row.arrived_at for row in rows},
         unplaced=[DamagedFile.model_validate(entry) for entry in study.unplaced or []],
         last_image_at=study.last_image_at,

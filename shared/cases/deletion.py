@@ -21,7 +21,7 @@ from shared.cases.jobs import schedule
 from shared.cases.labels import add_case
 from shared.cases.locks import lock_study
 from shared.cases.revisions import folders_of
-from shared.cases.tables import cases, deliveries, images, jobs, marks, revisions, studies, transfers
+from shared.cases.tables import backfills, cases, deliveries, images, jobs, marks, revisions, studies, transfers
 from shared.errors import InputError
 from shared.objects import ObjectStore
 from shared.records.base import Record
@@ -179,7 +179,7 @@ def _delete_cases(connection: Connection, case_ids: list[str], event: AuditEvent
 
 def _delete_study(connection: Connection, study_id: str) -> None:
     connection.execute(jobs.delete().where(jobs.c.stage == "ingestion", jobs.c.subject == study_id))
-    for table in (transfers, images):
+    for table in (transfers, images, backfills):
         connection.execute(table.delete().where(table.c.study_id == study_id))
     connection.execute(studies.update().where(studies.c.came_with == study_id).values(came_with=None))
     connection.execute(studies.delete().where(studies.c.id == study_id))

@@ -19,7 +19,7 @@ from shared.cases.database import Database, upsert
 from shared.cases.locks import lock_study
 from shared.cases.revisions import IS_RESULT, result_of, unreported_suspicions
 from shared.cases.tables import cases, deliveries, revisions
-from shared.destinations import OUTPUTS, Archive, Destination, Hl7Destination, file_of
+from shared.destinations import OUTPUTS, Archive, Destination, Hl7Destination, WebhookDestination, file_of, gets_alerts
 from shared.errors import InputError
 from shared.records.case import Case
 from shared.records.report import Report, Verdict
@@ -27,6 +27,7 @@ from shared.settings import Settings
 
 STAGE = "delivery"
 ALERT = "alert"
+RESULT = "result"  # what a webhook gets that hears of every finished case
 UNSENT = ("waiting", "failed", "refused")
 
 _OTHER = deliveries.alias()
@@ -56,11 +57,15 @@ def settle(connection: Connection, settings: Settings, case_id: str, destination
     Nothing else decides what is sent unasked. It may be called at any time under the study's lock, and calling it
     again changes nothing.
     """
+    scope = connection.scalar(select(cases.c.delivery_scope).where(cases.c.id == case_id))
     for destination in destinations:
         update = _update_for(connection, case_id, destination)
         if not update:
             continue
         history = _history(connection, settings, case_id, destination)
+        is_in_scope = scope == "all" or (scope == "no_alerts" and not gets_alerts(destination))
+        if not (is_in_scope or history):  # what was sent by hand is followed up
+            continue
         may_have_heard = any(delivery.may_have_arrived for delivery in history)
         outputs = _outputs(destination, update)
         if outputs == [ALERT] and not (may_have_heard or _should_page(update, settings.alert_within_days)):
@@ -73,6 +78,13 @@ def settle(connection: Connection, settings: Settings, case_id: str, destination
                 _request(connection, settings, update, destination, output, by_hand=False)
 
 
+def outputs_taken_by(destination: Destination) -> tuple[str, ...]:
+    """Returns every output that a destination of this sort can be sent."""
+    if isinstance(destination, Archive):
+        return OUTPUTS
+    return (ALERT,) if gets_alerts(destination) else (RESULT,)
+
+
 def addressed_to(destination: Destination, case_id: str, settings: Settings) -> ColumnElement[bool]:
     """Returns the condition on deliveries, joined with their revisions, that they are the case's to this destination.
 
@@ -81,7 +93,7 @@ def addressed_to(destination: Destination, case_id: str, settings: Settings) -> 
     """
     of_case = revisions.c.case_id == case_id
     is_own = deliveries.c.destination == destination.name
-    if isinstance(destination, Archive):
+    if not gets_alerts(destination):
         return of_case & is_own
     first_own_revision = (
         select(func.min(revisions.c.number)).select_from(deliveries.join(revisions)).where(of_case, is_own)
@@ -136,14 +148,14 @@ def repeat_deliveries(database: Database, settings: Settings, case_id: str, name
 
 def _is_of_interest(connection: Connection, settings: Settings, destination: Destination, update: _Update) -> bool:
     """Returns whether the destination may be sent this. Even by hand, an alert is of an emergency or follows one up."""
-    if isinstance(destination, Archive) or is_emergency(update.exam, update.verdict.outcome):
+    if not gets_alerts(destination) or is_emergency(update.exam, update.verdict.outcome):
         return True
     return any(delivery.may_have_arrived for delivery in _history(connection, settings, update.case.id, destination))
 
 
 def _update_for(connection: Connection, case_id: str, destination: Destination) -> _Update | None:
     """Returns the case's result, or for an alert a newer suspicion, since an alert does not wait for pictures."""
-    if not isinstance(destination, Archive):
+    if gets_alerts(destination):
         for case in reversed(unreported_suspicions(connection, case_id)):
             assert case.suspicion is not None
             return _Update(case, case.selection.exam, case.suspicion, None)
@@ -194,6 +206,8 @@ def _is_equivalent(delivery: Row[Any], update: _Update, outputs: list[str]) -> b
 
 def _outputs(destination: Destination, update: _Update) -> list[str]:
     """Returns what to send. A case that was not analysed says so once, in the destination's most visible form."""
+    if isinstance(destination, WebhookDestination) and destination.events == "results":
+        return [RESULT] if not destination.exams or update.exam in destination.exams else []
     if not isinstance(destination, Archive):
         # An HL7 receiver files a message under its patient, and only DICOM names one.
         lacks_patient = isinstance(destination, Hl7Destination) and not update.case.from_dicom

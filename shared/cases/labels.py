@@ -36,6 +36,7 @@ def add_case(connection: Connection, study_id: str, first: ImageHeader) -> str:
     """Adds a case that has no revision yet, and returns its id."""
     case_id = uuid.uuid4().hex
     row = {"id": case_id, "study_id": study_id, "created_at": time.time(), "revision": 0, "retired": False}
+    row |= {"reference": first.reference or None, "delivery_scope": first.delivery_scope}
     connection.execute(cases.insert(), row | _labels(Selection(exam=None, images=[first])))
     return case_id
 

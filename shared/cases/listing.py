@@ -12,7 +12,7 @@ from shared.cases.database import Database
 from shared.cases.revisions import IS_LATEST, IS_RESULT
 from shared.cases.tables import cases, deliveries, images, jobs, revisions, studies
 from shared.records.base import Record
-from shared.records.images import ImageHeader
+from shared.records.images import DeliveryScope, ImageHeader
 from shared.records.report import Reason, Skipped
 
 FINISHED = ("done", "failed", "cancelled")
@@ -45,6 +45,8 @@ class CaseView(Record):
     received_at: datetime
     study_uid: str | None
     accession_number: str | None
+    reference: str | None  # the uploader's own text
+    delivery_scope: DeliveryScope  # `none` after `deliver=false`, and `no_alerts` for a back-fill
     files: list[str]
     skipped: list[Skipped]  # the patient's other files in the study, as it stands now
     deliveries: list[Delivery]
@@ -111,6 +113,7 @@ def list_cases(
     is_later = (_LATEST.c.case_id == cases.c.id) & (_LATEST.c.number == cases.c.revision)
     query = (
         select(*cases.c["id", "name", "created_at", "accession_number", "skipped"], studies.c.uid, state)
+        .add_columns(*cases.c["reference", "delivery_scope"])
         .add_columns(*revisions.c["report", "files"], _LATEST.c.report["reason"].label("later_read"))
         .select_from(cases.join(studies).outerjoin(revisions, IS_RESULT))
         .outerjoin(_LATEST, is_later & (cases.c.revision > cases.c.result))
@@ -130,6 +133,8 @@ def list_cases(
             received_at=datetime.fromtimestamp(row.created_at, UTC),
             study_uid=row.uid,
             accession_number=row.accession_number,
+            reference=row.reference,
+            delivery_scope=row.delivery_scope,
             files=row.files or [],
             skipped=row.skipped or [],
             deliveries=sent[row.id],

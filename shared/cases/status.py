@@ -1,20 +1,17 @@
 """The state of a whole installation in figures, with no patient data."""
 
-import shutil
 import time
-from pathlib import Path
 
 from sqlalchemy import func, select
 
 from shared.cases.database import Database
 from shared.cases.deliveries import LEAVES_NO_RESULT
+from shared.cases.disk import DAY_S, disk_of
 from shared.cases.queues import Queue, queues
 from shared.cases.tables import cases, deliveries, revisions, studies
 from shared.cases.undelivered import Undelivered, list_undelivered
 from shared.records.base import Record
 from shared.settings import Settings
-
-DAY_S = 86_400
 
 
 class Status(Record):
@@ -26,8 +23,10 @@ class Status(Record):
     undelivered: list[Undelivered]
     without_result: dict[str, int]  # by destination, the cases of which it refused the picture, or everything
     last_image_at: float | None
-    disk_free_bytes: int | None  # where the store is a folder
+    disk_free_bytes: int | None  # where the store or the database is in a folder
     disk_bytes: int | None
+    disk_days_left: float | None  # while it is filling
+    disk_warning: str | None
 
 
 def status(database: Database, settings: Settings) -> Status:
@@ -41,8 +40,7 @@ def status(database: Database, settings: Settings) -> Status:
         .where(LEAVES_NO_RESULT)
         .group_by(deliveries.c.destination)
     )
-    folder = Path(settings.store.removeprefix("file://"))
-    disk = shutil.disk_usage(folder) if folder.is_dir() else None
+    disk = disk_of(database, settings)
     stage_queues = queues(database)
     with database.reading() as connection:
         return Status(
@@ -52,6 +50,8 @@ def status(database: Database, settings: Settings) -> Status:
             undelivered=list_undelivered(connection, settings),
             without_result=dict(connection.execute(without_result).all()),
             last_image_at=connection.scalar(select(func.max(studies.c.last_image_at))),
-            disk_free_bytes=disk.free if disk else None,
-            disk_bytes=disk.total if disk else None,
+            disk_free_bytes=disk.free_bytes if disk else None,
+            disk_bytes=disk.total_bytes if disk else None,
+            disk_days_left=disk.days_left if disk else None,
+            disk_warning=disk.warning if disk else None,
         )

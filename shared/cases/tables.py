@@ -60,6 +60,15 @@ transfers = Table(  # open associations
     Column("expires_at", Double, nullable=False),
 )
 
+backfills = Table(  # the studies that a back-fill has asked the PACS for
+    "backfills",
+    metadata,
+    Column("study_id", String, primary_key=True),  # no foreign key: it is written before the first image
+    Column("delivery_scope", String, nullable=False),
+    Column("until", Double, nullable=False),  # images that arrived by then are the back-fill's
+    Column("is_complete", Boolean, nullable=False),
+)
+
 cases = Table(
     "cases",
     metadata,
@@ -71,6 +80,8 @@ cases = Table(
     Column("retired", Boolean, nullable=False),  # later images merged it into another case
     Column("request", String),  # an operator's action that ingestion has yet to carry out
     Column("asked_at", Double),
+    Column("reference", String, index=True),  # the uploader's own text
+    Column("delivery_scope", String, nullable=False, server_default="all"),
     # Copies, so that filtering and counting read this narrow table alone: of the latest revision,
     Column("state", String),
     Column("changed_at", Double),
@@ -198,6 +209,13 @@ queue_samples = Table(
     Column("workers", Integer, nullable=False),
     Column("done", BigInteger, nullable=False),  # as in `stages`
     Column("failed", BigInteger, nullable=False),
+)
+
+disk_samples = Table(
+    "disk_samples",
+    metadata,
+    Column("at", Double, primary_key=True),
+    Column("used_bytes", BigInteger, nullable=False),
 )
 
 outcomes = Table(  # each unretired case's latest. It holds no patient data, and outlives the case for the figures.

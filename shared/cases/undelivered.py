@@ -8,10 +8,9 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from shared.cases import jobs
 from shared.cases.database import Database
-from shared.cases.deliveries import ALERT, STAGE, UNSENT, settle, withdraw
+from shared.cases.deliveries import STAGE, UNSENT, outputs_taken_by, settle, withdraw
 from shared.cases.locks import lock_study
 from shared.cases.tables import cases, deliveries, revisions
-from shared.destinations import Archive
 from shared.errors import InputError
 from shared.logs import log
 from shared.records.base import Record
@@ -73,15 +72,15 @@ def has_delivery(state: DeliveryFilter, destination: str | None = None) -> Colum
 def follow_renamed_destinations(database: Database, settings: Settings) -> None:
     """Passes what waits for a name that has left the settings on to the destinations that have come in its place.
 
-    A destination has come in its place if it is of the same sort, archive or alert, and has had nothing of the case:
+    A destination has come in its place if it is of the same sort and has had nothing of the case:
     one that was there beside it would have. If there is none, the deliveries go on waiting for the name to return.
     """
     if settings.silent:
         return
     is_stranded = (deliveries.c.state == "waiting") & deliveries.c.destination.not_in(list(settings.all_destinations))
-    archives = [each for each in settings.all_destinations.values() if isinstance(each, Archive)]
-    alerted = [each for each in settings.all_destinations.values() if not isinstance(each, Archive)]
-    for of_sort, candidates in ((deliveries.c.output != ALERT, archives), (deliveries.c.output == ALERT, alerted)):
+    for outputs in {outputs_taken_by(each) for each in settings.all_destinations.values()}:
+        of_sort = deliveries.c.output.in_(outputs)
+        candidates = [each for each in settings.all_destinations.values() if outputs_taken_by(each) == outputs]
         for case_id, study_id in _cases_with(database, is_stranded & of_sort):
             with database.writing() as connection:
                 lock_study(connection, study_id)

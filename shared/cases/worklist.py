@@ -12,7 +12,7 @@ from shared.cases.database import Database
 from shared.cases.labels import search_words
 from shared.cases.listing import CaseView, list_cases
 from shared.cases.marks import STANDS
-from shared.cases.tables import cases, marks, outcomes
+from shared.cases.tables import backfills, cases, marks, outcomes
 from shared.cases.undelivered import DeliveryFilter, has_delivery
 from shared.exams import EMERGENCIES
 
@@ -76,7 +76,9 @@ def worklist(
         bleeds.c.outcome == "suspected",
         bleeds.c.received_at > time.time() - PINNED_DAYS * 86400,
     )
-    is_pinned = cases.c.id.in_(pinned)
+    # A back-fill's bleeds are old, and would bury today's.
+    is_live = (cases.c.delivery_scope == "all") | cases.c.study_id.not_in(select(backfills.c.study_id))
+    is_pinned = cases.c.id.in_(pinned) & is_live
     matches = [found]
     text = text.strip()
     if text:
@@ -104,12 +106,13 @@ def _page_of(connection: Connection, groups: list[Select[Any]], offset: int) -> 
 
 
 def _named_by(text: str) -> Select[Any]:
-    """Selects the cases whose patient ID, accession number, study UID or id (all indexed) is the text."""
+    """Selects the cases whose patient ID, accession number, reference, study UID or id (all indexed) is the text."""
     named = cases.alias().c
     spellings = {text, text.upper(), text.lower()}
     exact = [
         named.patient_id.in_(spellings),
         named.accession_number.in_(spellings),
+        named.reference.in_(spellings),
         named.study_id == study_id_for(text),
     ]
     start = text.lower()
@@ -119,6 +122,7 @@ def _named_by(text: str) -> Select[Any]:
 
 
 def _containing(text: str) -> ColumnElement[bool]:
-    """Returns the condition that every word is part of a case's patient name, patient ID or accession number."""
+    """Returns the condition that the text is in a case's reference, or each word in its name, ID or accession."""
     words = search_words("^".join(text.split()))[:MOST_WORDS] or [text]
-    return and_(*(cases.c.search_text.contains(word, autoescape=True) for word in words))
+    has_words = and_(*(cases.c.search_text.contains(word, autoescape=True) for word in words))
+    return has_words | (cases.c.reference.is_not(None) & cases.c.reference.icontains(text, autoescape=True))

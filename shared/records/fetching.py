@@ -33,3 +33,13 @@ class FetchedStudy(Record):
     study_uid: str
     received: int = Field(description="Objects that the PACS sent.")
     failed: int = Field(description="Objects that it could not send, such as those of a private class.")
+
+
+class FoundStudy(Record):
+    """A study as the PACS lists it. What the PACS leaves out is empty."""
+
+    study_uid: str
+    day: str  # YYYY-MM-DD
+    accession_number: str
+    modalities: list[str]
+    description: str

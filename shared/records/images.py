@@ -1,10 +1,10 @@
 """What is known of an image before its pixels are decoded, and ingestion's choice among a study's images."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, Self, get_args
 
 from pydantic import Field, computed_field
 
@@ -15,6 +15,12 @@ MANUFACTURER = "Readroom"  # marks results, so that they are known if a PACS rou
 # Reasons for declining a series that say nothing against another reconstruction of the same scan.
 FAULTS_OF_ONE_SERIES = {"not_plain_ct", "no_hu", "no_skull"}
 Urgency = Literal["urgent", "routine", "bulk"]  # in the order in which they are read
+DeliveryScope = Literal["none", "no_alerts", "all"]  # which destinations get a result unasked, from narrow to wide
+
+
+def widest(scopes: Iterable[DeliveryScope]) -> DeliveryScope:
+    """Returns the one of these scopes that reaches the most destinations."""
+    return max(scopes, key=get_args(DeliveryScope).index)
 
 
 class ImageHeader(Record):
@@ -41,6 +47,8 @@ class ImageHeader(Record):
     sop_class_uid: str = ""
     own_result: bool = False
     urgency: Urgency = "routine"
+    delivery_scope: DeliveryScope = "all"
+    reference: str = ""  # the uploader's own text
     modality: str = ""
     image_type: list[str] = Field(default_factory=list)
     body_part: str = ""
@@ -72,6 +80,11 @@ class ImageHeader(Record):
     def instance_key(self) -> str:
         """Returns the SOP Instance UID, or else the digest. A patient's later image with this key replaces this one."""
         return self.instance_uid or self.digest
+
+    def with_options_of(self, arrivals: Sequence["ImageHeader"]) -> Self:
+        """Returns this header with the widest scope and the last reference of these, which are in order of arrival."""
+        reference = next((image.reference for image in reversed(arrivals) if image.reference), "")
+        return self.replace(delivery_scope=widest(image.delivery_scope for image in arrivals), reference=reference)
 
 
 def by_series(images: list[ImageHeader]) -> list[list[ImageHeader]]:

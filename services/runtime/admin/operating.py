@@ -41,6 +41,8 @@ def describe_status(status: Status) -> str:
         lines.append(f"Last image: {(time.time() - status.last_image_at) / 60:,.0f} min ago")
     if status.disk_free_bytes is not None:
         lines.append(f"Free disk: {status.disk_free_bytes / 1e9:,.1f} GB")
+    if status.disk_warning:
+        lines.append(status.disk_warning)
     for entry in status.undelivered:
         cause = f" ({printable(entry.last_error)})" if entry.last_error else ""
         lines.append(f"Undelivered to {entry.destination}: {entry.count} {entry.state}{cause}")

@@ -51,7 +51,8 @@ def restore_backup(folder: Path, settings: Settings) -> Manifest:
                 load_database(folder / DATABASE, manifest.schema_revision, connection)
                 for name in secrets:
                     FolderStore(settings.data_dir).put(name, (folder / name).read_bytes())
-                connection.execute(tables.workers.delete())
+                for table in (tables.workers, tables.disk_samples):  # these are of other machines
+                    connection.execute(table.delete())
             site.record("Restore a backup", f"{manifest.made_at:%Y-%m-%dT%H:%M:%SZ}")
         finally:
             site.database.close()

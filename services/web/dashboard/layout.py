@@ -1,6 +1,7 @@
 """What all pages share: their static files, their templates' filters and the page for an error."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,8 @@ from markupsafe import Markup
 from services.web.access import Guard
 from services.web.openapi import documented
 from shared import exams
+from shared.cases.disk import disk_of
+from shared.errors import UnavailableError
 from shared.records.dental import WORDING
 from shared.records.report import NOTICE
 
@@ -51,6 +54,13 @@ def common_pages(app: Flask, guard: Guard) -> Blueprint:
     @app.context_processor
     def caller() -> dict[str, Any]:
         return {"actor": g.get("actor"), "csrf": guard.csrf_token, "form_token": guard.form_token}
+
+    @app.context_processor
+    def disk_warning() -> dict[str, Any]:
+        with suppress(UnavailableError):  # the page that says that the database is down must still be drawn
+            if g.get("actor") and (disk := disk_of(guard.database, guard.settings)):
+                return {"disk_warning": disk.warning}
+        return {}
 
     @pages.get("/static/<name>")
     @page(public=True)

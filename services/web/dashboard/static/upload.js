@@ -35,7 +35,11 @@ function upload(files) {
 
   const [form, request] = [new FormData(), new XMLHttpRequest()]; // `fetch` cannot tell an upload's progress
   for (const [file, path] of files) form.append("file", file, path);
-  request.open("POST", "/api/v1/cases");
+  const url = new URL("/api/v1/cases", location);
+  const reference = byId("reference").value.trim();
+  if (reference) url.searchParams.set("reference", reference);
+  if (!byId("deliver").checked) url.searchParams.set("deliver", "false");
+  request.open("POST", url);
   request.setRequestHeader("X-CSRF-Token", csrf);
   request.responseType = "json";
   request.upload.onprogress = ({ loaded, total }) => {
