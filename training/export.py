@@ -18,9 +18,10 @@ def write_onnx(network: torch.nn.Module, example: torch.Tensor, path: Path, outp
     )
 
 
-def export_onnx(network: torch.nn.Module, example: torch.Tensor, path: Path, outputs: list[str]) -> None:
+def export_onnx(network: torch.nn.Module, path: Path, outputs: list[str]) -> None:
     """Writes a network as ONNX, with its larger weights in float16."""
-    write_onnx(network, example, path, outputs)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_onnx(network, torch.zeros(1, 1, 128, 128), path, outputs)
     model = onnx.load(path)
     _store_weights_as_float16(model.graph)
     onnx.checker.check_model(model)

@@ -4,52 +4,72 @@ import pytest
 
 pytest.importorskip("torch", reason="needs the `training` extra")
 
+from services.classification.teeth.conditions import RULES_FILE, load_rules
 from services.evaluation.head_ct import try_scan
 from services.evaluation.head_ct_labels import read_labels
 from shared.errors import InputError
 from shared.models.folder import Models
 from shared.phantoms.head_ct import Haematoma
+from shared.records.dental import LESION_NETWORK
 from tests.support.scans import another_series, head, save
+from tests.training.generated import dental_set
+from training.command_line import Run
+from training.dental import site as dental_site
 from training.head_ct import site
 from training.head_ct.labelled_scans import slices_of
 
 INTRAPARENCHYMAL = 4
+BRIEFLY = {"steps": 2, "batch": 2}
 
 
-def labelled_folder(folder, patients):
-    """Every patient has two scans."""
+def labelled_folder(folder, patients, scans_each=1):
     rows = ["file,any,intraparenchymal"]
     for number in range(patients):
         bleeds = number % 2
-        for height in (5.0, 10.0):
-            scan = head(Haematoma((30.0, number - 10.0, 8.0)) if bleeds else None, (height + number / 10,))
-            save(another_series(scan, PatientID=f"P{number}"), folder / f"{number}-{height}")
-            rows.append(f"{number}-{height},{bleeds},{bleeds}")
+        for again in range(scans_each):
+            scan = head(Haematoma((30.0, number - 10.0, 8.0)) if bleeds else None, (5 + number / 10,))
+            save(another_series(scan, PatientID=f"P{number}"), folder / f"{number}-{again}")
+            rows.append(f"{number}-{again},{bleeds},{bleeds}")
     (folder / "labels.csv").write_text("\n".join(rows))
     return folder
 
 
-def test_one_command_gives_models_that_the_product_uses(tmp_path):
-    labelled = labelled_folder(tmp_path / "labelled", 20)
-    splits = site.split_patients(labelled)
+def test_a_patients_scans_are_all_in_one_split(tmp_path):
+    splits = site.split_patients(labelled_folder(tmp_path, 20, scans_each=2))
     patients = [{scan.path.name.split("-")[0] for scan in scans} for scans in splits.values()]
     assert sorted(map(len, patients)) == [4, 4, 12]
     assert len(set.union(*patients)) == 20
 
-    site.adapt(labelled, tmp_path / "out", steps=2)
+
+def test_one_command_gives_head_ct_models_that_the_product_uses(tmp_path):
+    labelled = labelled_folder(tmp_path / "labelled", 20)
+    site.adapt(labelled, Run(tmp_path / "out", BRIEFLY))
     assert "| Scan AUC | 1.000" in (tmp_path / "out/comparison.md").read_text()
-    scan = next(scan for scan in splits["test"] if scan.bleeds)
+    scan = next(scan for scan in site.split_patients(labelled)["test"] if scan.bleeds)
     shipped, adapted = (try_scan(scan, models).report for models in (Models(), Models(tmp_path / "out/models")))
     assert [finding.label for finding in adapted.findings] == ["intraparenchymal"]
     assert list(dict(shipped.models.items() & adapted.models.items())) == ["head_ct_pose"]  # it needs no adapting
 
-    with pytest.raises(InputError, match="holds a run on other scans"):
-        site.adapt(labelled_folder(tmp_path / "more", 22), tmp_path / "out", steps=2)
+    with pytest.raises(InputError, match="holds a run on other data"):
+        site.train_networks({"train": read_labels(labelled)[:1], "tune": []}, Run(tmp_path / "out", BRIEFLY))
+
+
+def test_one_command_gives_dental_models_that_the_product_uses(tmp_path, monkeypatch):
+    monkeypatch.setattr(dental_site, "FEWEST_PATIENTS", 3)
+    monkeypatch.setattr(dental_site, "FEWEST_TO_REFIT", 1)
+    dental_site.adapt(dental_set(tmp_path / "labelled", 3), Run(tmp_path / "out", BRIEFLY))
+    assert "| Recall, caries | 1.000 | 1.000 |" in (tmp_path / "out/comparison.md").read_text()
+    shipped, adapted = Models(), Models(tmp_path / "out/models")
+    assert adapted.version_of(LESION_NETWORK) != shipped.version_of(LESION_NETWORK)
+    before, after = (load_rules(models.read(RULES_FILE)).weighings["panoramic"] for models in (shipped, adapted))
+    assert [condition for condition in before if before[condition] != after[condition]] == ["caries"]
 
 
 def test_too_few_patients_are_refused(tmp_path):
     with pytest.raises(InputError, match="has 2 and 2"):
-        site.adapt(labelled_folder(tmp_path, 4), tmp_path / "out", steps=2)
+        site.adapt(labelled_folder(tmp_path / "head", 4), Run(tmp_path / "out"))
+    with pytest.raises(InputError, match=r"needs 10 patients .* has 9"):
+        dental_site.adapt(dental_set(tmp_path / "dental", 9), Run(tmp_path / "out"))
 
 
 @pytest.mark.parametrize("outlined", [True, False])

@@ -1,7 +1,6 @@
 """The labelled dental sets, and which patients train, tune and test."""
 
 import argparse
-import hashlib
 import json
 import shutil
 from dataclasses import dataclass
@@ -9,9 +8,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from typing_extensions import override
 
 from services.evaluation.dental_labels import CONDITION_OF
-from shared.records.dental import CONDITIONS
+from shared.errors import InputError
+from shared.records.dental import CONDITIONS, Kind
+from training.dental.pictures import ABSENT, UNKNOWN, Lesion, Picture
+from training.patients import deal
 
 # Shares of (test, tune); the rest trains.
 HELD_OUT = {
@@ -22,13 +25,20 @@ HELD_OUT = {
     "dc1000": (0.2, 0.15),
     "periapical": (0.2, 0.15),
 }
+# What each set says of caries, impaction and breakage on a tooth that has no box. The others label no condition.
+UNBOXED = {
+    "opg": (ABSENT, ABSENT, ABSENT),
+    "dentex": (ABSENT, ABSENT, UNKNOWN),
+    "dc1000": (ABSENT, UNKNOWN, UNKNOWN),
+    "periapical": (ABSENT, ABSENT, UNKNOWN),
+}
 # Model-labelled from the pictures: the set's category 6 (extra teeth) shows mixed dentitions, but for these.
 CHILDRENS_CATEGORY = "ufba-cate6-"
 NOT_CLEARLY_CHILDREN = {"00027", "00101", "00105", "00122"}
 
 
 @dataclass(frozen=True)
-class Picture:
+class CollectionPicture(Picture):
     """One radiograph of a set, with its entry in `labels.json`."""
 
     source: str
@@ -42,39 +52,55 @@ class Picture:
         return self.folder / f"{self.name}.webp"
 
     @property
-    def boxes(self) -> list[dict]:
-        """Every labelled box."""
-        return self.labels.get("boxes", [])
+    @override
+    def patient(self) -> str:
+        return self.labels["group"]
 
     @property
-    def lesions(self) -> list[tuple[int, list[int]]]:
-        """The boxes of the scored conditions, each with its condition's index."""
-        named = [entry for entry in self.boxes if entry["label"] in CONDITION_OF]
+    @override
+    def kind(self) -> Kind:
+        return "intraoral" if self.source == "periapical" else "panoramic"
+
+    @property
+    @override
+    def lesions(self) -> list[Lesion]:
+        named = [entry for entry in self.labels.get("boxes", []) if entry["label"] in CONDITION_OF]
         return [(CONDITIONS.index(CONDITION_OF[entry["label"]]), entry["box"]) for entry in named]
 
     @property
+    @override
+    def unboxed(self) -> tuple[int, ...]:
+        return UNBOXED.get(self.source, (UNKNOWN,) * len(CONDITIONS))
+
+    @property
+    @override
     def is_child(self) -> bool | None:
-        """Whether the dentition is mixed, or None if that is unclear."""
         if not self.name.startswith(CHILDRENS_CATEGORY):
             return False
         return None if self.name.removeprefix(CHILDRENS_CATEGORY) in NOT_CLEARLY_CHILDREN else True
 
+    @override
     def grey(self) -> np.ndarray:
-        """Returns the picture in 8-bit grey."""
-        return cv2.imread(str(self.path), cv2.IMREAD_GRAYSCALE)
+        return _read_grey(self.path)
 
     def mask(self, kind: str) -> np.ndarray:
         """Returns the mask of `teeth` or of `caries`."""
-        return cv2.imread(str(self.folder / f"{self.name}.{kind}.png"), cv2.IMREAD_GRAYSCALE)
+        return _read_grey(self.folder / f"{self.name}.{kind}.png")
 
 
-def pictures_of(root: Path, source: str, split: str) -> list[Picture]:
+def _read_grey(path: Path) -> np.ndarray:
+    grey = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+    if grey is None:
+        raise InputError(f"{path} cannot be read")
+    return grey
+
+
+def pictures_of(root: Path, source: str, split: str) -> list[CollectionPicture]:
     """Returns one split of a set, whose groups are dealt out by a hash of their name."""
     labels = json.loads((root / source / "labels.json").read_bytes())
-    groups = sorted({entry["group"] for entry in labels.values()}, key=lambda g: hashlib.sha256(g.encode()).digest())
-    test, tune = (round(share * len(groups)) for share in HELD_OUT[source])
-    chosen = {"test": groups[:test], "tune": groups[test : test + tune], "train": groups[test + tune :]}[split]
-    return [Picture(source, name, root / source, entry) for name, entry in labels.items() if entry["group"] in chosen]
+    splits = deal({entry["group"] for entry in labels.values()}, *HELD_OUT[source])
+    pictures = [CollectionPicture(source, name, root / source, entry) for name, entry in labels.items()]
+    return [picture for picture in pictures if splits[picture.patient] == split]
 
 
 def copy_split(root: Path, split: str, folder: Path) -> None:

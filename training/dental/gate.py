@@ -1,26 +1,34 @@
-"""Train the network that tells dental radiographs from other pictures: `python -m training.dental.gate DATA OUT.pt`."""
+"""Trains the network that tells dental radiographs from other pictures."""
 
-import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 import skimage.data
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
+from services.evaluation.dental_labels import LABELS
 from services.preprocessing.dental_gate import INTRAORAL, OTHER, THUMBNAIL_PX
 from shared.imaging.contrast import stretched
 from shared.phantoms.dental import Dentition, draw_panoramic
+from shared.records.dental import GATE_NETWORK
+from training.command_line import Run
 from training.dental.augmentation import as_another_machine, random_view, smooth_noise
 from training.dental.collection import HELD_OUT, pictures_of
-from training.dental.fitting import fit
 from training.dental.networks import GateNetwork
 from training.encoder import Encoder
+from training.export import export_onnx
+from training.layouts import Collections, Layout
+from training.loop import DEVICE, Plan, Priorities, Task, draw_names, fit, stacked
+from training.store import digest_of
 
 SIZE = (THUMBNAIL_PX, THUMBNAIL_PX)
-BATCH = 32
+RECIPE = Plan(steps=700, batch=32, rate=1e-3)
+VALIDATED_BATCHES = 10
 # Those that scikit-image ships, which are in the public domain or CC0.
 PHOTOGRAPHS = (
     *("astronaut", "brick", "camera", "cat", "cell", "clock", "coffee", "coins", "grass", "gravel"),
@@ -46,8 +54,8 @@ def reduced(grey: np.ndarray, width: int) -> np.ndarray:
 class Pictures:
     """Thumbnails of every class. Crops of panoramics stand in for bitewings, and for radiographs of other bones."""
 
-    def __init__(self, data: Path, split: str, rng: np.random.Generator) -> None:
-        self.rng, dental = rng, data / "dental"
+    def __init__(self, dental: Path, head_ct: Path, split: str) -> None:
+        self.rng = rng = np.random.default_rng(0)
         sets = {source: [reduced(p.grey(), 400) for p in pictures_of(dental, source, split)] for source in HELD_OUT}
         self.periapical = sets.pop("periapical")
         self.panoramics = [sets[source] for source in ("ufba", "ufba", "abdi", "opg", "opg", "dc1000", "dentex")]
@@ -63,7 +71,7 @@ class Pictures:
         part = np.s_[0::10] if split == "tune" else np.s_[1::2]
         self.photographs = [reduced(np.atleast_3d(getattr(skimage.data, name)()).mean(2), 400) for name in PHOTOGRAPHS]
         self.head_cts = [
-            reduced(cv2.imread(str(path), 0), 256) for path in sorted(data.glob("head-ct/*/*.webp"))[::16][part]
+            reduced(cv2.imread(str(path), 0), 256) for path in sorted(head_ct.glob("*/*.webp"))[::16][part]
         ]
 
     def pick(self, pool: list):
@@ -152,10 +160,11 @@ class Pictures:
         ground[y : y + height, x : x + width] = cv2.resize(thumbnail, (width, height), interpolation=cv2.INTER_AREA)
         return ground
 
-    def batch(self, size: int) -> list[Tensor]:
+    def batch(self, rng: np.random.Generator, size: int) -> list[np.ndarray]:
         """Returns thumbnails, their classes, and whether each is a negative."""
-        rng, rows = self.rng, []
-        for name in rng.choice(list(SHARES), size, p=list(SHARES.values())):
+        self.rng = rng
+        rows = []
+        for name in draw_names(rng, SHARES, size):
             thumbnail, kind = self.of(name)
             negative = rng.random() < 0.25
             thumbnail = 255 - stretched(thumbnail) if negative else stretched(thumbnail)
@@ -163,37 +172,42 @@ class Pictures:
             turns = int(rng.choice(4, p=(0.4, 0.15, 0.3, 0.15)))
             image = as_another_machine(rng, np.ascontiguousarray(np.rot90(thumbnail, turns)), 0.7)
             rows.append((image[None], kind or turns, np.float32(negative)))
-        return [torch.from_numpy(np.stack(part)) for part in zip(*rows, strict=True)]
+        return stacked(rows)
 
 
-def train(data: Path, weights: Path, minutes: float) -> None:
-    """Trains the gate, and saves its weights."""
-    torch.manual_seed(0)
-    pictures = Pictures(data, "train", np.random.default_rng(0))
-    tuning = Pictures(data, "tune", np.random.default_rng(1)).batch(300)
-    encoder = Encoder()
-    encoder.load_pretrained()
-    network = GateNetwork(encoder)
+class GateTask(Task):
+    """Telling a thumbnail's kind, turn and polarity. Its pictures are small and few, and are held in memory."""
 
-    def next_loss() -> Tensor:
-        images, kinds, negative = pictures.batch(BATCH)
+    def __init__(self, dental: Path, head_ct: Path, validated: int) -> None:
+        self.identity = repr([digest_of(dental / source / LABELS) for source in HELD_OUT])
+        self.pictures = Pictures(dental, head_ct, "train")
+        self.tuning = Pictures(dental, head_ct, "tune").batch(np.random.default_rng(1), validated)
+
+    @override
+    def batch(self, rng: np.random.Generator, size: int, priorities: Priorities) -> list[np.ndarray]:
+        return self.pictures.batch(rng, size)
+
+    @override
+    def loss(self, network: nn.Module, batch: Sequence[Tensor], priorities: Priorities) -> Tensor:
+        images, kinds, negative = batch
         logits, negativity = network(images)
         polarity = functional.binary_cross_entropy_with_logits(negativity, negative, (kinds != OTHER).float())
         return functional.cross_entropy(logits, kinds, label_smoothing=0.02) + polarity
 
-    def validate(average: GateNetwork) -> str:
-        images, kinds, negative = tuning
-        logits, negativity = average(images)
+    @override
+    def validate(self, network: nn.Module) -> str:
+        images, kinds, negative = (torch.from_numpy(part).to(DEVICE) for part in self.tuning)
+        logits, negativity = network(images)
         wrong_polarity = ((negativity > 0) != negative)[kinds != OTHER].sum()
         return f"of {len(kinds)}, wrong kind {(logits.argmax(1) != kinds).sum()}, wrong polarity {wrong_polarity}"
 
-    fit(network, next_loss, validate, weights, minutes, 1e-3)
 
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds dental/ and head-ct/")
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("--minutes", type=float, default=4)
-    cv2.setNumThreads(1)
-    train(**vars(parser.parse_args()))
+def train(collections: Collections, run: Run) -> None:
+    """Trains the gate from an ImageNet encoder, and exports it."""
+    plan = run.plan(RECIPE)
+    encoder = Encoder()
+    encoder.load_pretrained()
+    dental, head_ct = collections[Layout.DENTAL_PICTURES][0], collections[Layout.HEAD_CT_PICTURES][0]
+    task = GateTask(dental, head_ct, VALIDATED_BATCHES * plan.batch)
+    network = fit(GateNetwork(encoder), task, plan, run.checkpoint(GATE_NETWORK))
+    export_onnx(network, run.out / GATE_NETWORK, ["kinds", "negative"])

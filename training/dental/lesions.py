@@ -1,64 +1,82 @@
-"""Train the lesion network: `python -m training.dental.lesions DATA/dental TEETH.pt WEIGHTS.pt`.
+"""Trains the lesion network.
 
 Most labels only say that a tooth has a condition somewhere, so a tooth is scored by its most suspicious cells.
 """
 
-import argparse
-import pickle
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
-from sklearn.metrics import average_precision_score, roc_auc_score
-from torch import Tensor
+from sklearn.metrics import average_precision_score
+from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
+from services.evaluation.statistics import auc
 from services.segmentation.dental import PEAK_CELLS
 from shared.models.folder import Models
-from shared.records.dental import CONDITIONS
+from shared.records.dental import CONDITIONS, LESION_NETWORK, TOOTH_NETWORK
+from training.command_line import Run
 from training.dental.augmentation import as_another_machine, random_view
-from training.dental.collection import pictures_of
+from training.dental.collection import UNBOXED
 from training.dental.drawn_lesions import draw_cavity, draw_lost_crown
-from training.dental.fitting import fit
-from training.dental.mouths import ABSENT, PRESENT, UNBOXED, UNKNOWN, Example, intraoral_example, panoramic_example
+from training.dental.mouths import Example, intraoral_example, panoramic_example
 from training.dental.networks import LesionNetwork, ToothNetwork
+from training.dental.pictures import ABSENT, OTHER_SOURCE, PRESENT, UNKNOWN, Picture
+from training.dental.stored_pictures import store_collections
+from training.export import export_onnx
+from training.from_onnx import load_onnx, restore_batch_norms
+from training.layouts import Collections
+from training.loop import DEVICE, Plan, Priorities, Task, draw_names, fit, stacked
+from training.store import TUNING, Entry, Store
 
 SIZE = (144, 160)
-BATCH = 12
+RECIPE = Plan(steps=3600, batch=12, rate=1e-3, averaged_share=0.03)
+MOST_VALIDATED = 200  # pictures
+SHIPPED_WEIGHT = 0.1  # of the squared distance from the shipped network's logits
 SHARES = {
     "dc1000 caries": 0.17,
     "opg caries": 0.12,
     "dentex caries": 0.05,
     "periapical caries": 0.12,
+    f"{OTHER_SOURCE} caries": 0.3,
     "impacted_tooth": 0.05,
     "root_fracture": 0.07,
-    "periapical sound": 0.12,
+    "intraoral sound": 0.12,
     "sound": 0.3,
 }
 ANYWHERE_SHARE = 0.1  # views of the jaws at large, where the network must stay quiet
 DRAWN_CAVITY_SHARE, LOST_CROWN_SHARE = 0.45, 0.12  # of the sound teeth
 
 
-def pools_of(examples: list[Example]) -> dict[str, list[tuple[Example, int]]]:
-    """Returns the examples' bags, grouped under the names of SHARES."""
-    pools = defaultdict(list)
-    for example in examples:
-        for bag in example.centres:
-            labels = example.labels[bag]
-            names = [name for name, label in zip(CONDITIONS, labels, strict=True) if label == PRESENT]
-            for name in names:
-                pools[f"{example.source} caries" if name == "caries" else name].append((example, bag))
-            if not names and labels[0] == ABSENT:
-                name = "periapical sound" if example.source == "periapical" else "sound"
-                pools[name] += [(example, bag)] * (1 if example.source == "opg" else 2)
+def pools_of(example: Example, unboxed: tuple[int, ...]) -> list[tuple[str, int]]:
+    """Returns the pools of SHARES that an example's bags are drawn from, each with its bag."""
+    first_labelled = unboxed.index(ABSENT)
+    pools = []
+    for bag in example.centres:
+        labels = example.labels[bag]
+        names = [name for name, label in zip(CONDITIONS, labels, strict=True) if label == PRESENT]
+        pools += [(f"{example.source} caries" if name == "caries" else name, bag) for name in names]
+        if not names and labels[first_labelled] == ABSENT:
+            name = "intraoral sound" if example.kind == "intraoral" else "sound"
+            copies = 1 if example.source == "opg" else 2  # its photographed films would outnumber the rest
+            pools += [(name, bag)] * copies
     return pools
+
+
+def entries_of(models: Models, picture: Picture, split: str) -> list[Entry]:
+    """Returns a picture for the store, with the teeth that the models find on it."""
+    example = intraoral_example(picture) if picture.kind == "intraoral" else panoramic_example(picture, models)
+    return [Entry(example, [(TUNING, 0)] if split == "tune" else pools_of(example, picture.unboxed))]
 
 
 def view_of(rng: np.random.Generator, example: Example, bag: int) -> tuple[np.ndarray, np.ndarray, list[tuple]]:
     """Returns a picture round one bag, its cells' labels, and (condition, cells, label) for each bag in it."""
-    intraoral = example.source == "periapical"
+    intraoral = example.kind == "intraoral"
     degrees = 90 * rng.integers(4) + rng.normal(0, 12) if intraoral else rng.normal(0, 7)
     centre = example.centres[bag] + rng.normal(0, 20 if intraoral else (16, 9), 2)
     if not intraoral and rng.random() < ANYWHERE_SHARE:
@@ -95,77 +113,86 @@ def peaks(logits: Tensor, regions: Tensor) -> Tensor:
     return logits.masked_fill(~regions, -30).flatten(1).topk(PEAK_CELLS).values.mean(1)
 
 
-def loss_of(logits: Tensor, cells: Tensor, scored: list[tuple]) -> Tensor:
-    """Returns the weighted sum of the losses on cells and on bags."""
-    present = (cells == PRESENT).float()
-    weights = (cells != UNKNOWN) * (1 + present * torch.tensor([7.0, 0.5, 1.5])[:, None, None])
-    dense = functional.binary_cross_entropy_with_logits(logits, present, weights)
-    view, condition, regions, labels = (torch.from_numpy(np.stack(part)) for part in zip(*scored, strict=True))
-    bags = functional.binary_cross_entropy_with_logits(
-        peaks(logits[view, condition], regions), 0.97 * labels, 1.0 + 1.5 * labels, reduction="sum"
-    )
-    return 25 * dense + bags / (4 * BATCH)
+class LesionTask(Task):
+    """Finding the conditions in views round stored teeth.
 
+    The conditions in `kept_as_shipped`, by index, are held to the shipped network's answers. Where nobody labels
+    them, nothing else would keep them from drifting.
+    """
 
-def validate(network: LesionNetwork, examples: list[Example]) -> str:
-    """Returns, as text, the intraoral AUC and each condition's average precision."""
-    results = defaultdict(list)
-    for example in examples:
-        logits = network(torch.from_numpy(example.grey)[None, None] / 255)[0]
-        bags = torch.from_numpy(example.bags[2::4, 2::4])
-        if example.source == "periapical":
-            results["periapical"].append((PRESENT in example.labels[:, 0], float(peaks(logits[:1], bags[None] > 0))))
-            continue
-        for bag in example.centres:
-            for name, label, score in zip(CONDITIONS, example.labels[bag], peaks(logits, bags == bag), strict=True):
-                if label != UNKNOWN:
-                    results[name].append((label, float(score)))
-                    if name == "caries":
-                        results[f"{example.source} caries"].append((label, float(score)))
-    area = roc_auc_score(*zip(*results.pop("periapical"), strict=True))
-    precisions = (f"{name} {average_precision_score(*zip(*rows, strict=True)):.2f}" for name, rows in results.items())
-    return f"periapical AUC {area:.3f}; average precision: {', '.join(precisions)}"
+    def __init__(self, store: Store, kept_as_shipped: Sequence[int] = ()) -> None:
+        self.store = store
+        self.shares = store.present(SHARES)
+        self.kept_as_shipped = list(kept_as_shipped)
+        self.identity = store.path.name
 
+    @override
+    def batch(self, rng: np.random.Generator, size: int, priorities: Priorities) -> list[np.ndarray]:
+        views, bags, regions = [], [], []
+        for number, pool in enumerate(draw_names(rng, self.shares, size)):
+            example_id, bag = self.store.pick(pool, rng)
+            grey, cells, scored = view_of(rng, self.store.load(example_id, Example), bag)
+            views.append((grey, cells))
+            bags += [(number, condition, label) for condition, _, label in scored]
+            regions += [region for _, region, _ in scored]
+        greys, cells = stacked(views)
+        shipped = np.zeros(0, np.float32)
+        if self.kept_as_shipped:
+            [logits] = Models(threads=1).network(LESION_NETWORK).run(None, {"image": greys})
+            shipped = logits[:, self.kept_as_shipped]
+        region_masks = np.array(regions, bool).reshape(-1, *cells.shape[2:])
+        return [greys, cells, np.array(bags, np.int64).reshape(-1, 3), region_masks, shipped]
 
-def examples_of(data: Path, split: str, folder: Path) -> list[Example]:
-    """Returns a split's examples, as the tooth network in `folder` finds them, and keeps them there."""
-    kept = folder / f"mouths-{split}.pickle"
-    if not kept.exists():
-        examples = [
-            intraoral_example(picture) if source == "periapical" else panoramic_example(picture, Models(folder, 1))
-            for source in UNBOXED
-            for picture in pictures_of(data, source, split)
-        ]
-        kept.write_bytes(pickle.dumps(examples))
-    return pickle.loads(kept.read_bytes())
-
-
-def train(data: Path, teeth: Path, weights: Path, minutes: float, rate: float) -> None:
-    """Trains the lesion network, and saves its weights."""
-    torch.manual_seed(0)
-    rng = np.random.default_rng(0)
-    pools, tuning = pools_of(examples_of(data, "train", weights.parent)), examples_of(data, "tune", weights.parent)
-    tooth_network = ToothNetwork()
-    tooth_network.load_state_dict(torch.load(teeth))
-    network = LesionNetwork(tooth_network.encoder)
-
-    def next_loss() -> Tensor:
-        names = rng.choice(list(SHARES), BATCH, p=list(SHARES.values()))
-        greys, cells, scored = zip(
-            *(view_of(rng, *pools[name][rng.integers(len(pools[name]))]) for name in names), strict=True
+    @override
+    def loss(self, network: nn.Module, batch: Sequence[Tensor], priorities: Priorities) -> Tensor:
+        greys, cells, bags, regions, shipped = batch
+        logits = network(greys)
+        present = (cells == PRESENT).float()
+        weights = (cells != UNKNOWN) * (1 + present * logits.new_tensor([7.0, 0.5, 1.5])[:, None, None])
+        on_cells = functional.binary_cross_entropy_with_logits(logits, present, weights)
+        view, condition, labels = bags.T
+        on_bags = functional.binary_cross_entropy_with_logits(
+            peaks(logits[view, condition], regions), 0.97 * labels, 1.0 + 1.5 * labels, reduction="sum"
         )
-        bags = [(view, *bag) for view, shown in enumerate(scored) for bag in shown]
-        return loss_of(network(torch.from_numpy(np.stack(greys))), torch.from_numpy(np.stack(cells)), bags)
+        loss = 25 * on_cells + on_bags / (4 * len(greys))
+        if self.kept_as_shipped:
+            loss = loss + SHIPPED_WEIGHT * functional.mse_loss(logits[:, self.kept_as_shipped], shipped)
+        return loss
 
-    fit(network, next_loss, lambda average: validate(average, tuning), weights, minutes, rate)
+    @override
+    def validate(self, network: nn.Module) -> str:
+        """Returns the AUC of intraoral images, and each condition's average precision on panoramics' teeth."""
+        images, teeth = [], defaultdict(list)
+        for example in self.store.tuning(Example, MOST_VALIDATED):
+            logits = network(torch.from_numpy(example.grey)[None, None].to(DEVICE) / 255)[0].cpu()
+            bags = torch.from_numpy(example.bags[2::4, 2::4])
+            if example.kind == "intraoral":
+                images.append((PRESENT in example.labels[:, 0], float(peaks(logits[:1], bags[None] > 0))))
+                continue
+            for bag in example.centres:
+                for name, label, score in zip(CONDITIONS, example.labels[bag], peaks(logits, bags == bag), strict=True):
+                    if label != UNKNOWN:
+                        teeth[name].append((label, float(score)))
+        figures = [f"intraoral AUC {auc(*np.transpose(images)):.3f}"] if images else []
+        for name, rows in teeth.items():
+            labels, scores = np.transpose(rows)
+            if labels.any():
+                figures.append(f"{name} average precision {average_precision_score(labels, scores):.2f}")
+        return ", ".join(figures)
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("teeth", type=Path, help="the tooth network's weights, whose encoder is the start")
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("--minutes", type=float, default=12)
-    parser.add_argument("--rate", type=float, default=1e-3)
-    cv2.setNumThreads(1)
-    train(**vars(parser.parse_args()))
+def fit_and_export(network: LesionNetwork, task: LesionTask, plan: Plan, run: Run, folder: Path) -> None:
+    """Trains the lesion network, and writes it into a folder."""
+    export_onnx(fit(network, task, plan, run.checkpoint(LESION_NETWORK)), folder / LESION_NETWORK, ["conditions"])
+
+
+def train(collections: Collections, run: Run) -> None:
+    """Trains the lesion network from the encoder of the output folder's tooth network, or else of the shipped one."""
+    plan = run.plan(RECIPE)
+    models = Models(run.out, threads=1)
+    purpose = "lesions on the teeth of", models.version_of(TOOTH_NETWORK)
+    store = store_collections(collections, UNBOXED, partial(entries_of, models), purpose, run.work, plan.workers)
+    task = LesionTask(store)
+    network = LesionNetwork(load_onnx(ToothNetwork(), models.path(TOOTH_NETWORK)).encoder)
+    restore_batch_norms(network.encoder, network, task, plan.batch)
+    fit_and_export(network, task, plan, run, run.out)

@@ -10,17 +10,8 @@ from skimage.segmentation import expand_labels
 from services.segmentation.dental import INTRAORAL_LESION_SIDE_PX, TERRITORY_MARGIN_PX, find_teeth
 from shared.imaging.contrast import stretched
 from shared.models.folder import Models
-from training.dental.collection import Picture
+from training.dental.pictures import ABSENT, PRESENT, UNKNOWN, Picture
 from training.dental.teeth import ellipse
-
-ABSENT, PRESENT, UNKNOWN = 0, 1, 2
-# What each set says of caries, impaction and breakage on a tooth that has no box.
-UNBOXED = {
-    "opg": (ABSENT, ABSENT, ABSENT),
-    "dentex": (ABSENT, ABSENT, UNKNOWN),
-    "dc1000": (ABSENT, UNKNOWN, UNKNOWN),
-    "periapical": (ABSENT, ABSENT, UNKNOWN),
-}
 
 
 @dataclass
@@ -28,6 +19,7 @@ class Example:
     """One radiograph on the lesion network's grid, with labels for its regions and its pixels."""
 
     source: str
+    kind: str  # panoramic or intraoral
     grey: np.ndarray
     teeth: np.ndarray  # labels from 1; none on an intraoral image
     depth: np.ndarray  # along each tooth, from 1 at the biting edge to 255 at the apex
@@ -49,18 +41,21 @@ def intraoral_example(picture: Picture) -> Example:
     """Returns an intraoral image, with a bag for each box of caries and one for the rest."""
     source, side = stretched(picture.grey()), INTRAORAL_LESION_SIDE_PX
     grey = cv2.resize(source, (side, side), interpolation=cv2.INTER_AREA)
-    bags, labels = np.ones(grey.shape, np.uint8), [(UNKNOWN,) * 3, UNBOXED["periapical"]]
+    bags, labels = np.ones(grey.shape, np.uint8), [(UNKNOWN,) * 3, picture.unboxed]
+    others = picture.unboxed[1:]  # only caries is read on intraoral images
     for condition, box in picture.lesions:
         if condition == 0:
             x0, y0, x1, y1 = (np.array(box) * side / (source.shape[::-1] * 2)).astype(int)
             bags[y0:y1, x0:x1] = len(labels)
-            labels.append((PRESENT, ABSENT, UNKNOWN))
+            labels.append((PRESENT, *others))
     if len(labels) > 2:
-        labels[1] = (UNKNOWN, ABSENT, UNKNOWN)  # seldom is every lesion boxed
-    pixels = np.array([UNBOXED["periapical"], (UNKNOWN, ABSENT, UNKNOWN)], np.uint8)[
+        labels[1] = (UNKNOWN, *others)  # seldom is every lesion boxed
+    pixels = np.array([picture.unboxed, (UNKNOWN, *others)], np.uint8)[
         cv2.dilate((bags > 1).astype(np.uint8), np.ones((9, 9)))
     ]
-    return Example("periapical", grey, np.zeros_like(grey), np.zeros_like(grey), bags, np.array(labels), pixels)
+    return Example(
+        picture.source, picture.kind, grey, np.zeros_like(grey), np.zeros_like(grey), bags, np.array(labels), pixels
+    )
 
 
 def depth_along_teeth(teeth: np.ndarray, upper: np.ndarray) -> np.ndarray:
@@ -88,8 +83,8 @@ def panoramic_example(picture: Picture, models: Models) -> Example:
     depth = depth_along_teeth(teeth, cv2.resize(maps.numbers[:16].sum(0), grey.shape[::-1]))
     bags = expand_labels(teeth, TERRITORY_MARGIN_PX)
     outlines = [np.array([x.start, y.start, x.stop, y.stop]) for y, x in ndimage.find_objects(teeth)]
-    labels = [[UNKNOWN] * 3, *(list(UNBOXED[picture.source]) for _ in outlines)]
-    pixels = np.tile(np.array(UNBOXED[picture.source], np.uint8), (*grey.shape, 1))
+    labels = [[UNKNOWN] * 3, *(list(picture.unboxed) for _ in outlines)]
+    pixels = np.tile(np.array(picture.unboxed, np.uint8), (*grey.shape, 1))
     pixels[cv2.dilate(teeth, np.ones((61, 61))) == 0] = ABSENT
     if picture.source == "dc1000":
         matrix = np.column_stack([np.diag(scale), (0.5 - np.array(box[:2])) * scale - 0.5])
@@ -101,7 +96,7 @@ def panoramic_example(picture: Picture, models: Models) -> Example:
         parts, count = ndimage.label(lesions)
         for part in range(1, count + 1):
             labels[np.bincount(bags[parts == part]).argmax()][0] = PRESENT
-        return Example(picture.source, grey, teeth, depth, bags, np.array(labels), pixels)
+        return Example(picture.source, picture.kind, grey, teeth, depth, bags, np.array(labels), pixels)
     for condition, lesion in picture.lesions:
         boxed = ((np.reshape(lesion, (2, 2)) - box[:2]) * scale).ravel()
         overlaps = [overlap(boxed, outline) for outline in outlines]
@@ -109,7 +104,7 @@ def panoramic_example(picture: Picture, models: Models) -> Example:
             bag = int(np.argmax(overlaps)) + 1
         else:
             bag = len(labels)
-            labels.append(list(UNBOXED[picture.source]))
+            labels.append(list(picture.unboxed))
             bags[ellipse(grey.shape, boxed, 0.8)] = bag
         region = bags == bag
         labels[bag][condition] = PRESENT
@@ -121,4 +116,4 @@ def panoramic_example(picture: Picture, models: Models) -> Example:
         pixels[cv2.erode(region.astype(np.uint8), np.ones((11, 11))) > 0, condition] = PRESENT
         if condition == 2:  # most broken teeth are decayed too
             pixels[near, 0], labels[bag][0] = UNKNOWN, labels[bag][0] or UNKNOWN
-    return Example(picture.source, grey, teeth, depth, bags, np.array(labels), pixels)
+    return Example(picture.source, picture.kind, grey, teeth, depth, bags, np.array(labels), pixels)

@@ -22,9 +22,9 @@ from services.evaluation.dental import matches
 from services.segmentation import dental as segmentation
 from shared.imaging.contrast import standardised
 from shared.models.folder import Models
-from shared.records.dental import CONDITIONS, Condition, Mouth, Outlines, Radiograph
-from training.dental.collection import Picture, pictures_of
-from training.dental.mouths import ABSENT, UNBOXED
+from shared.records.dental import CONDITIONS, Box, Condition, Mouth, Outlines, Radiograph
+from training.dental.collection import CollectionPicture, pictures_of
+from training.dental.pictures import ABSENT, Picture
 
 PANORAMICS = ("opg", "dentex", "dc1000")
 USED = {
@@ -45,15 +45,23 @@ class ReadRadiograph:
     outlines: Outlines
     shapes: list[ToothShape]
 
+    def labels(self, condition: Condition) -> bool:
+        """Returns whether the picture's set labels a condition, so that a tooth without a box is free of it."""
+        return self.picture.unboxed[CONDITIONS.index(condition)] == ABSENT
+
+    def boxes(self, condition: Condition) -> list[Box]:
+        """Returns the labelled boxes of a condition."""
+        return [box for index, box in self.picture.lesions if CONDITIONS[index] == condition]
+
     def matches(self, condition: Condition) -> np.ndarray:
         """Returns, as (teeth, boxes), which teeth match which labelled boxes of a condition."""
         boxes = [self.mouth.radiograph_box(shape.box) for shape in self.shapes]
-        return matches(boxes, [box for index, box in self.picture.lesions if CONDITIONS[index] == condition])
+        return matches(boxes, self.boxes(condition))
 
 
 def read_radiograph(picture: Picture, models: Models) -> ReadRadiograph:
     """Returns a picture's teeth, as the product finds them."""
-    kind = "intraoral" if picture.source == "periapical" else "panoramic"
+    kind = picture.kind
     grey = standardised(picture.grey(), kind)
     mouth = segmentation.run(Radiograph(grey=grey, kind=kind, source_shape=grey.shape), models)
     outlines = clustering.run(mouth)
@@ -71,7 +79,7 @@ def learn_patterns(mouths: list[ReadRadiograph]) -> Patterns:
     return Patterns.learn({name: rng.permutation(rows)[:PATTERN_TEETH] for name, rows in examples.items()})
 
 
-def usual_boxes(pictures: list[Picture]) -> dict[int, tuple[float, ...]]:
+def usual_boxes(pictures: list[CollectionPicture]) -> dict[int, tuple[float, ...]]:
     """Returns each tooth's median centre and size in complete dentitions, on the mouth's grid, about its middle."""
     boxes = []
     for picture in pictures:
@@ -112,7 +120,7 @@ def weigh(mouths: list[ReadRadiograph], condition: Condition, patterns: Patterns
     for read in mouths:
         if condition == "impacted_tooth" and read.mouth.mixed_dentition >= MIXED_DENTITION_FROM:
             continue  # the product does not assess it, though the sets label unerupted teeth as impacted
-        if UNBOXED[read.picture.source][CONDITIONS.index(condition)] == ABSENT:
+        if read.labels(condition):
             values = evidence_on(describe_teeth(read.mouth, read.outlines, read.shapes), patterns, {}).values[condition]
             rows.append(np.column_stack([values[name] for name in USED[condition]]))
             matched = read.matches(condition)
@@ -131,7 +139,7 @@ def weigh(mouths: list[ReadRadiograph], condition: Condition, patterns: Patterns
 def weigh_intraoral(mouths: list[ReadRadiograph]) -> Weighing:
     """Returns the threshold for intraoral caries, set by image since their teeth are not all boxed."""
     logits = np.array([read.mouth.condition_logits[:, 0, 1].max(initial=-9) for read in mouths])
-    truth = np.array([bool(read.picture.lesions) for read in mouths])
+    truth = np.array([bool(read.boxes("caries")) for read in mouths])
     threshold, f1 = best_threshold(logits, truth, truth.sum())
     print(f"intraoral caries: F1 {f1:.2f} on {truth.sum()} tuning images")
     return Weighing(weights={"close_look": 1}, bias=round(-threshold, 3))

@@ -1,27 +1,43 @@
-"""Train the tooth network: `python -m training.dental.teeth DATA/dental WEIGHTS.pt`."""
+"""Trains the tooth network, in two rounds: the first outlines and numbers the unlabelled teeth for the second."""
 
-import argparse
-from dataclasses import dataclass
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
 import torch
 from skimage.segmentation import expand_labels
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
+from shared.errors import InputError
 from shared.imaging.contrast import stretched
 from shared.models.folder import Models
+from shared.records.dental import TOOTH_NETWORK
+from training.command_line import Run
 from training.dental.augmentation import as_another_machine, random_view
-from training.dental.collection import Picture, pictures_of
-from training.dental.fitting import fit
 from training.dental.networks import ToothNetwork
+from training.dental.pictures import OTHER_SOURCE, Picture
 from training.dental.self_labels import found_teeth
+from training.dental.stored_pictures import store_collections
+from training.export import export_onnx
+from training.layouts import Collections
+from training.loop import DEVICE, Plan, Priorities, Task, draw_names, fit, stacked
+from training.store import TUNING, Entry, Store
 
 # The width at which each set's teeth have about the same size.
-WIDTHS = {"ufba": 740, "abdi": 860, "opg": 760, "dentex": 880, "dc1000": 880}
-SHARES = {"ufba": 0.46, "abdi": 0.2, "opg": 0.25, "dentex": 0.02, "dc1000": 0.07}
+WIDTHS = {"ufba": 740, "abdi": 860, "opg": 760, "dentex": 880, "dc1000": 880, OTHER_SOURCE: 860}
+SHARES = {"ufba": 0.46, "abdi": 0.2, "opg": 0.25, "dentex": 0.02, "dc1000": 0.07, OTHER_SOURCE: 0.2}
+CLOSE_UP_SHARES = {"ufba": 0.75, "abdi": 0.25}  # the sets whose teeth people outlined
+CLOSE_UP_CHANCE = 0.1  # that a batch is of close-ups
+CLOSE_UPS_PER_VIEW = 3
+FIRST_ROUND = Plan(steps=3000, batch=4, rate=1.5e-3, averaged_share=0.03)
+SECOND_ROUND = Plan(steps=5000, batch=4, rate=1.5e-3, averaged_share=0.02)
+MOST_VALIDATED = 200  # pictures
+OUTPUTS = ["outline", "numbers", "offsets", "conditions"]
 UNNUMBERED, UNKNOWN = 33, 34
 CLASS_OF = np.zeros(256, np.uint8)
 CLASS_OF[[10 * quadrant + place for quadrant in (1, 2, 3, 4) for place in range(1, 9)]] = range(1, 33)
@@ -33,6 +49,7 @@ MIRRORED = np.array([0, *(1 + (index ^ 8) for index in range(32)), UNNUMBERED, U
 class Example:
     """One panoramic, with a class and conditions for each pixel."""
 
+    source: str
     grey: np.ndarray
     classes: np.ndarray  # 0, 1-32, UNNUMBERED or UNKNOWN
     conditions: np.ndarray  # per condition 0, 1 or 2 for unknown
@@ -60,8 +77,10 @@ def example_of(picture: Picture, teacher: Models | None = None) -> Example:
     if picture.source == "abdi":
         nearest = expand_labels(classes, 6)
         classes = (picture.mask("teeth") > 0) * np.where(nearest % UNKNOWN > 0, nearest, UNNUMBERED)
-    boxed = picture.source in ("opg", "dentex")
+    boxed = picture.source in ("opg", "dentex", OTHER_SOURCE)
     conditions = np.full((*grey.shape, 4), 0 if boxed else 2, np.uint8)
+    if picture.source == OTHER_SOURCE:
+        conditions[..., :3] = picture.unboxed
     for condition, box in picture.lesions if boxed else []:
         plane = conditions[..., condition]
         plane[ellipse(grey.shape, box, 1.2) & (plane == 0)] = 2
@@ -78,7 +97,9 @@ def example_of(picture: Picture, teacher: Models | None = None) -> Example:
     size = width, round(grey.shape[0] * width / grey.shape[1])
     classes, conditions = (cv2.resize(m, size, interpolation=cv2.INTER_NEAREST_EXACT) for m in (classes, conditions))
     pixels = np.argwhere(classes % UNKNOWN > 0)[::20, ::-1]
-    return Example(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), classes, conditions, zoom, pixels)
+    return Example(
+        picture.source, cv2.resize(grey, size, interpolation=cv2.INTER_AREA), classes, conditions, zoom, pixels
+    )
 
 
 def targets_of(classes: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -144,61 +165,74 @@ def loss_of(outputs: tuple[Tensor, ...], targets: list[Tensor], close_up: bool) 
     ) / (numbered.sum() + 10)
     present = (true_conditions == 1).float()
     entropy = functional.binary_cross_entropy_with_logits(conditions, present, reduction="none")
-    weights = (true_conditions != 2) * (1 + 4 * present) * torch.tensor([8, 8, 8, 2])[:, None, None]
+    weights = (true_conditions != 2) * (1 + 4 * present) * conditions.new_tensor([8, 8, 8, 2])[:, None, None]
     return loss + (entropy * weights).sum(1).mean()
 
 
-def validate(network: ToothNetwork, examples: dict[str, list[Example]]) -> str:
-    """Returns, as text, each set's Dice and its share of rightly numbered pixels."""
-    figures = []
-    for source, chosen in examples.items():
-        dice, right = [], []
-        for example in chosen:
+class ToothTask(Task):
+    """Outlining and numbering the teeth of stored panoramics, and screening them for the conditions."""
+
+    def __init__(self, store: Store) -> None:
+        if not store.sizes["ufba"]:
+            raise InputError("No picture of `ufba` could be read, and no other set numbers its teeth.")
+        self.store = store
+        self.identity = store.path.name
+
+    @override
+    def batch(self, rng: np.random.Generator, size: int, priorities: Priorities) -> list[np.ndarray]:
+        close_up = rng.random() < CLOSE_UP_CHANCE
+        if close_up:
+            sources = draw_names(rng, self.store.present(CLOSE_UP_SHARES), CLOSE_UPS_PER_VIEW * size)
+        else:  # one view always has numbers by people
+            sources = ["ufba", *draw_names(rng, self.store.present(SHARES), size - 1)]
+        examples = (self.store.load(self.store.pick(source, rng)[0], Example) for source in sources)
+        return [np.array(close_up), *stacked([view_of(rng, example, close_up) for example in examples])]
+
+    @override
+    def loss(self, network: nn.Module, batch: Sequence[Tensor], priorities: Priorities) -> Tensor:
+        close_up, grey, *targets = batch
+        return loss_of(network(grey), targets, bool(close_up))
+
+    @override
+    def validate(self, network: nn.Module) -> str:
+        """Returns each set's Dice and its share of rightly numbered pixels."""
+        scores = defaultdict(list)
+        for example in self.store.tuning(Example, MOST_VALIDATED):
             matrix = cv2.getRotationMatrix2D((0, 0), 0, example.zoom)
             matrix[:, 2] = np.array([320, 160]) - example.zoom * np.array(example.grey.shape[::-1]) * (0.5, 0.56)
             grey = cv2.warpAffine(example.grey, matrix, (640, 320)).astype(np.float32) / 255
-            truth = torch.from_numpy(cv2.warpAffine(example.classes, matrix, (640, 320), flags=cv2.INTER_NEAREST))
-            outline, numbers, *_ = network(torch.from_numpy(grey)[None, None])
-            found = functional.interpolate(outline, scale_factor=2.0, mode="bilinear")[0, 0] > 0
-            dice.append(float(2 * (found & (truth > 0)).sum() / (found.sum() + (truth > 0).sum())))
-            right.append(float((numbers[0].argmax(0) + 1 == truth[2::4, 2::4])[truth[2::4, 2::4] > 0].float().mean()))
-        figures.append(f"{source} Dice {np.mean(dice):.3f}, pixels rightly numbered {np.mean(right):.3f}")
-    return "; ".join(figures)
+            truth = cv2.warpAffine(example.classes, matrix, (640, 320), flags=cv2.INTER_NEAREST)
+            outline, numbers, *_ = network(torch.from_numpy(grey)[None, None].to(DEVICE))
+            found = (functional.interpolate(outline, scale_factor=2.0, mode="bilinear")[0, 0] > 0).cpu().numpy()
+            dice = 2 * (found & (truth > 0)).sum() / (found.sum() + (truth > 0).sum())
+            scores[f"{example.source} Dice"].append(dice)
+            coarse = truth[2::4, 2::4]
+            numbered = (coarse > 0) & (coarse < UNNUMBERED)
+            if numbered.any():
+                right = numbers[0].argmax(0).cpu().numpy() + 1 == coarse
+                scores[f"{example.source} pixels rightly numbered"].append(right[numbered].mean())
+        return ", ".join(f"{name} {np.mean(values):.3f}" for name, values in scores.items())
 
 
-def train(data: Path, weights: Path, minutes: float, rate: float, start_from: Path | None) -> None:
-    """Trains the tooth network, and saves its weights."""
-    torch.manual_seed(0)
-    rng = np.random.default_rng(int(start_from is not None))
-    teacher = Models(start_from.parent, 1) if start_from else None
-    pools = {source: [example_of(p, teacher) for p in pictures_of(data, source, "train")] for source in SHARES}
-    tuning = {source: [example_of(p) for p in pictures_of(data, source, "tune")] for source in ("ufba", "abdi")}
+def _entries(teacher: Models | None, picture: Picture, split: str) -> list[Entry]:
+    if split == "tune":
+        return [Entry(example_of(picture), [(TUNING, 0)])] if picture.source in CLOSE_UP_SHARES else []
+    return [Entry(example_of(picture, teacher), [(picture.source, 0)])] if picture.kind == "panoramic" else []
+
+
+def train(collections: Collections, run: Run) -> None:
+    """Trains the tooth network from an ImageNet encoder, and exports it."""
+    first = run.plan(FIRST_ROUND)
+    second = replace(run.plan(SECOND_ROUND), seed=first.seed + 1)
     network = ToothNetwork()
-    if start_from:
-        network.load_state_dict(torch.load(start_from))
-    else:
-        network.encoder.load_pretrained()
+    network.encoder.load_pretrained()
 
-    def next_loss() -> Tensor:
-        close_up = rng.random() < 0.1
-        sources = (
-            ["ufba"] * 9 + ["abdi"] * 3 if close_up else ["ufba", *rng.choice(list(SHARES), 3, p=list(SHARES.values()))]
-        )
-        views = [view_of(rng, pools[source][rng.integers(len(pools[source]))], close_up) for source in sources]
-        grey, *targets = (torch.from_numpy(np.stack(part)) for part in zip(*views, strict=True))
-        return loss_of(network(grey), targets, close_up)
+    def task_of(teacher: Models | None, purpose: object) -> ToothTask:
+        prepare = partial(_entries, teacher)
+        return ToothTask(store_collections(collections, SHARES, prepare, purpose, run.work, first.workers))
 
-    fit(network, next_loss, lambda average: validate(average, tuning), weights, minutes, rate)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("--minutes", type=float, default=22)
-    parser.add_argument("--rate", type=float, default=1.5e-3)
-    parser.add_argument(
-        "--start-from", type=Path, help="weights to go on from; their export, beside them, labels the other sets"
-    )
-    cv2.setNumThreads(1)
-    train(**vars(parser.parse_args()))
+    first_folder = run.work / "first-round"
+    network = fit(network, task_of(None, "teeth"), first, first_folder / "checkpoint.pt")
+    export_onnx(network, first_folder / TOOTH_NETWORK, OUTPUTS)
+    task = task_of(Models(first_folder, threads=1), ("teeth outlined by", first))
+    export_onnx(fit(network, task, second, run.checkpoint(TOOTH_NETWORK)), run.out / TOOTH_NETWORK, OUTPUTS)

@@ -26,7 +26,8 @@ class BloodNetwork(nn.Module):
 
     file: str
     encoder: Encoder | ConvNeXt
-    encoder_rate: float  # its learning rate, as a share of the decoder's
+    encoder_share: float  # its learning rate, as a share of the decoder's
+    steps: int  # of its recipe
 
     def __init__(self, finest_width: int, finest_stride: int) -> None:
         super().__init__()
@@ -49,7 +50,9 @@ class BloodNetwork(nn.Module):
 class ScreeningNetwork(BloodNetwork):
     """A ResNet-18 U-Net, which screens every slab."""
 
-    file, encoder_rate = SCREENING_NETWORK, 1.0
+    file = SCREENING_NETWORK
+    encoder_share = 1.0
+    steps = 3600
 
     def __init__(self) -> None:
         super().__init__(finest_width=16, finest_stride=2)
@@ -66,7 +69,9 @@ class ScreeningNetwork(BloodNetwork):
 class RefiningNetwork(BloodNetwork):
     """A ConvNeXt U-Net for suspicious slabs, whose three colours are windows for brain, sulci and blood."""
 
-    file, encoder_rate = REFINING_NETWORK, 0.35
+    file = REFINING_NETWORK
+    encoder_share = 0.35
+    steps = 4200
 
     def __init__(self) -> None:
         super().__init__(finest_width=48, finest_stride=4)
@@ -83,4 +88,4 @@ class RefiningNetwork(BloodNetwork):
         return self.logits(d16, d8, self.up4(d8, f4))
 
 
-NETWORKS = {"first": ScreeningNetwork, "second": RefiningNetwork}
+NETWORKS = (ScreeningNetwork, RefiningNetwork)

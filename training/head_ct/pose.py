@@ -1,11 +1,10 @@
-"""Train the network that finds a head's front and top: `python -m training.head_ct.pose DATA OUT.onnx`.
+"""Trains the network that finds a head's front and top.
 
 It needs no labels. Every head of the collection lies roughly face up, the falx gives its exact turn, and the cranial
 cavity gives each slice's level.
 """
 
-import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,20 +14,30 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional
+from typing_extensions import override
 
 from services.preprocessing.outlines import outlines_of
-from services.preprocessing.pose import LEVELS, RINGS, SMALLEST_SECTION, TURNS_DEGREES, rings_of
+from services.preprocessing.pose import LEVELS, NETWORK, RINGS, SMALLEST_SECTION, TURNS_DEGREES, rings_of
 from services.segmentation.skull import find_anatomy
 from shared.imaging.geometry import Geometry
 from shared.phantoms.head_ct import Collection, Haematoma, Head, head_hu
 from shared.records.head_ct import Volume
+from training.command_line import Run
 from training.head_ct.collection import load_slices
 from training.head_ct.slices import NETWORK_MAX_HU, NETWORK_MIN_HU
 from training.head_ct.splits import Scan, split_scans
+from training.layouts import Collections, Layout
+from training.loop import DEVICE, Plan, Priorities, Task, fit, stacked
+from training.store import digest_of
 
 SLICE_MM = 5.0
-CHANNELS, BATCH, STEPS = 48, 96, 5000
-PHANTOMS, VIEWS_OF_A_SCAN = 80, 4
+CHANNELS = 48
+RECIPE = Plan(steps=5000, batch=96, rate=4e-3, averaged_share=0.02)
+PHANTOMS = 80
+VIEWS_OF_A_SCAN = 4
+MOST_VALIDATED = 100  # scans
+JITTER = 0.08  # of the rings' scale, and of each value
+RIGHT_WITHIN_DEGREES = 10
 ALTERED_SHARE = 0.3
 NOT_AXIAL = np.eye(len(LEVELS) + 1)[-1]
 ANY_LEVEL = (1 - NOT_AXIAL) / len(LEVELS)
@@ -152,61 +161,66 @@ def phantom_examples(rng: np.random.Generator) -> Iterator[Example]:
         yield Example(rings, (turned(0) + turned(180)) / 2, ANY_LEVEL)
 
 
-def loss_of(network: PoseNetwork, rings: Tensor, turn: Tensor, level: Tensor) -> Tensor:
-    """Returns the cross-entropies of the turn and the level, summed."""
-    turn_logits, level_logits = network(rings)
-    log_levels = functional.log_softmax(level_logits, 1)
-    log_axial = log_levels[:, :-1].logsumexp(1)
-    level_loss = -(level * log_levels).sum(1) - (1 - level.sum(1)) * log_axial
-    return functional.cross_entropy(turn_logits, turn, label_smoothing=0.02) + level_loss.mean()
+def _arrays(examples: list[Example]) -> list[np.ndarray]:
+    rows = [(example.rings, example.turn, example.level) for example in examples]
+    return [column.astype(np.float32) for column in stacked(rows)]
 
 
-def fit(examples: list[Example]) -> PoseNetwork:
-    """Returns a network trained on these examples."""
-    rings, turns, levels = (
-        torch.tensor(np.array([getattr(example, name) for example in examples], np.float32))
-        for name in ("rings", "turn", "level")
-    )
-    network = PoseNetwork()
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=STEPS)
-    for step in range(STEPS):
-        chosen = torch.randint(len(rings), (BATCH,))
-        batch, turn = rings[chosen], turns[chosen]
-        if step % 2:  # in the mirror
-            batch, turn = batch.flip(2).roll(1, 2), turn.flip(1).roll(1, 1)
-        batch = batch * (1 + 0.08 * torch.randn(BATCH, 1, 1)) + 0.08 * torch.randn_like(batch)
-        loss = loss_of(network, batch, turn, levels[chosen])
-        optimiser.zero_grad()
-        loss.backward()
-        optimiser.step()
-        schedule.step()
-        if step % 500 == 0:
-            print(f"step {step}: loss {loss.item():.3f}", flush=True)
-    return network.eval()
+class PoseTask(Task):
+    """Telling a slab's turn and level from its rings. They take a few kilobytes each, and are held in memory."""
+
+    def __init__(self, roots: list[Path]) -> None:
+        self.identity = repr([digest_of(root / "scans.csv") for root in roots])
+        rng = np.random.default_rng(0)
+        splits = [split_scans(root) for root in roots]
+        training = [scan for split in splits for scan in split["train"]]
+        examples = [example for scan in training for example in examples_of(scan, rng)]
+        examples += [example for _ in range(PHANTOMS) for example in phantom_examples(rng)]
+        self.rings, self.turns, self.levels = _arrays(examples)
+        tuning = [scan for split in splits for scan in split["tune"]]
+        sample = tuning[:: 1 + len(tuning) // MOST_VALIDATED]
+        self.tuning = [example for scan in sample for example in examples_of(scan, rng) if not example.level[-1]]
+
+    @override
+    def batch(self, rng: np.random.Generator, size: int, priorities: Priorities) -> list[np.ndarray]:
+        chosen = rng.integers(len(self.rings), size=size)
+        rings, turns = self.rings[chosen], self.turns[chosen]
+        if rng.random() < 0.5:  # in the mirror
+            rings = np.roll(rings[..., ::-1], 1, axis=-1)
+            turns = np.roll(turns[..., ::-1], 1, axis=-1)
+        rings = rings * rng.normal(1, JITTER, (size, 1, 1)) + rng.normal(0, JITTER, rings.shape)
+        return [rings.astype(np.float32), turns, self.levels[chosen]]
+
+    @override
+    def loss(self, network: nn.Module, batch: Sequence[Tensor], priorities: Priorities) -> Tensor:
+        rings, turn, level = batch
+        turn_logits, level_logits = network(rings)
+        log_levels = functional.log_softmax(level_logits.float(), 1)
+        log_axial = log_levels[:, :-1].logsumexp(1)
+        level_loss = -(level * log_levels).sum(1) - (1 - level.sum(1)) * log_axial
+        return functional.cross_entropy(turn_logits.float(), turn, label_smoothing=0.02) + level_loss.mean()
+
+    @override
+    def validate(self, network: nn.Module) -> str:
+        if not self.tuning:
+            return ""
+        rings, turns, _ = _arrays(self.tuning)
+        found = network(torch.from_numpy(rings).to(DEVICE))[0].argmax(1).cpu().numpy()
+        error = (TURNS_DEGREES[found] - TURNS_DEGREES[turns.argmax(1)] + 180) % 360 - 180
+        right = np.mean(np.abs(error) <= RIGHT_WITHIN_DEGREES)
+        return f"{right:.3f} of {len(error)} slabs turned to within {RIGHT_WITHIN_DEGREES} degrees"
 
 
-def main() -> None:
-    """Trains the network and writes it as ONNX."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds head-ct/")
-    parser.add_argument("out", type=Path)
-    arguments, rng = parser.parse_args(), np.random.default_rng(0)
-    torch.manual_seed(0)
-    scans = split_scans(arguments.data / "head-ct")["train"]
-    examples = [example for scan in scans for example in examples_of(scan, rng)]
-    examples += [example for _ in range(PHANTOMS) for example in phantom_examples(rng)]
-    print(f"{len(examples)} examples", flush=True)
+def train(collections: Collections, run: Run) -> None:
+    """Trains the pose network, and exports it."""
+    plan = run.plan(RECIPE)
+    task = PoseTask(collections[Layout.HEAD_CT_PICTURES])
     torch.onnx.export(
-        fit(examples),
-        (torch.tensor(examples[0].rings[None]),),
-        arguments.out,
+        fit(PoseNetwork(), task, plan, run.checkpoint(NETWORK)),
+        (torch.from_numpy(task.rings[:1]),),
+        run.out / NETWORK,
         input_names=["rings"],
         output_names=["turn", "level"],
         dynamic_axes={"rings": {0: "slab"}},
         dynamo=False,
     )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,15 +1,15 @@
 """The picture collection's tables, and which scans train, tune and test."""
 
 import csv
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
+from training.patients import deal
+
 MISLABELLED = {"bhsd-164019"}
 # Shares of (test, tune); the rest trains.
 HELD_OUT = {"ct-ich": (0.27, 0.16), "phe-sich": (0.2, 0.15), "rsna": (0.2, 0.12), "bhsd": (0.3, 0.0)}
-FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -60,22 +60,6 @@ def read_scans(root: Path) -> list[Scan]:
         for row in _read_table(root / "scans.csv")
         if row["scan"] not in MISLABELLED
     ]
-
-
-def _digest(patient: str) -> bytes:
-    return hashlib.sha256(patient.encode()).digest()
-
-
-def fold_of(patient: str) -> int:
-    """Returns a patient's fold, by a hash of their name."""
-    return _digest(patient)[-1] % FOLDS
-
-
-def deal(patients: set[str], test_share: float, tune_share: float) -> dict[str, str]:
-    """Returns each patient's split, by a hash of their name."""
-    test, tune = round(test_share * len(patients)), round(tune_share * len(patients))
-    ranked = enumerate(sorted(patients, key=_digest))
-    return {patient: "test" if rank < test else "tune" if rank < test + tune else "train" for rank, patient in ranked}
 
 
 def split_scans(root: Path) -> dict[str, list[Scan]]:
