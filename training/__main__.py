@@ -1,6 +1,6 @@
 """Trains one of the shipped networks, and writes it into a folder for READROOM_MODEL_DIR.
 
-The same command resumes an interrupted run. docs/training.md has the collections of each network.
+The same command resumes an interrupted run. The manual lists the collections of each network.
 """
 
 import argparse
