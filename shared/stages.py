@@ -51,7 +51,7 @@ class StoredRecords(CaseRecords):
     def __init__(self, store: ObjectStore, prefix: str, *items: object) -> None:
         super().__init__(*items)
         self._store = store
-        self._prefix = prefix
+        self.prefix = prefix
 
     def take(self, kind: type[Item]) -> Item:
         """Returns the item of this type. Raises MissingRecordError for a record that is not stored."""
@@ -69,10 +69,10 @@ class StoredRecords(CaseRecords):
 
     def clear(self) -> None:
         """Deletes the stored records."""
-        self._store.delete_under(self._prefix)
+        self._store.delete_under(self.prefix)
 
     def _key_of(self, kind: type[Record]) -> str:
-        return f"{self._prefix}/{kind.__name__}.npz"
+        return f"{self.prefix}/{kind.__name__}.npz"
 
 
 @dataclass(frozen=True)

@@ -66,9 +66,7 @@ def ingest(
     if job.exhausted:
         study_plan = _left_unsorted(received, existing)
     else:
-        in_use = {image.digest for case in existing for image in case.images}
-        copies = Copies(arrivals.originals_in(store), dict(received.arrived_at), in_use)
-        study_plan = _sort(received, existing, copies, settings, selectors)
+        study_plan = _sort(received, existing, store, settings, selectors)
     with jobs.finishing(database, job, job.subject) as connection:
         arrivals.record_ingested(connection, job.subject, received, study_plan.superseded, settings.quiet_s)
         begun = _apply(connection, settings, job.subject, study_plan, received, started)
@@ -76,13 +74,29 @@ def ingest(
         log.info("case started", case=case.id, revision=case.revision)
 
 
+def unread_selections(
+    settings: Settings, database: Database, store: ObjectStore, selectors: Sequence[Selector], study_id: str
+) -> list[Selection]:
+    """Returns the new selections that `ingest` would have read if it ran now. It changes nothing."""
+    received = arrivals.received_study(database, study_id)
+    if received is None:
+        return []
+    with database.reading() as connection:
+        existing = _existing_cases(connection, study_id, received.last_image_at)
+    planned = _sort(received, existing, store, settings, selectors).selections
+    readable = [selection for selection in planned if not selection.reason]
+    return [selection for selection in readable if not any(_same_reading(selection, case) for case in existing)]
+
+
 def _sort(
     received: arrivals.ReceivedStudy,
     existing: list[ExistingCase],
-    copies: Copies,
+    store: ObjectStore,
     settings: Settings,
     selectors: Sequence[Selector],
 ) -> StudyPlan:
+    in_use = {image.digest for case in existing for image in case.images}
+    copies = Copies(arrivals.originals_in(store), dict(received.arrived_at), in_use)
     newest = copies.newest(received.images)
     corrections = copies.corrections(newest, partial(plan, selectors=selectors, rules=settings.series))
     corrected = {image.digest for correction in corrections for image in correction.images}

@@ -1,10 +1,12 @@
 """Runs any stage as a job: loads the case, calls the stage, stores its record and queues the next stage."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 import structlog
 from sqlalchemy import Connection
@@ -22,20 +24,26 @@ from shared.logs import log
 from shared.objects import ObjectStore
 from shared.queue.leases import Handler
 from shared.records.case import Case
+from shared.records.images import Selection
 from shared.records.report import Verdict
 from shared.settings import Settings
 from shared.stages import MissingRecordError, StoredRecords, advance, stage_after
 
+if TYPE_CHECKING:
+    from services.runtime.read_ahead import ReadAhead
+
 WAIT_FOR_EARLIER_REPORT_S = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass
 class Stages:
     """Makes the job handlers of a worker."""
 
     settings: Settings
     database: Database
     store: ObjectStore
+    read_ahead: "ReadAhead | None" = None
+    _last_records: StoredRecords | None = field(default=None, init=False)
 
     def handler(self, stage: str) -> Handler:
         """Returns the handler of a stage's jobs, imported and warmed up, so that no case waits for that."""
@@ -67,8 +75,7 @@ class Stages:
 
     def _advance(self, job: jobs.Job, case: Case, is_latest: bool) -> None:
         """Takes a case one stage on, unless a newer revision has replaced it or its attempts are used up."""
-        given = (case.selection, originals_in(self.store), in_use(self.database, self.settings.models))
-        records = StoredRecords(self.store, f"work/{case.revision_id}", *given)
+        records = self._records_of(case)
         if not (is_latest or case.suspicion):
             with self._ending(job, case, records) as connection:
                 revisions.move(connection, case, "superseded")
@@ -79,11 +86,30 @@ class Stages:
             self._report(job, case, records)
         else:
             pipeline = pipeline_of(case)
-            case = advance(case, job.stage, pipeline.image_stage(job.stage), records)
+            case = self._run_stage(job.stage, case, records)
             if job.stage == "classification" and not case.reason and case.selection.exam in EMERGENCIES:
                 self._alert_and_move(job, case, pipeline.verdict(records))
             else:
                 self._move(job, case, stage_after(job.stage, case))
+
+    def _records_of(self, case: Case) -> StoredRecords:
+        """Returns the case's records. Those of the last job are still in memory, and need not be fetched again."""
+        prefix = f"work/{case.revision_id}"
+        records = self._last_records
+        if not (records and records.prefix == prefix and records.take(Selection) == case.selection):
+            records = StoredRecords(self.store, prefix, case.selection, originals_in(self.store))
+        records.hold(in_use(self.database, self.settings.models))
+        self._last_records = records
+        return records
+
+    def _run_stage(self, stage: str, case: Case, records: StoredRecords) -> Case:
+        """Runs a stage, or stores the record that was computed for it in the study's quiet time."""
+        early = self.read_ahead.take(stage, case.selection) if self.read_ahead else None
+        if not early:
+            return advance(case, stage, pipeline_of(case).image_stage(stage), records)
+        started = time.perf_counter() - early.seconds
+        records.put(early.record)
+        return case.timed(stage, started)
 
     def _move(self, job: jobs.Job, case: Case, state: str) -> None:
         """Ends the job and puts the case in its next state, in one transaction."""
@@ -136,6 +162,7 @@ class Stages:
             corrections.forget_former_patient(connection, case.id)
         corrections.clear_leftovers(self.database, self.store, _study_id(case))
         records.clear()
+        self._last_records = None
 
 
 def _study_id(case: Case) -> str:
