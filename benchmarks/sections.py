@@ -24,6 +24,7 @@ SECTIONS = {
     "turnaround": Section("From PACS to PACS", "benchmarks.front_doors.turnaround"),
     "scaling": Section("Two workers against one", "benchmarks.front_doors.scaling"),
     "sizing": Section("Sizing", "benchmarks.front_doors.sizing"),
+    "workers": Section("A hundred workers", "benchmarks.workers"),
     "worklist": Section("Pages and lists", "benchmarks.worklist"),
     "fuzzy": Section("Fuzzy clustering", "benchmarks.fuzzy"),
     "toolbox": Section("Every segmentation method", "benchmarks.toolbox"),

@@ -16,7 +16,7 @@ from sqlalchemy import exists, select
 
 from shared.cases import tables
 from shared.cases.database import Database
-from shared.cases.jobs import PAUSED
+from shared.cases.jobs import PAUSED, total
 from tests.support.programs import program
 from tests.support.scans import another_series, save
 from tests.support.servers import Pacs
@@ -74,7 +74,7 @@ def _study_of(path: Path) -> str:
 def await_idle(database: Database, done: int, stage: str = "reporting") -> None:
     """Waits until the stage has done this many jobs in all, and only paused stages have any left."""
     has_work = exists().where(tables.jobs.c.stage.not_in(PAUSED))
-    query = select((tables.stages.c.done >= done) & ~has_work).where(tables.stages.c.name == stage)
+    query = select((total("done") >= done) & ~has_work).where(tables.stages.c.name == stage)
 
     def is_idle() -> bool:
         with database.reading() as connection:

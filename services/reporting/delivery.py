@@ -24,8 +24,6 @@ from shared.records.report import Verdict
 from shared.settings import Settings
 
 URGENT_OUTPUTS = ("overview", ALERT, RESULT)
-URGENT_POLL_S = 0.05
-NON_URGENT_POLL_S = 0.25
 LONGEST_HOLD_S = 2  # a held delivery is checked this often, since an upload may end the wait early
 LONGEST_PAUSE_S = 20
 LONGEST_NON_URGENT_PAUSE_S = 300
@@ -45,7 +43,6 @@ class Sender:
         self._urgent = urgent
         self._outages = 0
         self._resume_at = 0.0
-        self.every_s = URGENT_POLL_S if urgent else NON_URGENT_POLL_S
         self._first_due = _first_due(destination.name, urgent=urgent)
 
     def send_due(self) -> None:
@@ -63,7 +60,7 @@ class Sender:
         self._resume_at = math.inf
 
     def _next(self) -> str | None:
-        with self._database.reading() as connection:
+        with self._database.single_statement() as connection:
             found: str | None = connection.scalar(self._first_due, {"now": time.time()})
         return found
 

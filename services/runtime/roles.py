@@ -46,34 +46,34 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
     database = Database(settings.database)
     store = open_store(settings.store)
     handlers = {stage: Stages(settings, database, store).handler(stage) for stage in stages}
-    loops = Loops()
-    running_senders = []
-    if "ingestion" in stages:
-        from services.ingestion.undated_cases import fill_in_details
-
-        Loops().repeat(lambda: fill_in_details(database, store), UNDATED_CHECK_S)  # safe to break off at any point
-        Loops().repeat(lambda: disk.sample_disk(database, settings), disk.SAMPLE_EVERY_S)
-    if "ingestion" in stages and (keep_days := settings.keep_days):
-        from services.runtime.retention import expire
-
-        Loops().repeat(lambda: expire(database, store, keep_days), EXPIRY_CHECK_S)  # safe to break off at any point
+    own_senders = []
     if "reporting" in stages:
         from services.pipeline.exams import coding_of
         from services.reporting.delivery import senders
         from services.reporting.on_demand import StoredResults
+
+        own_senders = senders(settings, StoredResults(database, store, coding_of))
+    worker = Worker(settings, database, handlers, ready, [sender.send_due for sender in own_senders])
+    if "ingestion" in stages:
+        from services.ingestion.undated_cases import fill_in_details
+
+        worker.add_chore("fill in details", partial(fill_in_details, database, store), UNDATED_CHECK_S)
+        worker.add_chore("sample the disk", partial(disk.sample_disk, database, settings), disk.SAMPLE_EVERY_S)
+    if "ingestion" in stages and (keep_days := settings.keep_days):
+        from services.runtime.retention import expire
+
+        worker.add_chore("expire", partial(expire, database, store, keep_days), EXPIRY_CHECK_S)
+    if "reporting" in stages:
         from shared.cases.undelivered import follow_renamed_destinations
 
-        running_senders = senders(settings, StoredResults(database, store, coding_of))
-        for sender in running_senders:
-            loops.repeat(sender.send_due, sender.every_s)
-        loops.repeat(lambda: follow_renamed_destinations(database, settings), RENAMING_CHECK_S)
+        worker.add_chore("follow renames", partial(follow_renamed_destinations, database, settings), RENAMING_CHECK_S)
     gc.freeze()  # or each full collection would go through the libraries' tables, in the middle of a case
     try:
-        Worker(settings, database, handlers, ready).consume()
+        worker.consume()
     finally:
-        for sender in running_senders:
+        for sender in own_senders:
             sender.stop()
-        loops.finish()
+        worker.close()
 
 
 def web(settings: Settings, ready: Ready) -> None:
@@ -89,8 +89,8 @@ def _watch_stores(settings: Settings, ready: Ready) -> None:
     store = open_store(settings.store)
 
     def reach_stores() -> None:
-        with database.reading():
-            store.folders_under("probe")
+        database.ping()
+        store.folders_under("probe")
         ready()
 
     Loops().repeat(reach_stores, CHECK_S)

@@ -18,6 +18,7 @@ REFUSED_CONNECTIONS = {
     "pg_hba.conf": "PostgreSQL's pg_hba.conf does not let this user connect from this machine",
     "certificate": "PostgreSQL's TLS certificate is not trusted, or it does not trust the one in `database_url`",
     "does not exist": "PostgreSQL has no such database or user as `database_url` names",
+    "no such database": "PgBouncer has no such database as `database_url` names",
     "not permitted to log in": "The user in `database_url` may not log in to PostgreSQL",
     "permission denied for database": NEEDS_OWNER,
     "invalid connection option": "`database_url` has an option that PostgreSQL does not know",

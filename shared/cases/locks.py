@@ -1,6 +1,8 @@
 """One change to a study's cases at a time."""
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, String, bindparam, func, select
+
+_LOCK = select(func.pg_advisory_xact_lock(func.hashtextextended(bindparam("study_id", type_=String), 0)))
 
 
 def lock_study(connection: Connection, study_id: str) -> None:
@@ -9,4 +11,4 @@ def lock_study(connection: Connection, study_id: str) -> None:
     SQLite has one writer anyway.
     """
     if connection.dialect.name == "postgresql":
-        connection.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(study_id, 0))))
+        connection.execute(_LOCK, {"study_id": study_id})

@@ -9,13 +9,15 @@ from pydantic import Field
 from sqlalchemy import Connection, func, select
 
 from shared.cases import deliveries
-from shared.cases.database import Database, upsert
+from shared.cases.database import Database, upserting
+from shared.cases.jobs import add_up_counts, total
 from shared.cases.tables import jobs, queue_samples, stages, workers
 from shared.errors import InputError
 from shared.records.base import Record
 from shared.stages import STAGES
 
 QUEUES = (*STAGES, deliveries.STAGE)
+SAMPLED = ("depth", "oldest_wait_s", "workers", "done", "failed")
 SAMPLE_S = 10
 HISTORY_S = 3600
 RECENT_S = 300
@@ -73,17 +75,22 @@ def resume(database: Database, stage: str) -> None:
 
 
 def check_in(database: Database, worker_id: str, worker_stages: Iterable[str]) -> None:
-    """Records that a worker is taking work. The first to do so in each interval also samples the queues."""
+    """Records that a worker is taking work. It is one statement, since every worker does it every few seconds."""
+    rows = [{"id": worker_id, "stage": stage, "seen_at": time.time()} for stage in worker_stages]
+    with database.single_statement() as connection:
+        connection.execute(upserting(connection, workers, ("id", "stage"), ("seen_at",)).values(rows))
+
+
+def take_sample(database: Database) -> None:
+    """Samples the queues, unless that has been done in this interval, and drops old samples and workers."""
     now = time.time()
     at = now - now % SAMPLE_S
     with database.writing() as connection:
-        for stage in worker_stages:
-            upsert(connection, workers, {"id": worker_id, "stage": stage}, {"seen_at": now})
         if connection.scalar(select(func.count()).where(queue_samples.c.at == at)):
             return
-        for queue in _queues(connection):
-            values = queue.model_dump(include={"depth", "oldest_wait_s", "workers", "done", "failed"})
-            upsert(connection, queue_samples, {"at": at, "stage": queue.stage}, values)
+        add_up_counts(connection)
+        rows = [{"at": at, **queue.model_dump(include={"stage", *SAMPLED})} for queue in _queues(connection)]
+        connection.execute(upserting(connection, queue_samples, ("at", "stage"), SAMPLED).values(rows))
         connection.execute(queue_samples.delete().where(queue_samples.c.at < now - HISTORY_S))
         connection.execute(workers.delete().where(workers.c.seen_at < now - HISTORY_S))
 
@@ -109,24 +116,26 @@ def _queues(connection: Connection) -> list[Queue]:
     counts = (func.count().filter(waits), func.count().filter(held), func.min(jobs.c.queued_at).filter(waits))
     load = {stage: rest for stage, *rest in connection.execute(select(jobs.c.stage, *counts).group_by(jobs.c.stage))}
     live = list(connection.scalars(select(workers.c.stage).where(workers.c.seen_at > now - WORKER_GONE_S)))
-    totals = {row.name: row for row in connection.execute(select(stages))}
+    of_stages = select(stages.c.name, stages.c.paused, total("done"), total("failed"))
+    totals = {row.name: row for row in connection.execute(of_stages)}
     recent = select(queue_samples).where(queue_samples.c.at >= now - RECENT_S).order_by(queue_samples.c.at.desc())
     earliest = {row.stage: row for row in connection.execute(recent)}
 
     def queue(stage: str) -> Queue:
         depth, running, oldest = load.get(stage, (0, 0, None))
-        total, before = totals[stage], earliest.get(stage)
+        current = totals[stage]
+        before = earliest.get(stage)
         return Queue(
             stage=stage,
-            paused=total.paused,
+            paused=current.paused,
             depth=depth,
             running=running,
             oldest_wait_s=round(now - oldest, 1) if oldest is not None else 0,
             workers=live.count(stage),
-            per_minute=round(60 * (total.done - before.done) / max(now - before.at, SAMPLE_S), 1) if before else 0,
-            recent_failures=total.failed - before.failed if before else 0,
-            done=total.done,
-            failed=total.failed,
+            per_minute=round(60 * (current.done - before.done) / max(now - before.at, SAMPLE_S), 1) if before else 0,
+            recent_failures=current.failed - before.failed if before else 0,
+            done=current.done,
+            failed=current.failed,
         )
 
     return [queue(stage) for stage in QUEUES]

@@ -173,13 +173,13 @@ jobs = Table(  # work that is not done yet
     Column("stage", String, primary_key=True),
     Column("subject", String, primary_key=True),  # the id of a study, revision or delivery
     Column("due_at", Double, nullable=False),  # while the job is held, the end of its lease
-    Column("woken_at", Double),
+    Column("woken_at", Double),  # when a message was sent for it, until it is claimed
     Column("lease", String),
     Column("attempts", Integer, nullable=False),
     Column("priority", Integer, nullable=False, server_default=LAST_PRIORITY),
     Column("queued_at", Double, nullable=False, server_default="0"),  # when it first came due
     Index(None, "stage", "priority", "queued_at"),
-    Index(None, "stage", "woken_at"),
+    Index(None, "stage", "woken_at", "due_at"),
 )
 
 stages = Table(
@@ -189,6 +189,14 @@ stages = Table(
     Column("paused", Boolean, nullable=False),
     Column("done", BigInteger, nullable=False),  # jobs
     Column("failed", BigInteger, nullable=False),  # attempts
+)
+
+ended_attempts = Table(  # those of the last few seconds, until they are added to the totals in `stages`
+    "ended_attempts",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("stage", String, nullable=False),
+    Column("outcome", String, nullable=False),  # `done` or `failed`
 )
 
 workers = Table(

@@ -2,21 +2,23 @@
 
 import os
 import ssl
-import time
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
 
-import redis
 from celery import Celery
-from kombu.exceptions import ChannelError
+from kombu.exceptions import ChannelError, OperationalError
+from redis import AuthenticationError, Redis, RedisError
 
-from shared.cases import jobs
-from shared.cases.database import Database
+from shared.cases import deliveries
 from shared.errors import MisconfiguredError, UnavailableError
 from shared.settings import Settings
 
-LOST_AFTER_S = 3.0  # when the queue is empty
-OVERDUE_AFTER_S = 600.0  # when it is not
-WAKE, PING = "readroom.wake", "readroom.ping"
+WAKE = "readroom.wake"
+PING = "readroom.ping"
+DELIVERIES_KEY = "readroom.deliveries"
+DELIVERIES_WAIT_S = 5  # less than the socket's time limit
 REDIS_OPTIONS = {
     "socket_connect_timeout": 3,
     "socket_timeout": 10,
@@ -55,9 +57,9 @@ def reach_broker(settings: Settings) -> None:
     try:
         with celery_app(settings).connection_for_write() as connection:
             connection.ensure_connection(max_retries=0, reraise_as_library_errors=False)
-    except redis.AuthenticationError as error:
+    except AuthenticationError as error:
         raise MisconfiguredError("Redis refused the user or the password in `broker_url`") from error
-    except (redis.RedisError, OSError) as error:
+    except (RedisError, OSError) as error:
         if isinstance(untrusted := error.__context__, ssl.SSLCertVerificationError):
             raise MisconfiguredError(
                 f"Redis's TLS certificate is not trusted ({untrusted.verify_message}). In `broker_url`, use the host "
@@ -68,32 +70,82 @@ def reach_broker(settings: Settings) -> None:
         raise MisconfiguredError("`broker_url` has a port, database number or option that is not valid") from error
 
 
-class Dispatcher:
-    """Sends a message for each due job of `stages`. Any number may run at once."""
+class Broker:
+    """One process's messages to the workers. An outage of Redis is raised as UnavailableError.
 
-    def __init__(self, app: Celery, database: Database, stages: list[str]) -> None:
-        self._app, self._database, self._stages = app, database, stages
+    A delivery's message is not a Celery task. It goes to a thread that does nothing else, so it never waits for a job.
+    """
 
-    def wake_new(self) -> None:
-        """Sends a message for each job that is new, has come due, or whose lease ran out."""
-        self._wake(jobs.due(self._database, self._stages, woken_before=time.time() - OVERDUE_AFTER_S))
+    def __init__(self, settings: Settings) -> None:
+        self.app = celery_app(settings)
+        self.is_embedded = settings.embedded
+        self._has_deliveries = threading.Event()  # in place of the list in Redis, if embedded
 
-    def wake_lost(self) -> None:
-        """Sends another message for each job that was never claimed, although its queue has run empty."""
-        before = time.time() - LOST_AFTER_S
-        for stage in self._stages:
-            is_late = any((job.woken_at or 0) < before for job in jobs.next_woken(self._database, [stage]))
-            if is_late and self.depth(stage) == 0:
-                self._wake(jobs.due(self._database, [stage], woken_before=before))
+    def wake(self, stages: list[str]) -> None:
+        """Sends one message for each entry, to that stage's queue. Any number of deliveries need only one."""
+        if deliveries.STAGE in stages:
+            self._announce_deliveries()
+        with _reaching_redis():
+            for stage in stages:
+                if stage != deliveries.STAGE:
+                    self.app.send_task(WAKE, queue=stage)
+
+    def move_message(self, stage: str, to: str) -> None:
+        """Moves a message from one queue to another, for a worker that spent one of `to` on a job of `stage`.
+
+        Each queue then still has a message for each of its jobs, as workers of a single stage and autoscalers need.
+        """
+        if stage != to and not self.is_embedded:
+            with suppress(UnavailableError), self.redis() as client:
+                client.rpop(stage)
+                self.app.send_task(WAKE, queue=to)
 
     def depth(self, stage: str) -> int:
         """Returns the number of messages in the stage's queue."""
-        with self._app.connection_for_write() as connection, suppress(ChannelError):  # Redis drops an empty list
-            connection.ensure_connection(max_retries=0)
+        if not self.is_embedded:
+            with self.redis() as client:
+                return int(client.llen(stage))
+        with self.app.connection_for_write() as connection, suppress(ChannelError):  # if nobody has declared it
             return int(connection.default_channel.queue_declare(stage, passive=True).message_count)
         return 0
 
-    def _wake(self, waiting: list[jobs.Waiting]) -> None:
-        for job in waiting:
-            if jobs.mark_woken(self._database, job):
-                self._app.send_task(WAKE, queue=job.stage)
+    def await_deliveries(self) -> bool:
+        """Waits a few seconds for a message that deliveries are due, and returns whether one came."""
+        if self.is_embedded:
+            has_come = self._has_deliveries.wait(DELIVERIES_WAIT_S)
+            if has_come:
+                self._has_deliveries.clear()
+            return has_come
+        with self.redis() as client:
+            return bool(client.brpop([DELIVERIES_KEY], DELIVERIES_WAIT_S))
+
+    @contextmanager
+    def redis(self) -> Iterator[Redis]:
+        """Yields a client of the broker's Redis."""
+        with _reaching_redis():
+            yield self._client
+
+    @cached_property
+    def _client(self) -> Redis:
+        """Returns a client on Celery's own kind of pool, so that both read the URL's options in the same way."""
+        with self.app.connection_for_write() as connection:
+            connection.ensure_connection(max_retries=0)
+            return Redis(connection_pool=connection.default_channel.pool)
+
+    def _announce_deliveries(self) -> None:
+        if self.is_embedded:
+            self._has_deliveries.set()
+            return
+        with self.redis() as client:
+            together = client.pipeline()
+            together.lpush(DELIVERIES_KEY, "")
+            together.ltrim(DELIVERIES_KEY, 0, 0)  # the sweeper repeats it for as long as any is due
+            together.execute()
+
+
+@contextmanager
+def _reaching_redis() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OperationalError) as error:
+        raise UnavailableError("Redis cannot be reached, or refuses commands") from error

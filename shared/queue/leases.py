@@ -17,6 +17,8 @@ Handler = Callable[[jobs.Job], None]  # ends its job with `jobs.finishing` or `j
 
 LONGEST_JOB_S = 600
 OUTAGE_PAUSE_S = 2.0
+FIRST_RETRY_S = 0.25
+LONGEST_RETRY_S = 60
 
 
 def run_job(database: Database, stage: str, subject: str, handler: Handler, lease_s: float) -> bool:
@@ -26,7 +28,13 @@ def run_job(database: Database, stage: str, subject: str, handler: Handler, leas
         job = jobs.claim(database, stage, subject, lease_s)
     if job is None:
         return False
-    structlog.contextvars.bind_contextvars(stage=stage, subject=subject)  # a handler adds the case's id
+    run_claimed(database, job, handler, lease_s)
+    return True
+
+
+def run_claimed(database: Database, job: jobs.Job, handler: Handler, lease_s: float) -> None:
+    """Runs the handler on a claimed job under a renewed lease. If it fails, the job is released for another attempt."""
+    structlog.contextvars.bind_contextvars(stage=job.stage, subject=job.subject)  # a handler adds the case's id
     with _renewing(database, job, lease_s):
         try:
             handler(job)
@@ -37,9 +45,8 @@ def run_job(database: Database, stage: str, subject: str, handler: Handler, leas
             _release(database, job, OUTAGE_PAUSE_S, refund=True)
         except Exception as error:
             log.error("attempt failed", attempt=job.attempts, **fault(error))
-            _release(database, job, min(0.25 * job.attempts**2, 60), refund=False)
+            _release(database, job, min(FIRST_RETRY_S * job.attempts**2, LONGEST_RETRY_S), refund=False)
     structlog.contextvars.clear_contextvars()
-    return True
 
 
 def _release(database: Database, job: jobs.Job, delay_s: float, *, refund: bool) -> None:
@@ -53,7 +60,8 @@ def _release(database: Database, job: jobs.Job, delay_s: float, *, refund: bool)
 @contextmanager
 def _renewing(database: Database, job: jobs.Job, lease_s: float) -> Iterator[None]:
     """Renews the job's lease on a thread while the block runs, and ends the process if the job hangs."""
-    over, deadline = threading.Event(), time.monotonic() + LONGEST_JOB_S
+    over = threading.Event()
+    deadline = time.monotonic() + LONGEST_JOB_S
 
     def renew() -> None:
         while not over.wait(lease_s / 4):

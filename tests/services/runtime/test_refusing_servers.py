@@ -15,7 +15,7 @@ from services.runtime.doctor import checks
 from shared import logs
 from shared.cases.database import Database
 from shared.errors import InputError, MisconfiguredError
-from shared.queue.broker import WAKE, Dispatcher, celery_app
+from shared.queue.broker import Broker
 from shared.settings import Settings
 from tests.support.programs import program
 from tests.support.servers import Postgres, Redis
@@ -157,7 +157,7 @@ def test_messages_reach_a_trusted_redis(readroom, redis, option, monkeypatch):
     monkeypatch.setenv("CELERY_BROKER_URL", "memory://")
     url = f"rediss://:hush@localhost:{redis.port}/0?{option.format(ca=redis.folder / 'ca.pem')}"
     assert_accepted(readroom, broker_url=url)
-    celery, queue = celery_app(Settings(broker_url=url)), os.urandom(4).hex()
-    celery.send_task(WAKE, queue=queue)
-    assert celery.connection_for_write().transport_cls == "rediss"
-    assert Dispatcher(celery, None, []).depth(queue) == 1
+    broker, queue = Broker(Settings(broker_url=url)), os.urandom(4).hex()
+    broker.wake([queue])
+    assert broker.app.connection_for_write().transport_cls == "rediss"
+    assert broker.depth(queue) == 1

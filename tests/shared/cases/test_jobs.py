@@ -1,15 +1,20 @@
 """Leases, attempts and the schema, on SQLite and PostgreSQL."""
 
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from sqlalchemy import func, select
 
 from services.runtime.handlers import Stages
 from services.segmentation import head_ct as segmentation
-from shared.cases import arrivals, jobs, tables
+from shared.cases import arrivals, jobs, queues, tables
 from shared.cases.database import Database
 from shared.cases.listing import list_cases
 from shared.errors import UnavailableError
@@ -49,6 +54,90 @@ def test_one_of_many_claims_wins(database, subject):
     with ThreadPoolExecutor(8) as pool:
         claims = pool.map(lambda _: jobs.claim(database, "test", subject, 60), range(8))
     assert [job.attempts for job in claims if job] == [1]
+
+
+@pytest.fixture
+def messages(database):
+    """The stages that a worker would send messages to."""
+    sent = []
+    database.after_commit = sent.extend
+    yield sent
+    database.after_commit = None
+    with database.writing() as connection:
+        connection.execute(tables.jobs.delete())
+
+
+def test_a_message_follows_the_commit_of_a_job_that_is_due(database, messages):
+    with suppress(ZeroDivisionError), database.writing() as connection:
+        jobs.schedule(connection, "clustering", "rolled back")
+        raise ZeroDivisionError
+    with database.writing() as connection:
+        jobs.schedule(connection, "clustering", "now")
+        jobs.schedule(connection, "clustering", "later", due_at=time.time() + 600)
+        assert messages == []
+    assert messages == ["clustering"]
+    assert jobs.mark_woken(database, "clustering") == 0
+    [backlog] = [backlog for backlog in jobs.backlogs(database) if backlog.stage == "clustering"]
+    assert backlog.first_woken_at <= time.time() < backlog.first_due_at
+    jobs.forget_messages(database, "clustering", sent_before=time.time())
+    assert jobs.claim_next(database, ["clustering"], 60) is None
+    assert jobs.mark_woken(database, "clustering") == 1
+    assert jobs.claim_next(database, ["clustering"], 60).subject == "now"
+
+
+@settings(derandomize=True, max_examples=8, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.sampled_from(STAGES[:4]), st.integers(0, 2)), max_size=8))
+def test_claims_go_by_priority_then_the_later_stage_then_age(database, messages, queued):
+    with database.writing() as connection:
+        for age, (stage, priority) in enumerate(queued):
+            jobs.schedule(connection, stage, str(age), due_at=1 + age, priority=priority)
+    claimed = list(iter(lambda: jobs.claim_next(database, list(STAGES), 60), None))
+    in_turn = sorted(range(len(queued)), key=lambda age: (queued[age][1], -STAGES.index(queued[age][0]), age))
+    assert [int(job.subject) for job in claimed] == in_turn
+
+
+@pytest.mark.parametrize("stages", [["clustering"], list(STAGES)])
+def test_workers_that_claim_at_once_each_get_a_job_but_none_of_a_paused_stage(database, messages, stages):
+    with database.writing() as connection:
+        for number in range(24):
+            jobs.schedule(connection, "clustering", str(number))
+    with ThreadPoolExecutor(8) as pool:
+        assert len({job.subject for job in pool.map(lambda _: jobs.claim_next(database, stages, 60), range(23))}) == 23
+    with database.writing() as connection:
+        connection.execute(tables.stages.update().values(paused=True))
+    assert jobs.claim_next(database, stages, 60) is None
+    for stage in queues.QUEUES:
+        queues.resume(database, stage)
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_no_worker_waits_for_anothers_commit(database, messages):
+    with database.writing() as connection:
+        for subject in ("first", "second"):
+            jobs.schedule(connection, "classification", subject)
+    done = queues.queues(database)[4].done
+    with ThreadPoolExecutor(1) as other, database.writing() as slow:
+        slow.execute(tables.jobs.select().where(tables.jobs.c.subject == "first").with_for_update())
+        jobs.count(slow, "classification", "done")
+
+        def do_one():
+            with jobs.finishing(database, job := jobs.claim_next(database, ["classification"], 60)):
+                return job.subject
+
+        assert other.submit(do_one).result(30) == "second"
+    assert queues.queues(database)[4].done == done + 2
+    queues.take_sample(database)  # which adds the counts up
+    assert queues.queues(database)[4].done == done + 2
+
+
+@pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+def test_a_connection_that_the_server_closed_is_replaced_unnoticed(database):
+    with database.reading() as survivor:
+        with database.reading() as idle:
+            process = idle.scalar(select(func.pg_backend_pid()))
+        assert survivor.scalar(select(func.pg_terminate_backend(process, 30_000)))
+    for _ in range(6):  # the pool takes its connections in turn
+        database.ping()
 
 
 def test_a_worker_whose_lease_ran_out_cannot_record_its_result(database, subject):

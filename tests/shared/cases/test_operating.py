@@ -105,6 +105,7 @@ def test_a_paused_stage_shows_its_backlog_and_gives_no_job(site):
     site.read(scan(), ["ingestion"])
     queues.pause(site.database, "preprocessing")
     queues.check_in(site.database, "one", ["preprocessing"])
+    queues.take_sample(site.database)
     ingestion, preprocessing, *_ = queues.queues(site.database)
     assert (ingestion.done, ingestion.depth, ingestion.workers) == (1, 0, 0)
     assert (preprocessing.paused, preprocessing.depth, preprocessing.workers) == (True, 1, 1)
@@ -115,7 +116,7 @@ def test_a_paused_stage_shows_its_backlog_and_gives_no_job(site):
     jobs.claim(site.database, job.stage, job.subject, 0)  # by a worker that dies
     jobs.claim(site.database, job.stage, job.subject, 60)
     change(site, tables.queue_samples.update().values(at=tables.queue_samples.c.at - 60))
-    queues.check_in(site.database, "one", ["preprocessing"])
+    queues.take_sample(site.database)
     preprocessing = queues.queues(site.database)[1]
     assert (preprocessing.depth, preprocessing.running, preprocessing.recent_failures) == (0, 1, 1)
     assert [sample.failures for sample in queues.history(site.database)["preprocessing"]] == [1]
