@@ -96,6 +96,7 @@ class Settings(BaseSettings):
     host: str = "127.0.0.1"
     http_port: int = Field(8080, ge=1, le=65535)
     dicom_port: int = Field(11112, ge=1, le=65535)
+    listeners: int | None = Field(None, ge=1, le=64)
     probe_port: int | None = Field(None, ge=1, le=65535)
     ae_title: str = Field("READROOM", pattern=f"^{AE_TITLE}$")
     api_token: SecretStr | None = None

@@ -22,7 +22,7 @@ from tests.support import orthanc
 
 IMAGES = 150
 RUNS = 3
-SENDERS = 10
+SENDERS = 8
 PDU_BYTES = (16_384, 131_072)  # Orthanc's default, and its largest. Each is the quicker for some senders.
 ORTHANCS_BEST = {
     "SyncStorageArea": True,

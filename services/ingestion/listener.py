@@ -12,10 +12,12 @@ from pynetdicom import _config, evt
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
+from services.ingestion.plain_stores import serve_plain_stores
 from services.ingestion.polling import wait_without_polling
 from services.ingestion.security import is_allowed, listener_tls
 from services.ingestion.storing import Receiver
 from shared.cases.database import Database
+from shared.cases.group_commit import GroupCommit
 from shared.cases.transfers import Transfer
 from shared.dicom_network import application_entity, send_without_delay
 from shared.errors import InputError
@@ -24,10 +26,12 @@ from shared.logs import log
 from shared.objects import ObjectStore
 from shared.settings import Settings
 
-MOST_ASSOCIATIONS = 64
+MOST_ASSOCIATIONS = 64  # in each process
 GREETING_S = 10  # for a new connection to ask for an association
 IDLE_S = 60
 DRAIN_S = 10
+HESITATION_S = 0.002  # for each association that a process has
+LONGEST_HESITATION_S = 0.02
 UNKNOWN_CALLER = (1, 1, 3)  # permanent, by the service user: calling AE title not recognised
 
 
@@ -41,6 +45,17 @@ class Listener(ThreadedAssociationServer):
     daemon_threads = True
     request_queue_size = MOST_ASSOCIATIONS
     tls: ssl.SSLContext | None = None
+
+    def start(self) -> None:
+        """Starts to accept connections, on a thread. Each process that has inherited the port may do so."""
+        assert self.socket is not None
+        self.socket.setblocking(False)  # another process may take the connection first
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def get_request(self) -> Any:
+        """Accepts a connection. A busy process hesitates, so that the one with the fewest associations gets it."""
+        time.sleep(min(len(self.active_associations) * HESITATION_S, LONGEST_HESITATION_S))
+        return super().get_request()
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         """Starts an association on a new connection, once the peer has sent something and TLS is set up."""
@@ -57,13 +72,14 @@ class Listener(ThreadedAssociationServer):
             super().finish_request(connection, client_address)
 
     def drain(self) -> None:
-        """Takes no more associations, and gives the open ones time to end."""
+        """Takes no more associations in this process, gives the open ones time to end, and aborts the rest."""
         socketserver.BaseServer.shutdown(self)
         assert self.socket is not None
         self.socket.close()
         deadline = time.monotonic() + DRAIN_S
         for association in self.active_associations:
             association.join(max(0.0, deadline - time.monotonic()))
+        self.ae.shutdown()
 
     def shutdown(self) -> None:
         """Closes the port and aborts the associations that are still open."""
@@ -72,11 +88,12 @@ class Listener(ThreadedAssociationServer):
         self.ae.shutdown()
 
 
-def start_listener(settings: Settings, database: Database, store: ObjectStore) -> Listener:
-    """Opens the DICOM port and returns the server, which runs on threads of its own."""
+def open_listener(settings: Settings, database: Database, store: ObjectStore) -> Listener:
+    """Opens the DICOM port and returns the server, which has yet to be started."""
+    group_commit = GroupCommit(database)
 
     def open_connection(event: evt.Event) -> None:
-        receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
+        receiver = Receiver(Transfer(database, store, settings.quiet_s, group_commit), settings.character_sets)
         receiver.attach(event)
         event.assoc.bind(evt.EVT_REQUESTED, admit, [receiver])
 
@@ -84,6 +101,7 @@ def start_listener(settings: Settings, database: Database, store: ObjectStore) -
         """Rejects an unknown caller. pynetdicom carries on after an error here, so storing is bound only on success."""
         if is_allowed(settings.allowed_callers, _request(event).calling_ae_title, event.assoc.requestor.address):
             event.assoc.bind(evt.EVT_C_STORE, receiver.store)
+            serve_plain_stores(event.assoc, receiver)
             _prefer_faithful_syntaxes(event)
         else:
             event.assoc.acse.send_reject(*UNKNOWN_CALLER)
@@ -118,7 +136,6 @@ def start_listener(settings: Settings, database: Database, store: ObjectStore) -
         ) from None
     assert isinstance(server, Listener)
     server.tls = tls
-    threading.Thread(target=server.serve_forever, daemon=True).start()
     return server
 
 

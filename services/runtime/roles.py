@@ -1,14 +1,13 @@
 """What each process of a live system does. Each calls `ready` every few seconds while it is taking work."""
 
 import gc
-import signal
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
 from shared.cases import disk
 from shared.cases.database import Database
+from shared.models.folder import usable_cores
 from shared.objects import open_store
 from shared.queue.loops import Loops
 from shared.settings import Settings
@@ -17,6 +16,7 @@ if TYPE_CHECKING:
     from flask import Flask
 
 Ready = Callable[[], None]
+MOST_LISTENERS_BY_DEFAULT = 4
 CHECK_S = 4.0
 EXPIRY_CHECK_S = 3600.0
 UNDATED_CHECK_S = 86_400.0
@@ -25,17 +25,12 @@ RENAMING_CHECK_S = 60.0  # a worker that still has the old settings may go on qu
 
 def listener(settings: Settings, ready: Ready) -> None:
     """Receives DICOM until SIGTERM, and then lets the open associations finish."""
-    from services.ingestion.listener import start_listener
+    from services.ingestion.listener import open_listener
+    from services.ingestion.processes import serve_in_processes
 
-    signals: list[int] = []
-    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
-    server = start_listener(settings, Database(settings.database), open_store(settings.store))
-    gc.freeze()
-    _watch_stores(settings, ready)
-    while not signals:  # one that reaches another thread would not end a wait on a lock
-        time.sleep(0.1)
-    server.drain()
-    server.shutdown()
+    server = open_listener(settings, Database(settings.database), open_store(settings.store))
+    count = settings.listeners or min(usable_cores(), MOST_LISTENERS_BY_DEFAULT)
+    serve_in_processes(server, count, partial(_watch_stores, settings, ready))
 
 
 def worker(stages: list[str], settings: Settings, ready: Ready) -> None:

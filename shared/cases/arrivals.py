@@ -143,18 +143,20 @@ def record_transferred(database: Database, images: list[ImageHeader], transfer_i
     return list(by_study)
 
 
-def record_another(database: Database, image: ImageHeader) -> bool:
-    """Records an image like the one that `record_transferred` has just had, in fewer statements.
+def record_more(database: Database, images: list[ImageHeader]) -> set[str]:
+    """Records images like those that `record_transferred` has just had, in fewer statements and one commit.
 
-    Returns False, with nothing recorded, if the study no longer waits for images, or has damaged files that this image
-    may replace.
+    Returns the ids of the studies whose images were recorded. A study is left out if it no longer waits for images, or
+    has damaged files that these may replace.
     """
-    study = {"study": study_id_of(image), "now": time.time()}
+    recorded = set()
     with database.writing() as connection:
-        if not (connection.execute(_LOCK_WAITING, study).rowcount and connection.execute(_NOTE_IMAGE, study).rowcount):
-            return False
-        _put_headers(connection, [image])
-    return True
+        for study_id, study_images in _by_study(images).items():
+            study = {"study": study_id, "now": time.time()}
+            if connection.execute(_LOCK_WAITING, study).rowcount and connection.execute(_NOTE_IMAGE, study).rowcount:
+                _put_headers(connection, study_images)
+                recorded.add(study_id)
+    return recorded
 
 
 def end_transfer(database: Database, study_id: str, transfer_id: str, quiet_s: float) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from shared.cases import arrivals, priority
 from shared.cases.database import Database
+from shared.cases.group_commit import GroupCommit
 from shared.errors import UnavailableError
 from shared.objects import ObjectStore
 from shared.records.images import ImageHeader
@@ -22,6 +23,7 @@ class Transfer:
     database: Database
     store: ObjectStore
     quiet_s: float
+    group_commit: GroupCommit | None = None  # shared with the transfers that run beside this one
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     study_ids: set[str] = field(default_factory=set)
     _renewed: tuple[object, float] = (None, 0.0)  # by what kind of image, and until when
@@ -33,7 +35,8 @@ class Transfer:
         arrivals.store_original(self.store, image, data)
         kind, until = self._renewed
         is_usual = kind == _kind_of(image) and time.time() < until and not image.damage
-        if not (is_usual and arrivals.record_another(self.database, image)):
+        group_commit = self.group_commit or GroupCommit(self.database)
+        if not (is_usual and group_commit.record_another(image)):
             self._record([image])
 
     def add_all(self, files: Iterable[tuple[ImageHeader, bytes]]) -> None:

@@ -4,7 +4,6 @@ import hashlib
 import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import partial
 from typing import Any, TypeVar
@@ -19,6 +18,7 @@ from shared.imaging.dicom import frame_value, read_dataset
 from shared.imaging.limits import MAX_FRAMES
 from shared.imaging.nifti import open_nifti
 from shared.imaging.pictures import picture_shape
+from shared.intake.cached_tags import with_cached_tags
 from shared.intake.formats import format_of
 from shared.records.images import MANUFACTURER, ImageHeader, Urgency
 
@@ -49,6 +49,7 @@ def identify(name: str, data: bytes, encoding: str | None = None) -> ImageHeader
     dataset = read_dataset(data, encoding=encoding)
     if "PixelData" not in dataset:  # pydicom drops every element when compressed pixels end early
         dataset = read_dataset(data, header_only=True, encoding=encoding)
+    dataset = with_cached_tags(dataset)
     sop_class = _text(dataset, "SOPClassUID") or _text(dataset.file_meta, "MediaStorageSOPClassUID")
     if sop_class == uid.MediaStorageDirectoryStorage:
         raise IndexFileError("a DICOM index file, not an image")
@@ -69,9 +70,10 @@ def identify(name: str, data: bytes, encoding: str | None = None) -> ImageHeader
 
 def _optional(read: Callable[[], Value]) -> Value | None:
     """Returns what `read` gives, or None for a malformed tag: pydicom raises many kinds when it first converts one."""
-    with suppress(Exception):
+    try:
         return read()
-    return None
+    except Exception:
+        return None
 
 
 def _text(dataset: Dataset, keyword: str) -> str:
@@ -79,8 +81,8 @@ def _text(dataset: Dataset, keyword: str) -> str:
 
 
 def _as_text(value: object) -> str:
-    parts = value if isinstance(value, MultiValue) else [value or ""]
-    return "\\".join(map(str, parts)).replace("\0", "").strip()
+    text = "\\".join(map(str, value)) if isinstance(value, MultiValue) else str(value or "")
+    return text.replace("\0", "").strip()
 
 
 def _numbers(dataset: Dataset, frame: int, group: str, keyword: str, count: int) -> list[float] | None:
@@ -94,6 +96,8 @@ def _damage(dataset: Dataset, sop_class: str) -> str | None:
     if "PixelData" not in dataset:
         return "it is cut short: its pixel data is missing" if "Image Storage" in uid.UID(sop_class).name else None
     if _optional(lambda: dataset["PixelData"].is_undefined_length):
+        return None
+    if isinstance(_optional(lambda: dataset.NumberOfFrames), str):  # no number, and pydicom would multiply the text
         return None
     present = _optional(lambda: len(dataset.PixelData)) or 0
     expected = _optional(lambda: get_expected_length(dataset)) or 0

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pynetdicom import AE
 
-from services.ingestion.listener import start_listener
+from services.ingestion.listener import open_listener
 from services.runtime.handlers import Stages
 from services.runtime.roles import web_app
 from shared.cases import jobs, revisions, tables
@@ -40,7 +40,8 @@ class FrontDoors(ExitStack):
 
     @cached_property
     def listener(self):
-        listener = start_listener(self.settings, self.database, self.store)
+        listener = open_listener(self.settings, self.database, self.store)
+        listener.start()
         self.callback(listener.shutdown)
         return listener
 

@@ -6,6 +6,7 @@ import signal
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian
 from pynetdicom import AE
 
@@ -31,10 +32,11 @@ def open_association(readroom):
 @contextmanager
 def no_room(readroom):
     """No file can be written, the log and the database included. A really full disk needs root."""
-    for pid in readroom.children():
+    pids = [child.pid for child in psutil.Process(readroom.process.pid).children(recursive=True)]
+    for pid in pids:
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
     yield
-    for pid in readroom.children():
+    for pid in pids:
         resource.prlimit(pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
 
 

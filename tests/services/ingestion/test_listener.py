@@ -11,7 +11,7 @@ from pydicom import uid
 from pynetdicom import evt
 from pynetdicom.sop_class import Verification
 
-from services.ingestion import listener, storing
+from services.ingestion import listener, plain_stores, storing
 from services.ingestion.security import is_allowed
 from shared.cases.arrivals import originals_in
 from shared.errors import InputError
@@ -201,7 +201,7 @@ def test_an_association_takes_echoes_and_images_and_is_ended_when_idle(tmp_path,
 
 
 def test_an_answer_that_cannot_be_made_aborts_the_association_and_is_logged(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(storing, "success_command", None)
+    monkeypatch.setattr(plain_stores, "success_command", None)
     with FrontDoors(tmp_path) as doors:
         assert "Status" not in doors.associate(CT).send_c_store(one_slice())
         until(lambda: not doors.listener.active_associations, "the association's threads to end")
