@@ -43,6 +43,7 @@ def find_anatomy(volume: Volume) -> Anatomy:
     brain = sections.hu[cavity]
     return Anatomy(
         depth_mm=CoarseMap(values=_depth_mm(sections, enclosed), box=(0, 0, width, height)),
+        cavity=CoarseMap(values=cavity, box=(0, 0, width, height)),
         cavity_cm2=sections.area_cm2(cavity).tolist(),
         midline_px=midline_px.tolist(),
         leftward=leftward,

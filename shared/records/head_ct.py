@@ -68,6 +68,7 @@ class Anatomy(Record):
     """The skull's cavity, the midline, and the density and noise of the brain."""
 
     depth_mm: CoarseMap  # below the skull's inner surface; 0 in bone and negative outside the contour
+    cavity: CoarseMap | None = None  # whether a cell is soft tissue inside the skull; older records lack it
     cavity_cm2: list[float]  # per slab
     midline_px: list[tuple[float, float]]  # per slab, a (row, column) on it
     leftward: tuple[float, float]  # the (row, column) unit vector from the midline to the patient's left
