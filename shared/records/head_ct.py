@@ -13,6 +13,24 @@ from shared.records.report import Finding, Measurement, Reason, Verdict
 SUBTYPES = ("epidural", "subdural", "subarachnoid", "intraparenchymal", "intraventricular")
 EXTRA_AXIAL = SUBTYPES[:2]  # those whose thickness is measured
 
+Site = Literal[
+    "frontal",
+    "parietal",
+    "temporal",
+    "occipital",
+    "basal_ganglia",  # with the thalamus
+    "brainstem",
+    "cerebellum",
+    "falx",
+    "tentorium",
+    "basal_cisterns",
+    "ventricles",
+]
+LOBES: tuple[Site, ...] = ("frontal", "parietal", "temporal", "occipital")
+LesionShape = Literal["lens", "crescent", "layer", "sulcal", "rounded", "irregular", "speck"]
+Density = Literal["hyperdense", "isodense", "hypodense", "mixed"]  # beside the brain's
+Range = tuple[float, float]  # low and high
+
 
 class Volume(Record):
     """A head in HU. A slab is one source slice, or the mean of thin ones that together are about 5 mm thick."""
@@ -24,6 +42,7 @@ class Volume(Record):
     gaps: list[Reason]  # holes in the series, and images that could not be read
     blank_slices: list[int]  # of one value throughout: padding, or a failed copy
     bone_kernel: bool
+    image_numbers: list[int] = Field(default_factory=list)  # the PACS's, of each source slice; empty if it has none
     sides_known: bool = True  # false if the header cannot be believed on which side is the patient's left
     warnings: list[str] = Field(default_factory=list)
     models: dict[str, str] = Field(default_factory=dict)
@@ -93,12 +112,17 @@ class Outline(Record):
 
 
 class Size(Record):
-    """How large a bleed is. An error is None if it has not been measured for the network in use."""
+    """How large a bleed is. A range or an error is None if it has not been measured for the networks in use.
+
+    An error is the distance to the further end of its range.
+    """
 
     volume_ml: float
     volume_error_ml: float | None = None
+    volume_range_ml: Range | None = None
     thickness_mm: float | None = None  # the greatest, of extra-axial blood
     thickness_error_mm: float | None = None
+    thickness_range_mm: Range | None = None
     thickness_slice: int | None = None
 
 
@@ -110,7 +134,16 @@ def plus_or_minus(error: float | None, unit: str, digits: int = 1) -> str:
     return f" (±{shown:.{digits}f} {unit})"
 
 
-class Lesion(Size):
+class Appearance(Record):
+    """Where a bleed lies and how it appears. Reports of version 0.1.0 have none of this."""
+
+    site: Site | None = None  # None if the scan shows too little of the head to tell
+    further_lobes: list[Site] = Field(default_factory=list)  # into which it reaches from the lobe in `site`
+    shape: LesionShape | None = None
+    density: Density | None = None
+
+
+class Lesion(Size, Appearance):
     """One connected region of blood."""
 
     key_slice: int
@@ -123,8 +156,8 @@ class SecondOpinion(Record):
     similar_cases: list[str]  # the subtypes of the most similar training regions, nearest first
 
 
-class Bleed(Size, Finding):
-    """The blood of one subtype on one side. Density, key slice and rule are those of its largest lesion."""
+class Bleed(Size, Appearance, Finding):
+    """The blood of one subtype on one side. Appearance, key slice and rule are those of its largest lesion."""
 
     volume_is_lower_bound: bool
     key_slice: int  # index into `slice_scores` and the mask
@@ -132,6 +165,11 @@ class Bleed(Size, Finding):
     rule: str
     lesions: list[Lesion]
     second_opinion: SecondOpinion
+
+    @property
+    def is_low_density(self) -> bool:
+        """Returns whether this is a collection of fluid or old blood, which is not called a haemorrhage."""
+        return self.label == "subdural" and self.density == "hypodense"
 
 
 class MidlineShift(Measurement):

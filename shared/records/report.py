@@ -78,6 +78,11 @@ class Verdict(Record):
         return f"Not assessed: {', '.join(self.not_assessed)}." if self.not_assessed else ""
 
     @property
+    def is_non_urgent(self) -> bool:
+        """Returns whether what is suspected can wait for the usual read, so that it pages nobody."""
+        return bool(self.details.get("non_urgent"))
+
+    @property
     def measurement_notes(self) -> list[str]:
         """Returns sentences on what was measured beside the findings, and on how far the figures can be trusted."""
         return list(self.details.get("measurement_notes", []))
