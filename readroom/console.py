@@ -58,10 +58,12 @@ class CaseSummaries:
         report = result.report
         self.has_faults |= result.is_unreadable or bool(result.format_errors)
         self._format_errors += [f"{result.name}: {error}" for error in result.format_errors]
-        outcome = report.outcome.replace("_", " ").upper()
-        self._lines.append(Text.assemble("\n", (outcome, OUTCOME_STYLES[report.outcome]), f"  {result.name}"))
+        outcome = report.outcome_in_words.upper()
+        style = OUTCOME_STYLES["inconclusive" if report.has_only_other_findings else report.outcome]
+        self._lines.append(Text.assemble("\n", (outcome, style), f"  {result.name}"))
         self._lines.append(Text(f"  {printable(report.summary)}"))
-        self._lines += [Padding(Text(finding.explanation), (0, 0, 0, 4), expand=False) for finding in report.findings]
+        findings = [*report.findings, *report.other_findings]
+        self._lines += [Padding(Text(finding.explanation), (0, 0, 0, 4), expand=False) for finding in findings]
         self._lines += [Text(f"  {note}") for note in [report.not_assessed_in_words, *report.measurement_notes] if note]
         notes = [f"Warning: {warning}" for warning in report.warnings]
         for entry in [*report.skipped, *result.damaged_files]:

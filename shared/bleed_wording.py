@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from shared.records.head_ct import LOBES, Bleed, MidlineShift, Range, Site, Size
+from shared.records.head_ct import LOBES, Bleed, IntracranialAir, MidlineShift, Range, Site, Size
 
 SMALLEST_STATED_ML = 0.1
 SITE_WORDS: dict[Site, str] = {
@@ -27,6 +27,16 @@ def slice_name(index: int, image_numbers: Sequence[int]) -> str:
     `index` counts source slices from 0 at the foot. `image_numbers` is a Volume's, or `details["image_numbers"]`.
     """
     return f"image {image_numbers[index]}" if image_numbers else f"slice {index + 1}"
+
+
+def slab_name(first: int, count: int, image_numbers: Sequence[int]) -> str:
+    """Returns the name of `count` slices that were read as one, such as "images 81-85"."""
+    if count == 1:
+        return slice_name(first, image_numbers)
+    if not image_numbers:
+        return f"slices {first + 1}-{first + count}"
+    numbers = image_numbers[first : first + count]
+    return f"images {min(numbers)}-{max(numbers)}"
 
 
 def volume_in_words(size: Size, *, at_least: bool = False, with_range: bool = True) -> str:
@@ -91,6 +101,21 @@ def shift_in_words(shift: MidlineShift) -> str:
     """Returns a shift such as "midline shift 7 mm to the right", the side being the patient's."""
     words = f"midline shift {shift.value:g} mm"
     return f"{words} to the {shift.toward}" if shift.toward else words
+
+
+def air_side_in_words(air: IntracranialAir) -> str:
+    """Returns "left", "right", "midline", "both sides" or "side unknown"."""
+    return "both sides" if air.is_bilateral else air.side or "side unknown"
+
+
+def air_volume_in_words(air: IntracranialAir) -> str:
+    """Returns a volume such as "2.4 mL"."""
+    return volume_in_words(Size(volume_ml=air.volume_ml), at_least=air.volume_is_lower_bound)
+
+
+def air_in_words(air: IntracranialAir) -> str:
+    """Returns side and volume, such as "both sides, 2.4 mL"."""
+    return f"{air_side_in_words(air)}, {air_volume_in_words(air)}"
 
 
 def _range_of_error(value: float, error: float | None) -> Range | None:

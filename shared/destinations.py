@@ -22,13 +22,15 @@ from shared.exams import ExamName
 AE_TITLE = r"[ -\[\]-~]{1,16}"
 SHORTEST_SECRET = 16
 
-Output = Literal["overview", "segmentation", "measurements", "pdf"]
+Output = Literal["overview", "segmentation", "measurements", "pdf", "slices"]
 OUTPUTS: tuple[Output, ...] = get_args(Output)
+DEFAULT_OUTPUTS: tuple[Output, ...] = ("overview", "segmentation", "measurements", "slices")
+SLICES = "slices"  # the one output that is a series of many images
 
 
 def file_of(output: str) -> str:
-    """Returns the name of the DICOM file that holds this output."""
-    return f"{output}.dcm"
+    """Returns the name of the file that holds this output: a DICOM object, or a zip of them."""
+    return f"{output}.zip" if output == SLICES else f"{output}.dcm"
 
 
 class DicomAddress(NamedTuple):
@@ -121,7 +123,7 @@ class HttpPeer(Peer):
 class Archive(Peer):
     """A destination for DICOM objects."""
 
-    send: list[Output] = Field(default=list(OUTPUTS[:3]), min_length=1)
+    send: list[Output] = Field(default=list(DEFAULT_OUTPUTS), min_length=1)
 
 
 class DicomDestination(Archive, SocketPeer):

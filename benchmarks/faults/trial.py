@@ -145,7 +145,8 @@ class Trial:
         in_pacs = defaultdict(list)
         for path in sorted(self.site.pacs.folder.glob("received/SC*.whole"), key=lambda path: path.stat().st_mtime):
             picture = pydicom.dcmread(path, stop_before_pixels=True)
-            in_pacs[picture.StudyInstanceUID].append(picture.SeriesNumber - SERIES["overview"][0])
+            if picture.Modality == "OT":  # not one of the slices
+                in_pacs[picture.StudyInstanceUID].append(picture.SeriesNumber - SERIES["overview"][0])
         return Counter(self._verdict(uid, in_pacs[uid]) for uid in [*self.kinds, *self.poison])
 
     def _verdict(self, uid, in_pacs):

@@ -17,6 +17,7 @@ from services.classification.bleeds.rejected import Rejected, describe_rejected
 from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
 from services.classification.bleeds.sizes import measure_finding
 from services.classification.bleeds.wording import explain, millilitres, opinion_in_words, rule_in_words
+from services.classification.intracranial_air import with_intracranial_air
 from services.classification.learners.rules import Rule
 from services.classification.regions.shapes import describe_shape
 from shared.models.folder import Models
@@ -43,7 +44,7 @@ NOT_ASSESSED = (
     "oedema",
     "herniation",
     "aneurysm or thrombosis",
-    "anything but haemorrhage",
+    "any other abnormality",
 )
 
 Judged = list[tuple[Region, Rule]]
@@ -92,7 +93,8 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
         models=volume.models | segmentation.models | _versions(models),
     )
     key_slabs = _key_slabs(groups, measured.rulers, segmentation)
-    return Diagnosis(verdict=verdict, mask=_mask(kept, volume), key_slabs=key_slabs, rulers=measured.rulers)
+    diagnosis = Diagnosis(verdict=verdict, mask=_mask(kept, volume), key_slabs=key_slabs, rulers=measured.rulers)
+    return with_intracranial_air(diagnosis, volume, segmentation.anatomy)
 
 
 def warm_up(_: Models) -> None:

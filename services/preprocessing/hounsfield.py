@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, SOME_AIR
 from services.preprocessing.outlines import Outlines
 from shared.errors import DeclinedError, OtherExamError
+from shared.imaging.ct_frames import AIR_HU, LIKE_AIR_HU, SOME_AIR
 from shared.imaging.sections import BONE_MIN_HU
 from shared.records.head_ct import Volume
 from shared.records.images import ImageHeader

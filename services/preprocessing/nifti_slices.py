@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, Slices, clamped, padding_of, rescaled_to_hu
+from services.preprocessing.ct_slices import Slices
 from shared.errors import DeclinedError
+from shared.imaging.ct_frames import AIR_HU, LIKE_AIR_HU, clamped, padding_of, rescaled_to_hu
 from shared.imaging.geometry import Geometry
 from shared.imaging.nifti import nifti_header, stored_voxels
 from shared.records.images import ImageHeader, Originals

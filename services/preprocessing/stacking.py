@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from services.preprocessing.ct_slices import AIR_HU, LIKE_AIR_HU, Slices
+from services.preprocessing.ct_slices import Slices
 from services.preprocessing.neighbours import (
     Sample,
     find_copied_slices,
@@ -19,6 +19,7 @@ from services.preprocessing.outlines import OUTLINE_BLOCK_MM, Outlines, outlines
 from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, slice_thickness, why_sparse
 from shared.blocks import map_blocks
 from shared.errors import DeclinedError, InputError
+from shared.imaging.ct_frames import AIR_HU, LIKE_AIR_HU
 from shared.imaging.protocols import has_bone_kernel
 from shared.imaging.sections import block_size_px
 from shared.records.head_ct import Volume

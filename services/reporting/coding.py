@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
+from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
@@ -32,6 +34,12 @@ NO_UNITS: Code = codes.UCUM.NoUnits
 SIDE_CODES: dict[str, Code] = {"left": codes.SCT.Left, "right": codes.SCT.Right, "midline": codes.SCT.Midline}
 
 
+def outcome_code(report: Report) -> Code:
+    """Returns the code of the outcome, whose meaning does not say "nothing" if there is another finding."""
+    code = OUTCOME_CODES[report.outcome]
+    return code._replace(meaning="Nothing detected but the other findings") if report.has_only_other_findings else code
+
+
 @dataclass(frozen=True)
 class Quantity:
     """A coded measurement with its unit."""
@@ -49,17 +57,25 @@ class CodedFinding:
     finding: Finding
     code: Code
     site: Code
-    where: str  # in words, as are `key_slice`, `size` and `thickness`
+    where: str  # in words, as are the next four
     key_slice: str = ""
     size: str = ""
     thickness: str = ""
+    density: str = ""
     measured: list[Quantity] = field(default_factory=list)
-    size_error: str = ""  # to follow `size`
+    qualities: list[tuple[Code, Code]] = field(default_factory=list)  # name and value, as of its shape
+    further_sites: list[Code] = field(default_factory=list)  # into which it reaches
+    alert_fields: dict[str, Any] = field(default_factory=dict)  # what a webhook is told besides label, side and score
 
     @property
     def title(self) -> str:
         """Returns what was found and where, as one phrase."""
         return f"{self.code.meaning}, {self.where}"
+
+    @property
+    def coded_values(self) -> list[tuple[Code, Code]]:
+        """Returns the name and the value of each site and each quality."""
+        return [*((codes.SCT.FindingSite, site) for site in (self.site, *self.further_sites)), *self.qualities]
 
     @property
     def quantities(self) -> list[Quantity]:
@@ -109,7 +125,7 @@ class Regions:
     planes: list[Plane]
     mask: NDArray[np.uint8]  # (plane, row, column)
     segments: list[Segment]
-    outlines: list[FindingOutline]  # one per finding, in the report's order
+    outlines: list[FindingOutline]  # one for each of the report's findings, then of its other findings
 
 
 @dataclass(frozen=True)
@@ -119,6 +135,8 @@ class Coding:
     procedure: Code
     mask_file: str
     has_segments: Callable[[Report], bool]
-    describe: Callable[[Finding], CodedFinding]
+    describe: Callable[[Finding, Report], CodedFinding]
     locate: Callable[[Report, list[ImageHeader], bytes], Regions]  # from the source's images and the mask's file
     overall: Callable[[Report], list[Quantity]] = lambda _: []  # what is measured on the exam as a whole
+    # Draws the plane of this index with its outlines, from its image. Only a scan has it.
+    draw_slice: Callable[[Report, Regions, int, Dataset | None], Image.Image] | None = None

@@ -1,11 +1,13 @@
 """Sends each destination the deliveries that are due, and retries for as long as it takes."""
 
+import io
 import math
 import time
+import zipfile
 from typing import Any
 
 import structlog
-from sqlalchemy import Connection, Row, Select, bindparam, exists, select
+from sqlalchemy import Connection, Exists, Row, Select, bindparam, exists, select
 
 from services.reporting.alert import alert_of
 from services.reporting.on_demand import StoredResults
@@ -16,7 +18,15 @@ from shared.cases import jobs, tables
 from shared.cases.deliveries import ALERT, RESULT, STAGE, outputs_taken_by, settle, withdraw
 from shared.cases.locks import lock_study
 from shared.cases.tables import cases, deliveries, revisions, studies
-from shared.destinations import Archive, Destination, DicomDestination, DicomWebDestination, Hl7Destination, file_of
+from shared.destinations import (
+    SLICES,
+    Archive,
+    Destination,
+    DicomDestination,
+    DicomWebDestination,
+    Hl7Destination,
+    file_of,
+)
 from shared.imaging.dicom import read_dataset
 from shared.logs import log
 from shared.queue.leases import run_job
@@ -25,6 +35,8 @@ from shared.settings import Settings
 
 URGENT_OUTPUTS = ("overview", ALERT, RESULT)
 LONGEST_HOLD_S = 2  # a held delivery is checked this often, since an upload may end the wait early
+IMAGES_PER_BATCH = 8
+LONGEST_SERIES_TURN_S = 60  # well within the time after which a job counts as hung
 LONGEST_PAUSE_S = 20
 LONGEST_NON_URGENT_PAUSE_S = 300
 
@@ -104,7 +116,7 @@ class Sender:
     def _attempt(self, job: jobs.Job, delivery: Row[Any]) -> None:
         about = {"destination": self._to.name, "output": delivery.output}
         try:
-            self._send(delivery)
+            is_complete = self._send(delivery)
         except NotTakenError as error:
             log.warning("delivery failed", **about, cause=str(error))
             if isinstance(error, UnreachableError):
@@ -115,18 +127,22 @@ class Sender:
             else:
                 self._retry_later(job, delivery.failures, str(error))
         else:
-            self._finish(job, delivery, "sent")
-            log.info("delivered", **about)
+            if is_complete:
+                self._finish(job, delivery, "sent")
+                log.info("delivered", **about)
+            else:
+                with self._database.writing() as connection:
+                    jobs.release(connection, job, 0, refund=True)
         self._outages = 0
 
-    def _send(self, delivery: Row[Any]) -> None:
+    def _send(self, delivery: Row[Any]) -> bool:
+        """Sends the delivery. Returns False if it is a series that has stopped part-way, to go on later."""
         to, results = self._to, self._results
         if isinstance(to, DicomDestination | DicomWebDestination):
             data = results.file(delivery.revision_id, file_of(delivery.output))
-            if isinstance(to, DicomDestination):
-                c_store.send(to, self._settings.ae_title, [read_dataset(data)])
-            else:
-                stow.send(to, data)
+            if delivery.output == SLICES:
+                return self._send_series(to, delivery, zipfile.ZipFile(io.BytesIO(data)))
+            self._store(to, [data])
         else:
             with self._database.reading() as connection:
                 alert = alert_of(connection, delivery, to, self._settings)
@@ -135,6 +151,34 @@ class Sender:
                 mllp.send(to, alert, results.finished(delivery.revision_id, verdict))
             else:
                 webhook.send(to, alert, results.finished(delivery.revision_id, verdict))
+        return True
+
+    def _send_series(
+        self, to: DicomDestination | DicomWebDestination, delivery: Row[Any], series: zipfile.ZipFile
+    ) -> bool:
+        """Sends the images that the archive still lacks, a few at a time, and returns whether it now has them all.
+
+        It gives way to any other object for this archive, which may allow only one association or a slow link.
+        """
+        names = series.namelist()
+        deadline = time.monotonic() + LONGEST_SERIES_TURN_S
+        for start in range(delivery.images_sent, len(names), IMAGES_PER_BATCH):
+            with self._database.reading() as connection:
+                must_give_way = connection.scalar(select(_goes_before_slices(to.name)), {"now": time.time()})
+            if must_give_way or time.monotonic() > deadline or self._resume_at == math.inf:
+                return False
+            batch = names[start : start + IMAGES_PER_BATCH]
+            self._store(to, [series.read(name) for name in batch])
+            with self._database.writing() as connection:
+                progress = deliveries.update().where(deliveries.c.id == delivery.id)
+                connection.execute(progress, {"images_sent": start + len(batch)})
+        return True
+
+    def _store(self, to: DicomDestination | DicomWebDestination, files: list[bytes]) -> None:
+        if isinstance(to, DicomDestination):
+            c_store.send(to, self._settings.ae_title, [read_dataset(data) for data in files])
+        else:
+            stow.send(to, *files)
 
     def _pause(self, job: jobs.Job, delivery: Row[Any], error: UnreachableError) -> None:
         """Pauses the whole destination, so that an outage costs one attempt per pause, however long the backlog."""
@@ -181,8 +225,19 @@ def _first_due(destination: str, *, urgent: bool) -> Select[str]:
         .join(revisions, revisions.c.id == deliveries.c.revision_id)
         .where(queued.due_at <= bindparam("now"), queued.stage.not_in(jobs.PAUSED))
         .where(deliveries.c.destination == destination, is_urgent if urgent else ~is_urgent & ~overview_untried)
+        .where((deliveries.c.output != SLICES) | ~_goes_before_slices(destination))
         .order_by(revisions.c.priority, queued.due_at)
         .limit(1)
+    )
+
+
+def _goes_before_slices(destination: str) -> Exists:
+    """Returns the condition that another kind of object, of any case, is due or on its way to the destination."""
+    other, job = deliveries.alias().c, tables.jobs.alias().c
+    return exists().where(
+        (job.stage == STAGE) & (job.subject == other.id),
+        (other.destination == destination) & (other.output != SLICES),
+        (job.due_at <= bindparam("now")) | job.lease.is_not(None),
     )
 
 

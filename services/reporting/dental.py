@@ -10,7 +10,7 @@ from pydicom.sr.coding import Code
 from scipy import ndimage
 
 from services.reporting.coding import CodedFinding, Coding, FindingOutline, Plane, Regions, Segment, private_code
-from services.reporting.drawing import BACKGROUND, TEXT, font
+from services.reporting.drawing import BACKGROUND, TEXT, font, write_on_image
 from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from services.reporting.tooth_chart import CONDITION_COLOURS, CREST_COLOUR, SHORT_NAMES, draw_chart
 from shared.records.dental import UNNUMBERED, WORDING, Box, DentalRead, Mouth, Outlines, Radiograph, ToothFinding
@@ -97,7 +97,7 @@ def _annotated(
     def write(x: float, y: float, text: str, colour: tuple[int, int, int], size: int) -> None:
         inset = font(size).getlength(text) / 2 + 4
         place = min(max(x, inset), width - inset), min(max(y, size), height - size)
-        draw.text(place, text, colour, font(size), "mm", stroke_width=2, stroke_fill=BACKGROUND)
+        write_on_image(draw, place, text, size, colour, "mm")
 
     for x, y in np.reshape(read.crests, (-1, 2)) * scale:
         draw.line((x - 5, y, x + 5, y), CREST_COLOUR, 2)
@@ -136,7 +136,7 @@ def tooth_code(number: int | None) -> Code:
     return Code(*getattr(codes.cid4018, f"{QUADRANTS[number // 10]}{place}Tooth"))
 
 
-def describe(finding: Finding) -> CodedFinding:
+def describe(finding: Finding, _: Report) -> CodedFinding:
     """Returns a dental finding with its codes and its place in words."""
     tooth = ToothFinding.of(finding)
     if tooth.tooth:

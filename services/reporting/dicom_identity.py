@@ -20,6 +20,7 @@ SERIES = {
     "segmentation": (9100, ", outlines"),
     "measurements": (9200, ", report"),
     "pdf": (9300, ", PDF"),
+    "slices": (9400, ", all slices"),
 }
 PATIENT_AND_STUDY = (
     "PatientID",
@@ -55,7 +56,7 @@ def new_series(finished: FinishedCase, output: str) -> dict[str, Any]:
     """
     case = finished.case
     first_number, kind = SERIES[output]
-    outcome = finished.report.outcome.replace("_", " ")
+    outcome = finished.report.outcome_in_words
     return {
         "series_instance_uid": derived_uid(case.revision_id, output, "series"),
         "series_number": first_number + case.revision,
@@ -66,12 +67,13 @@ def new_series(finished: FinishedCase, output: str) -> dict[str, Any]:
     }
 
 
-def encode(result: Dataset, finished: FinishedCase) -> bytes:
+def encode(result: Dataset, finished: FinishedCase, source: Dataset | None = None) -> bytes:
     """Returns a result as a DICOM file in the source's study.
 
-    It is dated like the report, so that it is the same whenever it is made.
+    It is dated like the report, so that it is the same whenever it is made. A caller with many results passes
+    `finished.source()`, so that it is read once.
     """
-    _copy_patient_and_study(result, finished.source())
+    _copy_patient_and_study(result, source or finished.source())
     _set_dates(result, finished)
     result.ManufacturerModelName, result.SoftwareVersions = MANUFACTURER, VERSION
     buffer = io.BytesIO()

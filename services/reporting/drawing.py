@@ -4,17 +4,27 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ImageFont
+from PIL import ImageDraw, ImageFont
+
+Colour = tuple[int, int, int]
 
 BACKGROUND = (0, 0, 0)
 TEXT = (235, 235, 235)
 FAINT = (160, 165, 172)
+WARNING_COLOUR = (255, 200, 90)
 
 
 @cache
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """Returns Pillow's built-in font at a size in pixels, so that pictures are the same on a machine without fonts."""
     return ImageFont.load_default(size)
+
+
+def write_on_image(
+    draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, size: int, colour: Colour = TEXT, anchor: str = "la"
+) -> None:
+    """Writes text with a dark edge, so that it can be read over bone. `anchor` is Pillow's."""
+    draw.text(at, text, colour, font(size), anchor, stroke_width=2, stroke_fill=BACKGROUND)
 
 
 def outline(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -37,7 +47,7 @@ def wrap(text: str, size: int, width_px: int) -> list[str]:
     return lines
 
 
-def windowed(hu: NDArray[np.int16], window_hu: tuple[int, int]) -> NDArray[np.uint8]:
+def windowed(hu: NDArray[np.number], window_hu: tuple[int, int]) -> NDArray[np.uint8]:
     """Returns grey levels from 0 to 255 for a window given as its lowest and highest HU."""
     low, high = window_hu
     return np.asarray((np.clip(hu, low, high) - low) * (255 / (high - low)), np.uint8)

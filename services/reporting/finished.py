@@ -46,8 +46,10 @@ class FinishedCase:
 
     @cached_property
     def findings(self) -> list[CodedFinding]:
-        """Returns the report's findings with their codes."""
-        return [self.coding.describe(finding) for finding in self.report.findings] if self.coding else []
+        """Returns the report's findings, and then its other findings, with their codes."""
+        if not self.coding:
+            return []
+        return [self.coding.describe(one, self.report) for one in (*self.report.findings, *self.report.other_findings)]
 
     @cached_property
     def regions(self) -> Regions | None:

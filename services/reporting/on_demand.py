@@ -13,6 +13,7 @@ from services.reporting.formats.fhir import diagnostic_report
 from services.reporting.formats.measurements import measurement_report
 from services.reporting.formats.printed import encapsulated_pdf, printed_report
 from services.reporting.formats.segmentation import segmentation
+from services.reporting.formats.slices import zipped_slices
 from services.reporting.result import Result, report_of
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
@@ -27,6 +28,7 @@ WRITERS: dict[str, Callable[[FinishedCase], bytes]] = {
     "segmentation.dcm": segmentation,
     "measurements.dcm": measurement_report,
     "pdf.dcm": encapsulated_pdf,
+    "slices.zip": zipped_slices,
     "report.pdf": printed_report,
     "fhir.json": diagnostic_report,
 }
@@ -35,17 +37,20 @@ WRITERS: dict[str, Callable[[FinishedCase], bytes]] = {
 def possible_files(case: Case, result: Result, coding: Coding | None) -> list[str]:
     """Returns the names of the files that can be made for this result.
 
-    A scan without outlines gets no SEG: an empty one would pass for a negative whatever the outcome.
+    A scan without outlines gets no SEG, since an empty one would pass for a negative whatever the outcome, and no
+    slices, which would only copy the source.
     """
     for_pacs = coding is not None and case.from_dicom
     has_overview = "overview.png" in result.files
     has_mask = coding is not None and coding.mask_file in result.files
     has_segments = coding is not None and coding.has_segments(result.report)
+    is_scan = coding is not None and coding.draw_slice is not None
     needs_mask = bool(result.report.findings) or has_segments
     possible = {
         "segmentation.dcm": for_pacs and has_mask and has_segments,
         "measurements.dcm": for_pacs and (has_mask or not needs_mask),
         "pdf.dcm": for_pacs and has_overview,
+        "slices.zip": for_pacs and has_mask and has_segments and is_scan,
         "report.pdf": has_overview,
         "fhir.json": True,
     }

@@ -6,18 +6,16 @@ import json
 from PIL import Image, ImageDraw
 from PIL.PngImagePlugin import PngInfo
 
-from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, wrap
+from services.reporting.drawing import BACKGROUND, FAINT, TEXT, WARNING_COLOUR, Colour, font, wrap
 from services.reporting.finished import NOT_A_NEGATIVE
 from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.records.report import Report
 
-Colour = tuple[int, int, int]
 Paragraph = tuple[str, int, Colour]  # text, size, colour
 
 MARGIN_PX = 24
 MOST_LINES = 12
 IMAGE_ROWS = "image_rows"  # a note in the PNG of where the images lie between the text, for the printed report
-WARNING_COLOUR: Colour = (255, 200, 90)
 BANNER_COLOURS: dict[str, Colour] = {
     "suspected": (165, 28, 28),
     "nothing_detected": (44, 62, 80),  # not green: it is no all-clear
@@ -31,17 +29,17 @@ def draw_overview(report: Report, rendering: Rendering | None) -> tuple[Image.Im
     lines = rendering.lines if rendering else []
     if len(lines) > MOST_LINES:
         lines = [*lines[: MOST_LINES - 1], f"And {len(lines) - MOST_LINES + 1} more findings."]
-    headline = report.outcome.replace("_", " ").upper()
+    headline = report.outcome_in_words.upper()
     below: list[Paragraph] = [(line, 19, TEXT) for line in lines]
     if report.outcome == "not_analysed":
         below.append((NOT_A_NEGATIVE[report.outcome], 24, TEXT))
     below += [(f"Warning: {warning}", 16, WARNING_COLOUR) for warning in report.warnings]
-    below += [(provenance(report), 15, FAINT), (report.notice, 16, TEXT)]
+    below += [(_revision_and_series(report), 15, FAINT), (report.notice, 16, TEXT)]
     above: list[Paragraph] = [(headline, 32, TEXT), (report.summary, 21, TEXT)]
     if report.not_assessed:
         above.append((report.not_assessed_in_words, 18, TEXT))
     parts = [
-        _text_block(above, BANNER_COLOURS[report.outcome]),
+        _text_block(above, banner_colour(report)),
         *([rendering.picture] if rendering else []),
         _text_block(below, BACKGROUND),
     ]
@@ -57,12 +55,22 @@ def draw_overview(report: Report, rendering: Rendering | None) -> tuple[Image.Im
     return overview, png.getvalue()
 
 
+def banner_colour(report: Report) -> Colour:
+    """Returns the outcome's colour. A finding that pages nobody has the amber of a doubt."""
+    is_amber = report.has_only_other_findings or report.is_non_urgent
+    return BANNER_COLOURS["inconclusive" if is_amber else report.outcome]
+
+
 def provenance(report: Report) -> str:
     """Returns the sentences that name the revision, the series that was read and the models."""
+    models = ", ".join(f"{name} {version}" for name, version in report.models.items())
+    return _revision_and_series(report) + (f" Models: {models}." if models else "")
+
+
+def _revision_and_series(report: Report) -> str:
     replaces = f", replaces revision {report.replaces}" if report.replaces else ""
     series = f' Series "{report.source.description}".' if report.source.description and report.exam else ""
-    models = ", ".join(f"{name} {version}" for name, version in report.models.items())
-    return f"Readroom, revision {report.revision}{replaces}.{series}" + (f" Models: {models}." if models else "")
+    return f"Readroom, revision {report.revision}{replaces}.{series}"
 
 
 def _text_block(paragraphs: list[Paragraph], background: Colour) -> Image.Image:

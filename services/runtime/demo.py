@@ -1,5 +1,6 @@
 """The demonstration: drawn images go from a stand-in PACS to a temporary Readroom, and the results come back."""
 
+import json
 import os
 import queue
 import socket
@@ -94,7 +95,8 @@ def _temporary_readroom(pacs_port: int, log_path: Path) -> Iterator[DicomDestina
     with tempfile.TemporaryDirectory() as data_dir, log_path.open("w") as log:
         command = [sys.executable, "-P", "-m", "services.cli", "serve", "--data-dir", data_dir]
         command += [f"--http-port={http_port}", f"--dicom-port={dicom_port}"]
-        command.append(f"--send-to={PACS_AE_TITLE}@{LOOPBACK}:{pacs_port}")
+        pacs = {"name": "pacs", "address": f"{PACS_AE_TITLE}@{LOOPBACK}:{pacs_port}", "send": ["overview"]}
+        environment["READROOM_DESTINATIONS"] = json.dumps([pacs])
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log) as server:
             try:
                 if not server.stdout or not server.stdout.readline():  # the banner's first line

@@ -34,4 +34,5 @@ class Report(report.Report):
     """The result of one read of a case, as in `report.json`."""
 
     findings: list[AnyFinding]
+    other_findings: list[AnyFinding] = []  # noqa: RUF012 - pydantic copies it
     measurements: list[AnyMeasurement]

@@ -54,4 +54,5 @@ def _was_interrupted(report: Report) -> bool:
 
 
 def _kinds(verdict: Verdict) -> set[tuple[object, ...]]:
-    return {(finding.label, finding.side, getattr(finding, "tooth", None)) for finding in verdict.findings}
+    findings = (*verdict.findings, *verdict.other_findings)
+    return {(finding.label, finding.side, getattr(finding, "tooth", None)) for finding in findings}

@@ -238,6 +238,7 @@ def _request(
         "by_hand": by_hand,
         "state": "silent" if settings.silent else "waiting",
         "unconfirmed": bool(had_arrived),
+        "images_sent": 0,
         "failures": 0,
         "last_error": None,
         "changed_at": time.time(),

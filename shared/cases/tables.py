@@ -129,6 +129,7 @@ deliveries = Table(
     Column("by_hand", Boolean, nullable=False),
     Column("state", String, nullable=False, index=True),
     Column("unconfirmed", Boolean, nullable=False, server_default=false()),  # an attempt may have got through
+    Column("images_sent", Integer, nullable=False, server_default="0"),  # of a series, which goes on from there
     Column("failures", Integer, nullable=False),
     Column("last_error", String),
     Column("changed_at", Double, nullable=False),

@@ -172,6 +172,28 @@ class Bleed(Size, Appearance, Finding):
         return self.label == "subdural" and self.density == "hypodense"
 
 
+class AirOutline(Record):
+    """A closed line around air, on one source slice or on the thin ones that were read as one slab."""
+
+    first_slice: int
+    slices: int
+    points: list[tuple[float, float]]  # (column, row) in the source's pixels, from the first pixel's outer corner
+
+    def lies_on(self, source_slice: int) -> bool:
+        """Returns whether the outline belongs on this slice, counted from 0 at the foot."""
+        return self.first_slice <= source_slice < self.first_slice + self.slices
+
+
+class IntracranialAir(Finding):
+    """All the air inside the skull. Its score is the greatest share of a pocket's surroundings that is brain."""
+
+    is_bilateral: bool  # it then has no `side`
+    volume_ml: float
+    volume_is_lower_bound: bool
+    key_slice: int
+    outlines: list[AirOutline]  # from the foot; on each slice the longest first
+
+
 class MidlineShift(Measurement):
     """How far the brain's midline lies from the skull's."""
 
@@ -184,7 +206,7 @@ class MidlineShift(Measurement):
 class Caliper(Record):
     """A line along which a length was measured, to be drawn on the pictures."""
 
-    kind: Literal["thickness", "shift", "midline"]
+    kind: Literal["thickness", "shift", "midline", "candidate"]
     slab: int
     ends_px: list[tuple[float, float]]  # two of (row, column)
     text: str = ""

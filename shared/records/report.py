@@ -64,6 +64,8 @@ class Verdict(Record):
     score: float | None = None
     slice_scores: list[float] | None = None
     findings: list[SerializeAsAny[Finding]] = Field(default_factory=list)
+    # What was found besides that for which the exam is read. These change neither `outcome` nor `score`.
+    other_findings: list[SerializeAsAny[Finding]] = Field(default_factory=list)
     condition_scores: dict[str, float] = Field(default_factory=dict)
     measurements: list[SerializeAsAny[Measurement]] = Field(default_factory=list)
     not_assessed: list[str] = Field(default_factory=list)  # what the read did not look for, in plain phrases
@@ -76,6 +78,22 @@ class Verdict(Record):
     def not_assessed_in_words(self) -> str:
         """Returns the sentence to show beside the summary, so that "nothing detected" is not taken for "normal"."""
         return f"Not assessed: {', '.join(self.not_assessed)}." if self.not_assessed else ""
+
+    @property
+    def has_only_other_findings(self) -> bool:
+        """Returns whether the outcome is `nothing_detected` though something else was found."""
+        return self.outcome == "nothing_detected" and bool(self.other_findings)
+
+    @property
+    def outcome_in_words(self) -> str:
+        """Returns the outcome as people are shown it: another finding is named in place of "nothing detected"."""
+        names = [finding.label for finding in self.other_findings] if self.has_only_other_findings else [self.outcome]
+        return ", ".join(names).replace("_", " ")
+
+    @property
+    def method_notes(self) -> list[str]:
+        """Returns sentences on how the figures were made. Documents carry them; pictures do not."""
+        return list(self.details.get("method_notes", []))
 
     @property
     def is_non_urgent(self) -> bool:

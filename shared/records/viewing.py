@@ -19,6 +19,7 @@ class Contour(Record):
 class Frame(Record):
     """A radiograph, a slice, or thin slices that were read as one slab."""
 
+    name: str = Field(default="", description="Of a scan's frame, by the PACS's image numbers: \"Image 17\".")
     first_slice: int = 0
     slices: int = 1
     contours: list[Contour]

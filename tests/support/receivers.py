@@ -15,7 +15,11 @@ from pynetdicom.sop_class import Verification
 
 from services.reporting.sending.c_store import SOP_CLASSES
 
-OUTPUT_OF = {sop_class: output for output, sop_class in SOP_CLASSES.items()}
+
+def output_of(dataset):
+    if dataset.SOPClassUID == SOP_CLASSES["slices"] and "ImagePositionPatient" in dataset:
+        return "slices"
+    return next(output for output, sop_class in SOP_CLASSES.items() if sop_class == dataset.SOPClassUID)
 
 
 @contextmanager
@@ -25,7 +29,7 @@ def scripted_pacs(*, accepts=tuple(SOP_CLASSES), script=None, port=0, callers=()
     script = {output: list(answers) for output, answers in (script or {}).items()}
 
     def store(event):
-        answers = script.get(OUTPUT_OF[event.request.AffectedSOPClassUID])
+        answers = script.get(output_of(event.dataset))
         answer = answers.pop(0) if answers else 0
         if answer == "abort":
             event.assoc.abort()
@@ -51,7 +55,7 @@ def scripted_pacs(*, accepts=tuple(SOP_CLASSES), script=None, port=0, callers=()
     handlers = [(evt.EVT_C_STORE, store), (evt.EVT_DATA_RECV, heard), (evt.EVT_REQUESTED, proposed)]
     server = entity.start_server(("127.0.0.1", port), block=False, evt_handlers=handlers, ssl_context=tls)
     pacs.settings = {"name": "pacs", "kind": "dicom", "address": f"PACS@127.0.0.1:{server.server_address[1]}"}
-    pacs.outputs = lambda: [OUTPUT_OF[dataset.SOPClassUID] for dataset in pacs.stored]
+    pacs.outputs = lambda: [output_of(dataset) for dataset in pacs.stored]
     try:
         # A listener that an earlier test started has made this whole process accept every class.
         with patch.object(_config, "UNRESTRICTED_STORAGE_SERVICE", False):

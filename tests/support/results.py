@@ -4,6 +4,7 @@ import io
 import shutil
 import subprocess
 import tempfile
+import zipfile
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -27,6 +28,7 @@ from services.runtime.handlers import Stages
 from shared.cases import arrivals, jobs
 from shared.cases.database import Database
 from shared.cases.listing import list_cases
+from shared.destinations import OUTPUTS
 from shared.models.folder import Models
 from shared.objects import open_store
 from shared.queue.leases import run_job
@@ -39,6 +41,7 @@ from shared.stages import STAGES, CaseRecords, Stage
 from tests.support.scans import encoded, head, headers, save, set_pixels
 from tests.support.waiting import until
 
+SINGLE_OBJECTS = [output for output in OUTPUTS if output != "slices"]
 THROUGH_THE_BLEED_MM = (2.5, 7.5, 12.5)
 MADE_AT = datetime(2026, 3, 4, 5, 6, 7, tzinfo=UTC)
 
@@ -71,6 +74,11 @@ class Outputs:
 
     def dicom(self, output):
         return pydicom.dcmread(io.BytesIO(self[f"{output}.dcm"]))
+
+    def slices(self):
+        """The DICOM files of the series of slices, from the foot."""
+        archive = zipfile.ZipFile(io.BytesIO(self["slices.zip"]))
+        return [archive.read(name) for name in archive.namelist()]
 
     def but(self, source=None, **changes):
         """The same read with another report, or as if the source's header had been another."""

@@ -50,7 +50,7 @@ def test_a_real_bleed(system, pacs, real_data):
     scan = real_series(real_data / "dicom/head-bleed")
     assert system.listener.push(scan) == 0
     case = system.web.await_case(
-        scan[0].StudyInstanceUID, lambda case: [delivery["state"] for delivery in case["deliveries"]] == ["sent"] * 3
+        scan[0].StudyInstanceUID, lambda case: [delivery["state"] for delivery in case["deliveries"]] == ["sent"] * 4
     )
     assert case["report"]["outcome"] == "suspected"
     assert "suspected" in pacs.results(scan[0].StudyInstanceUID)[-1].SeriesDescription

@@ -8,7 +8,7 @@ import pydicom
 import pytest
 from PIL import Image
 from pydicom.data import get_testdata_file
-from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian, SecondaryCaptureImageStorage
+from pydicom.uid import CTImageStorage, ExplicitVRLittleEndian
 from pynetdicom import AE
 
 from tests.support.programs import program
@@ -17,7 +17,7 @@ from tests.support.waiting import until
 
 
 def overviews(pacs, study):
-    return [result for result in pacs.results(study) if result.SOPClassUID == SecondaryCaptureImageStorage]
+    return [result for result in pacs.results(study) if result.Modality == "OT"]
 
 
 def delivered(case):
@@ -39,8 +39,8 @@ def test_a_bleed_comes_back_as_a_picture_in_the_same_study(embedded, pacs):
     [finding] = case["report"]["findings"]
     assert (finding["label"], finding["side"]) == ("intraparenchymal", "left")
     assert finding["volume_ml"] == pytest.approx(BLEED.volume_ml, rel=0.1)
-    result, *rest = pacs.await_results(study, 3)
-    assert (result.Modality, {other.Modality for other in rest}) == ("OT", {"SEG", "SR"})
+    result, *rest = pacs.await_results(study, 3 + len(scan))
+    assert [one.Modality for one in (result, *rest)] == ["OT", "SEG", "SR", *["CT"] * len(scan)]
     assert (result.PatientID, result.PatientName, result.AccessionNumber) == ("PHANTOM", "Phantom^Head", "DEMO")
     assert result.SeriesInstanceUID != scan[0].SeriesInstanceUID
     png = embedded.http("GET", f"/api/v1/cases/{case['id']}/files/overview.png").content

@@ -60,6 +60,6 @@ def test_the_pacs_gets_the_right_result(embedded, pacs, real_data, change, outco
     else:
         assert (report["findings"][0]["side"], report["partial"]) == (side, False)
         assert report["details"]["total_volume_ml"] == pytest.approx(22, rel=0.1)
-        assert {result.Modality for result in pacs.await_results(study, 3)} == {"OT", "SEG", "SR"}
+        assert {result.Modality for result in pacs.await_results(study, 4)} == {"CT", "OT", "SEG", "SR"}
     [picture] = until(lambda: [result for result in pacs.results(study) if result.Modality == "OT"], "the picture")
     assert outcome.replace("_", " ") in picture.SeriesDescription.lower()

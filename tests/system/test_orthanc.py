@@ -71,7 +71,7 @@ def test_a_forwarded_mixed_study_ends_with_its_results_in_it(orthanc, readroom):
     assert {entry["reason"]["code"]: entry["series_uid"] for entry in case["skipped"]} == {
         code: series[0].SeriesInstanceUID for code, series in company.items()
     }
-    assert set(orthanc.results(study_id)) == {"OT", "SEG", "SR"}
+    assert set(orthanc.results(study_id)) == {"CT", "OT", "SEG", "SR"}
 
     until(lambda: orthanc.job_states() == {"Success"}, "Orthanc to have routed the results back")
     assert readroom.cases(scan[0].StudyInstanceUID) == [case]
@@ -90,9 +90,10 @@ def test_a_study_is_fetched_over_http_by_accession_number_with_c_get(orthanc, re
     assert [(case["report"]["outcome"], case["report"]["source"]["images"]) for case in answer["cases"]] == [
         ("suspected", 4)
     ]
-    until(lambda: len(orthanc.results(study_id)) == 3, "the results in Orthanc")
+    readroom.await_case(scan[0].StudyInstanceUID, lambda case: {one["state"] for one in case["deliveries"]} == {"sent"})
+    assert orthanc.results(study_id) == ["CT", "OT", "SEG", "SR"]
     again = readroom.http("POST", "/api/v1/fetch?wait=120", json={"accession_number": "FETCH-1"}).json()
-    assert (again["studies"][0]["received"], again["cases"][0]["report"]) == (8, answer["cases"][0]["report"])
+    assert (again["studies"][0]["received"], again["cases"][0]["report"]) == (12, answer["cases"][0]["report"])
     assert readroom.http("POST", "/api/v1/fetch", json={"accession_number": "FETCH"}).status_code == 404
 
 

@@ -65,7 +65,7 @@ def test_work_that_waited_is_finished_and_delivered(upgraded, pacs, waited_for):
 
     case = until(finished, "the case")
     assert (case["state"], case["report"]["outcome"]) == ("done", "suspected")
-    assert {result.Modality for result in pacs.await_results(case["study_uid"], 3)} == {"OT", "SEG", "SR"}
+    assert {result.Modality for result in pacs.await_results(case["study_uid"], 3)} >= {"OT", "SEG", "SR"}
 
 
 def test_marks_and_the_audit_trail_are_kept(upgraded):

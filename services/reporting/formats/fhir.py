@@ -11,12 +11,12 @@ from pydicom.sr.coding import Code
 from services.reporting.coding import (
     NO_UNITS,
     OUTCOME,
-    OUTCOME_CODES,
     PRIVATE_SCHEME,
     SCORE,
     SIDE_CODES,
     CodedFinding,
     Quantity,
+    outcome_code,
     private_code,
 )
 from services.reporting.dicom_identity import VERSION
@@ -36,6 +36,7 @@ SYSTEMS = {
 }
 # Never `normal` or `negative`: the read is no all-clear.
 INTERPRETATIONS = {"suspected": "DET", "nothing_detected": "ND", "inconclusive": "IND"}
+ABNORMAL = "A"
 GENDERS = {"M": "male", "F": "female", "O": "other"}
 
 
@@ -44,6 +45,7 @@ def diagnostic_report(finished: FinishedCase) -> bytes:
     report = finished.report
     patient = finished.patient
     observations = [_outcome(finished), *(_finding(at, coded) for at, coded in enumerate(finished.findings, 1))]
+    other_findings = finished.findings[len(report.findings) :]
     subject = _patient(patient)
     common = {
         "status": "cancelled" if report.outcome == "not_analysed" else "preliminary",
@@ -71,7 +73,7 @@ def diagnostic_report(finished: FinishedCase) -> bytes:
         "result": [{"reference": f"#{entry['id']}"} for entry in observations],
         "imagingStudy": [patient.study_uid and {"type": "ImagingStudy", "identifier": study}],
         "conclusion": " ".join(filter(None, [finished.conclusion, report.not_assessed_in_words, report.notice])),
-        "conclusionCode": [_concept(OUTCOME_CODES[report.outcome])],
+        "conclusionCode": [_concept(outcome_code(report)), *(_concept(coded.code) for coded in other_findings)],
     }
     if report.partial:
         resource["status"] = "partial"
@@ -106,20 +108,22 @@ def _outcome(finished: FinishedCase) -> Json:
     observation = {
         "id": "outcome",
         "code": _concept(OUTCOME),
-        "note": [{"text": text} for text in notes],
+        "note": [{"text": text} for text in (*notes, *report.method_notes)],
         "component": [_component(quantity) for quantity in (*score, *finished.overall)],
     }
     if report.outcome == "not_analysed":
         return observation | {"dataAbsentReason": _term("data-absent-reason", "not-performed")}
+    interpretation = ABNORMAL if report.has_only_other_findings else INTERPRETATIONS[report.outcome]
     return observation | {
-        "valueCodeableConcept": _concept(OUTCOME_CODES[report.outcome]),
-        "interpretation": [_term("v3-ObservationInterpretation", INTERPRETATIONS[report.outcome])],
+        "valueCodeableConcept": _concept(outcome_code(report)),
+        "interpretation": [_term("v3-ObservationInterpretation", interpretation)],
     }
 
 
 def _finding(number: int, coded: CodedFinding) -> Json:
     side = coded.finding.side
-    laterality = side and {"code": _concept(codes.SCT.Laterality), "valueCodeableConcept": _concept(SIDE_CODES[side])}
+    laterality = side and _coded_component(codes.SCT.Laterality, SIDE_CODES[side])
+    coded_values = [_coded_component(name, value) for name, value in coded.coded_values]
     return {
         "id": f"finding-{number}",
         "code": _concept(private_code("suspicion", "Suspected finding")),
@@ -127,8 +131,12 @@ def _finding(number: int, coded: CodedFinding) -> Json:
         "interpretation": [_term("v3-ObservationInterpretation", INTERPRETATIONS["suspected"])],
         "bodySite": _concept(coded.site) | {"text": coded.where},
         "note": [{"text": coded.finding.explanation}],
-        "component": [laterality, *map(_component, coded.quantities)],
+        "component": [laterality, *map(_component, coded.quantities), *coded_values],
     }
+
+
+def _coded_component(name: Code, value: Code) -> Json:
+    return {"code": _concept(name), "valueCodeableConcept": _concept(value)}
 
 
 def _component(quantity: Quantity) -> Json:
@@ -153,6 +161,7 @@ def _narrative(finished: FinishedCase) -> str:
         report.not_assessed_in_words,
         *(f"{coded.title}. {coded.finding.explanation}" for coded in finished.findings),
         *report.measurement_notes,
+        *report.method_notes,
         *(f"Warning: {warning}" for warning in report.warnings),
         provenance(report),
         report.notice,

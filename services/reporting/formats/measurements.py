@@ -12,7 +12,6 @@ from pydicom.sr.coding import Code
 from services.reporting.coding import (
     NO_UNITS,
     OUTCOME,
-    OUTCOME_CODES,
     PRIVATE_SCHEME,
     SCORE,
     SIDE_CODES,
@@ -20,6 +19,7 @@ from services.reporting.coding import (
     FindingOutline,
     Quantity,
     Segment,
+    outcome_code,
     private_code,
 )
 from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
@@ -81,7 +81,7 @@ def _outcome_group(finished: FinishedCase) -> sr.MeasurementsAndQualitativeEvalu
         algorithm_id=_algorithm(finished),
         measurements=[_measurement(quantity) for quantity in (*score, *finished.overall)],
         qualitative_evaluations=[
-            sr.QualitativeEvaluation(OUTCOME, OUTCOME_CODES[report.outcome]),
+            sr.QualitativeEvaluation(OUTCOME, outcome_code(report)),
             sr.QualitativeEvaluation(
                 codes.DCM.SummaryOfDetections, DETECTIONS.get(report.outcome, codes.DCM.Succeeded)
             ),
@@ -89,7 +89,7 @@ def _outcome_group(finished: FinishedCase) -> sr.MeasurementsAndQualitativeEvalu
     )
     _add_text(group, codes.DCM.Conclusion, f"{finished.conclusion} {report.not_assessed_in_words}".rstrip())
     warnings = [f"Warning: {warning}" for warning in report.warnings]
-    for comment in (*warnings, *report.measurement_notes, provenance(report), report.notice):
+    for comment in (*warnings, *report.measurement_notes, *report.method_notes, provenance(report), report.notice):
         _add_text(group, codes.DCM.Comment, comment)
     return group
 
@@ -99,14 +99,15 @@ def _finding_group(
 ) -> sr.PlanarROIMeasurementsAndQualitativeEvaluations:
     """Returns a finding's group. It has an outline, since viewers list only findings with coordinates on an image."""
     source = sr.SourceImageForRegion(PLACEHOLDER_CLASS, instance_uid(outline.plane.image), frame_numbers(outline.plane))
-    side = coded.finding.side
+
     group = sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(derived_uid(finished.case.revision_id, "finding", str(number)), coded.title),
         referenced_region=sr.ImageRegion("POLYLINE", outline.points, source),
         finding_type=coded.code,
-        finding_sites=[_finding_site(coded.site, side)],
+        finding_sites=[_finding_site(site, coded.finding.side) for site in (coded.site, *coded.further_sites)],
         algorithm_id=_algorithm(finished),
         measurements=[_measurement(quantity) for quantity in coded.quantities],
+        qualitative_evaluations=[sr.QualitativeEvaluation(name, value) for name, value in coded.qualities],
     )
     _add_text(group, codes.DCM.Comment, coded.finding.explanation)
     return group

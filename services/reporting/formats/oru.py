@@ -6,13 +6,16 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from services.reporting.alert import FOLLOW_UPS, Alert
-from services.reporting.coding import OUTCOME, OUTCOME_CODES, Quantity
+from services.reporting.coding import OUTCOME, Quantity, outcome_code, private_code
 from services.reporting.finished import FinishedCase
 from services.reporting.patient import Patient
 from shared.destinations import Hl7Destination
+from shared.records.report import Report
 
 Field = str | tuple[str, ...] | list[tuple[str, ...]]  # text, components, or repeats
 
+CRITICAL_FLAG, ABNORMAL_FLAG = "AA", "A"  # of HL7's table 0078
+KEY_IMAGE = private_code("key_image", "Image that shows it best")
 ESCAPES = str.maketrans(
     {"\\": "\\E\\", "|": "\\F\\", "^": "\\S\\", "&": "\\T\\", "~": "\\R\\"} | {chr(code): " " for code in range(32)}
 )
@@ -74,22 +77,33 @@ def oru(to: Hl7Destination, alert: Alert, finished: FinishedCase) -> bytes:
 def _observations(alert: Alert, finished: FinishedCase) -> list[dict[int, Field]]:
     """Returns the fields of each OBX segment. A finding's observations share its number as their sub-ID."""
     report = finished.report
-    flag = "AA" if report.outcome == "suspected" else ""
+    flag = _abnormal_flag(report)
     observations: list[dict[int, Field]] = [
-        {2: "CE", 3: _coded(OUTCOME), 5: _coded(OUTCOME_CODES[report.outcome]), 8: flag},
+        {2: "CE", 3: _coded(OUTCOME), 5: _coded(outcome_code(report)), 8: flag},
         {2: "TX", 3: _coded(codes.DCM.Conclusion), 5: finished.conclusion, 8: flag},
         {2: "ST", 3: _coded(codes.DCM.StudyInstanceUID), 5: finished.patient.study_uid},
     ]
     for number, coded in enumerate(finished.findings, 1):
         group = str(number)
-        observations.append({2: "CE", 3: _coded(codes.DCM.Finding), 4: group, 5: _coded(coded.code), 8: "AA"})
-        observations.append({2: "ST", 3: _coded(codes.SCT.Laterality), 4: group, 5: coded.where})
+        own_flag = flag if number <= len(report.findings) else ABNORMAL_FLAG
+        observations.append({2: "CE", 3: _coded(codes.DCM.Finding), 4: group, 5: _coded(coded.code), 8: own_flag})
+        side = coded.finding.side
+        observations.append({2: "ST", 3: _coded(codes.SCT.Laterality), 4: group, 5: side or coded.where})
         observations += [_number(quantity, group) for quantity in coded.quantities]
+        observations += [{2: "CE", 3: _coded(name), 4: group, 5: _coded(value)} for name, value in coded.coded_values]
+        if coded.key_slice:
+            observations.append({2: "ST", 3: _coded(KEY_IMAGE), 4: group, 5: coded.key_slice})
     observations += [_number(quantity, "") for quantity in finished.overall]
     warnings = [f"Warning: {warning}" for warning in report.warnings]
     notes = (FOLLOW_UPS.get(alert.kind), report.not_assessed_in_words, *warnings, *report.measurement_notes)
     comments = enumerate(filter(None, (*notes, f"Images: {alert.link}", report.notice)), 1)
     return observations + [{2: "TX", 3: _coded(codes.DCM.Comment), 4: str(at), 5: text} for at, text in comments]
+
+
+def _abnormal_flag(report: Report) -> str:
+    if report.outcome == "suspected" and not report.is_non_urgent:
+        return CRITICAL_FLAG
+    return ABNORMAL_FLAG if report.findings or report.other_findings else ""
 
 
 def _number(quantity: Quantity, group: str) -> dict[int, Field]:

@@ -15,7 +15,7 @@ from pydicom.sr.codedict import codes
 
 from services.reporting.dicom_identity import VERSION, encode, new_series
 from services.reporting.finished import NOT_A_NEGATIVE, FinishedCase
-from services.reporting.overview import BANNER_COLOURS, IMAGE_ROWS, provenance
+from services.reporting.overview import IMAGE_ROWS, banner_colour, provenance
 
 SEXES = {"M": "Male", "F": "Female", "O": "Other"}
 
@@ -60,8 +60,8 @@ def _content(finished: FinishedCase) -> dict[str, Any]:
         "name": patient.name or ("No name" if finished.case.from_dicom or not images else images[0].name),
         "id": patient.id,
         "facts": [[name, value or "\N{EN DASH}"] for name, value in facts.items()] if finished.case.from_dicom else [],
-        "outcome": report.outcome.replace("_", " "),
-        "colour": BANNER_COLOURS[report.outcome],
+        "outcome": report.outcome_in_words,
+        "colour": banner_colour(report),
         "summary": report.summary,
         "not_assessed": report.not_assessed_in_words,
         "caution": NOT_A_NEGATIVE.get(report.outcome, ""),
@@ -70,7 +70,8 @@ def _content(finished: FinishedCase) -> dict[str, Any]:
                 "what": coded.code.meaning,
                 "where": coded.where,
                 "key_slice": coded.key_slice,
-                "size": coded.size + coded.size_error,
+                "size": coded.size,
+                "density": coded.density,
                 "thickness": coded.thickness,
                 "score": f"{coded.finding.score:.2f}",
                 "title": coded.title,
@@ -79,6 +80,7 @@ def _content(finished: FinishedCase) -> dict[str, Any]:
             for coded in finished.findings
         ],
         "notes": report.measurement_notes,
+        "method": " ".join(report.method_notes),
         "warnings": report.warnings,
         "made": f"Revision {report.revision}, {finished.made_at:%Y-%m-%d %H:%M %Z}",
         "provenance": f"{provenance(report)} Version {VERSION}.",

@@ -54,17 +54,19 @@
   let headings = (
     what: "Suspected finding",
     where: "Where",
-    key_slice: "Key slice",
+    density: "Density",
     size: "Size",
     thickness: "Thickness",
+    key_slice: "Best seen on",
     score: "Score",
   )
   let used = headings.keys().filter(key => report.findings.any(finding => finding.at(key) != ""))
+  set text(size: 9.5pt)
   table(
-    columns: (1fr, ..used.slice(1).map(_ => auto)),
-    align: (column, _) => if column < 2 { left } else { right },
+    columns: (1fr, 1fr, ..used.slice(2).map(_ => auto)),
+    align: (column, _) => if used.at(column) == "score" { right } else { left },
     stroke: (_, _) => (bottom: rule),
-    inset: (column, _) => (left: if column == 0 { 3pt } else { 12pt }, right: 3pt, y: 4pt),
+    inset: (column, _) => (left: if column == 0 { 3pt } else { 6pt }, right: 3pt, y: 4pt),
     table.header(..used.map(key => strong(headings.at(key)))),
     ..report.findings.map(finding => used.map(key => finding.at(key))).flatten(),
   )
@@ -88,4 +90,4 @@
   #for finding in report.findings { block(spacing: 8pt, breakable: false)[#strong(finding.title + ".") #finding.why] }
 ]
 
-#text(8.5pt, faint, report.provenance)
+#text(8.5pt, faint)[#report.method #report.provenance]

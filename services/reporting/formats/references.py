@@ -31,6 +31,11 @@ def series_uid(image: ImageHeader) -> str:
     return image.series_uid or derived_uid(image.study_key, "source series")
 
 
+def frame_of_reference_uid(image: ImageHeader) -> str:
+    """Returns the image's Frame of Reference UID, or one derived from its series if it has none."""
+    return image.frame_of_reference_uid or derived_uid(series_uid(image), "frame of reference")
+
+
 def identifiers(image: ImageHeader) -> tuple[str, str]:
     """Returns the SOP class and instance as the source has them, valid or not: the PACS knows it by no others."""
     return image.sop_class_uid or uid.SecondaryCaptureImageStorage, instance_uid(image)

@@ -14,7 +14,12 @@ from services.reporting.finished import FinishedCase
 
 def secondary_capture(picture: Image.Image, finished: FinishedCase) -> bytes:
     """Returns an RGB picture as a Secondary Capture file in the source's study."""
-    series = new_series(finished, "overview")
+    return encode(captured_image(picture, finished, "overview"), finished)
+
+
+def captured_image(picture: Image.Image, finished: FinishedCase, output: str) -> Dataset:
+    """Returns an RGB picture as a Secondary Capture in the series of this output, still without patient and study."""
+    series = new_series(finished, output)
     image = Dataset()
     image.set_pixel_data(np.asarray(picture), "RGB", 8, generate_instance_uid=False)
     image.SOPClassUID, image.SOPInstanceUID = SecondaryCaptureImageStorage, series["sop_instance_uid"]
@@ -22,8 +27,8 @@ def secondary_capture(picture: Image.Image, finished: FinishedCase) -> bytes:
     image.SeriesDescription, image.InstanceNumber = series["series_description"], series["instance_number"]
     image.Manufacturer, image.Modality, image.ConversionType = series["manufacturer"], "OT", "DI"
     image.ImageType = ["DERIVED", "SECONDARY", "OTHER"]
-    image.PatientOrientation = []  # a page of several slices and text has none
+    image.PatientOrientation = []  # a page of several slices has none, and a single slice has its direction cosines
     image.Laterality = ""  # unknown: the findings name their own sides
     image.BurnedInAnnotation = "NO"  # the tag asks about text that identifies the patient
     image.DerivationDescription = finished.report.notice
-    return encode(image, finished)
+    return image

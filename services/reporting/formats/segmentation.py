@@ -14,7 +14,13 @@ from pydicom.valuerep import format_number_as_ds
 from services.reporting.coding import Plane, Segment
 from services.reporting.dicom_identity import VERSION, derived_uid, encode, new_series
 from services.reporting.finished import FinishedCase
-from services.reporting.formats.references import frame_numbers, identifiers, placeholder, series_uid
+from services.reporting.formats.references import (
+    frame_numbers,
+    frame_of_reference_uid,
+    identifiers,
+    placeholder,
+    series_uid,
+)
 from shared.imaging.geometry import slice_normal
 from shared.records.images import MANUFACTURER
 
@@ -94,7 +100,7 @@ def _single_frames(planes: list[Plane], shape: tuple[int, ...]) -> list[Dataset]
     usual_step_mm = round(float(np.median(steps_mm)), 4) if len(steps_mm) else DEFAULT_THICKNESS_MM
     thickness_mm = first.thickness_mm or usual_step_mm
     for frame, position in zip(frames, positions, strict=True):
-        frame.FrameOfReferenceUID = first.frame_of_reference_uid or derived_uid(series_uid(first), "frame of reference")
+        frame.FrameOfReferenceUID = frame_of_reference_uid(first)
         frame.ImageOrientationPatient = [format_number_as_ds(value) for value in first.orientation]
         frame.ImagePositionPatient = [format_number_as_ds(value) for value in position]
         frame.PixelSpacing = [format_number_as_ds(value) for value in first.spacing_mm]

@@ -19,6 +19,7 @@ SOP_CLASSES = {
     "segmentation": uid.SegmentationStorage,
     "measurements": uid.ComprehensiveSRStorage,
     "pdf": uid.EncapsulatedPDFStorage,
+    "slices": uid.SecondaryCaptureImageStorage,
 }
 DUPLICATE_STATUS = 0x0111  # it holds the object already, as after a lost confirmation or a resend
 CLASS_NOT_SUPPORTED = (0x0122, 0xA800)
@@ -57,7 +58,7 @@ def failure(status: int) -> NotTakenError:
 
 def probe(to: DicomDestination, calling_title: str) -> list[str]:
     """Returns the outputs that the destination is to get, but does not accept."""
-    with _association(to, calling_title, [SOP_CLASSES[name] for name in to.send]) as association:
+    with _association(to, calling_title, list(dict.fromkeys(SOP_CLASSES[name] for name in to.send))) as association:
         accepted = _accepted(association)
         if Verification in accepted and association.send_c_echo().get("Status") != 0:
             raise UnreachableError("C-ECHO failed", "Look at the destination's log.")

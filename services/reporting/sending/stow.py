@@ -12,9 +12,9 @@ ALREADY_STORED = (DUPLICATE_STATUS, 45070)  # the latter is Azure's
 SYNTAX_NOT_SUPPORTED = 0xC122
 
 
-def send(to: DicomWebDestination, data: bytes) -> None:
-    """Returns once the archive holds the object. Its answer outranks the HTTP status, since 202 may hide a failure."""
-    status, answer = _post(to, [data])
+def send(to: DicomWebDestination, *objects: bytes) -> None:
+    """Returns once the archive holds the objects. Its answer outranks the HTTP status, since 202 may hide a failure."""
+    status, answer = _post(to, list(objects))
     reasons = failure_reasons(answer)
     if status == 415:
         raise RefusedError("it does not accept this object (HTTP 415)")

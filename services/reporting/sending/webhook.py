@@ -12,7 +12,7 @@ from services.reporting.sending.connections import NotTakenError, check_status, 
 from shared.destinations import WebhookDestination
 from shared.intake.headers import studied_at
 
-REPORT_FIELDS = {"revision", "exam", "outcome", "summary", "score", "partial", "not_assessed", "notice"}
+REPORT_FIELDS = {"revision", "exam", "outcome", "summary", "score", "partial", "measurements", "not_assessed", "notice"}
 
 
 def send(to: WebhookDestination, alert: Alert, finished: FinishedCase) -> None:
@@ -39,19 +39,23 @@ def probe(to: WebhookDestination) -> None:
 def _payload(alert: Alert, finished: FinishedCase, include_patient: bool) -> dict[str, Any]:
     """Returns the body. By default it has no UIDs, which lead to the patient, nor warnings, which may name files."""
     report = finished.report
+    findings = [
+        {**coded.finding.model_dump(include={"label", "side", "score"}), **coded.alert_fields}
+        | {"text": coded.title, "size": coded.size, "key_image": coded.key_slice}
+        for coded in finished.findings
+    ]
     payload = {
         **asdict(alert),
         "case": finished.case.id,
         **report.model_dump(include=REPORT_FIELDS),
-        "findings": [
-            {"label": coded.finding.label, "side": coded.finding.side, "score": coded.finding.score, "size": coded.size}
-            for coded in finished.findings
-        ],
+        "findings": findings[: len(report.findings)],
+        "other_findings": findings[len(report.findings) :],
     }
     if not include_patient:
         if report.reason:  # the summary quotes its message, which may name files
             outcome = report.outcome.replace("_", " ").capitalize()
-            payload["summary"] = f"{outcome} ({report.reason.code}). {NOT_A_NEGATIVE[report.outcome]}"
+            others = "".join(f" {coded.code.meaning} suspected." for coded in finished.findings)
+            payload["summary"] = f"{outcome} ({report.reason.code}).{others} {NOT_A_NEGATIVE[report.outcome]}"
         return payload
     patient = finished.patient
     return payload | {

@@ -6,13 +6,13 @@ import nibabel
 import numpy as np
 
 from services.reporting.drawing import windowed
+from services.reporting.head_ct_picture import WINDOWS_HU
 from services.reporting.viewing.frames import ViewerImages, label_paths, to_upright
+from shared.bleed_wording import slab_name
 from shared.errors import InputError
 from shared.imaging.geometry import SAME_POSITION_MM
 from shared.records.head_ct import SUBTYPES, Volume
-from shared.records.viewing import Contour, Frame, View, Window
-
-WINDOWS_HU: dict[Window, tuple[int, int]] = {"brain": (0, 80), "subdural": (-25, 175), "bone": (-700, 1900)}
+from shared.records.viewing import Contour, Frame, View
 
 
 def open_view(volume: Volume, nifti: bytes) -> ViewerImages:
@@ -25,7 +25,8 @@ def open_view(volume: Volume, nifti: bytes) -> ViewerImages:
     for slab in range(len(volume.hu)):
         first, count = volume.slab_of_slice.index(slab), volume.slab_of_slice.count(slab)
         contours = [Contour(label=SUBTYPES[label - 1], path=path) for label, path in label_paths(mask[first]).items()]
-        frames.append(Frame(first_slice=first, slices=count, contours=contours))
+        name = slab_name(first, count, volume.image_numbers).capitalize()
+        frames.append(Frame(name=name, first_slice=first, slices=count, contours=contours))
 
     rows, columns = volume.hu.shape[1:]
     view = View(

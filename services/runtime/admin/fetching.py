@@ -54,5 +54,5 @@ def describe_case(case: CaseView) -> str:
     if not (case.report and case.is_finished):
         return f"WAITING  case {case.id}\n  The running system has not finished it yet ({case.state})."
     report = Report.model_validate(case.report)
-    outcome = report.outcome.replace("_", " ").upper()
+    outcome = report.outcome_in_words.upper()
     return f"{outcome}  case {case.id}\n  {report.summary} {report.not_assessed_in_words}".rstrip()

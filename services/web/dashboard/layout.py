@@ -22,6 +22,7 @@ from flask import (
 from markupsafe import Markup
 
 from services.web.access import Guard
+from services.web.dashboard.findings import scan_heading, slice_name
 from services.web.openapi import documented
 from shared import exams
 from shared.cases.disk import disk_of
@@ -49,6 +50,7 @@ def common_pages(app: Flask, guard: Guard) -> Blueprint:
         words=words, moment=moment, as_dated=as_dated, duration=duration, person=person, rounded=rounded
     )
     app.jinja_env.globals.update(EXAMS=EXAM_TITLES, OUTCOMES=OUTCOMES, NOTICE=NOTICE, silent=guard.settings.silent)
+    app.jinja_env.globals.update(scan_heading=scan_heading, slice_name=slice_name)
     app.jinja_env.globals.update(EMERGENCIES=exams.EMERGENCIES, TAUGHT=exams.TAUGHT)
 
     @app.context_processor

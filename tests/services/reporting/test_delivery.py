@@ -19,7 +19,7 @@ from tests.support.results import Site, bleed, radiograph
 from tests.support.scans import head, set_pixels
 from tests.support.waiting import free_port, until
 
-BY_DEFAULT = ["measurements", "overview", "segmentation"]
+BY_DEFAULT = ["measurements", "overview", "segmentation", *["slices"] * 3]
 DOSE_REPORT = {"Modality": "SR", "SOPClassUID": uid.XRayRadiationDoseSRStorage}
 
 
@@ -54,6 +54,7 @@ def test_each_destination_gets_its_own_choice_and_a_refusal_costs_nothing_else(t
             ("pacs", "overview"): "sent",
             ("pacs", "measurements"): "sent",
             ("pacs", "segmentation"): "refused",
+            ("pacs", "slices"): "sent",
             ("web", "pdf"): "sent",
         }
     assert "does not accept Segmentation Storage" in site.case.deliveries[2].last_error
@@ -85,11 +86,35 @@ def test_a_stalled_object_delays_no_picture_and_no_other_destination(tmp_path):
         stuck.start()
         assert slow.stalled.wait(60)
         site.read(bleed())
-        site.send()
+        until(lambda: site.send() and len(other.stored) == 2 * len(BY_DEFAULT), "the other destination's results")
         assert (slow.outputs().count("overview"), sorted(other.outputs())) == (2, sorted(BY_DEFAULT * 2))
         assert stuck.is_alive()
         slow.over.set()
         stuck.join()
+
+
+def test_slices_give_way_to_another_case_and_go_on_where_they_stopped(tmp_path, monkeypatch, no_pauses):
+    monkeypatch.setattr(delivery, "IMAGES_PER_BATCH", 1)
+    with scripted_pacs(script={"slices": [0, "abort"]}) as pacs, http_receiver() as web:
+        archive = {"name": "web", "kind": "dicomweb", "url": web.url, "send": ["slices"]}
+        site = Site(tmp_path, pacs.settings | {"send": ["slices", "overview"]}, archive)
+        site.read(bleed())
+        urgent, rest = site.senders[:2]
+        store = rest._store
+
+        def store_as_a_case_arrives(*arguments):
+            store(*arguments)
+            monkeypatch.setattr(rest, "_store", store)
+            site.read(bleed())
+
+        monkeypatch.setattr(rest, "_store", store_as_a_case_arrives)
+        urgent.send_due()
+        rest.send_due()
+        rest.send_due()
+        assert pacs.outputs() == ["overview", "slices"]
+        until(lambda: site.send() and len(pacs.stored) >= 8, "both cases")
+    assert pacs.outputs() == ["overview", "slices", "overview", *["slices"] * 5]
+    assert (len({dataset.SOPInstanceUID for dataset in pacs.stored}), len(web.received)) == (8, 6)
 
 
 def test_an_object_that_cannot_be_made_costs_neither_the_others_nor_the_case(tmp_path, monkeypatch):
@@ -101,7 +126,7 @@ def test_an_object_that_cannot_be_made_costs_neither_the_others_nor_the_case(tmp
             with site.database.writing() as connection:
                 connection.execute(tables.jobs.update().values(due_at=0))
     assert (site.case.state, site.states()["pacs", "segmentation"]) == ("done", "failed")
-    assert pacs.outputs() == ["overview", "measurements"]
+    assert pacs.outputs()[:2] == ["overview", "measurements"]
 
 
 def test_a_case_that_was_not_analysed_says_so_once(tmp_path):
@@ -158,7 +183,7 @@ def test_silent_mode_records_and_sends_nothing_then_or_later(tmp_path):
     with scripted_pacs() as pacs, http_receiver() as web:
         site = Site(tmp_path, pacs.settings, hook(web), silent=True)
         assert site.read(bleed()).report["outcome"] == "suspected"
-        assert list(site.send().values()) == ["silent"] * 4
+        assert list(site.send().values()) == ["silent"] * 5
         answer = client_of(site).post(f"/api/v1/cases/{site.case.id}/deliveries")
         assert (answer.status_code, answer.json["detail"]) == (409, "Silent mode is on, so nothing is sent.")
         Site(tmp_path, pacs.settings, hook(web)).send()
@@ -182,12 +207,15 @@ def test_downloads_and_repeats_by_hand_are_the_same_objects(tmp_path):
         assert {entry["state"] for entry in client.post(f"{url}/deliveries").json["deliveries"]} == {"waiting"}
         site.send_all()
         options = ["--data-dir", str(tmp_path), "--send-to", pacs.settings["address"]]
-        assert CliRunner().invoke(app, ["resend", case.id, *options]).stdout.count("Queued") == 3
+        assert CliRunner().invoke(app, ["resend", case.id, *options]).stdout.count("Queued") == 4
         site.send_all()
         assert isinstance(CliRunner().invoke(app, ["resend", "unknown", *options]).exception, InputError)
     assert sorted(pacs.outputs()) == sorted(BY_DEFAULT * 3)
     for output, dataset in zip(pacs.outputs(), pacs.stored, strict=True):
-        assert dataset.SOPInstanceUID.encode() in downloads[f"{output}.dcm"].data
+        if output != "slices":
+            assert dataset.SOPInstanceUID.encode() in downloads[f"{output}.dcm"].data
+    assert len({dataset.SOPInstanceUID for dataset in pacs.stored}) == len(BY_DEFAULT)
+    assert downloads["slices.zip"].mimetype == "application/zip"
     assert site.case.report == case.report
 
 

@@ -1,4 +1,4 @@
-"""The four DICOM objects, read back with pydicom and checked by dciodvfy."""
+"""The DICOM objects, read back with pydicom and checked by dciodvfy."""
 
 import copy
 import io
@@ -11,15 +11,15 @@ from highdicom import sr
 from pydicom.data import get_charset_files
 from pydicom.dataset import Dataset
 from pydicom.uid import EnhancedCTImageStorage, ExplicitVRLittleEndian
+from scipy import ndimage
 from skimage.draw import polygon2mask
 
 from services.reporting import head_ct
 from services.reporting.dental import tooth_code
-from shared.destinations import OUTPUTS
 from shared.imaging.nifti import open_nifti
 from shared.records.dental import ARCHES
 from shared.records.report import Reason
-from tests.support.results import bleed, finish, radiograph, read_bleed, validator_errors
+from tests.support.results import SINGLE_OBJECTS, bleed, finish, radiograph, read_bleed, validator_errors
 from tests.support.scans import encoded, head, real_series, save, set_pixels
 
 
@@ -63,7 +63,7 @@ def two_enhanced_images():
 
 
 SCANS = {
-    "tilted and uneven": lambda: head(heights_mm=(-2, 1, 4, 7, 13, 19), tilt_degrees=20),
+    "tilted and uneven, numbered from the top": lambda: head(heights_mm=(19, 13, 7, 4, 1, -2), tilt_degrees=20),
     "thin": lambda: head(heights_mm=np.arange(3.0, 13), thickness_mm=1),
     "mirrored, head first, without optional tags": mirrored_and_bare,
     "enhanced": two_enhanced_images,
@@ -120,7 +120,34 @@ def test_outlines_lie_on_the_blood_of_the_frames_that_they_name(tmp_path, kind):
     hu, _ = source_frame(scan, marked[0].roi.ContentSequence[0].ReferencedSOPSequence[0])
     assert hu[inside(marked[0].roi, hu.shape)].mean() == pytest.approx(64, abs=4)
     assert marked[0].finding_sites[0].laterality.meaning == "Left"
-    assert [error for output in OUTPUTS for error in validator_errors(outputs[f"{output}.dcm"])] == []
+    assert [error for output in SINGLE_OBJECTS for error in validator_errors(outputs[f"{output}.dcm"])] == []
+
+    files = outputs.slices()
+    assert validator_errors(files[0]) == []
+    check_slices([pydicom.dcmread(io.BytesIO(data)) for data in files], scan, mask)
+
+
+def check_slices(slices, scan, mask):
+    """Each lies where its source frame does, with that frame's grey levels, and is coloured beside the blood."""
+    assert (
+        len({image.SOPInstanceUID for image in slices}) == len({image.InstanceNumber for image in slices}) == len(mask)
+    )
+    assert len({(image.SeriesInstanceUID, image.FrameOfReferenceUID) for image in slices}) == 1
+    for image, blood in zip(slices, mask > 0, strict=True):
+        [reference] = image.SourceImageSequence
+        hu, position = source_frame(scan, reference)
+        assert image.ImagePositionPatient == pytest.approx(list(position))
+        assert image.FrameOfReferenceUID == scan[0].get("FrameOfReferenceUID", image.FrameOfReferenceUID)
+        if "ReferencedFrameNumber" not in reference:
+            [source] = [one for one in scan if one.SOPInstanceUID == reference.ReferencedSOPInstanceUID]
+            for keyword in ("InstanceNumber", "ImageOrientationPatient", "PixelSpacing", "SliceThickness"):
+                assert image[keyword].value == source.get(keyword)
+        between_the_texts = np.s_[40:-40]
+        pixels = image.pixel_array[between_the_texts].astype(int)
+        is_coloured = np.ptp(pixels, axis=2) > 0
+        assert np.array_equal(is_coloured, (ndimage.binary_dilation(blood) & ~blood)[between_the_texts])
+        assert np.abs(pixels[..., 0] - hu[between_the_texts].clip(0, 80) * 255 / 80)[~is_coloured].max() <= 1
+        assert image.pixel_array[-30:, :40].max() > 150  # the notice, on air
 
 
 def test_the_report_names_the_segments_and_calls_a_partial_volume_a_lower_bound():
@@ -166,7 +193,7 @@ def test_a_radiograph_with_no_study_id_spacing_or_frame_of_reference():
     caries, missing, _ = content(outputs).get_planar_roi_measurement_groups()
     assert np.array_equal(inside(caries.roi, teeth.shape), teeth == 16)
     assert missing.finding_sites[0].value.meaning == "Mandibular left first molar tooth"
-    assert [error for output in OUTPUTS for error in validator_errors(outputs[f"{output}.dcm"])] == []
+    assert [error for output in SINGLE_OBJECTS for error in validator_errors(outputs[f"{output}.dcm"])] == []
 
 
 def test_a_source_of_a_private_class_is_referred_to_by_that_class():
@@ -193,7 +220,7 @@ def test_patient_and_study_are_the_sources_byte_for_byte(sample):
     tags = named(sample) | {"PatientID": "0|1^2", "IssuerOfPatientID": "H", "AccessionNumber": "A 7", "PatientSex": "F"}
     outputs, source, _ = radiograph(**tags)
     source = pydicom.dcmread(io.BytesIO(encoded(source)))
-    for result in map(outputs.dicom, OUTPUTS):
+    for result in map(outputs.dicom, SINGLE_OBJECTS):
         assert result.get_item("PatientName").value == source.get_item("PatientName").value
         assert {keyword: result.get(keyword) for keyword in tags} == tags
         assert (result.StudyInstanceUID, result.Manufacturer) == (source.StudyInstanceUID, "Readroom")
@@ -209,14 +236,14 @@ def test_malformed_optional_tags_stop_no_format():
     ):
         source[keyword] = pydicom.DataElement(keyword, kind, value, validation_mode=pydicom.config.IGNORE)
     outputs = read_bleed().but(source)
-    assert {outputs.dicom(output).PatientBirthDate for output in OUTPUTS[1:]} == {"19xx"}
+    assert {outputs.dicom(output).PatientBirthDate for output in SINGLE_OBJECTS[1:]} == {"19xx"}
     assert b"birthDate" not in outputs["fhir.json"]
 
 
 def test_an_object_made_twice_is_the_same_and_each_has_its_own_series():
     outputs = read_bleed()
     assert [name for name in outputs.names if outputs[name] != outputs.but()[name]] == []
-    results = [outputs.dicom(output) for output in OUTPUTS]
+    results = [outputs.dicom(output) for output in SINGLE_OBJECTS]
     assert (
         len({result.SeriesInstanceUID for result in results}) == len({result.SeriesNumber for result in results}) == 4
     )

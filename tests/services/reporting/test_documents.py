@@ -67,7 +67,7 @@ def fhir(outputs):
 
 def test_the_printed_report_has_patient_findings_pictures_and_notice(named):
     [page] = printed(named)
-    volume = f"at least {named.report.findings[0].volume_ml:.1f} mL"
+    volume = f"at least {named.report.findings[0].volume_ml:.0f} mL"
     expected = [
         f"{FAMILY}, Dr {GIVEN} / Иванова, Ζωή",
         "12^34|5",

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import hl7
 import pypdf
@@ -74,7 +75,7 @@ def test_every_format_has_them(outputs):
     for numbers in (list(in_sr(outputs.dicom("measurements"))), fhir, alert):
         assert set(expected.items()) <= set(numbers)
     page = " ".join(pypdf.PdfReader(io.BytesIO(outputs["report.pdf"])).pages[0].extract_text().split())
-    assert f"{finding.thickness_mm} mm (±2.0 mm)" in page
+    assert re.search(rf"{finding.thickness_mm:.0f} mm \(\d+ to \d+ mm\)", page)
     for text in (page, str(message), outputs["fhir.json"].decode(), outputs["measurements.dcm"].decode("latin-1")):
         assert "This measurement is not validated" in text
     assert validator_errors(outputs["measurements.dcm"]) == []

@@ -16,9 +16,9 @@ from pynetdicom.sop_class import Verification
 from services.reporting.alert import Alert
 from services.reporting.sending import c_store, mllp, stow, webhook
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError
-from shared.destinations import OUTPUTS, Destination
+from shared.destinations import Destination
 from tests.support.receivers import hl7_receiver, http_receiver, mutual_tls, scripted_pacs
-from tests.support.results import radiograph, read_bleed
+from tests.support.results import SINGLE_OBJECTS, radiograph, read_bleed
 
 SECRET = "sixteen or more letters"
 ALERT_ID = "0123456789abcdef" * 2
@@ -64,9 +64,9 @@ def test_only_a_success_status_counts_as_stored(outputs, answer, kind):
 
 def test_a_pacs_that_knows_only_implicit_vr_gets_every_object_and_a_warning_is_a_success(outputs):
     with scripted_pacs(syntax=ImplicitVRLittleEndian, script={"pdf": [0xB000]}) as pacs:
-        for output in OUTPUTS:
+        for output in SINGLE_OBJECTS:
             c_store.send(to(pacs.settings), "READROOM", [outputs.dicom(output)])
-    assert pacs.outputs() == list(OUTPUTS)
+    assert pacs.outputs() == list(SINGLE_OBJECTS)
     assert (pacs.stored[1].pixel_array == outputs.dicom("segmentation").pixel_array).all()
 
 

@@ -56,7 +56,7 @@ def forward(site, **tags):
         doors.work()
         for sender in senders(doors.settings, StoredResults(doors.database, doors.store, coding_of)):
             sender.send_due()
-        return site.orthanc.results(study_id) == ["OT", "SEG", "SR"]
+        return site.orthanc.results(study_id) == ["CT", "OT", "SEG", "SR"]
 
     until(has_results, "the results in Orthanc")
     return study_id
@@ -100,6 +100,6 @@ def test_a_patient_is_found_viewed_and_deleted_and_her_namesake_by_id_is_not(bro
     site.doors.work()
     assert stored_versions(site) == of_the_other
     assert [text for text in ("maeve", "brien", "hers-") if text in database_text(site)] == []
-    assert [site.orthanc.results(study_id) for study_id in her_studies] == [["OT", "SEG", "SR"]] * 2
+    assert [site.orthanc.results(study_id) for study_id in her_studies] == [["CT", "OT", "SEG", "SR"]] * 2
     assert faults == []
     page.close()

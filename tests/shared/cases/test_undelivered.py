@@ -75,7 +75,9 @@ def test_a_refusal_and_an_outage_are_told_in_words_and_their_cases_found(start):
 
         queues = operator.text_of("/queues").replace(" :", ":")
         assert "pacs 1 case outlines Refused: it does not accept this class of object" in queues
-        assert "&lt;b&gt;spare 1 case structured report, picture, outlines Waiting: nothing listens" in queues
+        assert (
+            "&lt;b&gt;spare 1 case structured report, picture, outlines, all slices Waiting: nothing listens" in queues
+        )
         assert (filtered(doors, "refused"), filtered(doors, "undelivered")) == ([refused], [waiting, refused])
         for query, name in (("refused", "REFUSED"), ("undelivered&destination=<b>spare", "WAITING")):
             listed = operator.text_of(f"/?delivery={query}")
@@ -100,7 +102,7 @@ def test_what_waited_for_a_renamed_destination_reaches_it_once(start):
         doors = start(other, pager("new", hook.url), **renamed)
         send(doors)
         send(doors)
-    assert (len(pacs.stored), len(beside.stored), len(hook.received), undelivered(doors)) == (3, 3, 1, set())
+    assert (len(pacs.stored), len(beside.stored), len(hook.received), undelivered(doors)) == (4, 4, 1, set())
 
 
 def test_what_waits_for_a_removed_destination_is_kept_until_it_is_given_up(start):
@@ -111,7 +113,7 @@ def test_what_waits_for_a_removed_destination_is_kept_until_it_is_given_up(start
         doors = start(pacs.settings, pager("of another sort", hook.url))
         send(doors)
     assert (undelivered(doors), hook.received) == (
-        {("gone", "waiting", "measurements", "overview", "segmentation")},
+        {("gone", "waiting", "measurements", "overview", "segmentation", "slices")},
         [],
     )
     assert "The settings no longer have this destination" in signed_in(doors, "someone", "viewer").text_of("/queues")

@@ -39,6 +39,6 @@ CODING = Coding(
     procedure=private_code("toy", "Toy ultrasound"),
     mask_file=MASK_FILE,
     has_segments=lambda report: bool(report.findings),
-    describe=lambda finding: CodedFinding(finding, SPOT, SITE, where="in the image"),
+    describe=lambda finding, _: CodedFinding(finding, SPOT, SITE, where="in the image"),
     locate=locate,
 )

@@ -59,11 +59,7 @@ async function show(index) {
   }
   drawOutlines();
   aim(crosshair);
-  if (slider) {
-    const [{ first_slice: first, slices }, last] = [view.frames[frame], view.frames.at(-1)];
-    const which = slices > 1 ? `Slices ${first + 1}–${first + slices}` : `Slice ${first + 1}`;
-    slider.ariaValueText = byId("place").textContent = `${which} of ${last.first_slice + last.slices}`;
-  }
+  if (slider) slider.ariaValueText = byId("place").textContent = view.frames[frame].name;
   [frame + 1, frame - 1, frame + 2, frame - 2].filter((near) => view.frames[near]).forEach(picture);
 }
 
@@ -82,6 +78,11 @@ function drawOutlines() {
   for (const { dataset } of all("[data-box]")) {
     const [x, y, right, bottom] = JSON.parse(dataset.box);
     draw(source, "rect", { x, y, width: right - x, height: bottom - y, class: dataset.label });
+  }
+  for (const { dataset } of all("[data-outlines]")) {
+    for (const { first_slice, points } of JSON.parse(dataset.outlines)) {
+      if (frameOf(first_slice) === frame) draw(source, "polygon", { points: points.join(" "), class: dataset.label });
+    }
   }
   for (const { dataset } of all("[data-point]")) {
     const { column, row, slice } = JSON.parse(dataset.point);
