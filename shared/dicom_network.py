@@ -26,3 +26,14 @@ def send_without_delay(event: evt.Event) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     if quick := getattr(socket, "TCP_QUICKACK", None):
         event.assoc.bind(evt.EVT_DATA_SENT, lambda _: connection.setsockopt(socket.IPPROTO_TCP, quick, 1))
+
+
+def keep_answers_for_requests(event: evt.Event) -> None:
+    """Makes sure that every answer on a new outgoing association reaches the call that waits for it.
+
+    When one request closely follows another, pynetdicom's own thread can take an answer off the queue and drop it. A
+    search then lacks a study, or waits until it times out. Only that thread reads without blocking.
+    """
+    dimse: Any = event.assoc.dimse
+    get_message = dimse.get_msg
+    dimse.get_msg = lambda block=False: get_message(block=True) if block else (None, None)

@@ -15,7 +15,7 @@ from services.ingestion.storing import Receiver
 from shared.cases.database import Database
 from shared.cases.tables import images, studies
 from shared.cases.transfers import Transfer
-from shared.dicom_network import application_entity, send_without_delay
+from shared.dicom_network import application_entity, keep_answers_for_requests, send_without_delay
 from shared.errors import InputError, UnavailableError
 from shared.imaging.dicom import READABLE_SYNTAXES
 from shared.objects import ObjectStore
@@ -90,7 +90,7 @@ def pacs_association(settings: Settings, receiver: Receiver | None = None) -> It
     entity = application_entity(settings.ae_title)
     entity.dimse_timeout = entity.network_timeout = PACS_TIMEOUT_S
     services = {FIND: "C-FIND", GET if by_get else MOVE: f"C-{settings.fetch_by.upper()}"}
-    handlers: list[Any] = [(evt.EVT_CONN_OPEN, send_without_delay)]
+    handlers: list[Any] = [(evt.EVT_CONN_OPEN, send_without_delay), (evt.EVT_CONN_OPEN, keep_answers_for_requests)]
     if receiver:
         handlers += [(evt.EVT_C_STORE, receiver.store), (evt.EVT_CONN_OPEN, receiver.attach)]
     try:

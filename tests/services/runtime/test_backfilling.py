@@ -6,6 +6,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from pynetdicom.association import Association
 from sqlalchemy import select
 from typer.testing import CliRunner
 
@@ -23,6 +24,7 @@ from tests.support.front_doors import FrontDoors
 from tests.support.orthanc import PROGRAM, Orthanc
 from tests.support.results import Site, bleed
 from tests.support.scans import headers
+from tests.support.waiting import until
 
 TODAY = datetime.now(UTC).date()
 DESTINATIONS = [
@@ -85,6 +87,17 @@ def test_a_dry_run_lists_every_study_that_fits_and_changes_nothing(site, options
     assert fetch(site, "--dry-run", *options) == [("to fetch", name) for name in found]
     with site.database.reading() as connection:
         assert [connection.execute(select(table)).all() for table in (tables.studies, tables.backfills)] == [[], []]
+
+
+def test_no_answer_is_lost_to_the_librarys_own_thread(site, monkeypatch):
+    """That thread is never paused here, as happens by chance when one query follows another at once."""
+    monkeypatch.setattr(fetching, "PACS_TIMEOUT_S", 10)
+    with fetching.pacs_association(site.settings) as association:
+        monkeypatch.setattr(association._reactor_checkpoint, "clear", lambda: None)
+        monkeypatch.setattr(Association, "_is_paused", property(lambda _: True, lambda *_: None), raising=False)
+        answers = association.send_c_find(fetching.study_keys(AccessionNumber="B"), fetching.FIND)
+        until(lambda: association.dimse.msg_queue.qsize() == 2, "the match and the final status", seconds=10)
+        assert [status.Status for status, _ in answers] == [0xFF00, 0]
 
 
 @pytest.mark.parametrize("fetch_by", ["get", "move"])
