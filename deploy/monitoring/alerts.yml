@@ -45,10 +45,10 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.stage }} has been paused for half an hour."}
       - alert: ReadroomDiskLow
-        expr: readroom_disk_free_bytes / readroom_disk_size_bytes < 0.1
+        expr: readroom_disk_free_bytes / readroom_disk_size_bytes < 0.1 or readroom_disk_days_left < 14
         for: 10m
         labels: {severity: warning}
-        annotations: {summary: "Under a tenth of the store's disk is free."}
+        annotations: {summary: "Under a tenth of the store's disk is free, or it will be full within two weeks."}
       - alert: ReadroomNoImages
         expr: time() - readroom_last_image_timestamp_seconds > 12 * 3600
         for: 10m

@@ -35,5 +35,8 @@ def restore(
 
     if check:
         print(f"The backup is whole: {verified_manifest(folder).summary}")
-    else:
-        print(f"Restored {restore_backup(folder, load_settings(config=config, data_dir=data_dir)).summary}")
+        return
+    manifest, kept = restore_backup(folder, load_settings(config=config, data_dir=data_dir))
+    print(f"Restored {manifest.summary}")
+    for path in kept:
+        print(f"{path} was there already, and is kept. The backup's is {folder / path.name}.")

@@ -27,9 +27,10 @@ from shared.settings import Settings
 SITE_DATA = (tables.studies, tables.marks, tables.learnt_models, tables.users, tables.tokens, tables.audit)
 
 
-def restore_backup(folder: Path, settings: Settings) -> Manifest:
-    """Restores a backup into the installation that the settings name, and returns its manifest.
+def restore_backup(folder: Path, settings: Settings) -> tuple[Manifest, list[Path]]:
+    """Restores a backup into the installation that the settings name.
 
+    Returns its manifest, and the token and certificate files that were there already and so have not been restored.
     The database comes last, in one transaction, so a restore that broke off can simply be repeated.
     """
     for place in (settings.data_dir, settings.store_folder):
@@ -37,6 +38,7 @@ def restore_backup(folder: Path, settings: Settings) -> Manifest:
             raise InputError(f"{place} is inside the backup, which must stay as it is. Restore to another folder.")
     manifest = verified_manifest(folder)
     secrets = [name for name in SECRET_FILES if name in manifest.files]
+    kept = [settings.data_dir / name for name in secrets if (settings.data_dir / name).exists()]
     with private_files():
         if secrets or not settings.database_url:
             with naming(settings.data_dir):
@@ -49,14 +51,15 @@ def restore_backup(folder: Path, settings: Settings) -> Manifest:
             with site.database.writing() as connection:
                 _refuse_unless_empty(connection, settings)  # a service may have been started meanwhile
                 load_database(folder / DATABASE, manifest.schema_revision, connection)
-                for name in secrets:
-                    FolderStore(settings.data_dir).put(name, (folder / name).read_bytes())
                 for table in (tables.workers, tables.disk_samples):  # these are of other machines
                     connection.execute(table.delete())
+            for name in secrets:
+                if settings.data_dir / name not in kept:  # a running web service may be using it
+                    FolderStore(settings.data_dir).put(name, (folder / name).read_bytes())
             site.record("Restore a backup", f"{manifest.made_at:%Y-%m-%dT%H:%M:%SZ}")
         finally:
             site.database.close()
-    return manifest
+    return manifest, kept
 
 
 def _refuse_unless_empty(connection: Connection, settings: Settings) -> None:

@@ -88,8 +88,10 @@ def test_a_backup_moves_to_postgresql_and_s3_and_back(original, tmp_path):
         postgres.launch(), minio.start(), postgres.wait()
         urls = {"database_url": postgres.url, "store_url": minio.url}
         Site(tmp_path / "distributed", **urls)  # a service has been started on the new database once
+        (tmp_path / "distributed/api-token").write_text("a newer token")
         distributed = restored(original.backup, tmp_path / "distributed", **urls)
         assert contents(distributed) == contents(original)
+        assert distributed.settings.token_file.read_text() == "a newer token"
         distributed.read(bleed(), ["ingestion"])  # new rows are numbered after the restored ones
         with pytest.raises(InputError, match="never overwritten"):
             restore_backup(original.backup, distributed.settings)
