@@ -128,8 +128,8 @@ def _size_figures(measure: str, trials: list[Trial]) -> list[Figure]:
 
     found = figure(f"mean error, {MEASURE_UNITS[measure]}", lambda size: abs(size.difference))
     found += figure(f"bias, {MEASURE_UNITS[measure]}", lambda size: size.difference)
-    if patients and patients[0][0].stated_error is not None:
-        found += figure("within its stated error", lambda size: abs(size.difference) <= (size.stated_error or 0))
+    if patients and patients[0][0].stated_range is not None:
+        found += figure("within its stated error", lambda size: size.is_in_range)
     return found
 
 

@@ -7,26 +7,33 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from services.classification.bleeds.measurement_errors import MeasurementErrors
-from services.classification.bleeds.regions import Voxels, pieces
+from services.classification.bleeds.measurement_errors import MeasurementErrors, sum_of_ranges
+from services.classification.bleeds.morphology import describe_morphology
 from services.classification.bleeds.thickness import greatest_thickness
+from services.classification.bleeds.voxels import Voxels, pieces
 from services.segmentation.skull import find_anatomy
-from shared.records.head_ct import EXTRA_AXIAL, SUBTYPES, Volume
+from shared.records.head_ct import EXTRA_AXIAL, SUBTYPES, Range, Volume
 
 
 @dataclass(frozen=True)
 class Comparison:
     """One reported size beside the reference mask's, in mL or mm."""
 
-    measure: str  # as in `measurement_errors.POWERS`
+    measure: str  # "total_volume", "lesion_volume" or "thickness"
     reported: float
     reference: float
-    stated_error: float | None
+    stated_range: Range | None
+    edge_step_hu: float = 0.0  # of a lesion, on which the range of its volume depends
 
     @property
     def difference(self) -> float:
         """The reported size less the reference."""
         return self.reported - self.reference
+
+    @property
+    def is_in_range(self) -> bool:
+        """Whether the stated range holds the reference."""
+        return self.stated_range is not None and self.stated_range[0] <= self.reference <= self.stated_range[1]
 
 
 def volume_ml(slices: NDArray[np.intp], volume: Volume) -> float:
@@ -50,18 +57,23 @@ def compare_sizes(
     for number, lesion in enumerate(reported, 1):
         numbers[lesion] = number
     partners = [int(np.bincount(numbers[lesion], numbers[lesion] > 0).argmax()) for lesion in labelled]
-    pairs = [("total_volume", volume_ml(np.nonzero(found)[0], volume), volume_ml(np.nonzero(reference)[0], volume))]
-    anatomy = None
-    for number in sorted(set(partners) - {0}):
-        lesion = reported[number - 1]
+    anatomy = find_anatomy(volume)
+    sizes, ranges = [], []
+    for number, lesion in enumerate(reported, 1):
+        in_slabs = _in_slabs(lesion, volume)
+        reported_ml = volume_ml(lesion[0], volume)
+        edge_step_hu = describe_morphology(in_slabs, volume, anatomy)["edge_step_hu"]
+        ranges.append(errors.volume_range(reported_ml, edge_step_hu))
+        if number not in partners:
+            continue
         slices, rows, columns = np.hstack([true for true, at in zip(labelled, partners, strict=True) if at == number])
-        pairs.append(("lesion_volume", volume_ml(lesion[0], volume), volume_ml(slices, volume)))
+        sizes.append(Comparison("lesion_volume", reported_ml, volume_ml(slices, volume), ranges[-1], edge_step_hu))
         if SUBTYPES[found[lesion][0] - 1] in EXTRA_AXIAL:
-            anatomy = anatomy or find_anatomy(volume)
-            both = (_in_slabs(voxels, volume) for voxels in (lesion, (slices, rows, columns)))
+            both = in_slabs, _in_slabs((slices, rows, columns), volume)
             reported_mm, true_mm = (greatest_thickness(voxels, volume, anatomy).mm for voxels in both)
-            pairs.append(("thickness", reported_mm, true_mm))
-    return [Comparison(name, value, true, errors.error(name, value)) for name, value, true in pairs]
+            sizes.append(Comparison("thickness", reported_mm, true_mm, errors.thickness_range(reported_mm)))
+    found_ml, true_ml = (volume_ml(np.nonzero(mask)[0], volume) for mask in (found, reference))
+    return [Comparison("total_volume", found_ml, true_ml, sum_of_ranges(ranges)), *sizes]
 
 
 def _lesions(mask: NDArray[Any]) -> list[Voxels]:

@@ -28,6 +28,7 @@ class Slices:
     hu: Callable[[int], NDArray[np.float32]]  # a new array, in any thread; raises InputError naming the file
     warnings: list[str] = field(default_factory=list)
     sides_known: bool = True
+    image_numbers: list[int] = field(default_factory=list)  # as a PACS shows them; empty if there are none
 
     def reversed(self) -> "Slices":
         """Returns the same slices in the opposite order."""
@@ -36,6 +37,7 @@ class Slices:
             self,
             geometry=self.geometry.replace(positions_mm=self.geometry.positions_mm[::-1]),
             stated_thickness_mm=self.stated_thickness_mm[::-1],
+            image_numbers=self.image_numbers[::-1],
             hu=lambda index: self.hu(last - index),
         )
 
@@ -87,4 +89,14 @@ def dicom_slices(images: list[ImageHeader], originals: Originals) -> Slices:
     geometry = Geometry(orientation=first.orientation, spacing_mm=first.spacing_mm, positions_mm=positions)
     unplaced = [f"{image.name}: it lacks Image Position" for image in images if not image.positions_mm]
     stated_thickness_mm = [image.thickness_mm for _, image, _ in kept]
-    return Slices(geometry, first.shape, stated_thickness_mm, unplaced, repeated=len(frames) - len(kept), hu=hu)
+    numbers = _image_numbers([(image, frame) for _, image, frame in kept])
+    repeated = len(frames) - len(kept)
+    return Slices(geometry, first.shape, stated_thickness_mm, unplaced, repeated, hu, image_numbers=numbers)
+
+
+def _image_numbers(frames: list[tuple[ImageHeader, int]]) -> list[int]:
+    """Returns each slice's Instance Number, or its frame's within one file; none unless they tell the slices apart."""
+    if len({image.digest for image, _ in frames}) == 1 and frames[0][0].frames > 1:
+        return [frame + 1 for _, frame in frames]
+    numbers = [image.instance_number for image, _ in frames if image.instance_number is not None]
+    return numbers if len(set(numbers)) == len(frames) else []

@@ -17,6 +17,7 @@ from services.preprocessing.neighbours import (
 )
 from services.preprocessing.outlines import OUTLINE_BLOCK_MM, Outlines, outlines_of
 from services.preprocessing.slabs import SLAB_MM, find_holes, group_into_slabs, slice_thickness, why_sparse
+from shared.bleed_wording import slice_name
 from shared.blocks import map_blocks
 from shared.errors import DeclinedError, InputError
 from shared.imaging.ct_frames import AIR_HU, LIKE_AIR_HU
@@ -61,10 +62,10 @@ def stack_slices(slices: Slices, images: list[ImageHeader], threads: int | None)
 
     gaps = [
         _unreadable(decoded.failures + slices.unplaced, len(heights) + len(slices.unplaced)),
-        _damaged(sorted({*wiped, *foreign})),
+        _damaged(sorted({*wiped, *foreign}), slices.image_numbers),
         _missing(heights, holes, slices, images),
-        _blanked(decoded, slab_of_slice, outlines, may_be_padded=first.format == "nifti"),
-        _copied(find_copied_slices(decoded.samples, thickness)),
+        _blanked(decoded, slab_of_slice, outlines, slices.image_numbers, may_be_padded=first.format == "nifti"),
+        _copied(find_copied_slices(decoded.samples, thickness), slices.image_numbers),
         _repeated(slices.repeated),
     ]
     volume = Volume(
@@ -75,6 +76,7 @@ def stack_slices(slices: Slices, images: list[ImageHeader], threads: int | None)
         gaps=[gap for gap in gaps if gap],
         blank_slices=sorted(decoded.blank),
         bone_kernel=bool(has_bone_kernel(first)),
+        image_numbers=slices.image_numbers,
         sides_known=slices.sides_known,
         warnings=slices.warnings,
     )
@@ -142,10 +144,11 @@ def _unreadable(failures: list[str], received: int) -> Reason | None:
     return Reason(code="unreadable_slices", message=message)
 
 
-def _damaged(damaged: list[int]) -> Reason | None:
+def _damaged(damaged: list[int], image_numbers: list[int]) -> Reason | None:
     if not damaged:
         return None
-    which = f"Slice {damaged[0] + 1} and {len(damaged) - 1} more are" if damaged[1:] else f"Slice {damaged[0] + 1} is"
+    first = slice_name(damaged[0], image_numbers).capitalize()
+    which = f"{first} and {len(damaged) - 1} more are" if damaged[1:] else f"{first} is"
     message = f"{which} damaged: the pixels are partly zeros, or do not match the neighbouring slices."
     return Reason(code="unreadable_slices", message=message)
 
@@ -155,7 +158,8 @@ def _missing(
 ) -> Reason | None:
     if holes.any():
         at = int(holes.argmax())
-        cause = f"{heights_mm[at + 1] - heights_mm[at]:.1f} mm lie between slices {at + 1} and {at + 2}"
+        below, above = (slice_name(index, slices.image_numbers) for index in (at, at + 1))
+        cause = f"{heights_mm[at + 1] - heights_mm[at]:.1f} mm lie between {below} and {above}"
     elif sparse := why_sparse(heights_mm, slices.stated_thickness_mm, [image.instance_number for image in images]):
         cause = sparse
     else:
@@ -163,7 +167,9 @@ def _missing(
     return Reason(code="missing_slices", message=f"Slices are missing: {cause}.")
 
 
-def _blanked(decoded: _Decoded, slab_of_slice: list[int], outlines: Outlines, *, may_be_padded: bool) -> Reason | None:
+def _blanked(
+    decoded: _Decoded, slab_of_slice: list[int], outlines: Outlines, image_numbers: list[int], *, may_be_padded: bool
+) -> Reason | None:
     """Returns the gap that blank slices leave within the head or next to its brain, or None.
 
     Tools pad a NIfTI volume with air, which is no loss.
@@ -181,13 +187,15 @@ def _blanked(decoded: _Decoded, slab_of_slice: list[int], outlines: Outlines, *,
             lost.append(index)
     if not lost:
         return None
-    return Reason(code="missing_slices", message=f"Slices within the head are blank, from slice {lost[0] + 1} on.")
+    message = f"Slices within the head are blank, from {slice_name(lost[0], image_numbers)} upward."
+    return Reason(code="missing_slices", message=message)
 
 
-def _copied(copies: list[int]) -> Reason | None:
+def _copied(copies: list[int], image_numbers: list[int]) -> Reason | None:
     if not copies:
         return None
-    message = f"Slices are missing: from slice {copies[0] + 1} on, some only repeat the pixels of the one below."
+    first = slice_name(copies[0], image_numbers)
+    message = f"Slices are missing: from {first} upward, some only repeat the pixels of the one below."
     return Reason(code="missing_slices", message=message)
 
 

@@ -41,8 +41,10 @@ def replaces(new: Report, current: Report) -> bool:
 
 
 def differs_materially(new: Verdict, sent: Verdict) -> bool:
-    """Returns whether the outcome, the findings' kinds or places, the volume or the scan's wholeness has changed."""
+    """Returns whether the outcome, urgency, the findings' kinds or places, volume or the scan's wholeness changed."""
     if (new.outcome, new.partial, _kinds(new)) != (sent.outcome, sent.partial, _kinds(sent)):
+        return True
+    if new.is_non_urgent != sent.is_non_urgent:
         return True
     smaller_ml, larger_ml = sorted(verdict.details.get("total_volume_ml", 0.0) for verdict in (new, sent))
     change_ml = larger_ml - smaller_ml

@@ -220,7 +220,8 @@ def _outputs(destination: Destination, update: _Update) -> list[str]:
 
 def _should_page(update: _Update, within_days: float) -> bool:
     """Returns whether the update deserves a first alert: it is an emergency in an urgent or recent study."""
-    return is_emergency(update.exam, update.verdict.outcome) and may_page(update.case.selection, within_days)
+    is_urgent = is_emergency(update.exam, update.verdict.outcome) and not update.verdict.is_non_urgent
+    return is_urgent and may_page(update.case.selection, within_days)
 
 
 def _request(

@@ -30,6 +30,8 @@ LOBES: tuple[Site, ...] = ("frontal", "parietal", "temporal", "occipital")
 LesionShape = Literal["lens", "crescent", "layer", "sulcal", "rounded", "irregular", "speck"]
 Density = Literal["hyperdense", "isodense", "hypodense", "mixed"]  # beside the brain's
 Range = tuple[float, float]  # low and high
+SPECK_ML = 0.5  # a smaller finding is named in the headline only if there is nothing larger
+NOTABLE_SHIFT_MM = 3.0
 
 
 class Volume(Record):
@@ -60,6 +62,10 @@ class Volume(Record):
     def slice_of_slab(self, slab: int) -> int:
         """Returns the index of the middle one of the slab's source slices."""
         return self.slab_of_slice.index(slab) + self.slab_of_slice.count(slab) // 2
+
+    def image_number(self, index: int) -> int | None:
+        """Returns the PACS's number for a source slice, or None if the images are not numbered."""
+        return self.image_numbers[index] if self.image_numbers else None
 
 
 class CoarseMap(Record):
@@ -126,14 +132,6 @@ class Size(Record):
     thickness_slice: int | None = None
 
 
-def plus_or_minus(error: float | None, unit: str, digits: int = 1) -> str:
-    """Returns an error as text to follow a figure, such as " (±0.4 mL)". It is never rounded down to zero."""
-    if error is None:
-        return ""
-    shown = max(error, 10**-digits)
-    return f" (±{shown:.{digits}f} {unit})"
-
-
 class Appearance(Record):
     """Where a bleed lies and how it appears. Reports of version 0.1.0 have none of this."""
 
@@ -147,10 +145,11 @@ class Lesion(Size, Appearance):
     """One connected region of blood."""
 
     key_slice: int
+    key_image: int | None = None
 
 
 class SecondOpinion(Record):
-    """The subtype that the KD-Tree gives a lesion, from the training regions most like it."""
+    """The subtype that the KD-Tree forest gives a lesion by its shape and place alone."""
 
     label: str
     similar_cases: list[str]  # the subtypes of the most similar training regions, nearest first
@@ -161,6 +160,7 @@ class Bleed(Size, Appearance, Finding):
 
     volume_is_lower_bound: bool
     key_slice: int  # index into `slice_scores` and the mask
+    key_image: int | None = None  # the PACS's number for that slice
     mean_hu: float
     rule: str
     lesions: list[Lesion]
@@ -170,6 +170,11 @@ class Bleed(Size, Appearance, Finding):
     def is_low_density(self) -> bool:
         """Returns whether this is a collection of fluid or old blood, which is not called a haemorrhage."""
         return self.label == "subdural" and self.density == "hypodense"
+
+    @property
+    def is_speck(self) -> bool:
+        """Returns whether this is too little to stand in the headline beside a larger finding."""
+        return self.volume_ml < SPECK_ML
 
 
 class AirOutline(Record):
@@ -202,11 +207,16 @@ class MidlineShift(Measurement):
     toward: Literal["left", "right"] | None  # the patient's; None at 0 mm, and if the sides are unknown
     key_slice: int
 
+    @property
+    def is_notable(self) -> bool:
+        """Returns whether the shift is beyond what normal heads measure, and so stands in the headline."""
+        return self.value >= NOTABLE_SHIFT_MM
+
 
 class Caliper(Record):
     """A line along which a length was measured, to be drawn on the pictures."""
 
-    kind: Literal["thickness", "shift", "midline", "candidate"]
+    kind: Literal["thickness", "shift", "midline", "candidate"]  # a candidate is a box, given by opposite corners
     slab: int
     ends_px: list[tuple[float, float]]  # two of (row, column)
     text: str = ""
@@ -217,5 +227,6 @@ class Diagnosis(Record):
 
     verdict: Verdict
     mask: NDArray[np.uint8]  # 0, or 1 + the subtype's index
+    lesion_numbers: NDArray[np.uint16] | None = None  # 0, or from 1 through the findings' lesions in order
     key_slabs: list[int]  # the most informative first
     rulers: list[Caliper] = Field(default_factory=list)

@@ -79,6 +79,7 @@ class MarkedFinding(Record):
     tooth: int | None = None
     image: int | None = None  # of a mount, from 1
     key_slice: int | None = None
+    key_image: int | None = None  # the PACS's number for that slice
     volume_ml: float | None = None
     box: tuple[int, int, int, int] | None = None  # x0, y0, x1, y1 in source pixels
 
@@ -93,7 +94,9 @@ class MarkedFinding(Record):
             parts.append(f"image {self.image}")
         if self.volume_ml is not None:
             parts.append(f"{self.volume_ml:.1f} mL")
-        if self.key_slice is not None:
+        if self.key_image is not None:
+            parts.append(f"image {self.key_image}")
+        elif self.key_slice is not None:
             parts.append(f"slice {self.key_slice + 1}")
         return ", ".join(filter(None, parts))
 

@@ -90,7 +90,7 @@ def _classify(selection: Selection, originals: Originals) -> Judged:
         findings=[bleed] if volume_ml else [],
         reason=Reason(code="partial", message="Slices are missing.") if partial and not volume_ml else None,
         partial=partial,
-        details={"total_volume_ml": volume_ml},
+        details={"total_volume_ml": volume_ml, "non_urgent": slices[0].get("StudyDescription") == "fluid"},
     )
     return Judged(verdict=verdict)
 

@@ -10,7 +10,15 @@ import argparse
 import math
 from pathlib import Path
 
-from services.classification.bleeds.measurement_errors import COVERAGE, FILE, POWERS, MeasurementErrors, Spread
+from services.classification.bleeds.measurement_errors import (
+    COVERAGE,
+    FILE,
+    LOG_VOLUME,
+    THICKNESS,
+    MeasurementErrors,
+    Spread,
+    volume_uncertainty,
+)
 from services.evaluation.head_ct import Trial, try_scan
 from services.evaluation.head_ct_labels import LABELS, read_labels
 from services.evaluation.head_ct_sizes import Comparison
@@ -29,9 +37,16 @@ def fit_spread(patients: list[list[Comparison]]) -> Spread | None:
     """
     if len(patients) < FEWEST_PATIENTS:
         return None
-    scaled = sorted(abs(one.difference) / one.reported ** POWERS[one.measure] for sizes in patients for one in sizes)
+    scaled = sorted(_scaled_error(one) for sizes in patients for one in sizes)
     factor = scaled[math.ceil(round(COVERAGE * (len(scaled) + 1), 6)) - 1]
     return Spread(factor=math.ceil(1000 * factor) / 1000, measurements=len(scaled), patients=len(patients))
+
+
+def _scaled_error(size: Comparison) -> float:
+    """Returns the factor at which the stated range would just hold the reference."""
+    if size.measure == "thickness":
+        return abs(size.difference)
+    return abs(math.log(size.reference / size.reported)) / volume_uncertainty(size.reported, size.edge_step_hu)
 
 
 def _by_patient(trials: list[Trial], measure: str) -> list[list[Comparison]]:
@@ -52,9 +67,13 @@ def fit_errors(labelled: list[Path], model_folder: Path) -> MeasurementErrors:
 
 def write_errors(trials: list[Trial], model_folder: Path) -> MeasurementErrors:
     """Writes the errors of these scans into the model folder, and returns them."""
+    spreads = {
+        LOG_VOLUME: fit_spread(_by_patient(trials, "lesion_volume")),
+        THICKNESS: fit_spread(_by_patient(trials, "thickness")),
+    }
     errors = MeasurementErrors(
         networks=Models(model_folder).networks({name for trial in trials for name in trial.report.models}),
-        spreads={measure: spread for measure in POWERS if (spread := fit_spread(_by_patient(trials, measure)))},
+        spreads={name: spread for name, spread in spreads.items() if spread},
     )
     (model_folder / FILE).write_text(errors.model_dump_json() + "\n")
     return errors

@@ -1,8 +1,7 @@
 """What each part of the head CT read earns: `python -m training.head_ct.parts LABELLED_FOLDER`.
 
 LABELLED_FOLDER holds `train`, `tune` and `test`, each with a folder `ct-ich` as for `readroom evaluate`. The classical
-path learns its tree from the first two; every figure is from `test`. It also compares ID3 with the KD-Tree
-on the shipped region examples.
+path learns its tree from the first two; every figure is from `test`.
 """
 
 import argparse
@@ -12,11 +11,9 @@ import numpy as np
 from scipy import ndimage
 
 from services.classification import head_ct as classification
-from services.classification.bleeds import rules as bleed_rules
-from services.classification.bleeds import second_opinion
-from services.classification.bleeds.regions import describe_regions
-from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
-from services.classification.bleeds.wording import ATTRIBUTES
+from services.classification.bleeds.regions import IMAGE_ATTRIBUTES, describe_regions
+from services.classification.bleeds.rules import NOT_BLOOD
+from services.classification.learners.id3 import ID3
 from services.clustering import head_ct as clustering
 from services.evaluation.head_ct_labels import read_labels
 from services.evaluation.statistics import mean
@@ -26,11 +23,11 @@ from shared.imaging.growing import grow
 from shared.logs import silence_image_libraries
 from shared.models.folder import Models
 from shared.records.head_ct import CoarseMap, Segmentation
-from shared.records.marks import ShippedExamples
 from training.head_ct.labelled_scans import read_scan, true_mask
-from training.head_ct.rules import answers_for, examples_of, fit_tree
+from training.head_ct.naming import NOT_BLOOD_WEIGHT
+from training.head_ct.rules import answers_for, examples_of
 
-CLASSICAL = [name for name in ATTRIBUTES if not name.endswith("_score")]
+CLASSICAL = [*IMAGE_ATTRIBUTES, "radial_distance"]
 SMALLEST_MM2 = 25
 
 
@@ -63,7 +60,9 @@ def classical_tree(labelled):
     for scan in read_labels(labelled / "train/ct-ich") + read_labels(labelled / "tune/ct-ich"):
         _, volume = read_scan(scan)
         examples += examples_of(scan, answers_for(scan, classical_regions(volume), true_mask(scan, volume)))
-    return fit_tree(examples, CLASSICAL, CLASSICAL)
+    rows = [[example.descriptors[name] for name in CLASSICAL] for example in examples]
+    tree = ID3(CLASSICAL, class_weights={NOT_BLOOD: NOT_BLOOD_WEIGHT}, max_depth=3, min_cases=15)
+    return tree.fit(rows, ["blood" if example.label else NOT_BLOOD for example in examples])
 
 
 def masks_of(volume, tree, models):
@@ -99,25 +98,8 @@ def parts_table(labelled, models):
         print(f"| {name} | {figure.value:.3f} ({figure.low:.2f}-{figure.high:.2f}) | {' | '.join(counts)} |")
 
 
-def compare_classifiers(models):
-    """Prints how often ID3 and the forest name the held-out regions' subtypes rightly."""
-    examples = ShippedExamples.model_validate_json(models.read(bleed_rules.EXAMPLES_FILE))
-    rules = BleedRules.from_bytes(models.read(bleed_rules.FILE))
-
-    blood, forest = [example for example in examples.held_out if example.label], models.read(second_opinion.FILE)
-    by_rule = [rules.rule_for(example.descriptors).label for example in blood]
-    kept = [(example, label) for example, label in zip(blood, by_rule, strict=True) if label != NOT_BLOOD]
-    truth, id3 = np.array([example.label for example, _ in kept]), np.array([label for _, label in kept])
-    kd = np.array([second_opinion.second_opinion(forest, example.descriptors).label for example, _ in kept])
-    print(f"\nOf {len(kept)} kept regions of blood, ID3 names {np.sum(id3 == truth)} rightly.")
-    print(f"The KD-Tree forest names {np.sum(kd == truth)} rightly.")
-    for name, part in (("agree", id3 == kd), ("disagree", id3 != kd)):
-        print(f"Where they {name}, ID3 is right in {np.sum((id3 == truth)[part])} of {part.sum()}.")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labelled", type=Path)
     silence_image_libraries()
     parts_table(parser.parse_args().labelled, Models())
-    compare_classifiers(Models())

@@ -4,12 +4,11 @@ python -m training.head_ct.rules LABELLED_FOLDER MODEL_FOLDER
 
 LABELLED_FOLDER holds `train`, `tune` and `test`, each with folders as for `readroom evaluate`. MODEL_FOLDER holds the
 exported networks, and receives the rules, the forest and their examples. `test` only supplies the examples on which
-`readroom learn` compares models.
+`readroom learn` compares models. Last, it prints how well the lesions are named, cross-validated by patient.
 """
 
 import argparse
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,10 +19,9 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from services.classification.bleeds import rules as bleed_rules
-from services.classification.bleeds import second_opinion
+from services.classification.bleeds import votes
 from services.classification.bleeds.regions import Region, find_regions
-from services.classification.bleeds.rules import NOT_BLOOD, OWN_SCORE, BleedRules, scan_evidence, scan_length_weight
-from services.classification.learners.grafting import graft, leaf_of
+from services.classification.bleeds.rules import OWN_SCORE, BleedRules, scan_evidence, scan_length_weight
 from services.classification.learners.id3 import ID3
 from services.clustering import head_ct as clustering
 from services.evaluation.head_ct_labels import LABELS, LabelledScan, read_labels
@@ -34,12 +32,9 @@ from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES
 from shared.records.marks import Example, ShippedExamples
 from training.head_ct.labelled_scans import read_scan, true_mask
+from training.head_ct.naming import LargestLesion, cross_validate, fit_naming, with_leads
 
-NAMING = [*(f"{name}_score" for name in SUBTYPES), "mean_depth_mm", "axis_ratio"]
-SUBTYPE_STEP = 0.8  # so that a rule asks whether a subtype's score is above 0.4
-NOT_BLOOD_WEIGHT = 0.8  # a miss costs more than a false alarm
 FALSE_ALARM_SHARE = 0.05  # of the tuning patients' normal scans, but at least one: it may be mislabelled
-STRONG_MARGIN = 1.0  # in evidence above the threshold
 
 Answer = tuple[Region, str | None]  # a region and its subtype, or None if it is no blood
 
@@ -50,6 +45,7 @@ class DescribedScan:
 
     scan: LabelledScan
     slab_scores: NDArray[np.float32]
+    regions: list[Region]
     answers: list[Answer]
 
     @property
@@ -121,53 +117,9 @@ def describe_scans(scans: list[LabelledScan], models: Models) -> list[DescribedS
         maps = segmentation.run(volume, models)
         regions = find_regions(clustering.run(volume, maps).blood, volume, maps)
         described.append(
-            DescribedScan(scan, maps.slab_scores[:, 0], answers_for(scan, regions, true_mask(scan, volume)))
+            DescribedScan(scan, maps.slab_scores[:, 0], regions, answers_for(scan, regions, true_mask(scan, volume)))
         )
     return described
-
-
-def _coarse(name: str, value: float) -> float:
-    """Returns a descriptor, rounded if it is a subtype's score: the networks are too sure for a fine threshold."""
-    return round(value / SUBTYPE_STEP) * SUBTYPE_STEP if name.removesuffix("_score") in SUBTYPES else value
-
-
-def _fit(examples: list[Example], names: list[str], labels: list[str], weight: float, **options: int) -> ID3:
-    rows = [[_coarse(name, example.descriptors[name]) for name in names] for example in examples]
-    return ID3(names, class_weights={NOT_BLOOD: weight}, **options).fit(rows, labels)
-
-
-def fit_tree(examples: list[Example], keeping: list[str], naming: list[str]) -> ID3:
-    """Returns a tree that asks first whether a region is blood, and then of which kind.
-
-    Asked both at once, ID3 names the kind first, and then throws out unmistakable blood on quirks of the few examples
-    that are left.
-    """
-    is_blood = ["blood" if example.label else NOT_BLOOD for example in examples]
-    return _with_subtypes(
-        _fit(examples, keeping, is_blood, NOT_BLOOD_WEIGHT, max_depth=3, min_cases=15), examples, naming
-    )
-
-
-def fit_tree_at(threshold: float, examples: list[Example]) -> ID3:
-    """Returns a tree that keeps a region if that alone would make its scan positive, and learns only the subtypes."""
-    keeping = ID3([OWN_SCORE], class_weights={NOT_BLOOD: NOT_BLOOD_WEIGHT}, prune=False)
-    keeping.fit([[0], [1]], [NOT_BLOOD, "blood"]).nodes_[0].threshold = threshold
-    return _with_subtypes(keeping, examples, NAMING)
-
-
-def _with_subtypes(tree: ID3, examples: list[Example], naming: list[str]) -> ID3:
-    """Grafts a tree for the subtype onto each leaf of `tree` that keeps its regions."""
-    leaves, kept = defaultdict(list), {}
-    for example in examples:
-        leaves[leaf := leaf_of(tree, example.descriptors)].append(example)
-        kept[leaf] = tree.rule_for([example.descriptors[name] for name in tree.attributes]).label != NOT_BLOOD
-    tree.classes_ = np.array(sorted([NOT_BLOOD, *SUBTYPES]))
-    for node in tree.nodes_:
-        node.counts = [sum(node.counts) * (label == NOT_BLOOD) for label in tree.classes_]  # leaves get theirs below
-    for leaf, part in leaves.items():
-        labels = [example.label or NOT_BLOOD for example in part]
-        graft(tree, leaf, _fit(part, naming, labels, 0.01, max_depth=4 * kept[leaf], min_cases=8))
-    return tree
 
 
 def operating_point(tune: list[DescribedScan]) -> tuple[float, float]:
@@ -211,8 +163,8 @@ def save(
     """
     least, allowance = operating_point(tune)
     slope, intercept = calibration(tune, allowance)
-    threshold, strong = (round(float(expit(slope * at + intercept)), 4) for at in (least, least + STRONG_MARGIN))
-    scoring = BleedRules(ID3(), slope, intercept, threshold, strong, allowance)
+    threshold = round(float(expit(slope * least + intercept)), 4)
+    scoring = BleedRules(ID3(), slope, intercept, threshold, allowance)
     learning, held_out = (
         [
             example
@@ -223,12 +175,38 @@ def save(
         for part in (train + tune, test)
     )
     learning += earlier
-    rules = replace(scoring, tree=fit_tree_at(threshold, learning))
+    tree, forest = fit_naming(threshold, learning)
+    rules = replace(scoring, tree=tree)
     (folder / bleed_rules.FILE).write_bytes(rules.to_bytes())
-    (folder / second_opinion.FILE).write_bytes(second_opinion.fit_forest(learning).to_bytes())
-    examples = ShippedExamples(learning=learning, held_out=held_out)
+    (folder / votes.FOREST_FILE).write_bytes(forest.to_bytes())
+    examples = ShippedExamples(learning=with_leads(learning, forest), held_out=with_leads(held_out, forest))
     (folder / bleed_rules.EXAMPLES_FILE).write_text(examples.model_dump_json(exclude_defaults=True) + "\n")
-    print(*rules.tree.rules(), f"threshold {rules.threshold}, strong from {rules.strong}", sep="\n")
+    print(*rules.tree.rules(), f"threshold {rules.threshold}", sep="\n")
+
+
+def largest_lesions(scans: list[DescribedScan], rules: BleedRules, patients: str) -> list[LargestLesion]:
+    """Returns each bleeding scan's largest kept region. Unless a mask names it, any of the scan's subtypes is right."""
+    lesions = []
+    for described in scans:
+        scored = [(region, rules.scored(region, described.slab_scores)) for region in described.regions]
+        kept = [pair for pair in scored if pair[1].descriptors[OWN_SCORE] > rules.threshold]
+        if not described.bleeds or not kept:
+            continue
+        largest, with_score = max(kept, key=lambda pair: pair[0].volume_ml)
+        right = [label for region, label in described.answers if region is largest and label]
+        right = right or [name for name, present in described.scan.subtypes.items() if present]
+        [example] = examples_of(described.scan, [(with_score, None)])
+        extent = "whole scans" if len(described.slab_scores) > 1 else "single slices"
+        lesions.append(LargestLesion(example, frozenset(right), f"{patients}, {extent}"))
+    return lesions
+
+
+def score_naming(folder: Path, train: list[DescribedScan], unseen: list[DescribedScan]) -> None:
+    """Prints the naming's accuracy, apart for the patients whom the networks trained on and for the others."""
+    rules = BleedRules.from_bytes((folder / bleed_rules.FILE).read_bytes())
+    examples = ShippedExamples.model_validate_json((folder / bleed_rules.EXAMPLES_FILE).read_bytes())
+    lesions = largest_lesions(unseen, rules, "New to the networks") + largest_lesions(train, rules, "Trained on")
+    print(*cross_validate(rules.threshold, examples.learning + examples.held_out, lesions), sep="\n")
 
 
 if __name__ == "__main__":
@@ -242,3 +220,4 @@ if __name__ == "__main__":
         for split in ("train", "tune", "test")
     ]
     save(arguments.models, *splits)
+    score_naming(arguments.models, splits[0], splits[1] + splits[2])

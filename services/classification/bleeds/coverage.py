@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from shared.bleed_wording import slice_name
 from shared.imaging.sections import BONE_MIN_HU, spread
 from shared.records.head_ct import Anatomy, Volume
 from shared.records.report import Reason
@@ -62,7 +63,7 @@ def _part_not_shown(volume: Volume, area_cm2: NDArray[np.float64]) -> str | None
         parts = " or ".join(lacking)
         return f"The scan does not reach {parts}."
     if (lost := _where_cavity_is_lost(volume, area_cm2)) is not None:
-        return f"The cranial cavity breaks off at slice {volume.slice_of_slab(lost) + 1}."
+        return f"The cranial cavity breaks off at {slice_name(volume.slice_of_slab(lost), volume.image_numbers)}."
     wide = volume.hu[area_cm2 > CUT_SHARE * area_cm2.max()]
     if sum(_is_cut(hu, volume.spacing_mm) for hu in wide) >= CUT_SLABS:
         return "Part of the brain lies outside the field of view."

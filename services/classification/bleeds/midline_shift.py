@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
+from shared.bleed_wording import slice_name
 from shared.records.head_ct import Anatomy, Caliper, MidlineShift, Volume
 
 Patches = NDArray[np.float32]  # (slab, ALONG_MM, across)
@@ -26,6 +27,10 @@ SLIT_WEIGHT, SLIT_SLABS = 0.5, 3
 NEARNESS = 1 - 0.4 * (SHIFTS_MM / SHIFTS_MM[-1]) ** 2  # sulci and oedema lie further out
 LEAST_SEPTUM_HU, LEAST_SLIT_HU = 3.0, 4.0  # or the noise, if more; slabs above the ventricles seldom reach them
 CLEAR_WALL_HU = 4.5
+# In a normal head the septum may bow this far toward the smaller ventricle, while the third ventricle stays this near.
+BOWED_SEPTUM_MM, IN_PLACE_MM = 4.5, 2.0
+THIRD_VENTRICLE_BELOW_MM = (11.0, 24.5)  # below the septum
+PAIR_FROM_MM = 2.5  # from the midline: two slits further out, one on each side, are the lateral ventricles
 DRAWN_MM = 85
 
 
@@ -50,7 +55,8 @@ def find_landmark(volume: Volume, anatomy: Anatomy, slabs: NDArray[np.intp]) -> 
     """Returns the septum if it is clear, else the slit of the ventricles, else None.
 
     Pressure closes the ventricle on its side and leaves a wall only at the roof, which moves least. So beside a faint
-    septum, or without one, the slit counts if it has moved further.
+    septum, or without one, the slit counts if it has moved further. Pressure moves the third ventricle too: where that
+    is in place and both lateral ventricles are open, a slightly bowed septum is no shift.
     """
     fluid = _fluid(volume, anatomy, slabs)
     middle, _ = _beside(fluid, 0)
@@ -62,9 +68,14 @@ def find_landmark(volume: Volume, anatomy: Anatomy, slabs: NDArray[np.intp]) -> 
     places = {}
     if septum := _septum(walls, slits, max(LEAST_SEPTUM_HU, anatomy.noise_hu)):
         places["septum"] = septum
+    if septum and walls[septum] >= CLEAR_WALL_HU and IN_PLACE_MM < abs(SHIFTS_MM[septum[2]]) <= BOWED_SEPTUM_MM:
+        heights_mm = np.cumsum(volume.thickness_mm)[slabs]
+        third = _third_ventricle(slits, heights_mm[septum[0]] - heights_mm, max(LEAST_SLIT_HU, anatomy.noise_hu))
+        if third and abs(SHIFTS_MM[third[2]]) <= IN_PLACE_MM:
+            places = {"third ventricle": third}
     if not septum or walls[septum] < CLEAR_WALL_HU:
         # Higher up, a slit may be one lateral ventricle of a narrow pair.
-        below = (slits - fissure)[: max(septum[0] - SLIT_SLABS + 1, 0) if septum else None]
+        below = _unpaired(slits - fissure)[: max(septum[0] - SLIT_SLABS + 1, 0) if septum else None]
         if slit := _slit(below, max(LEAST_SLIT_HU, anatomy.noise_hu)):
             places["slit of the ventricles"] = slit
     found = [
@@ -94,6 +105,19 @@ def _slit(slits: Patches, least_hu: float) -> Place | None:
     return _best_near(slits, slice(level, level + 2), across)
 
 
+def _third_ventricle(slits: Patches, below_septum_mm: NDArray[np.float64], least_hu: float) -> Place | None:
+    """Returns the place of the clearest slit at the level of the third ventricle."""
+    nearest_mm, furthest_mm = THIRD_VENTRICLE_BELOW_MM
+    at_level = (below_septum_mm >= nearest_mm) & (below_septum_mm <= furthest_mm)
+    return _slit(slits * at_level[:, None, None], least_hu)
+
+
+def _unpaired(slits: Patches) -> Patches:
+    """Returns the slits less their mirror images, so that one of a pair of narrow ventricles is no shifted midline."""
+    mirrored = ndimage.maximum_filter1d(slits[..., ::-1], 3).clip(0)
+    return np.asarray(slits - mirrored * (np.abs(SHIFTS_MM) >= PAIR_FROM_MM), np.float32)
+
+
 def _best_near(response: Patches, levels: slice, across: np.intp) -> Place:
     near = np.zeros(response.shape, bool)
     near[levels, :, max(across - 3, 0) : across + 4] = True
@@ -111,7 +135,7 @@ def measure_shift(volume: Volume, anatomy: Anatomy) -> tuple[MidlineShift | None
     if shift_mm and volume.sides_known:
         shift = shift.replace(toward="left" if shift_mm > 0 else "right")
     toward = f" toward the patient's {shift.toward}" if shift.toward else ""
-    where = f"at the {landmark.name} on slice {shift.key_slice + 1}"
+    where = f"at the {landmark.name} on {slice_name(shift.key_slice, volume.image_numbers)}"
     words = f"Midline shift {shift.value:.1f} mm{toward}, {where}. This measurement is not validated."
     midline = _points_px(volume, anatomy, slab, 0, [-DRAWN_MM, DRAWN_MM]).T.tolist()
     to_landmark = _points_px(volume, anatomy, slab, [0, shift_mm], landmark.backward_mm).T.tolist()

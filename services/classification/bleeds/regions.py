@@ -1,22 +1,36 @@
 """Splits an outline of blood into regions, and describes each by the attributes that the rules test."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
+from services.classification.bleeds.morphology import describe_morphology
+from services.classification.bleeds.voxels import Voxels, from_centre_mm, pieces, take, voxel_ml
 from services.classification.regions.shapes import Shape, describe_shape, radial_distances
 from shared.records.head_ct import SUBTYPES, Segmentation, Volume
 from shared.records.report import Side
 
-Voxels = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]  # slabs, rows, columns
-
 SMALLEST_MM2 = 6.0
+# The descriptors that rest on the image alone, and on no other region of it.
+IMAGE_ATTRIBUTES = (
+    "mean_hu",
+    "sd_hu",
+    "contrast_hu",
+    "least_depth_mm",
+    "mean_depth_mm",
+    "area_mm2",
+    "perimeter_mm",
+    "length_mm",
+    "width_mm",
+    "axis_ratio",
+    "midline_mm",
+    "volume_ml",
+)
 # Blood runs on from one compartment into the next, but no one collection is both epidural and subdural.
 COMPARTMENTS = np.array([[1, 1, 0, 0, 0], [0, 0, 1, 0, 0], [0, 0, 0, 1, 0], [0, 0, 0, 0, 1]], np.float32).T
-SURE_SCORE, TORN_SHARE = 0.9, 0.35
+SURE_SCORE = 0.9
+VENTRICLES, VENTRICULAR_SHARE = 3, 0.35  # a haematoma that is likely by this share to be in them has broken through
 OWN_REGION_SHARE, OWN_REGION_ML = 0.2, (0.3, 1.5)  # a fair part: that share, within these bounds
 MIDLINE_MM = 3.0
 ONE_SIDED_SHARE = 0.4  # by which one side must hold more of a region than the other
@@ -44,49 +58,30 @@ def find_regions(blood: NDArray[np.bool_], volume: Volume, segmentation: Segment
     )
 
 
-def _take(voxels: Voxels, chosen: NDArray[np.bool_] | NDArray[np.intp]) -> Voxels:
-    return voxels[0][chosen], voxels[1][chosen], voxels[2][chosen]
-
-
-def pieces(voxels: tuple[NDArray[np.intp], ...]) -> Iterator[Voxels]:
-    """Yields the connected pieces of these voxels. Voxels that share an edge are connected."""
-    if not len(voxels[0]):
-        return
-    local = tuple(axis - axis.min() for axis in voxels)
-    mask = np.zeros([axis.max() + 1 for axis in local], bool)
-    mask[local] = True
-    numbers = ndimage.label(mask, ndimage.generate_binary_structure(3, 2))[0][local]
-    for chosen in np.split(np.argsort(numbers, kind="stable"), np.cumsum(np.bincount(numbers))[1:-1]):
-        yield _take((voxels[0], voxels[1], voxels[2]), chosen)
-
-
-def _voxel_ml(voxels: Voxels, volume: Volume) -> NDArray[np.float64]:
-    return np.asarray(np.take(volume.thickness_mm, voxels[0]) * volume.pixel_mm2 / 1000)
-
-
 def _by_compartment(piece: Voxels, volume: Volume, segmentation: Segmentation) -> list[Voxels]:
-    """Returns the piece whole, unless the networks are torn or sure that a fair part is in another compartment."""
+    """Returns the piece whole, unless the networks are sure that a fair part is in another compartment."""
     scores = segmentation.subtypes.at(*piece) @ COMPARTMENTS
-    voxel_ml = _voxel_ml(piece, volume)
-    likely_ml, sure_ml = voxel_ml @ scores, voxel_ml @ (scores > SURE_SCORE)
-    has_own_region = sure_ml >= np.clip(OWN_REGION_SHARE * voxel_ml.sum(), *OWN_REGION_ML)
-    has_own_region |= likely_ml >= max(TORN_SHARE * voxel_ml.sum(), OWN_REGION_ML[1])
+    each_ml = voxel_ml(piece, volume)
+    likely_ml, sure_ml = each_ml @ scores, each_ml @ (scores > SURE_SCORE)
+    has_own_region = sure_ml >= np.clip(OWN_REGION_SHARE * each_ml.sum(), *OWN_REGION_ML)
+    has_own_region[VENTRICLES] |= likely_ml[VENTRICLES] >= max(VENTRICULAR_SHARE * each_ml.sum(), OWN_REGION_ML[1])
     owners = np.where((scores * has_own_region).max(1) > 0.5, scores.argmax(1), likely_ml.argmax())
-    return [_take(piece, owners == owner) for owner in np.unique(owners)]
+    return [take(piece, owners == owner) for owner in np.unique(owners)]
 
 
 def describe_regions(parts: list[Voxels], volume: Volume, segmentation: Segmentation) -> list[Region]:
     """Returns each set of voxels as a region, with its side, volume and descriptors."""
     keys = [int(np.bincount(slabs).argmax()) for slabs, _, _ in parts]
-    shapes = [_shape(_take(part, part[0] == key), volume) for part, key in zip(parts, keys, strict=True)]
+    shapes = [_shape(take(part, part[0] == key), volume) for part, key in zip(parts, keys, strict=True)]
     regions = []
     for voxels, key, shape, radial in zip(parts, keys, shapes, radial_distances(shapes), strict=True):
-        left_mm, forward_mm = _from_centre_mm(voxels, volume, segmentation)
-        volume_ml = float(_voxel_ml(voxels, volume).sum())
+        left_mm, forward_mm = from_centre_mm(voxels, volume, segmentation.anatomy)
+        volume_ml = float(voxel_ml(voxels, volume).sum())
         attributes = {
             **_network_attributes(voxels, segmentation),
             **_density_attributes(voxels, volume, segmentation),
             **_shape_attributes(shape, volume),
+            **describe_morphology(voxels, volume, segmentation.anatomy),
             "radial_distance": radial.normalised,
             "midline_mm": float(np.abs(left_mm).mean()),
             "leftward_mm": float(left_mm.mean()),
@@ -104,14 +99,6 @@ def _shape(section: Voxels, volume: Volume) -> Shape:
     mask = np.zeros(volume.hu.shape[1:], bool)
     mask[section[1:]] = True
     return describe_shape(mask)
-
-
-def _from_centre_mm(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> NDArray[np.float64]:
-    """Returns (2, voxels): how far each lies to the left of the middle of its slab's cavity, and in front of it."""
-    anatomy = segmentation.anatomy
-    offsets = np.column_stack(voxels[1:]) - np.asarray(anatomy.midline_px)[voxels[0]]
-    forward = -anatomy.leftward[1], anatomy.leftward[0]
-    return np.asarray(np.array([anatomy.leftward, forward]) @ (offsets * volume.spacing_mm).T)
 
 
 def _height_attributes(voxels: Voxels, volume: Volume, segmentation: Segmentation) -> dict[str, float]:

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from scipy.special import expit, logit
 
+from services.classification.bleeds.morphology import DENSITY_STEP_HU, THICK_MM, TOUCHING_MM
 from services.classification.bleeds.regions import BELOW_BRAIN, Region
+from services.classification.bleeds.votes import EPIDURAL_LEAD, leads_of, networks_vote
 from services.classification.learners.id3 import ID3
 from services.classification.learners.rules import Condition, Rule
 
@@ -19,6 +21,9 @@ EXAMPLES_FILE = "head_ct_examples.json"
 NOT_BLOOD = "not_blood"
 OWN_SCORE = "own_score"
 WHOLE_HEAD_SLABS = 30
+BORDERLINE_SHARE = 0.8  # of the threshold
+TYPICAL_LENS = {"inner_bulge": 0.1, "length_to_thickness": 4.0}
+TYPICAL_CRESCENT = {"inner_bulge": -0.05, "length_to_thickness": 9.0}
 # Not learnt, since the training scans show no neck. The foramen magnum lies up to 4 cm below the brain's wide part.
 OUTSIDE_THE_CAVITY = (
     Rule((Condition(BELOW_BRAIN, ">", 45.0),), NOT_BLOOD, {}),
@@ -50,9 +55,13 @@ class BleedRules:
     slope: float  # with `intercept`, turns a scan's evidence into its score
     intercept: float
     threshold: float  # the tree rejects a region whose own score is not above it
-    strong: float  # from this score on, a scan is inconclusive even if no region could be outlined
     allowance: float = 0.0  # the further evidence that a whole head needs, beyond a single slice
     taught: tuple[Rule, ...] = ()  # a site's exceptions to the tree
+
+    @property
+    def borderline(self) -> float:
+        """Returns the score from which a scan without findings is inconclusive, and no negative."""
+        return BORDERLINE_SHARE * self.threshold
 
     def score(self, slab_scores: NDArray[np.float32]) -> float:
         """Returns a scan's calibrated score, from 0 to 1, given each slab's probability of any blood."""
@@ -71,10 +80,21 @@ class BleedRules:
         return replace(region, descriptors=region.descriptors | {OWN_SCORE: round(self.score(own), 4)})
 
     def completed(self, descriptors: dict[str, float]) -> dict[str, float]:
-        """Returns the descriptors with an own score. Marks of version 0.1.0 lack one, and count as single slices."""
-        if OWN_SCORE in descriptors:
+        """Returns the descriptors with an estimate of each that the tree tests and an older mark lacks.
+
+        Such a mark counts as a single slice, and has the shape and the subtype that the networks' scores suggest.
+        """
+        if all(name in descriptors for name in self.tree.attributes):
             return descriptors
-        return descriptors | {OWN_SCORE: self.score(np.array([descriptors["blood_score"]], np.float32))}
+        leads = leads_of(descriptors, networks_vote(descriptors))
+        is_thick_collection = descriptors["least_depth_mm"] <= TOUCHING_MM and descriptors["width_mm"] >= THICK_MM
+        estimates = {
+            OWN_SCORE: self.score(np.array([descriptors["blood_score"]], np.float32)),
+            "fluid_share": float(descriptors["contrast_hu"] < -DENSITY_STEP_HU),
+            "thick_collection_ml": descriptors["volume_ml"] if is_thick_collection else 0.0,
+            **(TYPICAL_LENS if leads[EPIDURAL_LEAD] > 0 else TYPICAL_CRESCENT),
+        }
+        return estimates | leads | descriptors
 
     def rule_for(self, descriptors: dict[str, float]) -> Rule:
         """Returns the rule that names or rejects a region: by its place, else a site's, else the tree's."""
@@ -97,6 +117,7 @@ class BleedRules:
         tree = ID3.from_json(json.dumps(stored["tree"]))
         taught = _RULES.validate_python(stored.get("taught", ()))
         _test_own_score(tree, stored["threshold"])
+        stored.pop("strong", None)  # a second threshold of version 0.1.0
         return cls(**stored | {"tree": tree, "taught": taught})
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from services.classification.bleeds.regions import Voxels
+from services.classification.bleeds.voxels import Voxels, slab_origins_mm
 from shared.records.head_ct import Anatomy, Volume
 
 HOLE_MM2 = 100  # a smaller gap in the outline is unclotted blood; a larger one may be brain inside a ring
@@ -74,7 +74,8 @@ def _depth_mm(disc: _Disc, volume: Volume, anatomy: Anatomy) -> float:
     """Returns how far the disc's deepest point is from the inner table, in any slab."""
     probes_mm = disc.within(disc.width_mm / 2)
     probes_mm = probes_mm[:: 1 + len(probes_mm) // MOST_PROBES]
-    shears_mm, heights_mm = _slab_origins_mm(volume)
+    origins_mm = slab_origins_mm(volume)
+    shears_mm, heights_mm = origins_mm[:, :2], origins_mm[:, 2]
 
     def in_plane_mm(slab: int) -> NDArray[np.float64]:
         rows, columns = ((probes_mm + shears_mm[disc.slab] - shears_mm[slab]) / volume.spacing_mm).T
@@ -92,11 +93,3 @@ def _depth_mm(disc: _Disc, volume: Volume, anatomy: Anatomy) -> float:
     distances_mm = np.min([np.hypot(np.maximum(depth_mm, 0), height_mm) for depth_mm, height_mm in planes], 0)
     # A slab that only grazes the inner table has no depth, and holds no more than its own thickness.
     return float(distances_mm.max()) or volume.thickness_mm[disc.slab]
-
-
-def _slab_origins_mm(volume: Volume) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Returns each slab's origin along the upright rows and columns, where a tilt slides it, and along the normal."""
-    geometry = volume.geometry
-    origins = np.take(geometry.positions_mm, [volume.slice_of_slab(slab) for slab in range(len(volume.hu))], 0)
-    origins_mm = origins @ geometry.upright_axes[[1, 0, 2]].T
-    return origins_mm[:, :2], origins_mm[:, 2]

@@ -1,94 +1,124 @@
-"""Regions and rules in a radiologist's words."""
+"""Writes a head CT's headline and its findings' explanations, in a radiologist's words and without scores."""
 
-from services.classification.bleeds.regions import Region
-from services.classification.bleeds.rules import OUTSIDE_THE_CAVITY
-from services.classification.learners.rules import Condition, Rule
-from shared.records.head_ct import SUBTYPES, SecondOpinion, Size, plus_or_minus
+from collections.abc import Sequence
 
-ATTRIBUTES = {
-    "blood_score": ("the network's score for blood", ""),
-    "own_score": ("the score that it alone would give the scan", ""),
-    **{f"{name}_score": (f"its {name} score", "") for name in SUBTYPES},
-    "mean_hu": ("mean density", " HU"),
-    "sd_hu": ("the spread of density", " HU"),
-    "contrast_hu": ("density above the brain's", " HU"),
-    "least_depth_mm": ("the least distance from the inner table", " mm"),
-    "mean_depth_mm": ("the mean distance from the inner table", " mm"),
-    "area_mm2": ("the largest section", " mm²"),
-    "perimeter_mm": ("the perimeter", " mm"),
-    "length_mm": ("the long axis", " mm"),
-    "width_mm": ("the short axis", " mm"),
-    "axis_ratio": ("the ratio of long to short axis", ""),
-    "radial_distance": ("the relative distance from the centre of all regions", ""),
-    "midline_mm": ("the distance from the midline", " mm"),
-    "volume_ml": ("volume", " mL"),
-}
-PLACE_ATTRIBUTES = {  # the tree tests none of these
-    "below_brain_mm": ("the distance below the wide part of the brain", " mm"),
-    "leftward_mm": ("the distance to the left of the midline", " mm"),
-    "forward_mm": ("the distance in front of the middle of the head", " mm"),
-}
+from services.classification.bleeds.morphology import TOUCHING_MM, lies_against_skull
+from services.classification.bleeds.votes import COMPARTMENT_LEADS
+from shared.bleed_wording import (
+    bleed_in_words,
+    density_in_words,
+    shift_in_words,
+    site_in_words,
+    slice_name,
+    thickness_in_words,
+    volume_in_words,
+)
+from shared.records.head_ct import EXTRA_AXIAL, LOBES, Bleed, LesionShape, MidlineShift, Size
+from shared.records.report import Reason
+
+MOST_IN_HEADLINE = 4
+CLOSE_LEAD = 0.15  # a compartment that leads by less is in doubt
+COMPARTMENT_WORDS = ("extra-axial", "subarachnoid", "intraparenchymal", "intraventricular")
 SIDE_WORDS = {"left": "on the left", "right": "on the right", "midline": "in the midline", None: "on an unknown side"}
-TOUCHING_MM = 2.5  # depth is known to about 2 mm
+SHAPE_WORDS: dict[LesionShape | None, str] = {
+    "lens": "lens-shaped",
+    "crescent": "crescent-shaped",
+    "layer": "a layer",
+    "sulcal": "following the sulci",
+    "rounded": "rounded",
+    "irregular": "irregular",
+    "speck": "a speck",
+}
 
 
-def millilitres(size: Size, *, at_least: bool) -> str:
-    """Returns a volume in words, with its error. `at_least` marks it as a lower bound."""
-    if size.volume_ml < 0.1:
-        return "under 0.1 mL in the slices received" if at_least else "under 0.1 mL"
-    digits = int(size.volume_ml < 10)
-    bound = "at least " if at_least else ""
-    return f"{bound}{size.volume_ml:.{digits}f} mL{plus_or_minus(size.volume_error_ml, 'mL', digits)}"
+def headline(
+    findings: list[Bleed], total: Size, shift: MidlineShift | None, reason: Reason | None, *, partial: bool
+) -> str:
+    """Returns the summary: the largest bleed, then any notable shift, then the other findings.
+
+    `findings` are ordered largest first, and `total` is the volume of their blood.
+    """
+    shift_sentence = f"{_capitalised(shift_in_words(shift))}." if shift and shift.is_notable else ""
+    if not findings:
+        opening = "Haemorrhage cannot be ruled out." if reason else "No haemorrhage detected."
+        return " ".join(filter(None, [opening, shift_sentence, reason.message if reason else ""]))
+    # Blood comes before fluid. A stable sort keeps each in order of size.
+    first, *others = sorted(_without_specks(findings), key=lambda finding: finding.is_low_density)
+    subject = "Suspected" if first.is_low_density else "Haemorrhage suspected"
+    scan = " on a partial scan" if partial else ""
+    sentences = [f"{subject}{scan}: {bleed_in_words(first)}.", shift_sentence]
+    if others:
+        named = [bleed_in_words(finding) for finding in others[: MOST_IN_HEADLINE - 1]]
+        if len(others) > len(named):
+            named.append(f"and {len(others) - len(named)} more")
+        sentences.append("Also: " + "; ".join(named) + ".")
+    total_in_words = volume_in_words(total, at_least=partial, with_range=False)
+    if first.is_low_density and total.volume_ml:  # the specks are why this alerts, so they cannot go unsaid
+        sentences.append(f"Specks of blood are suspected too: {total_in_words}.")
+    elif not all(finding.is_low_density for finding in others):
+        sentences.append(f"Blood in all: {total_in_words}.")
+    return " ".join(filter(None, sentences))
 
 
-def _thickness(size: Size, *, at_least: bool) -> str:
-    if size.thickness_slice is None:
-        return ""
-    bound = "at least " if at_least else ""
-    figure = f"{bound}{size.thickness_mm:.1f} mm{plus_or_minus(size.thickness_error_mm, 'mm')}"
-    return f" Its greatest thickness is {figure}, on slice {size.thickness_slice + 1}."
-
-
-def _condition(condition: Condition) -> str:
-    name, unit = (ATTRIBUTES | PLACE_ATTRIBUTES)[condition.attribute]
-    digits = 1 if unit else 2
-    if isinstance(condition.value, tuple):
-        low, high = condition.value
-        return f"{name} is between {low:.{digits}f} and {high:.{digits}f}{unit}"
-    return f"{name} is {'above' if condition.operator == '>' else 'at most'} {condition.value:.{digits}f}{unit}"
-
-
-def rule_in_words(rule: Rule) -> str:
-    """Returns a rule's conditions in words, and how often it was right."""
-    premise = ", ".join(map(_condition, rule.conditions)) or "the rules make no distinction"
-    if rule in OUTSIDE_THE_CAVITY:
-        return f"it lies outside the cranial cavity: {premise}"
-    return f"{premise} (right in {rule.cases - rule.errors} of {rule.cases} training regions)"
-
-
-def opinion_in_words(opinion: SecondOpinion, label: str) -> str:
-    """Returns the forest's opinion in words, saying so if it differs from `label`."""
-    similar = opinion.similar_cases
-    words = f"Of the {len(similar)} most similar training regions, {similar.count(label)} had that subtype."
-    return words if opinion.label == label else f"The subtype is uncertain: it may be {opinion.label}. {words}"
-
-
-def explain(regions: list[Region], size: Size, rule: Rule, slice_number: int, slices: int, *, partial: bool) -> str:
-    """Returns a finding's explanation. `regions` are its own, largest first; `rule` decided the largest."""
-    region, values = regions[0], regions[0].descriptors
-    volume = millilitres(size, at_least=partial)
-    parts, subject = (f" in {len(regions)} parts", "The largest") if regions[1:] else ("", "It")
-    where = SIDE_WORDS[region.side]
-    depth_mm = values["least_depth_mm"]
-    depth = "against the inner table" if depth_mm <= TOUCHING_MM else f"{depth_mm:.0f} mm deep to the inner table"
+def explain(bleed: Bleed, image_numbers: Sequence[int], *, is_taught: bool) -> str:
+    """Returns what a finding is and why: its shape, place, thickness, volume and density."""
+    values, at_least = bleed.descriptors[0], bleed.volume_is_lower_bound
+    kind = "low-density subdural collection" if bleed.is_low_density else f"{bleed.label} haemorrhage"
+    appearance = [SHAPE_WORDS[bleed.shape], _place(bleed)]
+    if bleed.thickness_slice is not None:
+        thickest = slice_name(bleed.thickness_slice, image_numbers)
+        appearance.append(f"{thickness_in_words(bleed, at_least=at_least)} thick on {thickest}")
+    parts = f" in {len(bleed.lesions)} parts" if bleed.lesions[1:] else ""
     # The short axis of a crescent is that of its curve, and would be taken for its thickness.
-    short_axis = f" x {values['width_mm']:.0f} mm" if size.thickness_mm is None else " mm in length"
-    extent = f"{values['length_mm']:.0f}{short_axis}"
-    return (
-        f"Suspected {rule.label} haemorrhage {where}, {volume}{parts}.{_thickness(size, at_least=partial)} "
-        f"{subject} lies {depth} and is widest on "
-        f"slice {slice_number} of {slices} from the foot, at about {extent}. "
-        f"Mean density {values['mean_hu']:.0f} HU, against "
-        f"{values['mean_hu'] - values['contrast_hu']:.0f} HU for the brain. "
-        f"Called {rule.label} because {rule_in_words(rule)}."
-    )
+    short_axis = "mm long" if bleed.label in EXTRA_AXIAL else f"x {values['width_mm']:.0f} mm"
+    density = "Low density" if bleed.is_low_density else _capitalised(density_in_words(bleed))
+    brain_hu = values["mean_hu"] - values["contrast_hu"]
+    sentences = [
+        f"Suspected {kind} {SIDE_WORDS[bleed.side]}: " + ", ".join(filter(None, appearance)) + ".",
+        f"Volume {volume_in_words(bleed, at_least=at_least)}{parts}.",
+        f"Largest on {slice_name(bleed.key_slice, image_numbers)}, about {values['length_mm']:.0f} {short_axis}.",
+        f"{density}: {bleed.mean_hu:.0f} HU, against {brain_hu:.0f} HU for the brain.",
+        "It is named as readers at this site have marked such lesions." if is_taught else _doubt(bleed),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _without_specks(findings: list[Bleed]) -> list[Bleed]:
+    """Returns the findings that are more than specks or, if there are none, the specks."""
+    return [finding for finding in findings if not finding.is_speck] or findings
+
+
+def _place(bleed: Bleed) -> str:
+    """Returns where a lesion lies, such as "against the left frontal bone"; empty if nothing is known."""
+    values = bleed.descriptors[0]
+    if bleed.site is not None and bleed.site not in LOBES:
+        return site_in_words(bleed)
+    side = bleed.side if bleed.side in ("left", "right") else ""
+    lobes = " ".join(filter(None, [side, site_in_words(bleed)]))
+    plural = "s" if bleed.further_lobes else ""
+    if bleed.label in EXTRA_AXIAL and lies_against_skull(values):
+        return f"against the {lobes} bone{plural}" if bleed.site else "against the inner table"
+    if bleed.label != "intraparenchymal":
+        return f"over the {lobes} lobe{plural}" if bleed.site else ""
+    depth_mm = values["least_depth_mm"]
+    depth = "reaching the surface" if depth_mm <= TOUCHING_MM else f"{depth_mm:.0f} mm below the inner table"
+    return f"in the {lobes} lobe{plural}, {depth}" if bleed.site else depth
+
+
+def _doubt(bleed: Bleed) -> str:
+    """Returns a sentence that names the next likeliest kind if the choice was close, else an empty string."""
+    if bleed.is_low_density:
+        return "It may be a chronic subdural haematoma or a hygroma, and is not counted as blood."
+    leads = sorted(zip([bleed.descriptors[0][name] for name in COMPARTMENT_LEADS], COMPARTMENT_WORDS, strict=True))
+    (_, runner_up), (lead, _) = leads[-2:]
+    if lead < CLOSE_LEAD:
+        return f"The kind is uncertain: it may be {runner_up}."
+    if (bleed.label, bleed.shape) == ("epidural", "crescent"):
+        return "By its shape it may be subdural."
+    if (bleed.label, bleed.shape) == ("subdural", "lens"):
+        return "By its shape it may be epidural."
+    return ""
+
+
+def _capitalised(words: str) -> str:
+    return words[0].upper() + words[1:]

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from services.classification.bleeds import rules as bleed_rules
-from services.classification.bleeds.regions import describe_regions
+from services.classification.bleeds.judging import with_scores
+from services.classification.bleeds.regions import IMAGE_ATTRIBUTES, describe_regions
 from services.classification.bleeds.rules import NOT_BLOOD, BleedRules
-from services.classification.bleeds.wording import ATTRIBUTES
 from services.classification.learners.grafting import leaf_of
 from services.classification.learners.id3 import ID3
 from services.classification.learners.rules import Condition, Label, Rule, intersection
@@ -27,8 +27,13 @@ REACH_MM = 40  # of a grown region
 # A site's rule holds this far beyond the regions that were marked, since no two outlines of one thing are alike.
 SIZE_MARGIN, PLACE_MARGIN_MM = 0.2, 4.0
 PLACE = ("mean_depth_mm", "midline_mm", "leftward_mm", "forward_mm")
-# No rule may turn on what else the scan holds.
-OWN_ATTRIBUTES = [name for name in ATTRIBUTES if name != "radial_distance"]
+# No rule may turn on what else the scan holds, nor on a descriptor that is only estimated for an older mark.
+OWN_ATTRIBUTES = (
+    "blood_score",
+    *(f"{name}_score" for name in SUBTYPES),
+    *IMAGE_ATTRIBUTES,
+    *("skull_contact", "falx_contact", "fluid_contact", "plumpness"),
+)
 
 
 def describe_point(
@@ -53,12 +58,14 @@ def describe_point(
     rows, columns = np.nonzero(grown)
 
     voxels = np.full_like(rows, slab), rows, columns
-    rules = BleedRules.from_bytes(models.read(FILE))
     offered = outline.blood[voxels].any()
-    region = rules.scored(describe_regions([voxels], volume, segmentation)[0], segmentation.slab_scores[:, 0])
+    region = with_scores(describe_regions([voxels], volume, segmentation)[0], segmentation, models)
     [(down, across)] = ndimage.find_objects(volume.geometry.as_stored(grown).astype(np.uint8))
     subject = MarkedFinding(
-        side=region.side, key_slice=point.slice, box=(across.start, down.start, across.stop, down.stop)
+        side=region.side,
+        key_slice=point.slice,
+        key_image=volume.image_number(point.slice),
+        box=(across.start, down.start, across.stop, down.stop),
     )
     return subject, Example(patient="", label=None, descriptors=region.descriptors, offered=bool(offered))
 
@@ -71,6 +78,7 @@ def induce(basis: bytes, shipped: list[Example], site: list[Example]) -> bytes:
     """
     rules = BleedRules.from_bytes(basis)
     marked = [one.replace(descriptors=rules.completed(one.descriptors)) for one in site if one.offered]
+    shipped = [one.replace(descriptors=rules.completed(one.descriptors)) for one in shipped]
     by_leaf = defaultdict(list)
     for example in marked:
         by_leaf[leaf_of(rules.tree, example.descriptors)].append(example)

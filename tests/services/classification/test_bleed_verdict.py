@@ -35,25 +35,17 @@ def test_the_anatomy_matches_the_phantom(read):
     assert seen[0].leftward == pytest.approx((0, 1), abs=0.04)
 
 
-def test_a_rule_names_the_subtype(read):
-    def as_epidural(maps):
-        return maps.replace(subtypes=maps.subtypes.replace(values=maps.subtypes.values[:, [3, 1, 2, 0, 4]]))
-
-    [finding] = read(as_epidural).findings
-    assert finding.label == "epidural"
-    assert "epidural_score >" in finding.rule
-
-
 def test_the_forest_gives_a_second_opinion_with_similar_cases(read):
     [finding] = read(lambda maps: maps).findings
     assert finding.second_opinion.label == "intraparenchymal"
-    assert "5 most similar training regions, 5 had" in finding.explanation
+    assert finding.second_opinion.similar_cases == ["intraparenchymal"] * 5
+    assert "intraparenchymal_lead > 0" in finding.rule
 
 
 def test_a_strong_candidate_that_a_rule_rejects_is_no_negative(read):
     verdict = read(lambda maps: maps.replace(blood=maps.blood // 3))
     assert (verdict.outcome, verdict.findings, verdict.reason.code) == ("inconclusive", [], "rejected_candidate")
-    assert "rejected because the score that it alone would give the scan is at most" in verdict.reason.message
+    assert "on image 17. It is not reported, because it is too faint" in verdict.reason.message
 
 
 def test_a_whole_head_needs_more_evidence_than_a_single_slice():

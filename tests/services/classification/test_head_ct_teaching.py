@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from services.classification.bleeds.regions import IMAGE_ATTRIBUTES
 from services.classification.bleeds.rules import BleedRules
-from services.classification.bleeds.wording import rule_in_words
 from services.classification.teaching import candidates, head_ct
 from shared.models.folder import Models
 from shared.records.marks import Mark, ShippedExamples, is_held_out
@@ -55,7 +55,7 @@ def test_the_nodule_becomes_one_exception_to_the_installed_rules(learnt):
     model, result = learnt
     assert (head_ct.judge(INSTALLED, [nodule()]), head_ct.judge(model, [nodule()])) == ([BLEED.label], [None])
     assert (len(result.added), result.removed, result.loses_sensitivity) == (1, [], False)
-    assert "in front of the middle" in rule_in_words(BleedRules.from_bytes(model).rule_for(nodule().descriptors))
+    assert "forward_mm" in str(BleedRules.from_bytes(model).rule_for(nodule().descriptors))
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -88,3 +88,27 @@ def test_marks_that_contradict_each_other_are_left_out_and_named():
     assert [[(one.case_id, one.by) for one in sides] for sides in result.contradictions] == [
         [(disputed.case_id, "reader"), (disputed.case_id, "a colleague")]
     ]
+
+
+def test_marks_without_the_descriptors_of_shape_still_teach():
+    def as_first_release(mark):
+        kept = {*IMAGE_ATTRIBUTES, *AT_THE_FALX, "blood_score", *(f"{name}_score" for name in head_ct.LABELS)}
+        descriptors = {name: value for name, value in mark.examples[0].descriptors.items() if name in kept}
+        return mark.replace(examples=[mark.examples[0].replace(descriptors=descriptors)])
+
+    model, _ = candidates.learn(head_ct, list(map(as_first_release, MARKS)), MODELS, MODELS)
+    assert head_ct.judge(model, [nodule(), BLEED]) == [None, BLEED.label]
+
+
+def test_a_site_can_rename_a_kind_that_shape_decides():
+    lens = max(
+        (example for example in SHIPPED.learning if example.label == "epidural"),
+        key=lambda example: example.descriptors["inner_bulge"] * example.descriptors["thick_collection_ml"],
+    )
+    marks = []
+    for mark in MARKS:
+        descriptors = lens.descriptors | {"mean_hu": 90 + int(mark.id) / 10}
+        example = lens.replace(patient=mark.id, label="subdural", claimed="epidural", descriptors=descriptors)
+        marks.append(mark.replace(action="relabel", label="subdural", examples=[example]))
+    model, _ = candidates.learn(head_ct, marks, MODELS, MODELS)
+    assert head_ct.judge(model, [marks[15].examples[0], lens]) == ["subdural", "epidural"]

@@ -190,7 +190,7 @@ def test_a_cavity_that_is_lost_in_wide_top_slices_is_not_the_vertex(usual):
 def test_a_cavity_that_breaks_off_is_not_whole(usual):
     volume, anatomy = usual
     anatomy = anatomy.replace(cavity_cm2=[*anatomy.cavity_cm2[:20], *[0] * 9])
-    assert [doubt.message for doubt in missing_parts(volume, anatomy)] == ["The cranial cavity breaks off at slice 21."]
+    assert [doubt.message for doubt in missing_parts(volume, anatomy)] == ["The cranial cavity breaks off at image 21."]
 
 
 @pytest.mark.parametrize(
@@ -200,3 +200,26 @@ def test_a_cavity_that_breaks_off_is_not_whole(usual):
 def test_only_the_real_head_with_a_swollen_right_side_is_shifted_left(real_data, scan, low_mm, high_mm):
     shift, _, _ = measure_shift(*seen(real_series(real_data / "dicom" / scan)))
     assert low_mm <= shift.value * (-1 if shift.toward == "right" else 1) <= high_mm
+
+
+def with_fluid(volume, *bands):
+    """Each band is its slabs, and the mm to the left between which it lies."""
+    hu = volume.hu.copy()
+    left_mm = (np.arange(256) - 127.5) * volume.spacing_mm[1]
+    hu[10:24, 80:150, np.abs(left_mm) < 20] = 28
+    for slabs, start, end in bands:
+        hu[slabs, 98:128, (left_mm > start) & (left_mm < end)] = 6
+    return volume.replace(hu=hu)
+
+
+@pytest.mark.parametrize(("third_mm", "expected_mm"), [(0, 0), (3.5, 3.5)])
+def test_a_bowed_septum_is_a_shift_only_if_the_third_ventricle_has_moved_too(usual, third_mm, expected_mm):
+    lateral = (slice(16, 19), -8, 2.5), (slice(16, 19), 4.5, 11)
+    volume = with_fluid(usual[0], *lateral, (slice(12, 16), third_mm - 1.2, third_mm + 1.2))
+    assert measure_shift(volume, usual[1])[0].value == pytest.approx(expected_mm, abs=0.5)
+
+
+def test_one_of_two_slit_ventricles_is_no_shifted_midline(usual):
+    volume = with_fluid(usual[0], (slice(15, 18), -17, -15), (slice(15, 18), 15, 17))
+    shift, _, _ = measure_shift(volume, usual[1])
+    assert shift is None or not shift.is_notable

@@ -12,7 +12,7 @@ from services.pipeline.exams import PIPELINES
 from services.pipeline.reading import readings_of
 from shared.models.folder import Models
 from shared.phantoms.head_ct import Collection, Haematoma, Head, head_series
-from shared.records.head_ct import Segmentation
+from shared.records.head_ct import SUBTYPES, Segmentation
 from shared.records.marks import ShippedExamples
 from shared.stages import STAGES, CaseRecords
 from tests.support.scans import HEIGHTS_MM, save
@@ -54,7 +54,8 @@ def test_the_larger_bleed_leads_even_if_the_network_is_surer_of_the_smaller(read
     verdict = read(left=0.95)
     larger, smaller = verdict.findings
     assert (larger.label, larger.side, larger.score < smaller.score) == ("intraparenchymal", "left", True)
-    assert verdict.summary.startswith("Haemorrhage suspected: intraparenchymal, subdural;")
+    assert verdict.summary.startswith("Haemorrhage suspected: left intraparenchymal")
+    assert "Also: right " in verdict.summary
 
 
 @settings(max_examples=8, deadline=None, derandomize=True)
@@ -73,7 +74,7 @@ def test_a_rejected_region_is_listed_with_its_place_and_the_reason(read):
     centre_mm = (x0 + x1) / 2, (y0 + y1) / 2, HEIGHTS_MM[rejected["key_slice"]]
     assert centre_mm == pytest.approx(HAEMATOMA.centre_mm, abs=3)
     assert (rejected["score"], rejected["volume_ml"]) == (0.6, pytest.approx(HAEMATOMA.volume_ml, rel=0.1))
-    assert "it alone would give the scan is at most" in rejected["explanation"]
+    assert ("too faint" in rejected["explanation"], "own_score <=" in rejected["rule"]) == (True, True)
     assert [finding.side for finding in verdict.findings] == ["right"]
 
 
@@ -88,6 +89,7 @@ def test_no_shipped_example_of_a_confident_bleed_of_a_millilitre_is_rejected():
 def test_rules_and_marks_of_the_first_release_judge_a_region_by_itself():
     stored = json.loads(Models().read(FILE))
     stored["tree"]["settings"]["attributes"][0], stored["tree"]["nodes"][0]["threshold"] = "relative_score", 0.97
-    rules = BleedRules.from_bytes(json.dumps(stored).encode())
-    second = dict.fromkeys(rules.tree.attributes[1:], 0.0) | {"relative_score": 0.9}
+    rules = BleedRules.from_bytes(json.dumps(stored | {"strong": 0.46}).encode())
+    second = {f"{name}_score": float(name == "subdural") for name in SUBTYPES} | {"relative_score": 0.9}
+    second |= {"least_depth_mm": 0, "width_mm": 12, "volume_ml": 7.4, "contrast_hu": 30}
     assert [rules.rule_for(second | {"blood_score": score}).label for score in (0.9, 0.5)] == ["subdural", NOT_BLOOD]

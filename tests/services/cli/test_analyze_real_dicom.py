@@ -42,7 +42,8 @@ def test_single_slices_are_scored_and_never_negative(real_data, tmp_path):
 def test_compressed_tilted_and_uneven_scans_are_read_in_full(real_data, tmp_path):
     code, lines = analyze(real_data / "dicom/head-jpeg-lossless", real_data / "dicom/head-tilt-uneven", out=tmp_path)
     assert (code, [len(line["report"]["slice_scores"]) for line in lines]) == (0, [30, 28])
-    assert {line["report"]["outcome"] for line in lines} <= {"suspected", "nothing_detected"}
+    # Both are whole, so only a score just under the threshold can leave one inconclusive.
+    assert {(line["report"]["reason"] or {}).get("code") for line in lines} <= {None, "borderline"}
 
 
 def test_a_study_cut_short_accounts_for_every_file(real_data, tmp_path):

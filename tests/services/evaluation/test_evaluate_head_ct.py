@@ -67,9 +67,11 @@ def test_a_sites_errors_are_fitted_and_then_stated(tmp_path):
     (models := tmp_path / "models").mkdir()
 
     errors = fit_errors([tmp_path], models)
-    assert errors.error("thickness", 12) == pytest.approx(12 - 7, abs=2)
+    assert errors.thickness_range(12)[0] == pytest.approx(7, abs=2)
     [row, *_] = read_labels(tmp_path)
-    assert {size.measure for size in try_scan(row, Models(models)).sizes if size.stated_error} == set(errors.spreads)
+    trial = try_scan(row, Models(models))
+    assert {size.measure for size in trial.sizes if size.stated_range} == {"total_volume", "lesion_volume", "thickness"}
+    assert trial.report.findings[0].thickness_range_mm == errors.thickness_range(trial.report.findings[0].thickness_mm)
 
 
 def test_lesions_are_paired_by_overlap():

@@ -50,14 +50,14 @@ def test_a_run_of_noise_in_the_posterior_fossa_is_damage():
     for image in scan[2:11]:
         with_hu(image, rng.uniform(-1024, 3071, (image.Rows, image.Columns)))
     [gap] = volume_of(scan).gaps
-    assert gap.message.startswith("Slice 3 and 8 more are damaged")
+    assert gap.message.startswith("Image 3 and 8 more are damaged")
 
 
 def test_a_cavity_that_appears_all_at_once_is_not_whole():
     volume = volume_of(head(None))
     anatomy = find_anatomy(volume)
     lost = anatomy.replace(cavity_cm2=[0.0] * 11 + anatomy.cavity_cm2[11:])
-    assert [reason.message for reason in missing_parts(volume, lost)] == ["The cranial cavity breaks off at slice 12."]
+    assert [reason.message for reason in missing_parts(volume, lost)] == ["The cranial cavity breaks off at image 12."]
 
 
 def test_a_volume_resampled_to_the_nearest_slice_is_whole():

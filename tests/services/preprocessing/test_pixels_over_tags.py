@@ -262,7 +262,7 @@ def test_zeroed_rows_in_one_slice_are_damage(rows, thickness_mm, intercept):
     set_pixels(scan[7], pixels)
     scan[7].RescaleIntercept = intercept
     [gap] = volume_of(scan).gaps
-    assert (gap.code, gap.message.startswith("Slice 8 is damaged")) == ("unreadable_slices", True)
+    assert (gap.code, gap.message.startswith("Image 8 is damaged")) == ("unreadable_slices", True)
 
 
 def test_a_slice_with_another_rescale_is_left_out_and_not_taken_for_blood():

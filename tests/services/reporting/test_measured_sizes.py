@@ -2,13 +2,14 @@
 
 import io
 import json
+import math
 import re
 
 import hl7
 import pypdf
 import pytest
 
-from services.classification.bleeds.measurement_errors import FILE, POWERS, MeasurementErrors, Spread
+from services.classification.bleeds.measurement_errors import FILE, LOG_VOLUME, THICKNESS, MeasurementErrors, Spread
 from services.evaluation.head_ct_sizes import Comparison
 from services.reporting.alert import Alert
 from services.reporting.formats.oru import oru
@@ -21,7 +22,7 @@ from tests.support.scans import head, save
 from training.head_ct.measurement_errors import fit_spread
 
 SHIPPED_ERRORS = MeasurementErrors.model_validate_json((SHIPPED / FILE).read_bytes())
-SPREADS = {name: Spread(factor=2 if name == "thickness" else 0.5, measurements=9, patients=7) for name in POWERS}
+SPREADS = {name: Spread(factor=2, measurements=9, patients=7) for name in (LOG_VOLUME, THICKNESS)}
 
 
 def models_with(errors):
@@ -41,9 +42,14 @@ def test_the_report_gives_each_figure_with_its_error(outputs):
     assert finding["label"] in ("epidural", "subdural")
     for size in (finding, finding["lesions"][0]):
         assert (size["thickness_mm"], size["thickness_error_mm"]) == (pytest.approx(12, abs=2), 2)
-        assert size["volume_error_ml"] == pytest.approx(0.5 * size["volume_ml"] ** (2 / 3), abs=0.02)
-    assert f"{finding['thickness_mm']} mm (±2.0 mm)" in finding["explanation"]
-    assert f"(±{report['details']['total_volume_error_ml']:.0f} mL) in all" in report["summary"]
+        low, high = size["volume_range_ml"]
+        assert high / size["volume_ml"] == pytest.approx(size["volume_ml"] / low, abs=0.01)
+        assert size["volume_error_ml"] == pytest.approx(high - size["volume_ml"], abs=0.02)
+    assert (
+        f"{math.floor(finding['thickness_mm'] - 2)} to {math.ceil(finding['thickness_mm'] + 2)} mm)"
+        in finding["explanation"]
+    )
+    assert report["details"]["total_volume_range_ml"] == finding["volume_range_ml"]
     assert (shift["name"], shift["toward"], shift["value"]) == ("midline_shift", "right", pytest.approx(6, abs=1))
 
 
@@ -96,7 +102,7 @@ def test_another_networks_errors_are_not_claimed(tmp_path):
     save(bleed(), tmp_path)
     report = finish(tmp_path, models_with(MeasurementErrors(networks={"head_ct_blood": "0"}, spreads=SPREADS))).report
     assert (report.findings[0].volume_error_ml, report.details["total_volume_error_ml"]) == (None, None)
-    assert "The error of a volume has not been measured for this network." in report.measurement_notes
+    assert "The error of a volume has not been measured for this network." in report.details["method_notes"]
 
 
 def test_the_shipped_errors_are_those_of_the_shipped_network():

@@ -67,7 +67,7 @@ def test_after_a_new_read_a_mark_says_what_it_was_about_and_another_finding_does
     scan[0].PixelData = scan[0].pixel_array[:, ::-1].tobytes()  # its first finding is now on the other side
     assert read(doors, scan) == case
     assert mark(ann, case, CONFIRM)["about"]["side"] == "right"
-    assert re.search(r"earlier revisions \w+, left, [\d.]+ mL, slice 1 Rejected by Ann", ann.text_of(case))
+    assert re.search(r"earlier revisions \w+, left, [\d.]+ mL, image 1 Rejected by Ann", ann.text_of(case))
     assert agreement(doors) == (1, 2)
 
 
@@ -75,7 +75,7 @@ def test_an_added_finding_names_its_slice_and_adding_it_again_replaces_it(doors)
     ann, case = signed_in(doors, "Ann", "operator"), read(doors, head(heights_mm=HEIGHTS_MM))
     for label, column in (("subdural", 160), ("epidural", 162)):
         mark(ann, case, {"action": "missed", "label": label, "point": {"column": column, "row": 120, "slice": 1}})
-    assert "Added findings Epidural, left, slice 2 Added by Ann" in ann.text_of(case)
+    assert "Added findings Epidural, left, image 2 Added by Ann" in ann.text_of(case)
     assert agreement(doors) == (0, 1)
 
 

@@ -292,3 +292,10 @@ def test_a_case_that_is_cancelled_while_it_is_received_counts_as_its_exam(tiny):
     assert [(case.report["exam"], case.report["outcome"]) for case in tiny.finish().cases] == [
         ("head_ct", "not_analysed")
     ]
+
+
+def test_a_suspicion_that_is_not_urgent_reaches_the_archive_and_pages_nobody(tiny):
+    [case] = tiny.upload(tiny_scan(30, StudyDescription="fluid")).finish().cases
+    assert (case.report["outcome"], len(tiny.pictures), tiny.alerts) == ("suspected", 1, [])
+    waiting = Verdict.model_validate(case.report)
+    assert differs_materially(waiting.replace(details=waiting.details | {"non_urgent": False}), waiting)
