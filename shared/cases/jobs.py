@@ -125,7 +125,7 @@ def _stages_in_turn(connection: Connection, stages: list[str]) -> list[str]:
 
     Within a priority the later stage goes first, so that a case is finished before the next is begun.
     """
-    priorities = dict(connection.execute(_FIRST_PRIORITIES).all())
+    priorities = dict(connection.execute(_FIRST_PRIORITIES, {"stages": stages}).all())
     with_jobs = [stage for stage in reversed(stages) if priorities.get(stage) is not None]
     return sorted(with_jobs, key=priorities.__getitem__)
 
@@ -243,7 +243,7 @@ _COUNT = ended_attempts.insert().inline()
 _OF_STAGE = jobs.c.stage == tables.stages.c.name
 _FIRST_PRIORITIES = select(
     tables.stages.c.name, _FIRST_WOKEN.with_only_columns(jobs.c.priority).where(_OF_STAGE).scalar_subquery()
-).where(~tables.stages.c.paused)
+).where(~tables.stages.c.paused, tables.stages.c.name.in_(bindparam("stages")))
 _FIRST_DUE = select(jobs.c.due_at).where(_OF_STAGE, jobs.c.woken_at.is_(None)).order_by(jobs.c.woken_at, jobs.c.due_at)
 _BACKLOGS = select(
     tables.stages.c.name,
