@@ -80,11 +80,11 @@ class Installation(ExitStack):
         self.workers.add(count - queues.queues(self.database)[0].workers)
         until(lambda: queues.queues(self.database)[0].workers == count, "the workers to start")
 
-    def seconds_for(self, cases: int) -> float:
+    def seconds_for(self, cases: int, first_stage: str = STAGES[0]) -> float:
         """Returns the time from queueing the cases until the last has left the last stage."""
         with self.database.writing() as connection:
             for _ in range(cases):
-                jobs.schedule(connection, STAGES[0], uuid.uuid4().hex)
+                jobs.schedule(connection, first_stage, uuid.uuid4().hex)
         started = time.perf_counter()
         until(lambda: not self.scalar(select(exists(tables.jobs.select()))), "the queues to empty")
         return time.perf_counter() - started
@@ -115,6 +115,7 @@ def run(inputs: Inputs) -> Figures:
     with Installation() as site:
         for count in WORKER_COUNTS:
             site.grow_to(count)
+            site.seconds_for(count, STAGES[-2])  # a worker's first jobs compile its statements and connect
             job_count = count * CASES_EACH * len(STAGES)
             queries_before, cpu_before_s = site.pooler.queries, site.cpu_s()
             rates.append(job_count / site.seconds_for(count * CASES_EACH))
@@ -125,8 +126,9 @@ def run(inputs: Inputs) -> Figures:
             # Neither pool closes a connection within minutes, so these are the most that there have been.
             connections = [len(site.pooler.show("CLIENTS")), site.scalar(CONNECTIONS)]
             rows.append([count, rates[-1], share, job_cpu_ms, queries, idle_rate, *connections])
-        ended = [(queue.done, queue.failed) for queue in queues.queues(site.database) if queue.stage in STAGES]
-        assert set(ended) == {(sum(WORKER_COUNTS) * CASES_EACH, 0)}, ended
+        totals = queues.queues(site.database)
+        assert sum(queue.done for queue in totals) == sum(WORKER_COUNTS) * (CASES_EACH * len(STAGES) + 2), totals
+        assert not any(queue.failed for queue in totals), totals
     counts, per_s, shares, cpu_ms, _, idle, clients, servers = (
         list(map(format_cell, each)) for each in zip(*rows, strict=True)
     )
