@@ -13,7 +13,7 @@ from services.classification.learners.id3 import ID3
 from services.classification.learners.kd_tree import KDTree
 from shared.records.head_ct import EXTRA_AXIAL, SUBTYPES
 from shared.records.marks import Example
-from training.head_ct.splits import FOLDS, fold_of
+from training.patients import FOLDS, fold_of
 
 NOT_BLOOD_WEIGHT = 0.8  # a miss costs more than a false alarm
 SHAPE_DECIDES_FROM_ML = 5.0  # a smaller collection has too little shape to go by
