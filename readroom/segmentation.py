@@ -3,6 +3,7 @@
 import os
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -39,6 +40,12 @@ class Segmentation:
     def centres(self) -> NDArray[np.float64]:
         """Returns each label's cluster centre, or else its mean grey level, on the scale 0 to 255."""
         return self._run.centres
+
+    @cached_property
+    def memberships(self) -> NDArray[np.float32] | None:
+        """Returns each pixel's degree in each cluster, as (clusters, rows, columns), or None for a crisp method."""
+        partition = self._run.result.partition
+        return partition.memberships() if partition else None
 
     @property
     def iterations(self) -> int:

@@ -81,6 +81,15 @@ def test_an_image_in_any_form_gets_the_same_labels(form):
     assert readroom.segment(form(STEPS), "fcm", 3).labels.tolist() == THIRDS
 
 
+@pytest.mark.parametrize("method", ["fcm", "esfcm", "esfcm-otsu", "ssfcm", "ssfc-sc"])
+def test_memberships_sum_to_one_and_are_greatest_in_each_pixels_label(method):
+    image = np.random.default_rng(0).normal(np.kron(STEPS[:, ::-1], np.ones((4, 3))), 9).astype(np.uint8)
+    result = readroom.segment(image, method, 3)
+    assert result.memberships.sum(axis=0) == pytest.approx(1, abs=1e-5)
+    assert np.array_equal(result.memberships.argmax(axis=0), result.labels)
+    assert readroom.segment(image, "otsu").memberships is None
+
+
 def test_a_prior_and_options_may_be_python_values(tmp_path):
     prior = np.zeros(STEPS.shape, np.uint8)
     prior[0, [0, 4]] = 7, 9

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,8 @@ class Partition:
     labels: NDArray[np.uint8]  # darkest centre first
     centres: Floats  # rising, on the scale 0 to 255
     iterations: int
-    ifv: Callable[[], float]  # only worked out when asked for
+    ifv: Callable[[], float]  # only worked out when asked for, like the next
+    memberships: Callable[[], NDArray[np.float32]]  # (clusters, rows, columns), in the order of `centres`
     details: dict[str, Any] = field(default_factory=dict)
 
 
@@ -59,7 +61,12 @@ def fcm(picture: Picture, clusters: int = 3, m: float = 2) -> Partition:
     centres = initial.solution.centres
     midpoints = (centres[:-1] + centres[1:]) / 2 * (picture.white / 255)  # the nearest centre has the most membership
     labels = threshold_labels(picture.levels, midpoints.astype(int).tolist())
-    return Partition(labels, centres, initial.solution.iterations, lambda: _ifv(initial.levels, initial.solution))
+
+    def memberships() -> NDArray[np.float32]:
+        return np.stack([initial.table(row, np.float32)[picture.levels] for row in initial.solution.memberships])
+
+    index = partial(_ifv, initial.levels, initial.solution)
+    return Partition(labels, centres, initial.solution.iterations, index, memberships)
 
 
 def esfcm(
@@ -78,7 +85,8 @@ def esfcm(
         prior = without_smallest(initial.solution.memberships)
     solution = solve.esfcm(groups.levels, prior, start, solve.prior_variance(groups.levels, prior))
     labels, centres = groups.labels_and_centres(solution.memberships.argmax(axis=0), solution.centres)
-    return Partition(labels, centres, solution.iterations, lambda: _ifv(groups.levels, solution))
+    memberships = partial(groups.memberships, solution.memberships, solution.centres)
+    return Partition(labels, centres, solution.iterations, lambda: _ifv(groups.levels, solution), memberships)
 
 
 def esfcm_otsu(
@@ -128,9 +136,18 @@ def esfcm_otsu(
     solution = solve.esfcm(levels, prior, start, solve.prior_variance(levels, prior))
     winners = np.zeros(len(kept), np.intp)
     winners[kept] = solution.memberships.argmax(axis=0) + first_label
-    labels, centres = groups.labels_and_centres(winners, np.concatenate([background_centre, solution.centres]))
+    all_centres = np.concatenate([background_centre, solution.centres])
+    labels, centres = groups.labels_and_centres(winners, all_centres)
+
+    def memberships() -> NDArray[np.float32]:
+        """Returns the memberships, in which a pixel is wholly background or not at all."""
+        by_group = np.zeros((clusters, len(kept)))
+        by_group[first_label:, kept] = solution.memberships
+        by_group[0, ~kept] = 1
+        return groups.memberships(by_group, all_centres)
+
     details = {"background_removed": background}
-    return Partition(labels, centres, solution.iterations, lambda: _ifv(levels, solution), details)
+    return Partition(labels, centres, solution.iterations, lambda: _ifv(levels, solution), memberships, details)
 
 
 def _has_background(picture: Picture, limit: int) -> bool:
@@ -173,3 +190,8 @@ class _Groups:
         darkest_first = np.argsort(centres, kind="stable")
         table[self.occupied] = np.argsort(darkest_first)[winners]
         return table[self.keys], centres[darkest_first]
+
+    def memberships(self, by_group: Floats, centres: Floats) -> NDArray[np.float32]:
+        """Returns each pixel's memberships, darkest cluster first, from those of shape (clusters, groups)."""
+        darkest_first = by_group[np.argsort(centres, kind="stable")].astype(np.float32)
+        return darkest_first[:, np.searchsorted(self.occupied, self.keys)]

@@ -197,8 +197,14 @@ class _SharedTerms:
                 np.maximum(most, memberships[cluster], out=most)
             return labels
 
+        def all_memberships() -> NDArray[np.float32]:
+            blocks = problem.map_memberships(lambda _, block: block[order].astype(np.float32), weights, centres)
+            return np.concatenate(blocks, axis=1).reshape(-1, *self.grey.shape)
+
         labels = np.concatenate(problem.map_memberships(labelled, weights, centres)).reshape(self.grey.shape)
-        return Partition(labels, centres[order], iterations, partial(self.ifv, problem, weights, centres))
+        return Partition(
+            labels, centres[order], iterations, partial(self.ifv, problem, weights, centres), all_memberships
+        )
 
     def satisfice(self, problem: Problem, payoff: Payoff, preferences: Preferences) -> Partition:
         found = compromises(problem, payoff, self.start, preferences)
