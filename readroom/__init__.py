@@ -1,7 +1,7 @@
 """Readroom from Python: read head CTs and dental X-rays, segment pictures, and train classifiers.
 
 >>> import readroom
->>> [result] = readroom.analyze(readroom.phantoms.head_ct())
+>>> [result] = readroom.analyze(readroom.phantoms.head_ct()[20])
 >>> result.report.outcome
 'suspected'
 
@@ -17,6 +17,7 @@ from shared.errors import InputError
 if TYPE_CHECKING:
     from readroom import phantoms
     from readroom.analysis import analyze, analyze_each
+    from readroom.progress import Progress
     from readroom.regions import describe_regions
     from readroom.result import Result
     from readroom.segmentation import Segmentation, segment
@@ -30,6 +31,7 @@ __all__ = [
     "Finding",
     "InputError",
     "KDTree",
+    "Progress",
     "Report",
     "Result",
     "Segmentation",
@@ -45,6 +47,7 @@ _DEFINED_IN = {
     "ID3": "services.classification.learners.estimators",
     "Finding": "shared.records.report",
     "KDTree": "services.classification.learners.estimators",
+    "Progress": "readroom.progress",
     "Report": "shared.records.report",
     "Result": "readroom.result",
     "Segmentation": "readroom.segmentation",

@@ -1,6 +1,6 @@
 """Shows a run's progress and its results in a terminal."""
 
-from pathlib import Path
+from collections import Counter
 from typing import Self
 
 from rich.console import Console
@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.text import Text
 
+from readroom.progress import Progress
 from readroom.result import Result
 from shared.intake.files import explain
 from shared.intake.neighbours import UNNAMED
@@ -28,7 +29,7 @@ class ReadingProgress:
 
     def __init__(self) -> None:
         self._console = Console(stderr=True)
-        self._spinner = Spinner("dots", "Looking at the files")
+        self._spinner = Spinner("dots", "Reading")
         self._live = Live(self._spinner, console=self._console, transient=True, redirect_stdout=False)
 
     def __enter__(self) -> Self:
@@ -38,11 +39,12 @@ class ReadingProgress:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
-    def show(self, name: str, stage: str) -> None:
-        """Shows that a stage of a case has begun."""
-        if stage == "ingestion" and not self._console.is_terminal:
-            self._console.print(Text(f"Reading {name}"), soft_wrap=True)
-        self._spinner.update(text=Text(f"{name}: {stage}"))
+    def show(self, progress: Progress) -> None:
+        """Shows how many cases are done, and the time left."""
+        if self._console.is_terminal:
+            self._spinner.update(text=Text(f"Reading: {progress}"))
+        elif progress.total > 1:
+            self._console.print(Text(f"Read {progress}"), soft_wrap=True)
 
 
 class CaseSummaries:
@@ -52,10 +54,14 @@ class CaseSummaries:
         self.has_faults = False
         self._lines: list[Text | Padding] = []
         self._format_errors: list[str] = []
+        self._outcomes: Counter[str] = Counter()
+        self._reused = 0
 
-    def add(self, result: Result, folder: Path) -> None:
-        """Keeps the lines on a case whose files are in `folder`."""
+    def add(self, result: Result) -> None:
+        """Keeps the lines on a case."""
         report = result.report
+        self._outcomes[report.outcome_in_words] += 1
+        self._reused += result.is_reused
         self.has_faults |= result.is_unreadable or bool(result.format_errors)
         self._format_errors += [f"{result.name}: {error}" for error in result.format_errors]
         outcome = report.outcome_in_words.upper()
@@ -70,12 +76,20 @@ class CaseSummaries:
             files = explain([entry]) if len(entry.files) == 1 else f"{len(entry.files)} files: {entry.reason.message}"
             if files not in report.summary and entry.files != [UNNAMED]:
                 notes.append(f"Skipped {files}")
-        self._lines += [Text(f"  {printable(note)}", "dim") for note in [*notes, f"Files in {folder}"]]
+        notes.append(f"Already done: files in {result.folder}" if result.is_reused else f"Files in {result.folder}")
+        self._lines += [Text(f"  {printable(note)}", "dim") for note in notes]
 
     def print(self, to_stderr: bool) -> None:
         """Prints every case's lines and the research-use notice, and then any file that could not be made."""
         console = Console(stderr=to_stderr)
-        for line in [*self._lines, Text(f"\n{NOTICE}", "dim")]:
+        for line in [*self._lines, *self._totals(), Text(f"\n{NOTICE}", "dim")]:
             console.print(line, soft_wrap=isinstance(line, Text))
         for error in self._format_errors:
             Console(stderr=True).print(Text(error, "bold red"), soft_wrap=True)
+
+    def _totals(self) -> list[Text]:
+        if self._outcomes.total() < 2:
+            return []
+        counts = ", ".join(f"{count} {outcome}" for outcome, count in self._outcomes.most_common())
+        reused = f" {self._reused} had been done before." if self._reused else ""
+        return [Text(f"\n{self._outcomes.total()} cases: {counts}.{reused}", "bold")]

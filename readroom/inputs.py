@@ -4,9 +4,11 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import groupby
 
 from pydicom import Dataset, dcmwrite
 
+from readroom.progress import Progress
 from services.pipeline.reading import Reading, readings_of, readings_of_files
 from shared.errors import InputError
 from shared.intake.files import File
@@ -18,7 +20,7 @@ PathLike = str | os.PathLike[str]
 Images = PathLike | Dataset | Iterable[PathLike | Dataset]
 
 
-def find_cases(images: Images, rules: SeriesRules) -> Iterator[Reading]:
+def find_cases(images: Images, rules: SeriesRules, progress: Progress) -> Iterator[Reading]:
     """Yields the cases at the paths, and then those among the datasets, which are grouped like a folder's files."""
     given = [images] if isinstance(images, str | os.PathLike | Dataset) else list(images)
     paths = []
@@ -30,9 +32,23 @@ def find_cases(images: Images, rules: SeriesRules) -> Iterator[Reading]:
             paths.append(os.fspath(item))
         else:
             raise TypeError(f"expected paths or pydicom datasets, not {type(item).__name__}")
-    yield from readings_of(paths, rules)
+    progress.inputs = len(paths) + (1 if files else 0)
+    searched = 0
+
+    def counted_paths() -> Iterator[str]:
+        nonlocal searched
+        for path in paths:
+            searched += 1
+            yield path
+
+    for searched_inputs, group in groupby(readings_of(counted_paths(), rules), lambda _: searched):
+        readings = list(group)
+        progress.add_found(len(readings), searched_inputs)
+        yield from readings
     if files:
-        yield from readings_of_files(DATASETS, files, rules)
+        readings = readings_of_files(DATASETS, files, rules)
+        progress.add_found(len(readings), progress.inputs)
+        yield from readings
 
 
 def dicom_bytes(dataset: Dataset) -> bytes:

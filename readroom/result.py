@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from services.pipeline.exams import coding_of
+from services.pipeline.reading import Reading
 from shared.errors import InputError, naming
+from shared.records.images import ImageHeader
 from shared.records.report import Report, Skipped
 
 _UNREADABLE_CODES = {"unreadable", "failed", "no_geometry", "no_hu", "no_skull", "too_large", "identity_conflict"}
@@ -25,11 +27,11 @@ class Result:
     """One case's report, mask and overview picture. A notebook shows it as that picture.
 
     >>> import readroom
-    >>> [result] = readroom.analyze(readroom.phantoms.head_ct())
+    >>> [result] = readroom.analyze(readroom.phantoms.head_ct()[19:22])
     >>> [(finding.label, finding.side) for finding in result.report.findings]
     [('intraparenchymal', 'left')]
     >>> result.mask.shape
-    (256, 256, 36)
+    (256, 256, 3)
     """
 
     input: str
@@ -38,6 +40,12 @@ class Result:
     """Where the case lies in that folder or zip; empty if the input holds nothing else."""
     name: str
     """The case's own file or folder."""
+    id: str
+    """A digest of the case's images."""
+    patient_id: str
+    """As the images' tags give it; empty if they do not, like the next two."""
+    accession_number: str
+    studied_at: str
     report: Report
     """What `report.json` holds."""
     files: dict[str, bytes]
@@ -46,6 +54,10 @@ class Result:
     """Damaged files near the case's own. The report does not name them, since they may be another patient's."""
     format_errors: list[str] = field(default_factory=list)
     """Why a file of `all_formats` could not be made."""
+    folder: Path | None = None
+    """Where the files were written, if `out` was given."""
+    is_reused: bool = False
+    """Whether the result was loaded from `out`, where an earlier run had left it."""
 
     @property
     def is_unreadable(self) -> bool:
@@ -105,3 +117,21 @@ class Result:
 
     def __repr__(self) -> str:
         return f"<Result {self.name!r}, {self.report.outcome}: {self.report.summary}>"
+
+
+def result_of(reading: Reading, report: Report, files: dict[str, bytes]) -> Result:
+    """Returns the result of a case that has this report and these files."""
+    selection = reading.case.selection
+    images: list[ImageHeader] = [selection.typical_image, *selection.images] if selection.images else []
+    return Result(
+        input=reading.path,
+        inside=reading.inside,
+        name=str(selection.name),
+        id=reading.case.id if images else "",
+        patient_id=next((image.patient_id for image in images if image.patient_id), ""),
+        accession_number=next((image.accession_number for image in images if image.accession_number), ""),
+        studied_at=next((image.studied_at for image in images if image.studied_at), ""),
+        report=report,
+        files=files,
+        damaged_files=list(reading.unnamed),
+    )

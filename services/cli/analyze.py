@@ -14,7 +14,8 @@ def analyze(
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="DICOM files, folders or zips, NIfTI, pictures.")
     ],
-    out: Annotated[Path, typer.Option(help="Each case gets a folder in here.")],
+    out: Annotated[Path, typer.Option(help="Each case gets a folder in here. A rerun skips those that are done.")],
+    table: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Also write a row per case.")] = None,
     config: Config = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON per case, and nothing else.")] = False,
     all_formats: Annotated[
@@ -23,19 +24,18 @@ def analyze(
 ) -> None:
     """Read images from disk, and write a report, a picture and a mask for each case."""
     from readroom.console import CaseSummaries, ReadingProgress
-    from readroom.folders import CaseFolders
     from shared.logs import silence_image_libraries
 
     silence_image_libraries()
-    folders = CaseFolders(out)
     summaries = CaseSummaries()
     with ReadingProgress() as progress:
-        for result in readroom.analyze_each(paths, config=config, all_formats=all_formats, on_stage=progress.show):
-            folder = folders.write(result)
-            summaries.add(result, folder)
+        for result in readroom.analyze_each(
+            paths, out=out, table=table, config=config, all_formats=all_formats, on_progress=progress.show
+        ):
+            summaries.add(result)
             if as_json:
-                line = {"input": result.input, "output": str(folder), "report": result.report.model_dump(mode="json")}
-                print(json.dumps(line), flush=True)
+                report = result.report.model_dump(mode="json")
+                print(json.dumps({"input": result.input, "output": str(result.folder), "report": report}), flush=True)
     summaries.print(to_stderr=as_json)
     if summaries.has_faults:
         raise typer.Exit(1)

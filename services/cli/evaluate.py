@@ -9,17 +9,28 @@ import typer
 
 
 def evaluate(
-    folder: Annotated[Path, typer.Argument(help="Images and their labels; see docs/evaluating.md.")],
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FOLDER|TABLE.csv",
+            help="Images and their labels, or an exported table with verdicts; see docs/evaluating.md.",
+        ),
+    ],
+    column: Annotated[str | None, typer.Option(help="The table's column of verdicts.", show_default="verdict")] = None,
+    encoding: Annotated[str, typer.Option(help="The table's text encoding.")] = "utf-8",
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Read a labelled folder as `analyze` would, and score the results, with 95% intervals."""
+    """Score Readroom against a labelled folder or a table of verdicts, with 95% intervals."""
     from services.evaluation.folders import evaluate_folder, figures_as_text
+    from services.evaluation.verdicts import evaluate_table
     from shared.logs import silence_image_libraries
     from shared.settings import load_settings
 
     silence_image_libraries()
-    figures = evaluate_folder(folder, load_settings().models)
-    if as_json:
-        print(json.dumps([asdict(figure) for figure in figures], indent=1))
+    if source.is_dir():
+        figures = evaluate_folder(source, load_settings().models)
+        text = figures_as_text(figures)
     else:
-        print(figures_as_text(figures))
+        figures = evaluate_table(source, column, encoding)
+        text = figures_as_text(figures, listed="every case")
+    print(json.dumps([asdict(figure) for figure in figures], indent=1) if as_json else text)

@@ -35,8 +35,8 @@ def evaluate_folder(folder: Path, models: Models) -> list[Figure]:
     return dental.figures([dental.try_image(image, models) for image in tracked])
 
 
-def figures_as_text(figures: list[Figure]) -> str:
-    """Returns an aligned table of the figures and their intervals, followed by each one's worst cases."""
+def figures_as_text(figures: list[Figure], listed: str = "the worst cases") -> str:
+    """Returns an aligned table of the figures and their intervals, followed by the cases that each one lists."""
     width = max(len(figure.name) for figure in figures)
     lines = [f"{'Measure':{width}}    Value  95% interval      Cases"]
     for figure in figures:
@@ -44,7 +44,7 @@ def figures_as_text(figures: list[Figure]) -> str:
         lines.append(f"{figure.name:{width}}  {figure.value:7.3f}  {interval:16}  {figure.count:5}")
     for figure in figures:
         if figure.worst:
-            lines.append(f"\n{figure.name}: the worst cases")
+            lines.append(f"\n{figure.name}: {listed}")
         for case in figure.worst:
             lines.append("  " + "; ".join(f"{name} {value}" for name, value in case.items() if value))
     return "\n".join(lines)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -57,7 +57,7 @@ class Reading:
         return replace(self, path=path, case=case, inside=inside if self.inside else "")
 
 
-def readings_of(paths: list[str], rules: SeriesRules = NO_RULES) -> Iterator[Reading]:
+def readings_of(paths: Iterable[str], rules: SeriesRules = NO_RULES) -> Iterator[Reading]:
     """Yields every case of these inputs. Each folder or zip is read on its own, and loose DICOM files together."""
     loose: list[_Found] = []
     damaged_loose_files: list[tuple[Path, Skipped]] = []

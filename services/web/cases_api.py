@@ -14,8 +14,10 @@ from services.web.multipart import request_parts
 from services.web.openapi import BYTES, documented, read_query, refuse_unknown_fields
 from services.web.report_schema import Report
 from services.web.uploads import in_order_of_files, take_in
+from shared.case_table import csv_lines
 from shared.cases import tables
 from shared.cases.database import Database
+from shared.cases.export import export_rows
 from shared.cases.listing import CaseView, await_cases, count_cases, in_state, list_cases, of_studies
 from shared.cases.revisions import files_of, result_key
 from shared.cases.undelivered import DeliveryFilter, has_delivery
@@ -27,6 +29,7 @@ from shared.stages import STAGES
 
 LONGEST_WAIT_S = 600
 LARGEST_PAGE = 1000
+LARGEST_COUNT = 2**31  # that both databases take
 LONGEST_REFERENCE = 256
 MEDIA_TYPES = {"dcm": "application/dicom", "gz": "application/gzip"}
 UPLOAD = {
@@ -38,7 +41,7 @@ UPLOAD = {
 
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Moment = Annotated[AwareDatetime, BeforeValidator(lambda text: datetime.fromisoformat(text.upper()))]
-Count = Annotated[int, Field(ge=0, lt=2**31)]
+Count = Annotated[int, Field(ge=0, lt=LARGEST_COUNT)]
 
 
 class Case(CaseView):
@@ -109,6 +112,9 @@ class Search(BaseModel):
     until: Moment | None = Field(None, description="Cases received before this time.")
     limit: int = Field(100, ge=1, description=f"Cases a page. More than {LARGEST_PAGE} count as that.")
     offset: Count = 0
+    format: Literal["json", "csv"] = Field(
+        "json", description="`csv` gives a row for every case that passes the filters, unless `limit` is given."
+    )
 
     def conditions(self) -> list[ColumnElement[bool]]:
         """Returns the filters as SQL conditions on the table of cases."""
@@ -142,6 +148,14 @@ def find_case(database: Database, case_id: str) -> CaseView:
     return found[0] if found else abort(404, "There is no such case.")
 
 
+def _as_table(database: Database, search: Search) -> Response:
+    """Returns the matching cases as a CSV file. It has no pages, since one that was cut short would look whole."""
+    limit = min(search.limit, LARGEST_COUNT) if "limit" in search.model_fields_set else None
+    rows = export_rows(database, *search.conditions(), limit=limit, offset=search.offset)
+    headers = {"Content-Disposition": 'attachment; filename="cases.csv"'}
+    return Response(csv_lines(rows), mimetype="text/csv", headers=headers)
+
+
 def cases_api(database: Database, store: ObjectStore) -> Blueprint:
     """Returns the blueprint of the routes under `/api/v1/cases`."""
     api = Blueprint("cases", __name__, url_prefix="/api/v1/cases")
@@ -156,7 +170,7 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
     def upload() -> dict[str, Any]:
         """Upload images, and read them.
 
-        DICOM files, zips, NIfTI, and PNG, JPEG or TIFF radiographs. UploadQuery the same images again gives the same
+        DICOM files, zips, NIfTI, and PNG, JPEG or TIFF radiographs. Uploading the same images again gives the same
         cases and starts nothing, so a request that broke off can simply be repeated.
         """
         query = read_query(UploadQuery)
@@ -175,13 +189,15 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         }
 
     @api.get("")
-    @documented(query=Search, replies={200: Page}, lists_patients=True)
-    def index() -> dict[str, Any]:
+    @documented(query=Search, replies={200: {"application/json": Page, "text/csv": {}}}, lists_patients=True)
+    def index() -> dict[str, Any] | Response:
         """List cases, newest first.
 
         Each case is listed once, with its current result. Filters match exactly, and all must hold.
         """
         search = read_query(Search)
+        if search.format == "csv":
+            return _as_table(database, search)
         until = search.until or datetime.now(UTC)
         where = search.conditions()
         limit = min(search.limit, LARGEST_PAGE)

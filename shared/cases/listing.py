@@ -22,6 +22,7 @@ POLL_S = 0.05
 _IS_ARRIVING = exists().where(jobs.c.stage == "ingestion", jobs.c.subject == cases.c.study_id)
 _ARRIVING_STUDIES = select(jobs.c.subject).where(jobs.c.stage == "ingestion")
 _LATEST = revisions.alias()
+SHOWN_STATE = case((_IS_ARRIVING, "receiving"), else_=cases.c.state).label("state")
 
 
 class Delivery(Record):
@@ -109,10 +110,9 @@ def list_cases(
     """Returns the cases that meet the conditions, which are on the table of cases, newest first."""
     newest_first = (cases.c.created_at.desc(), cases.c.id)
     page = select(cases.c.id).where(~cases.c.retired, *where).order_by(*newest_first).limit(limit).offset(offset)
-    state = case((_IS_ARRIVING, "receiving"), else_=cases.c.state).label("state")
     is_later = (_LATEST.c.case_id == cases.c.id) & (_LATEST.c.number == cases.c.revision)
     query = (
-        select(*cases.c["id", "name", "created_at", "accession_number", "skipped"], studies.c.uid, state)
+        select(*cases.c["id", "name", "created_at", "accession_number", "skipped"], studies.c.uid, SHOWN_STATE)
         .add_columns(*cases.c["reference", "delivery_scope"])
         .add_columns(*revisions.c["report", "files"], _LATEST.c.report["reason"].label("later_read"))
         .select_from(cases.join(studies).outerjoin(revisions, IS_RESULT))

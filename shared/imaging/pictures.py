@@ -1,7 +1,10 @@
 """The bytes of a PNG, JPEG, TIFF, WebP or single-frame DICOM file as one grey picture, upright, dense things bright."""
 
 import io
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +26,7 @@ OUTSIDE_FIELD_HU = -1000  # what lies outside a CT's field of view is shown as a
 CT_WHITE = 4095
 _TIFF_PHOTOMETRIC = 262  # the tag's number
 _TIFF_WHITE_IS_ZERO = 0
+_WARNING_FILTERS = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ def read_picture(data: bytes, max_pixels: int = MAX_FRAME_PIXELS) -> Picture:
 def picture_shape(data: bytes) -> tuple[int, int] | None:
     """Returns a picture file's rows and columns without decoding it, or None if Pillow finds them far too many."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(data), formats=FORMATS) as image:
+        with _without_warnings(), Image.open(io.BytesIO(data), formats=FORMATS) as image:
             if image.height * image.width <= MAX_FRAME_PIXELS:  # a larger one is refused when it is read, whole or not
                 image.verify()
             return image.height, image.width
@@ -88,7 +92,7 @@ def open_image(data: bytes, max_pixels: int = MAX_FRAME_PIXELS) -> Image.Image |
     from shared.imaging.integrity import picture_files  # imagecodecs is slow to import
 
     try:
-        with warnings.catch_warnings(action="ignore"):  # about metadata, and about sizes, which are checked here
+        with _without_warnings():  # about metadata, and about sizes, which are checked here
             image = Image.open(io.BytesIO(data), formats=FORMATS)
             check_pixel_count(image.height, image.width, max_pixels)
             if image.format == "TIFF" and _is_stack(image):
@@ -131,6 +135,13 @@ def dicom_picture(dataset: "Dataset", max_pixels: int = MAX_FRAME_PIXELS) -> Pic
         raise
     except Exception as error:  # pydicom parses a tag when it is first read, and raises many kinds
         raise InputError("damaged DICOM: its size, rescale, window or lookup table cannot be used") from error
+
+
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """Ignores warnings for one thread at a time, since overlapping uses would leave them ignored for good."""
+    with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
+        yield
 
 
 def check_pixel_count(rows: int, columns: int, max_pixels: int = MAX_FRAME_PIXELS) -> None:

@@ -20,6 +20,7 @@ from shared.records.report import Reason, Skipped
 MAX_UNPACKED_BYTES = 8 * GB
 MAX_ZIP_MEMBERS = 50_000
 MAX_ZIP_DEPTH = 3
+RESULTS_JOURNAL = ".readroom-journal"  # `analyze` keeps it beside the folders of its results
 DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini"}
 # A zip with one of these at its top is an Office, OpenDocument, EPUB or iWork document, or a Java program.
 DOCUMENT_PARTS = {"[Content_Types].xml", "mimetype", "Index/Document.iwa", "META-INF/MANIFEST.MF"}
@@ -64,9 +65,12 @@ class File:
 
 
 def files_at(path: Path) -> list[File]:
-    """Returns the file at `path`, or every file under it, named relative to it."""
+    """Returns the file at `path`, or every file under it outside Readroom's own results, named relative to it."""
     if path.is_dir():
-        found = {str(entry.relative_to(path)): entry for entry in sorted(path.rglob("*")) if entry.is_file()}
+        entries = [entry for entry in sorted(path.rglob("*")) if entry.is_file() and entry.name != RESULTS_JOURNAL]
+        drawn = {entry.parent for entry in entries if entry.name == "overview.png"} - {path}
+        results = {folder for folder in drawn if folder.with_name(RESULTS_JOURNAL).exists()}
+        found = {str(entry.relative_to(path)): entry for entry in entries if entry.parent not in results}
     else:
         found = {path.name: path}
     files = []

@@ -50,6 +50,12 @@ class Models:
         """Returns the model's entry for a report's `models`: its name without the suffix, and its version."""
         return {Path(name).stem: self.version_of(name)}
 
+    def versions(self, prefix: str) -> dict[str, str]:
+        """Returns the version in use of every model file with this prefix, by file name."""
+        folders = filter(None, (SHIPPED, self.replacements))
+        names = {path.name for folder in folders for path in folder.glob(f"{prefix}_*") if path.is_file()}
+        return {name: self.version_of(name) for name in sorted(names)}
+
     def networks(self, names: Iterable[str]) -> dict[str, str]:
         """Returns the installed version of each network among these names from a report's `models`."""
         return {name: self.version_of(f"{name}.onnx") for name in names if self.path(f"{name}.onnx").exists()}

@@ -141,16 +141,23 @@ class Sheet:
         return InputError(f"{self.path}, line {line}, column {name!r}: the value {cell!r} {why}")
 
 
-def read_sheet(path: Path, heading: str, encoding: str = "utf-8", decimal: DecimalMark | None = None) -> Sheet:
-    """Returns the table in a CSV file, whose header is the row with a column named `heading`."""
+def read_sheet(
+    path: Path, heading: str, encoding: str = "utf-8", decimal: DecimalMark | None = None, *, lenient: bool = False
+) -> Sheet:
+    """Returns the table in a CSV file, whose header is the row with a column named `heading`.
+
+    `lenient` is for a table whose cells of interest are ASCII and may be blank: other letters may then be garbled, and
+    a row may end early.
+    """
+    not_text = f"{path} is not {encoding} text: save it as CSV UTF-8, or give its --encoding (cp1252, utf-16, ...)"
     try:
-        text = path.read_bytes().decode(encoding).removeprefix("\ufeff")
+        text = path.read_bytes().decode(encoding, "replace" if lenient else "strict").removeprefix("\ufeff")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path} is not {encoding} text: save it as CSV UTF-8, or give its --encoding (cp1252, utf-16, ...)"
-        ) from error
+        raise InputError(not_text) from error
+    if "\0" in text:  # as in a workbook, or in UTF-16
+        raise InputError(not_text)
     top = list(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
     delimiter = _delimiter(top, heading)
     header_line, header = _find_header(path, top, delimiter, heading)
@@ -159,6 +166,8 @@ def read_sheet(path: Path, heading: str, encoding: str = "utf-8", decimal: Decim
     for line, row in _rows(path, text, delimiter, strict=True):
         if line <= header_line or not any(row) or row == header:
             continue
+        if lenient:
+            row += [""] * (width - len(row))
         if len(row) < width or any(row[width:]):
             raise InputError(f"{path}, line {line}: {len(row)} cells where the header has {width}")
         lines.append(line)
