@@ -35,8 +35,10 @@ from shared.cases.tables import cases, images, revisions
 from shared.errors import InputError, MissingObjectError, UnavailableError, naming
 from shared.objects.folder import FolderStore
 
-ROUNDS = 4
-PAUSE_BETWEEN_ROUNDS_S = 1.0  # a deletion removes the objects a moment before their rows
+MOST_ROUNDS = 30
+# A deletion removes objects a moment before their rows, so one counts as lost only after these pauses.
+PAUSES_FOR_DELETION = 3
+PAUSE_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -82,19 +84,28 @@ def _removed_on_failure(folder: Path) -> Iterator[None]:
 def _copy_data(site: Site, folder: Path) -> Manifest:
     """Copies the database and its objects, and returns the manifest of these."""
     digests: dict[str, str] = {}
-    for attempt in range(ROUNDS):
-        if attempt:
-            time.sleep(PAUSE_BETWEEN_ROUNDS_S)
+    sizes: dict[str, int] = {}
+    missing: set[str] = set()
+    pauses = 0
+    for _ in range(MOST_ROUNDS):
         made_at = datetime.now(UTC)
         schema_revision = save_database(site.database, folder / DATABASE)
         contents = _contents_of(folder / DATABASE)
-        new = {key: size for key, size in site.store.sizes() if contents.names(key) and key not in digests}
+        new = {key: size for key, size in site.store.sizes() if contents.names(key) and sizes.get(key) != size}
         _check_room(folder, sum(new.values()))
-        copied = in_parallel(lambda key: _copy_object(site, key, folder), sorted(new), "Copying")
-        digests |= {key: digest for key, digest in copied if digest}
+        for key, digest in in_parallel(lambda key: _copy_object(site, key, folder), sorted(new), "Copying"):
+            if digest:
+                digests[key] = digest
+                sizes[key] = new[key]
+        missing_before = missing
         missing = contents.required - digests.keys()
-        if not missing:
+        is_unchanged = missing == missing_before
+        if not missing or (is_unchanged and pauses == PAUSES_FOR_DELETION):
             break
+        pauses = pauses + 1 if is_unchanged else 0
+        time.sleep(PAUSE_S if is_unchanged else 0)
+    else:
+        raise InputError("New studies are being deleted faster than they can be copied. Try again when that has ended.")
     for key in [key for key in digests if not contents.names(key)]:  # deleted since an earlier round
         prefix, _, name = key.rpartition("/")
         FolderStore(folder / STORE).delete_under(prefix, only=[name])

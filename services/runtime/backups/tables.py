@@ -12,7 +12,7 @@ from sqlalchemy import JSON, Connection, MetaData, NullPool, Table, Text, cast, 
 
 from shared.cases.database import Database, upgrade_schema
 from shared.cases.tables import metadata
-from shared.errors import InputError
+from shared.errors import InputError, UnavailableError
 
 ROWS_AT_ONCE = 200  # a revision's row can be 100 KB
 
@@ -36,17 +36,22 @@ def save_database(database: Database, path: Path) -> str:
     """
     path.unlink(missing_ok=True)
     with database.reading() as source:
-        if source.dialect.name == "postgresql":  # SQLite's transactions always see one moment
-            source.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-        revision: str = source.execute(sql.text("SELECT version_num FROM alembic_version")).scalar_one()
-        try:
-            with opened_copy(path, writable=True) as copy:
-                upgrade_schema(copy, revision)
-                _copy_rows(_tables_of(copy), source, copy)
-        except exc.OperationalError as error:
-            if isinstance(error.orig, sqlite3.Error):  # otherwise PostgreSQL has gone, which `reading` explains
-                raise InputError(f"The database cannot be copied to {path}: {error.orig}") from error
+        revision = _revision_of(source)
+    try:
+        with opened_copy(path, writable=True) as copy:
+            upgrade_schema(copy, revision)  # first, so that the objects are copied as soon after the moment as can be
+            tables = _tables_of(copy)
+            with database.reading() as source:
+                if source.dialect.name == "postgresql":  # SQLite's transactions always see one moment
+                    source.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+                if _revision_of(source) != revision:
+                    raise InputError("The database has just been upgraded. Make the backup again.")
+                _copy_rows(tables, source, copy)
+    except (exc.OperationalError, UnavailableError) as error:  # `reading` takes a full disk here for an outage
+        cause = getattr(error.__cause__ if isinstance(error, UnavailableError) else error, "orig", None)
+        if not isinstance(cause, sqlite3.Error):
             raise
+        raise InputError(f"The database cannot be copied to {path}: {cause}") from error
     return revision
 
 
@@ -62,6 +67,10 @@ def load_database(path: Path, revision: str, target: Connection) -> None:
     if target.dialect.name == "postgresql":
         _continue_sequences(tables, target)
     upgrade_schema(target, "head")
+
+
+def _revision_of(connection: Connection) -> str:
+    return str(connection.execute(sql.text("SELECT version_num FROM alembic_version")).scalar_one())
 
 
 def _tables_of(copy: Connection) -> list[Table]:

@@ -44,7 +44,7 @@ def original(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def no_pause(monkeypatch):
-    monkeypatch.setattr(making, "PAUSE_BETWEEN_ROUNDS_S", 0)
+    monkeypatch.setattr(making, "PAUSE_S", 0)
 
 
 def installation(site):
@@ -139,6 +139,23 @@ def test_an_image_that_the_store_has_lost_is_reported_and_the_rest_is_saved(orig
     result = run("backup", tmp_path / "backup", "--data-dir", tmp_path / "live")
     assert (result.exit_code, "had lost 1 objects" in result.output) == (1, True)
     assert contents(restored(tmp_path / "backup", tmp_path / "again")) == contents(site)
+
+
+def test_a_backup_that_never_catches_up_with_deletions_fails(original, tmp_path, monkeypatch):
+    site = restored(original.backup, tmp_path / "live")
+    in_parallel = making.in_parallel
+
+    def after_a_deletion(*arguments):
+        event = AuditEvent(who="ann", via="command", action="Delete")
+        deletion.delete(site.database, site.store, OfCase(site.case.id), event)
+        site.read(bleed()[:1], [])
+        return in_parallel(*arguments)
+
+    monkeypatch.setattr(making, "in_parallel", after_a_deletion)
+    monkeypatch.setattr(making, "MOST_ROUNDS", 2)
+    with pytest.raises(InputError, match="deleted faster"):
+        make_backup(installation(site), tmp_path / "backup")
+    assert not (tmp_path / "backup").exists()
 
 
 def name_a_file_outside(backup):
