@@ -148,7 +148,7 @@ def describe(finding: Finding, _: Report) -> CodedFinding:
     if tooth.image:
         where += f" in image {tooth.image} of the mount"
     code = private_code(finding.label, WORDING[finding.label].capitalize())
-    return CodedFinding(finding, code, tooth_code(tooth.tooth), where)
+    return CodedFinding(finding, code, tooth_code(tooth.tooth), where, alert_fields={"tooth": tooth.tooth})
 
 
 def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regions:

@@ -12,7 +12,7 @@ from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from services.reporting.sending.connections import NotTakenError, RefusedError, UnreachableError, connect, unreachable
 from shared.destinations import DicomDestination
-from shared.dicom_network import application_entity, send_without_delay
+from shared.dicom_network import application_entity, keep_answers_for_requests, send_without_delay
 
 SOP_CLASSES = {
     "overview": uid.SecondaryCaptureImageStorage,
@@ -85,6 +85,7 @@ def _association(to: DicomDestination, calling_title: str, sop_classes: list[uid
     def opened(event: evt.Event) -> None:
         has_opened.set()
         send_without_delay(event)
+        keep_answers_for_requests(event)
         # Without this, a peer that stops reading blocks the sender for ever, whatever the other timeouts.
         event.assoc.dul.socket.socket.settimeout(to.timeout_s)  # type: ignore[union-attr]
 

@@ -120,12 +120,12 @@ def test_a_back_fill_pages_nobody_and_goes_last_until_the_study_comes_live(site,
 
 def test_it_keeps_its_pace_leaves_live_studies_alone_and_goes_on_where_it_stopped(site, orthanc, monkeypatch):
     site.read(orthanc.studies["STAT"], [])
-    record = arrivals.record_another
+    store_original = arrivals.store_original
 
-    def fail_on_the_second_image_of_c(database, image):
-        if image.accession_number == "C":
-            raise UnavailableError("The database cannot be reached")
-        return record(database, image)
+    def fail_on_the_second_image_of_c(store, image, data):
+        if image.instance_uid == orthanc.studies["C"][1].SOPInstanceUID:
+            raise UnavailableError("The store is full")
+        store_original(store, image, data)
 
     def stop_at_the_last(*arguments, retrieve=fetching.retrieve):
         if arguments[-1] == orthanc.studies["OLD"][0].StudyInstanceUID:
@@ -133,7 +133,7 @@ def test_it_keeps_its_pace_leaves_live_studies_alone_and_goes_on_where_it_stoppe
         return retrieve(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(arrivals, "record_another", fail_on_the_second_image_of_c)
+        patch.setattr(arrivals, "store_original", fail_on_the_second_image_of_c)
         patch.setattr(fetching, "retrieve", stop_at_the_last)
         first = fetch(site, "--since", day(60), "--no-deliver", exit_code=130)
     assert first[:2] == [("already here", "STAT"), ("fetched", "B")]

@@ -138,6 +138,7 @@ def test_webhooks_hear_of_every_finished_case_or_of_those_of_one_exam(open_site)
         ("/all", "cancelled", "result", "suspected"),
     ]
     assert heard[-1][1]["replaces"] == heard[3][1]["id"]
+    assert ("caries", 46) in [(finding["label"], finding["tooth"]) for finding in heard[2][1]["findings"]]
 
 
 def test_a_webhook_that_names_an_exam_but_takes_only_alerts_is_refused():
