@@ -12,6 +12,7 @@ from shared.stages import CaseRecords, Stage
 
 if TYPE_CHECKING:
     from services.classification.teaching.candidates import TeachableModel
+    from services.classification.teaching.earlier_finding import EarlierFinding
     from services.ingestion.study import Selector
     from services.reporting.coding import Coding
     from services.reporting.rendering import Rendering
@@ -67,6 +68,10 @@ class Pipeline(ABC):
 
     def describe_point(self, case: CaseRecords, point: Point) -> tuple[MarkedFinding, Example]:
         """Returns the place and the descriptors of a missed lesion. Only an exam that is `taught` needs this."""
+        raise NotImplementedError
+
+    def describe_again(self, case: CaseRecords, earlier: EarlierFinding) -> list[Example]:
+        """Returns this read's regions in the place of an earlier finding. Only an exam that is `taught` needs this."""
         raise NotImplementedError
 
     def image_stage(self, name: str) -> Stage[Record]:

@@ -15,6 +15,7 @@ from shared.stages import CaseRecords, Stage
 
 if TYPE_CHECKING:
     from services.classification.teaching.candidates import TeachableModel
+    from services.classification.teaching.earlier_finding import EarlierFinding
     from services.ingestion.study import Selector
     from services.reporting.coding import Coding
     from services.reporting.rendering import Rendering
@@ -92,3 +93,9 @@ class DentalPipeline(Pipeline):
         return describe_point(
             point, case.take(Radiograph), case.take(Mouth), case.take(Outlines), case.take(DentalRead)
         )
+
+    @override
+    def describe_again(self, case: CaseRecords, earlier: EarlierFinding) -> list[Example]:
+        from services.classification.teaching.dental import describe_again
+
+        return describe_again(earlier, case.take(Radiograph), case.take(Mouth), case.take(Outlines))

@@ -15,6 +15,7 @@ from shared.stages import CaseRecords, Stage
 
 if TYPE_CHECKING:
     from services.classification.teaching.candidates import TeachableModel
+    from services.classification.teaching.earlier_finding import EarlierFinding
     from services.ingestion.study import Selector
     from services.reporting.coding import Coding
     from services.reporting.rendering import Rendering
@@ -90,3 +91,11 @@ class HeadCtPipeline(Pipeline):
         from services.classification.teaching.head_ct import describe_point
 
         return describe_point(point, case.take(Volume), case.take(Segmentation), case.take(Outline), case.take(Models))
+
+    @override
+    def describe_again(self, case: CaseRecords, earlier: EarlierFinding) -> list[Example]:
+        from services.classification.teaching.earlier_bleeds import describe_again
+
+        return describe_again(
+            earlier, case.take(Volume), case.take(Segmentation), case.take(Outline), case.take(Models)
+        )

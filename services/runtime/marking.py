@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from services.classification.teaching.candidates import TeachableModel
@@ -16,7 +17,7 @@ from shared.exams import TAUGHT
 from shared.models.folder import Models
 from shared.objects import ObjectStore
 from shared.records.case import Case
-from shared.records.marks import Example, Mark, MarkedFinding, MarkRequest, Point
+from shared.records.marks import Example, Mark, MarkedFinding, MarkRequest
 from shared.records.report import Finding, Report
 from shared.stages import IMAGE_STAGES, CaseRecords
 
@@ -37,10 +38,10 @@ def make_mark(
     if request.label is not None:
         _check_label(exam, request.label)
     if request.point:
-        place, example = _describe_missed_lesion(case, request.point, store, models)
+        place, example = pipeline_of(case).describe_point(read_again(case, store, models), request.point)
         about = place.replace(label=request.label)
         examples = [example.replace(label=request.label, claimed=request.label)]
-        versions = models.networks(versions)
+        versions = describing_versions(exam, versions, models)
     else:
         finding = report.findings[request.finding or 0]
         about = MarkedFinding.model_validate(finding.model_dump())
@@ -98,10 +99,13 @@ def _examples_of_finding(finding: Finding, request: MarkRequest) -> list[Example
     ]
 
 
-def _describe_missed_lesion(
-    case: Case, point: Point, store: ObjectStore, models: Models
-) -> tuple[MarkedFinding, Example]:
-    """Returns the lesion at a point. The stages' records are not kept, so the case is read again."""
+def describing_versions(exam: str, names: Iterable[str], installed: Models) -> dict[str, str]:
+    """Returns the versions of the installed models that descriptors depend on. `names` are a report's `models`."""
+    return installed.networks(names) | installed.version(teachable_model_of(exam).FILE)
+
+
+def read_again(case: Case, store: ObjectStore, models: Models) -> CaseRecords:
+    """Returns the records of a new read of a case's stored images, since those of its own read are not kept."""
     pipeline = pipeline_of(case)
     records = CaseRecords(case.selection, originals_in(store), models)
     try:
@@ -111,4 +115,4 @@ def _describe_missed_lesion(
         raise InputError("The case's images have been deleted, so no region can be grown in them.") from None
     except DeclinedError as error:  # an earlier version read it
         raise InputError(str(error)) from None
-    return pipeline.describe_point(records, point)
+    return records

@@ -107,7 +107,8 @@ def web_app(settings: Settings) -> "Flask":
 
     database = Database(settings.database)
     store = open_store(settings.store)
-    app = create_app(settings, database, StoreOfAllResults(database, store), SiteTeacher(database, settings.models))
+    teacher = SiteTeacher(database, store, settings.models)
+    app = create_app(settings, database, StoreOfAllResults(database, store), teacher)
     app.register_blueprint(images_api(database, Viewer(database, store, settings.models)))
     app.register_blueprint(marks_api(database, partial(make_mark, database, store, settings.models)))
     app.register_blueprint(segment_blueprint(segment_upload, describe_methods))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from services.classification.teaching import candidates
 from services.runtime.marking import teachable_model_of
+from services.runtime.outdated_marks import describe_outdated_marks
 from shared.cases import learnt_models, tables
 from shared.cases.database import Database
 from shared.cases.learnt_models import LearntModel
@@ -12,6 +13,7 @@ from shared.cases.marks import STANDS, list_marks
 from shared.errors import InputError
 from shared.exams import TAUGHT
 from shared.models.folder import Models
+from shared.objects import ObjectStore
 from shared.records.marks import ConflictingMark, LearningResult, Mark
 
 
@@ -20,6 +22,7 @@ class SiteTeacher:
     """Learns, compares and promotes models from the marks in a site's database."""
 
     database: Database
+    store: ObjectStore
     installed: Models
 
     def file(self, exam: str) -> str:
@@ -36,6 +39,7 @@ class SiteTeacher:
 
     def learn(self, exam: str) -> tuple[str, LearningResult]:
         """Learns and stores a candidate model. Returns its version, and how it compares with the one in use."""
+        describe_outdated_marks(self.database, self.store, self.installed, exam)
         current = learnt_models.in_use(self.database, self.installed)
         content, lesson = candidates.learn(teachable_model_of(exam), self._marks(exam), self.installed, current)
         return learnt_models.add_candidate(self.database, self.file(exam), self.installed, content, lesson), lesson
@@ -61,6 +65,9 @@ class SiteTeacher:
 
     def promote(self, version: str, by: str) -> None:
         """Puts a learnt model to use, if the marks as they are now allow it."""
+        for exam in TAUGHT:
+            if any(model.version == version for model in self.learnt(exam)):
+                describe_outdated_marks(self.database, self.store, self.installed, exam)
         found = [model for exam in TAUGHT for model in self.learnt(exam) if model.version == version]
         if not found:
             raise InputError(f"There is no model {version}; `readroom models list` shows them.")

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, func, select
 from shared.cases.database import Database
 from shared.cases.tables import cases, marks
 from shared.errors import InputError
-from shared.records.marks import Mark
+from shared.records.marks import Example, Mark
 
 _IS_KEPT = marks.c.withdrawn_at.is_(None)
 # Only these are shown, counted and learnt from.
@@ -26,6 +26,17 @@ def add_mark(database: Database, mark: Mark) -> None:
             replaced = earlier.replace(replaced_by=mark.id).model_dump(mode="json")
             connection.execute(marks.update().where(marks.c.id == earlier.id).values(record=replaced))
         connection.execute(marks.insert(), row | {"made_at": time.time()})
+
+
+def replace_examples(database: Database, mark: Mark, examples: list[Example], models: dict[str, str]) -> None:
+    """Gives a stored mark the examples that these models describe, unless its case has been deleted meanwhile."""
+    with database.writing() as connection:
+        if not connection.scalar(select(cases.c.id).where(cases.c.id == mark.case_id).with_for_update()):
+            return
+        is_this_mark = (marks.c.id == mark.id) & (marks.c.case_id == mark.case_id)
+        if record := connection.scalar(select(marks.c.record).where(is_this_mark)):
+            updated = Mark.model_validate(record).replace(examples=examples, models=models)
+            connection.execute(marks.update().where(is_this_mark).values(record=updated.model_dump(mode="json")))
 
 
 def list_marks(database: Database, *where: ColumnElement[bool]) -> list[Mark]:

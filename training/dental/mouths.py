@@ -8,6 +8,7 @@ from scipy import ndimage
 from skimage.segmentation import expand_labels
 
 from services.segmentation.dental import INTRAORAL_LESION_SIDE_PX, TERRITORY_MARGIN_PX, find_teeth
+from shared.imaging.boxes import intersection_over_union
 from shared.imaging.contrast import stretched
 from shared.models.folder import Models
 from training.dental.pictures import ABSENT, PRESENT, UNKNOWN, Picture
@@ -69,12 +70,6 @@ def depth_along_teeth(teeth: np.ndarray, upper: np.ndarray) -> np.ndarray:
     return depth
 
 
-def overlap(first: np.ndarray, second: np.ndarray) -> float:
-    """Returns two boxes' intersection over their union."""
-    shared = (np.minimum(first[2:], second[2:]) - np.maximum(first[:2], second[:2])).clip(0).prod()
-    return shared / ((first[2:] - first[:2]).prod() + (second[2:] - second[:2]).prod() - shared)
-
-
 def panoramic_example(picture: Picture, models: Models) -> Example:
     """Returns a panoramic, with a bag for each tooth that the models find and each box that they miss."""
     source = stretched(picture.grey())
@@ -99,7 +94,7 @@ def panoramic_example(picture: Picture, models: Models) -> Example:
         return Example(picture.source, picture.kind, grey, teeth, depth, bags, np.array(labels), pixels)
     for condition, lesion in picture.lesions:
         boxed = ((np.reshape(lesion, (2, 2)) - box[:2]) * scale).ravel()
-        overlaps = [overlap(boxed, outline) for outline in outlines]
+        overlaps = [intersection_over_union(boxed, outline) for outline in outlines]
         if max(overlaps, default=0) > 0.2:
             bag = int(np.argmax(overlaps)) + 1
         else:

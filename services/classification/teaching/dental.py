@@ -7,6 +7,7 @@ import numpy as np
 from services.classification.dental import FINDING_THRESHOLD
 from services.classification.learners.patterns import exemplars
 from services.classification.learners.rules import Range
+from services.classification.teaching.earlier_finding import EarlierFinding
 from services.classification.teaching.scope import FEWEST_OBJECTING_PATIENTS, marked_ranges
 from services.classification.teeth.conditions import (
     FALSE_ALARM,
@@ -24,13 +25,25 @@ from services.classification.teeth.conditions import (
 )
 from services.classification.teeth.shapes import tooth_shapes
 from shared.errors import InputError
-from shared.records.dental import CONDITIONS, UNNUMBERED, Condition, DentalRead, Kind, Mouth, Outlines, Radiograph
+from shared.imaging.boxes import intersection_over_union
+from shared.records.dental import (
+    CONDITIONS,
+    UNNUMBERED,
+    Condition,
+    DentalRead,
+    Kind,
+    Mouth,
+    Outlines,
+    Radiograph,
+    ToothFinding,
+)
 from shared.records.marks import Example, MarkedFinding, Point
 
 FILE, EXAMPLES_FILE, LABELS = RULES_FILE, "dental_examples.json", CONDITIONS
 PATTERN_WEIGHT = 8.0  # in logits: a close match overrules the networks
 # A pattern holds this far beyond the teeth that were marked: in logits, and in the chance of a kind of tooth.
 LOGIT_MARGIN, PLACE_MARGIN = 1.0, 0.3
+SAME_TOOTH_OVERLAP = 0.5  # of two reads' boxes: their intersection over their union
 
 
 def describe_point(
@@ -58,6 +71,18 @@ def describe_point(
     )
     descriptors = descriptors_of(describe_teeth(mouth, outlines, shapes), tooth, radiograph.kind)
     return subject, Example(patient="", label=None, descriptors=descriptors)
+
+
+def describe_again(earlier: EarlierFinding, radiograph: Radiograph, mouth: Mouth, outlines: Outlines) -> list[Example]:
+    """Returns the tooth that has an earlier finding's box, whatever its number is now, or nothing if none has."""
+    box = ToothFinding.of(earlier.findings[earlier.index]).box
+    shapes = tooth_shapes(outlines.teeth)
+    boxes = [radiograph.source_box(mouth.radiograph_box(shape.box)) for shape in shapes]
+    overlaps = [intersection_over_union(box, other) for other in boxes]
+    if max(overlaps, default=0) < SAME_TOOTH_OVERLAP:
+        return []
+    descriptors = descriptors_of(describe_teeth(mouth, outlines, shapes), int(np.argmax(overlaps)), radiograph.kind)
+    return [Example(patient="", label=None, descriptors=descriptors)]
 
 
 def _table(examples: list[Example]) -> Table:

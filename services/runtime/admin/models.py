@@ -17,7 +17,7 @@ MODEL_COLUMNS = ("version", "model", "made", "marks", "state")
 
 def learn(site: Site, exam: str) -> tuple[str, LearningResult]:
     """Learns a model from the marks, and returns its version and how it compares with the one in use."""
-    version, result = SiteTeacher(site.database, site.settings.models).learn(exam)
+    version, result = SiteTeacher(site.database, site.store, site.settings.models).learn(exam)
     site.record("Learn a model from the marks", version)
     return version, result
 
@@ -62,7 +62,7 @@ def describe_next_steps(version: str, result: LearningResult) -> str:
 def model_rows(site: Site) -> list[dict[str, Any]]:
     """Returns a row for each learnt model."""
     in_use = learnt_models.in_use(site.database, site.settings.models)
-    teacher = SiteTeacher(site.database, site.settings.models)
+    teacher = SiteTeacher(site.database, site.store, site.settings.models)
     return [
         {
             "version": model.version,
@@ -79,7 +79,7 @@ def model_rows(site: Site) -> list[dict[str, Any]]:
 def promote(site: Site, version: str, by: str) -> None:
     """Puts a learnt model to use, in the name of the person `by`."""
     person = _checked_person(by)
-    SiteTeacher(site.database, site.settings.models).promote(version, person)
+    SiteTeacher(site.database, site.store, site.settings.models).promote(version, person)
     site.record("Put a learnt model to use", version, person)
 
 

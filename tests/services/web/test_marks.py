@@ -125,7 +125,7 @@ def test_only_its_author_or_an_admin_withdraws_a_mark_and_a_token_is_never_a_use
 
 def test_a_candidate_that_loses_a_lesion_marked_since_is_shown_so_and_is_not_promoted(doors, case):
     admin, models = signed_in(doors, "Ann", "admin"), doors.settings.models
-    file = SiteTeacher(doors.database, models).file("head_ct")
+    file = SiteTeacher(doors.database, doors.store, models).file("head_ct")
     [finding] = doors.http.get(f"/api/v1{case}").json["report"]["findings"]
     volume_ml = finding["descriptors"][0]["volume_ml"]
     size = {"attribute": "volume_ml", "operator": "between", "value": [volume_ml - 1e-4, volume_ml]}
