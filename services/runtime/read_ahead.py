@@ -16,6 +16,7 @@ from shared.cases.database import Database
 from shared.cases.quiet_studies import QuietStudy, next_quiet_study
 from shared.errors import DeclinedError, MissingObjectError
 from shared.objects import ObjectStore
+from shared.queue.loops import Loops
 from shared.records.base import Record
 from shared.records.images import Selection
 from shared.settings import Settings
@@ -53,6 +54,10 @@ class ReadAhead:
         self._seen: QuietStudy | None = None
         self._tried: QuietStudy | None = None
 
+    def start(self) -> None:
+        """Starts to look for quiet studies, on a thread that ends with the process."""
+        Loops().repeat(self.use_quiet_time, POLL_S)
+
     def take(self, stage: str, selection: Selection) -> EarlyRecord | None:
         """Hands over the stage's record for exactly these images, if there is one. It waits for one in progress."""
         read = self._read
@@ -62,7 +67,7 @@ class ReadAhead:
             return read.by_stage.pop(stage, None)
 
     def use_quiet_time(self) -> None:
-        """Reads the next quiet study, if it was already quiet at the last call. Call it every POLL_S."""
+        """Reads the next quiet study, if it was already quiet at the last call."""
         if self._read and time.time() > self._read.study.due_at + KEPT_S:
             self._read = None
         study = self._next_study()

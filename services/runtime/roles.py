@@ -40,7 +40,13 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
 
     database = Database(settings.database)
     store = open_store(settings.store)
-    handlers = {stage: Stages(settings, database, store).handler(stage) for stage in stages}
+    read_ahead = None
+    if settings.embedded:  # where there are several workers, another might get the study's jobs
+        from services.runtime.read_ahead import ReadAhead
+
+        read_ahead = ReadAhead(settings, database, store)
+    runner = Stages(settings, database, store, read_ahead)
+    handlers = {stage: runner.handler(stage) for stage in stages}
     own_senders = []
     if "reporting" in stages:
         from services.pipeline.exams import coding_of
@@ -62,6 +68,8 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
         from shared.cases.undelivered import follow_renamed_destinations
 
         worker.add_chore("follow renames", partial(follow_renamed_destinations, database, settings), RENAMING_CHECK_S)
+    if read_ahead:
+        read_ahead.start()
     gc.freeze()  # or each full collection would go through the libraries' tables, in the middle of a case
     try:
         worker.consume()
