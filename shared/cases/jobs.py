@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Executable, Select, and_, bindparam, case, func, select
+from sqlalchemy import ColumnElement, Connection, Executable, Select, and_, bindparam, func, select
 
 from shared.cases import tables
 from shared.cases.database import Database, announce, upsert
@@ -42,13 +42,6 @@ class Job:
     def exhausted(self) -> bool:
         """Returns whether every attempt has failed or killed its worker, so that only the failure is to be recorded."""
         return self.attempts > MAX_ATTEMPTS
-
-
-class Waiting(NamedTuple):
-    """A job that is due and that no worker holds."""
-
-    stage: str
-    subject: str
 
 
 class Backlog(NamedTuple):
@@ -211,27 +204,17 @@ def _set_woken(connection: Connection, stage: str, subjects: Select[Any], woken_
     return len(connection.execute(update.returning(jobs.c.subject)).all())
 
 
-def due(database: Database, stages: list[str], woken_before: float) -> list[Waiting]:
-    """Returns the jobs that nobody holds and that have had no message since `woken_before`, in workers' order."""
-    is_unwoken = jobs.c.woken_at.is_(None) | (jobs.c.woken_at < woken_before)
-    progress = case({stage: index for index, stage in enumerate(stages)}, value=jobs.c.stage)
-    query = _DUE.with_only_columns(jobs.c.stage, jobs.c.subject).where(jobs.c.stage.in_(stages), is_unwoken)
-    query = query.where(jobs.c.stage.not_in(PAUSED)).order_by(jobs.c.priority, progress.desc(), jobs.c.queued_at)
-    with database.reading() as connection:
-        return [Waiting(*row) for row in connection.execute(query, {"now": time.time()})]
-
-
 # These statements run for every job or every sweep. They are built once, and each follows an index, so that a backlog
 # does not slow them.
 _BY_URGENCY = (jobs.c.priority, jobs.c.queued_at)
-_DUE = select(jobs).where(jobs.c.due_at <= bindparam("now"))
+_IS_DUE = jobs.c.due_at <= bindparam("now")
 _FIRST_WOKEN = select(jobs).where(jobs.c.woken_at.is_not(None)).order_by(*_BY_URGENCY).limit(1)
 _MOST_URGENT = (
-    _FIRST_WOKEN.where(jobs.c.stage == bindparam("stage"), jobs.c.due_at <= bindparam("now"))
+    _FIRST_WOKEN.where(jobs.c.stage == bindparam("stage"), _IS_DUE)
     .where(~PAUSED.where(tables.stages.c.name == bindparam("stage")).exists())
     .with_for_update(skip_locked=True)
 )
-_NAMED = _DUE.where(jobs.c.stage == bindparam("stage"), jobs.c.subject == bindparam("subject"))
+_NAMED = select(jobs).where(jobs.c.stage == bindparam("stage"), jobs.c.subject == bindparam("subject"), _IS_DUE)
 _NAMED = _NAMED.with_for_update(skip_locked=True)
 _UPDATE_ONE = jobs.update().where(jobs.c.stage == bindparam("of_stage"), jobs.c.subject == bindparam("of_subject"))
 _IS_HELD = and_(

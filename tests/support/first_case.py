@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 
 from services.runtime.handlers import Stages
-from shared.cases import jobs
 from shared.cases.database import Database
 from shared.models import folder
 from shared.objects import open_store
 from shared.queue.leases import run_job
 from shared.settings import Settings
+from tests.support.due_jobs import due_jobs
 
 
 def loaded():
@@ -28,7 +28,7 @@ if __name__ == "__main__":
     settings, stage = Settings(data_dir=Path(sys.argv[1]), threads=1), sys.argv[2]
     database = Database(settings.database)
     handler = Stages(settings, database, open_store(settings.store)).handler(stage)
-    waiting, when_ready = jobs.due(database, [stage], woken_before=0), loaded()
+    waiting, when_ready = due_jobs(database, [stage]), loaded()
     for job in waiting:
         run_job(database, stage, job.subject, handler, 60)
     print(json.dumps(sorted(loaded() - when_ready)))

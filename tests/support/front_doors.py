@@ -9,13 +9,14 @@ from pynetdicom import AE
 from services.ingestion.listener import open_listener
 from services.runtime.handlers import Stages
 from services.runtime.roles import web_app
-from shared.cases import jobs, revisions, tables
+from shared.cases import revisions, tables
 from shared.cases.database import Database
 from shared.cases.listing import list_cases
 from shared.objects import open_store
 from shared.queue.leases import run_job
 from shared.settings import Settings
 from shared.stages import STAGES
+from tests.support.due_jobs import due_jobs
 from tests.support.waiting import free_port
 
 TOKEN = "test-token"
@@ -71,7 +72,7 @@ class FrontDoors(ExitStack):
     def work(self, stages=STAGES):
         """Run the jobs that are due. Returns how many there were."""
         count = 0
-        while due := jobs.due(self.database, list(stages), woken_before=0):
+        while due := due_jobs(self.database, list(stages)):
             for job in due:
                 run_job(self.database, job.stage, job.subject, self.handler(job.stage), 60)
             count += len(due)

@@ -25,7 +25,7 @@ from services.reporting.on_demand import WRITERS, StoredResults, possible_files
 from services.reporting.rendering import Rendering
 from services.reporting.result import Result, build_result
 from services.runtime.handlers import Stages
-from shared.cases import arrivals, jobs
+from shared.cases import arrivals
 from shared.cases.database import Database
 from shared.cases.listing import list_cases
 from shared.destinations import OUTPUTS
@@ -38,6 +38,7 @@ from shared.records.images import Originals, Selection
 from shared.records.report import Verdict
 from shared.settings import Settings
 from shared.stages import STAGES, CaseRecords, Stage
+from tests.support.due_jobs import due_jobs
 from tests.support.scans import encoded, head, headers, save, set_pixels
 from tests.support.waiting import until
 
@@ -163,7 +164,7 @@ class Site:
 
         for stage in stages:  # not through `Stages.handler`, whose warming up is slow
             handler = sort if stage == "ingestion" else Stages(self.settings, self.database, self.store)._work
-            for job in jobs.due(self.database, [stage], woken_before=0):
+            for job in due_jobs(self.database, [stage]):
                 run_job(self.database, stage, job.subject, handler, 60)
         return self.case
 

@@ -1,5 +1,6 @@
 """Several real workers, whose stages do nothing, on Redis and on PostgreSQL behind PgBouncer."""
 
+import threading
 import time
 import uuid
 
@@ -8,10 +9,11 @@ import redis
 
 from shared.cases import jobs, queues
 from shared.cases.database import Database
-from shared.errors import MisconfiguredError
+from shared.errors import MisconfiguredError, UnavailableError
 from shared.queue.broker import Broker
 from shared.queue.election import Election
 from shared.queue.loops import Loops
+from shared.queue.worker import Worker
 from shared.settings import Settings
 from shared.stages import STAGES
 from tests.support import pgbouncer
@@ -120,3 +122,14 @@ def test_a_worker_that_takes_another_stages_job_leaves_a_message_for_each_job(br
     sender.wake(["taken", "taken"])
     sender.move_message("taken", to="passed over")
     assert (sender.depth("taken"), sender.depth("passed over")) == (1, 1)
+
+
+def test_deliveries_go_on_while_redis_is_down(tmp_path):
+    settings, has_sent = Settings(data_dir=tmp_path, broker_url=f"redis://127.0.0.1:{free_port()}/0"), threading.Event()
+    database = Database(settings.database)
+    database.migrate()
+    worker = Worker(settings, database, {}, lambda: None, [has_sent.set])
+    with pytest.raises(UnavailableError):
+        worker._wake_senders()
+    assert has_sent.wait(60)
+    worker.close()

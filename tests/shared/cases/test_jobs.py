@@ -22,6 +22,7 @@ from shared.objects import open_store
 from shared.queue.leases import run_job
 from shared.settings import Settings
 from shared.stages import STAGES
+from tests.support.due_jobs import due_jobs
 from tests.support.scans import encoded, head, headers
 from tests.support.servers import Postgres
 from tests.support.waiting import until
@@ -175,7 +176,7 @@ def test_a_stage_that_always_fails_ends_as_not_analysed_after_five_attempts(data
     def work():
         with database.writing() as connection:
             connection.execute(tables.jobs.update().values(due_at=0))  # skips the pauses
-        for job in jobs.due(database, list(STAGES), woken_before=0):
+        for job in due_jobs(database, list(STAGES)):
             run_job(database, job.stage, job.subject, handlers[job.stage], 60)
         return [case for case in list_cases(database) if case.report]
 

@@ -21,6 +21,7 @@ from shared.errors import InputError, UnavailableError
 from shared.records.identity import Identity
 from shared.records.marks import Example, Mark, is_held_out
 from shared.stages import STAGES
+from tests.support.due_jobs import due_jobs
 from tests.support.results import Site
 from tests.support.scans import another_series, encoded, head, headers
 
@@ -94,7 +95,7 @@ def test_head_cts_go_first_by_urgency_and_a_begun_case_before_the_next(site):
     site.read(scan(), [])
 
     def order():
-        return [names.get(job.subject, "new") for job in jobs.due(site.database, list(STAGES), 0)]
+        return [names.get(job.subject, "new") for job in due_jobs(site.database, list(STAGES))]
 
     assert order() == ["urgent", "begun", "new", "bulk", "dental"]
     actions.force(site.database, next(key for key, name in names.items() if name == "bulk").removesuffix("-1"))
@@ -109,10 +110,10 @@ def test_a_paused_stage_shows_its_backlog_and_gives_no_job(site):
     ingestion, preprocessing, *_ = queues.queues(site.database)
     assert (ingestion.done, ingestion.depth, ingestion.workers) == (1, 0, 0)
     assert (preprocessing.paused, preprocessing.depth, preprocessing.workers) == (True, 1, 1)
-    assert jobs.due(site.database, list(STAGES), 0) == []
+    assert due_jobs(site.database, list(STAGES)) == []
 
     queues.resume(site.database, "preprocessing")
-    [job] = jobs.due(site.database, list(STAGES), 0)
+    [job] = due_jobs(site.database, list(STAGES))
     jobs.claim(site.database, job.stage, job.subject, 0)  # by a worker that dies
     jobs.claim(site.database, job.stage, job.subject, 60)
     change(site, tables.queue_samples.update().values(at=tables.queue_samples.c.at - 60))

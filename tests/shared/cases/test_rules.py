@@ -26,6 +26,7 @@ from shared.cases.deliveries import repeat_deliveries
 from shared.cases.worklist import worklist
 from shared.errors import InputError, UnavailableError
 from shared.stages import STAGES
+from tests.support.due_jobs import due_jobs
 from tests.support.tiny import ENCODINGS, EVENT, SLICES, TinySite, tiny_slice
 
 PATIENTS = {
@@ -185,7 +186,7 @@ class CaseLife(RuleBasedStateMachine):
     @rule()
     def restart_with_jobs_in_hand(self):
         self.tiny.change(tables.jobs.update().values(attempts=0))  # five of these would be a failure
-        for job in jobs.due(self.tiny.database, list(STAGES), 0):
+        for job in due_jobs(self.tiny.database, list(STAGES)):
             jobs.claim(self.tiny.database, job.stage, job.subject, 0)
         self.tiny.restart()
 

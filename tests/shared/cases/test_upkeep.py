@@ -9,12 +9,12 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import text
 
-from shared.cases import jobs
 from shared.cases.database import MIGRATIONS, Database
 from shared.cases.listing import list_cases
 from shared.cases.queues import QUEUES, queues
 from shared.errors import InputError
 from shared.stages import STAGES
+from tests.support.due_jobs import due_jobs
 from tests.support.programs import program
 from tests.support.results import Site
 from tests.support.scans import head
@@ -70,7 +70,7 @@ def test_services_that_start_together_upgrade_an_old_database_once(new_database)
         service.stdin.write(b"\n")
         service.stdin.close()
     assert [service.wait(120) for service in services] == [0, 0, 0]
-    assert [job.subject for job in jobs.due(database, list(STAGES), 0)] == ["a"]
+    assert [job.subject for job in due_jobs(database, list(STAGES))] == ["a"]
     assert [queue.depth for queue in queues(database)] == [1] + [0] * (len(QUEUES) - 1)
 
     with database.writing() as connection:
