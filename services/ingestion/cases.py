@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 
 from services.ingestion.copies import Copies, Correction
 from services.ingestion.study import Selector, plan, plan_study
-from shared.cases import arrivals, deliveries, jobs, labels, revisions, tables
+from shared.cases import arrivals, deliveries, jobs, labels, priors, revisions, tables
 from shared.cases.changes import is_emergency, may_page
 from shared.cases.database import Database
 from shared.cases.sender_options import apply_options
@@ -136,7 +136,7 @@ def _apply(
         case_id = old.id if old else labels.add_case(connection, study_id, selection.images[0])
         if apply_options(connection, case_id, selection, received.arrived_at, is_new=not (old and old.latest)):
             _catch_up(connection, settings, case_id, selection, old)
-        if old and old.latest and not _needs_reading(selection, old, settings):
+        if old and old.latest and not _needs_reading(connection, selection, old, settings):
             labels.note_skipped(connection, old.latest, selection)
             continue
         case = _next_revision(case_id, selection, old).timed("ingestion", started)
@@ -159,7 +159,9 @@ def _catch_up(
         deliveries.settle(connection, settings, case_id, settings.all_destinations.values())
 
 
-def _needs_reading(selection: Selection, old: ExistingCase, settings: Settings) -> bool:
+def _needs_reading(connection: Connection, selection: Selection, old: ExistingCase, settings: Settings) -> bool:
+    if old.latest and not old.is_being_read and priors.is_outdated(connection, old.latest):
+        return True
     is_asked_for = old.request in ("retry", "force") and not old.is_being_read
     has_changed = not _same_reading(selection, old) or _has_new_alternative(selection, old)
     return is_asked_for or has_changed or _has_become_urgent(selection, old, settings.alert_within_days)

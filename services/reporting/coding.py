@@ -30,6 +30,7 @@ OUTCOME_CODES = {
     "not_analysed": private_code("not_analysed", "Not analysed"),
 }
 SCORE = private_code("score", "Score from 0 to 1")  # it ranks, and is no calibrated probability
+MILLILITRE = Code("ml", "UCUM", "mL")
 NO_UNITS: Code = codes.UCUM.NoUnits
 SIDE_CODES: dict[str, Code] = {"left": codes.SCT.Left, "right": codes.SCT.Right, "midline": codes.SCT.Midline}
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pydicom import Dataset
 
+from services.reporting.coded_changes import with_change
 from services.reporting.coding import CodedFinding, Coding, Quantity, Regions
 from services.reporting.patient import Patient
 from shared.exams import EXAMS
@@ -49,7 +50,9 @@ class FinishedCase:
         """Returns the report's findings, and then its other findings, with their codes."""
         if not self.coding:
             return []
-        return [self.coding.describe(one, self.report) for one in (*self.report.findings, *self.report.other_findings)]
+        findings = (*self.report.findings, *self.report.other_findings)
+        coded = [self.coding.describe(finding, self.report) for finding in findings]
+        return [with_change(each, self.report, index) for index, each in enumerate(coded)]
 
     @cached_property
     def regions(self) -> Regions | None:

@@ -3,7 +3,7 @@
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from services.reporting.coding import CodedFinding, Quantity, Segment, private_code
+from services.reporting.coding import MILLILITRE, CodedFinding, Quantity, Segment, private_code
 from services.reporting.head_ct_picture import AIR_VALUE, LABEL_COLOURS
 from shared.bleed_wording import (
     air_side_in_words,
@@ -49,7 +49,6 @@ DENSITY_CODES: dict[Density, Code] = {
     "hypodense": codes.SCT.LowDensityNotContainingFatLesion,
     "mixed": private_code("mixed_density", "Mixed density lesion"),
 }
-MILLILITRE = Code("ml", "UCUM", "mL")
 MILLIMETRE = Code("mm", "UCUM", "mm")
 HOUNSFIELD_UNIT = Code(codes.UCUM.HounsfieldUnit.value, "UCUM", "HU")
 THICKNESS = private_code("thickness", "Greatest thickness")

@@ -18,7 +18,7 @@ from services.reporting.result import Result, report_of
 from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
 from shared.cases.deletion import clear_if_deleted
-from shared.cases.revisions import result_key
+from shared.cases.revisions import result_key, results_folder
 from shared.cases.tables import revisions
 from shared.objects import ObjectStore
 from shared.records.case import Case
@@ -69,9 +69,13 @@ class StoredResults:
         """Returns one of a revision's files. What is made here is kept, so that every caller gets the same bytes."""
         with suppress(KeyError):
             return self.store.get(result_key(revision_id, name))
-        data = WRITERS[name](self.finished(revision_id))
+        finished = self.finished(revision_id)
+        data = WRITERS[name](finished)
         self.store.put(result_key(revision_id, name), data)
         clear_if_deleted(self.database, self.store, revision_id)
+        if finished.case.prior_id and not self.finished(revision_id).case.prior_id:  # it was withdrawn meanwhile
+            self.store.delete_under(results_folder(revision_id), only={name})
+            return self.file(revision_id, name)
         return data
 
     def finished(self, revision_id: str, verdict: Verdict | None = None) -> FinishedCase:

@@ -12,11 +12,13 @@ import structlog
 from sqlalchemy import Connection
 
 from services.pipeline.exams import PIPELINES, coding_of, pipeline_of, selectors
-from shared.cases import corrections, deliveries, jobs, revisions
+from services.runtime.comparing import with_comparison
+from shared.cases import corrections, deliveries, jobs, priors, revisions
 from shared.cases.arrivals import originals_in, study_id_of
 from shared.cases.database import Database
 from shared.cases.deletion import clear_if_deleted
 from shared.cases.learnt_models import in_use
+from shared.cases.withdrawn_priors import key_without_prior, withdraw_mismatched
 from shared.destinations import gets_alerts
 from shared.errors import MissingObjectError
 from shared.exams import EMERGENCIES
@@ -88,7 +90,8 @@ class Stages:
             pipeline = pipeline_of(case)
             case = self._run_stage(job.stage, case, records)
             if job.stage == "classification" and not case.reason and case.selection.exam in EMERGENCIES:
-                self._alert_and_move(job, case, pipeline.verdict(records))
+                case = with_comparison(self.database, self.store, case, records, job.attempts)
+                self._alert_and_move(job, case, pipeline.verdict(records).compared(case.comparison))
             else:
                 self._move(job, case, stage_after(job.stage, case))
 
@@ -146,6 +149,8 @@ class Stages:
         else:
             render = None if case.reason else pipeline_of(case).reporting()
             result = build_result(case, render, records, kept)
+        for name, data in result.without_prior.items():
+            self.store.put(key_without_prior(case.revision_id, name), data)
         for name, data in result.files.items():
             self.store.put(revisions.result_key(case.revision_id, name), data)
         files = [*result.files, *possible_files(case, result, coding_of(result.report.exam))]
@@ -160,6 +165,8 @@ class Stages:
         with jobs.finishing(self.database, job, _study_id(case)) as connection:
             yield connection
             corrections.forget_former_patient(connection, case.id)
+            priors.wake_outdated(connection, case)
+        withdraw_mismatched(self.database, self.store, case.id)
         corrections.clear_leftovers(self.database, self.store, _study_id(case))
         records.clear()
         self._last_records = None

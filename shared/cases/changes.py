@@ -3,6 +3,7 @@
 from datetime import UTC, date, datetime
 
 from shared.exams import EMERGENCIES
+from shared.records.comparison import WITHDRAWN
 from shared.records.images import Selection
 from shared.records.report import Report, Verdict
 
@@ -41,7 +42,9 @@ def replaces(new: Report, current: Report) -> bool:
 
 
 def differs_materially(new: Verdict, sent: Verdict) -> bool:
-    """Returns whether the outcome, urgency, the findings' kinds or places, volume or the scan's wholeness changed."""
+    """Returns whether the outcome, urgency, findings, volume, the scan's wholeness or the comparison has changed."""
+    if _change_since_prior(new) != _change_since_prior(sent):
+        return True
     if (new.outcome, new.partial, _kinds(new)) != (sent.outcome, sent.partial, _kinds(sent)):
         return True
     if new.is_non_urgent != sent.is_non_urgent:
@@ -53,6 +56,14 @@ def differs_materially(new: Verdict, sent: Verdict) -> bool:
 
 def _was_interrupted(report: Report) -> bool:
     return report.reason is not None and report.reason.code in INTERRUPTED
+
+
+def _change_since_prior(verdict: Verdict) -> tuple[object, ...] | None:
+    """Returns the prior and the change since it. A comparison that failed says no more than none at all."""
+    comparison = verdict.comparison
+    if not comparison or (comparison.reason and comparison != WITHDRAWN):
+        return None
+    return comparison.prior and comparison.prior.case_id, comparison.change
 
 
 def _kinds(verdict: Verdict) -> set[tuple[object, ...]]:

@@ -22,6 +22,7 @@ from shared.cases.labels import add_case
 from shared.cases.locks import lock_study
 from shared.cases.revisions import folders_of
 from shared.cases.tables import backfills, cases, deliveries, images, jobs, marks, revisions, studies, transfers
+from shared.cases.withdrawn_priors import withdraw_deleted, withdraw_expired
 from shared.errors import InputError
 from shared.objects import ObjectStore
 from shared.records.base import Record
@@ -57,6 +58,7 @@ def delete(
         objects = _objects_of(connection, parts)
     if previewed not in (None, preview_of(parts).previewed):
         raise InputError("The studies have changed since the preview, so nothing was deleted. Look at it again.")
+    withdraw_deleted(database, store, [case_id for part in parts for case_id in part.case_ids])
     _delete_objects(store, objects)
     with database.writing() as connection:
         for study_id in sorted({part.study_id for part in parts}):
@@ -68,8 +70,10 @@ def delete(
             _delete_part(connection, part, event)
         deleted_at = time.time()
     _delete_objects(store, objects, deleted_at)  # what a sender has stored since is a new study's
+    case_ids = [case_id for part in parts for case_id in part.case_ids]
+    withdraw_deleted(database, store, case_ids)
     database.drop_old_pages()
-    return Deleted(studies=len(parts), case_ids=[case_id for part in parts for case_id in part.case_ids])
+    return Deleted(studies=len(parts), case_ids=case_ids)
 
 
 def delete_expired(database: Database, store: ObjectStore, keep_days: float, event: AuditEvent) -> Deleted:
@@ -94,6 +98,7 @@ def delete_expired(database: Database, store: ObjectStore, keep_days: float, eve
         case_ids += case_ids_of_study
         for folder in results:  # whatever their age: a PDF is made when it is first asked for
             store.delete_under(folder)
+    withdraw_expired(database, store)
     _delete_orphans(database, store, before)
     if count:
         database.drop_old_pages()

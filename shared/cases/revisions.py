@@ -36,14 +36,19 @@ IS_LATEST = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c
 IS_RESULT = (revisions.c.case_id == cases.c.id) & (revisions.c.number == cases.c.result)
 
 
+def results_folder(revision_id: str) -> str:
+    """Returns where the revision's result files are in the object store."""
+    return f"results/{revision_id}"
+
+
 def result_key(revision_id: str, file: str) -> str:
     """Returns where one of a revision's result files is in the object store."""
-    return f"results/{revision_id}/{file}"
+    return f"{results_folder(revision_id)}/{file}"
 
 
 def folders_of(revision_id: str) -> list[str]:
     """Returns where the revision's records and results are in the object store."""
-    return [f"work/{revision_id}", f"results/{revision_id}"]
+    return [f"work/{revision_id}", results_folder(revision_id)]
 
 
 def files_of(database: Database, revision_id: str) -> list[str]:
@@ -75,7 +80,7 @@ def move(connection: Connection, case: Case, state: str, **values: Any) -> None:
     allowed_from = [before for before, after in TRANSITIONS.items() if state in after]
     update = revisions.update().where(revisions.c.id == case.revision_id, revisions.c.state.in_(allowed_from))
     moved = {"state": state, "changed_at": time.time()}
-    values |= {"record": case.model_dump(mode="json")}
+    values |= {"record": case.model_dump(mode="json"), "prior_id": case.prior_id}
     job_priority = connection.scalar(update.returning(revisions.c.priority), moved | values)
     if job_priority is None:
         raise ValueError(f"Revision {case.revision_id} cannot move to {state}")

@@ -115,6 +115,7 @@ revisions = Table(
     Column("files", JSON(none_as_null=True)),
     Column("changed_at", Double, nullable=False),
     Column("priority", Integer, nullable=False, server_default=LAST_PRIORITY),
+    Column("prior_id", String, index=True),  # as in its record; no foreign key, since it is cleared after a deletion
     Unique("case_id", "number"),
 )
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from shared.imaging.protocols import shows_head
 from shared.records.base import Record
+from shared.records.comparison import Comparison
 from shared.records.images import Selection
 from shared.records.report import TWO_PATIENTS, Reason, Verdict
 
@@ -25,6 +26,9 @@ class Case(Record):
     restarted: bool = False  # its stages' records were lost once, so it began again
     corrections: int = 0  # how often the case's patient or accession number had changed by this revision
     suspicion: Verdict | None = None  # an emergency that has been found; from then on the revision is always reported
+    prior_id: str | None = None  # the case that this one was compared with
+    prior_digest: str | None = None  # of that case's images, to tell when they have changed
+    comparison: Comparison | None = None
     timings: dict[str, float] = Field(default_factory=dict)
 
     @property

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, SerializeAsAny
 
 from shared.records.base import Record
+from shared.records.comparison import Comparison
 
 Outcome = Literal["suspected", "nothing_detected", "inconclusive", "not_analysed"]
 Side = Literal["left", "right", "midline"]
@@ -73,6 +74,12 @@ class Verdict(Record):
     details: dict[str, Any] = Field(default_factory=dict)  # particular to the exam
     warnings: list[str] = Field(default_factory=list)
     models: dict[str, str] = Field(default_factory=dict)
+    comparison: Comparison | None = None  # with the patient's prior head CT, if there is one
+
+    def compared(self, comparison: Comparison | None) -> Self:
+        """Returns the verdict with this comparison in place of any other, in its field and at its summary's end."""
+        summary = self.summary.removesuffix(f" {self.comparison.summary}") if self.comparison else self.summary
+        return self.replace(comparison=comparison, summary=f"{summary} {comparison.summary}" if comparison else summary)
 
     @property
     def not_assessed_in_words(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from services.reporting.coded_changes import CHANGE, CHANGE_CODES, comparison_notes, prior_study_uid
 from services.reporting.coding import (
     NO_UNITS,
     OUTCOME,
@@ -23,6 +24,8 @@ from services.reporting.dicom_identity import VERSION
 from services.reporting.finished import FinishedCase
 from services.reporting.overview import provenance
 from services.reporting.patient import Patient
+from shared.records.comparison import Comparison
+from shared.records.report import Report
 
 Json = dict[str, Any]
 
@@ -46,6 +49,8 @@ def diagnostic_report(finished: FinishedCase) -> bytes:
     patient = finished.patient
     observations = [_outcome(finished), *(_finding(at, coded) for at, coded in enumerate(finished.findings, 1))]
     other_findings = finished.findings[len(report.findings) :]
+    if report.comparison:
+        observations.append(_change(report, report.comparison))
     subject = _patient(patient)
     common = {
         "status": "cancelled" if report.outcome == "not_analysed" else "preliminary",
@@ -58,7 +63,6 @@ def diagnostic_report(finished: FinishedCase) -> bytes:
         "device": {"display": f"Readroom {VERSION}"},
     }
     order = {"type": _term("v2-0203", "ACSN"), "value": patient.accession}
-    study = {"system": "urn:dicom:uid", "value": f"urn:oid:{patient.study_uid}"}
     resource = {
         "resourceType": "DiagnosticReport",
         "id": finished.case.id,
@@ -71,7 +75,7 @@ def diagnostic_report(finished: FinishedCase) -> bytes:
         "category": [_term("v2-0074", "RAD")],
         "code": _concept(codes.LN.DiagnosticImagingReport) | {"text": finished.exam_title},
         "result": [{"reference": f"#{entry['id']}"} for entry in observations],
-        "imagingStudy": [patient.study_uid and {"type": "ImagingStudy", "identifier": study}],
+        "imagingStudy": [patient.study_uid and _imaging_study(patient.study_uid)],
         "conclusion": " ".join(filter(None, [finished.conclusion, report.not_assessed_in_words, report.notice])),
         "conclusionCode": [_concept(outcome_code(report)), *(_concept(coded.code) for coded in other_findings)],
     }
@@ -135,6 +139,21 @@ def _finding(number: int, coded: CodedFinding) -> Json:
     }
 
 
+def _change(report: Report, comparison: Comparison) -> Json:
+    prior_uid = prior_study_uid(report)
+    return {
+        "id": "comparison",
+        "code": _concept(CHANGE),
+        "valueCodeableConcept": _concept(CHANGE_CODES[comparison.change]),
+        "note": [{"text": text} for text in (comparison.summary, *comparison_notes(report))],
+        "derivedFrom": [prior_uid and _imaging_study(prior_uid)],
+    }
+
+
+def _imaging_study(study_uid: str) -> Json:
+    return {"type": "ImagingStudy", "identifier": {"system": "urn:dicom:uid", "value": f"urn:oid:{study_uid}"}}
+
+
 def _coded_component(name: Code, value: Code) -> Json:
     return {"code": _concept(name), "valueCodeableConcept": _concept(value)}
 
@@ -161,6 +180,7 @@ def _narrative(finished: FinishedCase) -> str:
         report.not_assessed_in_words,
         *(f"{coded.title}. {coded.finding.explanation}" for coded in finished.findings),
         *report.measurement_notes,
+        *comparison_notes(report),
         *report.method_notes,
         *(f"Warning: {warning}" for warning in report.warnings),
         provenance(report),

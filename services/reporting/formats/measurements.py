@@ -9,6 +9,7 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from services.reporting.coded_changes import PRIOR_STUDY, comparison_notes, overall_change, prior_study_uid
 from services.reporting.coding import (
     NO_UNITS,
     OUTCOME,
@@ -82,6 +83,7 @@ def _outcome_group(finished: FinishedCase) -> sr.MeasurementsAndQualitativeEvalu
         measurements=[_measurement(quantity) for quantity in (*score, *finished.overall)],
         qualitative_evaluations=[
             sr.QualitativeEvaluation(OUTCOME, outcome_code(report)),
+            *(sr.QualitativeEvaluation(name, value) for name, value in overall_change(report)),
             sr.QualitativeEvaluation(
                 codes.DCM.SummaryOfDetections, DETECTIONS.get(report.outcome, codes.DCM.Succeeded)
             ),
@@ -89,7 +91,10 @@ def _outcome_group(finished: FinishedCase) -> sr.MeasurementsAndQualitativeEvalu
     )
     _add_text(group, codes.DCM.Conclusion, f"{finished.conclusion} {report.not_assessed_in_words}".rstrip())
     warnings = [f"Warning: {warning}" for warning in report.warnings]
-    for comment in (*warnings, *report.measurement_notes, *report.method_notes, provenance(report), report.notice):
+    if prior_uid := prior_study_uid(report):
+        _add_text(group, PRIOR_STUDY, prior_uid)  # as text, since archives hold UIDs that break the standard
+    notes = (*report.measurement_notes, *comparison_notes(report), *report.method_notes)
+    for comment in (*warnings, *notes, provenance(report), report.notice):
         _add_text(group, codes.DCM.Comment, comment)
     return group
 

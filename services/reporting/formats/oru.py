@@ -6,6 +6,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from services.reporting.alert import FOLLOW_UPS, Alert
+from services.reporting.coded_changes import PRIOR_STUDY, comparison_notes, overall_change, prior_study_uid
 from services.reporting.coding import OUTCOME, Quantity, outcome_code, private_code
 from services.reporting.finished import FinishedCase
 from services.reporting.patient import Patient
@@ -94,9 +95,12 @@ def _observations(alert: Alert, finished: FinishedCase) -> list[dict[int, Field]
         if coded.key_slice:
             observations.append({2: "ST", 3: _coded(KEY_IMAGE), 4: group, 5: coded.key_slice})
     observations += [_number(quantity, "") for quantity in finished.overall]
+    observations += [{2: "CE", 3: _coded(name), 5: _coded(value)} for name, value in overall_change(report)]
+    if prior_uid := prior_study_uid(report):
+        observations.append({2: "ST", 3: _coded(PRIOR_STUDY), 5: prior_uid})
     warnings = [f"Warning: {warning}" for warning in report.warnings]
     notes = (FOLLOW_UPS.get(alert.kind), report.not_assessed_in_words, *warnings, *report.measurement_notes)
-    comments = enumerate(filter(None, (*notes, f"Images: {alert.link}", report.notice)), 1)
+    comments = enumerate(filter(None, (*notes, *comparison_notes(report), f"Images: {alert.link}", report.notice)), 1)
     return observations + [{2: "TX", 3: _coded(codes.DCM.Comment), 4: str(at), 5: text} for at, text in comments]
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 from base64 import b64encode
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
@@ -13,9 +14,11 @@ from PIL import Image
 from pydicom import uid
 from pydicom.sr.codedict import codes
 
+from services.reporting.coded_changes import comparison_notes
 from services.reporting.dicom_identity import VERSION, encode, new_series
 from services.reporting.finished import NOT_A_NEGATIVE, FinishedCase
 from services.reporting.overview import IMAGE_ROWS, banner_colour, provenance
+from shared.records.comparison import PICTURE_FILE
 
 SEXES = {"M": "Male", "F": "Female", "O": "Other"}
 
@@ -24,7 +27,12 @@ def printed_report(finished: FinishedCase) -> bytes:
     """Returns the report as a PDF file."""
     overview = Image.open(io.BytesIO(finished.file("overview.png")))
     top, bottom = json.loads(overview.info[IMAGE_ROWS])
-    inputs = {"content": json.dumps(_content(finished) | {"aspect": (bottom - top) / overview.width})}
+    inputs = {}
+    with suppress(KeyError):  # only a comparison has matched slices; they end the overview's images
+        matched = Image.open(io.BytesIO(finished.file(PICTURE_FILE)))
+        inputs["matched"] = _as_svg(matched)
+        bottom -= matched.height
+    inputs["content"] = json.dumps(_content(finished) | {"aspect": (bottom - top) / overview.width})
     if bottom > top:
         inputs["images"] = _as_svg(overview.crop((0, top, overview.width, bottom)))
     template = (files(__package__) / "printed.typ").read_bytes()
@@ -80,6 +88,7 @@ def _content(finished: FinishedCase) -> dict[str, Any]:
             for coded in finished.findings
         ],
         "notes": report.measurement_notes,
+        "changes": comparison_notes(report),
         "method": " ".join(report.method_notes),
         "warnings": report.warnings,
         "made": f"Revision {report.revision}, {finished.made_at:%Y-%m-%d %H:%M %Z}",

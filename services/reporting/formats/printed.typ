@@ -84,6 +84,14 @@
   align(center, image(bytes(sys.inputs.images), format: "svg", alt: "The images, with outlines", width: width))
 }
 
+#if "matched" in sys.inputs {
+  block(breakable: false)[
+    = Compared with the prior scan
+    #image(bytes(sys.inputs.matched), format: "svg", alt: "The prior scan and this one, side by side", width: 100%)
+  ]
+}
+#for change in report.changes { block(spacing: 7pt, text(9.5pt, change)) }
+
 #if report.findings.len() > 0 [
   = Findings in detail
   #set text(size: 9.5pt)

@@ -48,6 +48,7 @@ def _payload(alert: Alert, finished: FinishedCase, include_patient: bool) -> dic
         **asdict(alert),
         "case": finished.case.id,
         **report.model_dump(include=REPORT_FIELDS),
+        "change": report.comparison.change if report.comparison else None,
         "findings": findings[: len(report.findings)],
         "other_findings": findings[len(report.findings) :],
     }

@@ -1,0 +1,1 @@
+"""Compares a head CT with the same patient's prior one."""
