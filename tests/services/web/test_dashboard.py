@@ -142,7 +142,7 @@ def test_a_scan_stored_mirrored_is_shown_upright_and_marked_in_its_own_pixels(do
         set_pixels(dataset, dataset.pixel_array[:, ::-1])
         dataset.ImageOrientationPatient = [-1, 0, 0, 0, 1, 0]
     page.goto(f"/cases/{read(doors, scan)}")
-    expect(page.locator("#place")).to_have_text("Slice 2")
+    expect(page.locator("#place")).to_have_text("Image 2")
     outline, picture = page.locator("#source path").first, page.locator("#picture image").bounding_box()
     box = outline.bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
@@ -157,7 +157,7 @@ def test_a_scan_stored_mirrored_is_shown_upright_and_marked_in_its_own_pixels(do
     expect(outline).to_be_hidden()
     page.keyboard.press("o")
     page.keyboard.press("ArrowUp")
-    expect(page.locator("#place")).to_have_text("Slice 3")
+    expect(page.locator("#place")).to_have_text("Image 3")
 
     press(page, "Reject")
     expect(page.locator(".finding").first).to_contain_text(f"Rejected by {USER}")
@@ -309,16 +309,16 @@ def test_going_to_a_finding_shows_it_however_the_viewer_was_left_and_keys_work_a
     added = {"action": "missed", "label": "subdural", "point": {"column": 100, "row": 170, "slice": 0}}
     doors.http.post(f"/api/v1/cases/{case_id}/marks", json=added)
     open_afresh(page, f"/cases/{case_id}")
-    expect(page.locator("#place")).to_have_text("Slice 2")
+    expect(page.locator("#place")).to_have_text("Image 2")
     page.locator("#window").focus()
     page.locator("#window").select_option("subdural")
     page.keyboard.press("ArrowUp")
-    expect(page.locator("#place")).to_have_text("Slice 3")
+    expect(page.locator("#place")).to_have_text("Image 3")
     expect(page.locator("#window")).to_have_value("subdural")
 
     wide = page.viewport_size
     page.set_viewport_size({"width": 500, "height": 700})
-    for button, shape, place in [("#show-0", "path", "Slice 2"), ("[data-point]", "circle", "Slice 1")]:
+    for button, shape, place in [("#show-0", "path", "Image 2"), ("[data-point]", "circle", "Slice 1")]:
         page.keyboard.type("++++++o")
         page.locator(button).evaluate("button => button.scrollIntoView()")
         page.locator(button).click()
