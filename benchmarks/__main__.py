@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.inputs import Inputs, MissingInputError
 from benchmarks.page import describe_machine, write_section
 from benchmarks.sections import SECTIONS
-from shared.logs import silence_image_libraries
+from shared.redaction import silence_image_libraries
 
 USUAL = [name for name, section in SECTIONS.items() if not section.slow]
 SLOW = [name for name in SECTIONS if name not in USUAL]

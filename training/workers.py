@@ -2,7 +2,7 @@
 
 import cv2
 
-from shared.logs import silence_image_libraries
+from shared.redaction import silence_image_libraries
 
 START_METHOD = "spawn"  # CUDA, ONNX Runtime and SQLite do not survive a fork
 

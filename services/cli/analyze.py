@@ -24,7 +24,7 @@ def analyze(
 ) -> None:
     """Read images from disk, and write a report, a picture and a mask for each case."""
     from readroom.console import CaseSummaries, ReadingProgress
-    from shared.logs import silence_image_libraries
+    from shared.redaction import silence_image_libraries
 
     silence_image_libraries()
     summaries = CaseSummaries()

@@ -13,8 +13,8 @@ def doctor(config: Config = None, data_dir: DataDir = None, send_to: SendTo = No
     from rich.text import Text
 
     from services.runtime.doctor.checks import run_checks
-    from shared.logs import silence_image_libraries
     from shared.printable import printable
+    from shared.redaction import silence_image_libraries
 
     silence_image_libraries()
     console = Console(soft_wrap=True)

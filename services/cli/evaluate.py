@@ -23,7 +23,7 @@ def evaluate(
     """Score Readroom against a labelled folder or a table of verdicts, with 95% intervals."""
     from services.evaluation.folders import evaluate_folder, figures_as_text
     from services.evaluation.verdicts import evaluate_table
-    from shared.logs import silence_image_libraries
+    from shared.redaction import silence_image_libraries
     from shared.settings import load_settings
 
     silence_image_libraries()

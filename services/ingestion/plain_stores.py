@@ -15,7 +15,8 @@ from pynetdicom.pdu_primitives import P_DATA
 
 from services.ingestion.encoding import StoreRequest, decode_store_request, success_command
 from services.ingestion.storing import SUCCESS, Receiver
-from shared.logs import fault, log
+from shared.logs import log
+from shared.redaction import fault
 
 # The bits of a fragment's first byte (PS3.8, E.2).
 IS_COMMAND = 1

@@ -13,8 +13,9 @@ from shared.dicom_network import LARGEST_PDU
 from shared.errors import InputError, UnavailableError
 from shared.imaging.limits import MAX_FILE_BYTES
 from shared.intake.headers import identify
-from shared.logs import fault, log
+from shared.logs import log
 from shared.printable import printable
+from shared.redaction import fault
 
 SUCCESS = 0x0000
 OUT_OF_RESOURCES = 0xA700

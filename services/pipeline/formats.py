@@ -7,7 +7,7 @@ from services.pipeline.reading import Reading
 from services.reporting.finished import FinishedCase
 from services.reporting.on_demand import WRITERS, possible_files
 from services.reporting.result import Result
-from shared.logs import fault
+from shared.redaction import fault
 
 
 def finished_of(reading: Reading, result: Result) -> FinishedCase:

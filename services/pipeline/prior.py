@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from services.pipeline.exams import pipeline_of
 from shared.errors import InputError, UnavailableError
-from shared.logs import fault
 from shared.models.folder import Models
 from shared.records.case import Case
 from shared.records.comparable_scan import ComparableScan
@@ -15,6 +14,7 @@ from shared.records.comparison import Comparison, PriorScan
 from shared.records.head_ct import Diagnosis, Segmentation, Volume
 from shared.records.images import Originals
 from shared.records.scan_times import seconds_between
+from shared.redaction import fault
 from shared.stages import IMAGE_STAGES, CaseRecords, advance
 
 

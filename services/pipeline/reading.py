@@ -15,12 +15,12 @@ from services.reporting.result import Result, build_result
 from shared.intake.files import File, Intake, explain, files_at
 from shared.intake.folders import with_folders
 from shared.intake.neighbours import UNNAMED, Neighbours, Owner
-from shared.logs import fault
 from shared.models.folder import Models
 from shared.printable import printable
 from shared.records.case import Case
 from shared.records.images import ImageHeader, Originals, Selection
 from shared.records.report import DUPLICATE, Reason, Skipped
+from shared.redaction import fault
 from shared.settings import SeriesRules
 from shared.stages import STAGES, CaseRecords, advance
 

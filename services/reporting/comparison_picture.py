@@ -11,9 +11,9 @@ from services.reporting.drawing import BACKGROUND, FAINT, TEXT, font, outline, w
 from services.reporting.head_ct_picture import WINDOWS_HU
 from services.reporting.rendering import OVERVIEW_WIDTH_PX, Rendering
 from shared.errors import UnavailableError
-from shared.logs import fault
 from shared.records.comparison import PICTURE_FILE, Comparison, MatchedSlice, MatchedSlices, PriorScan
 from shared.records.report import NOTICE
+from shared.redaction import fault
 from shared.stages import CaseRecords
 
 OUTLINE_COLOUR = (255, 170, 40)

@@ -1,10 +1,10 @@
 """What every exam's picture is drawn with."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
 
@@ -12,6 +12,7 @@ BACKGROUND = (0, 0, 0)
 TEXT = (235, 235, 235)
 FAINT = (160, 165, 172)
 WARNING_COLOUR = (255, 200, 90)
+TEXT_EDGE_PX = 2
 
 
 @cache
@@ -24,7 +25,22 @@ def write_on_image(
     draw: ImageDraw.ImageDraw, at: tuple[float, float], text: str, size: int, colour: Colour = TEXT, anchor: str = "la"
 ) -> None:
     """Writes text with a dark edge, so that it can be read over bone. `anchor` is Pillow's."""
-    draw.text(at, text, colour, font(size), anchor, stroke_width=2, stroke_fill=BACKGROUND)
+    (left, top), edge, letters = _text_masks(text, size, anchor)
+    corner = round(at[0]) + left, round(at[1]) + top
+    draw.bitmap(corner, edge, BACKGROUND)
+    draw.bitmap(corner, letters, colour)
+
+
+@lru_cache(maxsize=128)  # every image of a series has the same notice, and rendering it takes longer than the rest
+def _text_masks(text: str, size: int, anchor: str) -> tuple[tuple[int, int], Image.Image, Image.Image]:
+    """Returns the offset of a line of text from its anchor, and the masks of its edge and of its letters."""
+    left, top, right, bottom = map(int, font(size).getbbox(text, stroke_width=TEXT_EDGE_PX, anchor=anchor))
+    masks = []
+    for stroke_px in (TEXT_EDGE_PX, 0):
+        mask = Image.new("L", (right - left, bottom - top))
+        ImageDraw.Draw(mask).text((-left, -top), text, 255, font(size), anchor, stroke_width=stroke_px)
+        masks.append(mask)
+    return (left, top), masks[0], masks[1]
 
 
 def outline(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:

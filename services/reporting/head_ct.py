@@ -17,7 +17,6 @@ from services.reporting.head_ct_slices import draw_slice
 from services.reporting.rendering import Rendering
 from shared.bleed_wording import air_in_words, bleed_in_words, slice_name
 from shared.imaging.geometry import slice_normal
-from shared.imaging.nifti import open_nifti
 from shared.records.head_ct import SUBTYPES, Bleed, Diagnosis, IntracranialAir, Volume
 from shared.records.images import ImageHeader
 from shared.records.report import Report
@@ -63,7 +62,7 @@ def _mask(volume: Volume, diagnosis: Diagnosis) -> bytes:
 
 def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regions:
     """Returns the mask, its segments and each finding's outline, on the source's frames."""
-    mask = np.require(open_nifti(mask_file).dataobj, np.uint8, "W").T
+    mask = np.require(nibabel.Nifti1Image.from_bytes(gzip.decompress(mask_file)).dataobj, np.uint8, "W").T
     # Of images in one place, preprocessing read the sound one with the lowest digest.
     plane_at = {
         position: Plane(image, frame)

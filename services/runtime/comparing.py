@@ -6,11 +6,12 @@ from shared.cases.arrivals import originals_in
 from shared.cases.database import Database
 from shared.cases.revisions import result_key
 from shared.errors import MissingObjectError, UnavailableError
-from shared.logs import fault, log
+from shared.logs import log
 from shared.models.folder import Models
 from shared.objects import ObjectStore
 from shared.records.case import Case
 from shared.records.comparable_scan import ComparableScan
+from shared.redaction import fault
 from shared.stages import CaseRecords
 
 KEPT_FILE = "comparable.npz"

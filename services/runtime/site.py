@@ -63,7 +63,7 @@ def iso_time(timestamp: float) -> str:
 def open_site(data_dir: Path | None, config: Path | None, send_to: list[str] | None = None) -> Site:
     """Returns the installation that these options name, or raises an `InputError` if there is none."""
     from shared.cases.database import Database
-    from shared.logs import silence_image_libraries
+    from shared.redaction import silence_image_libraries
     from shared.settings import load_settings
 
     silence_image_libraries()

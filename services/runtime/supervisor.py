@@ -13,7 +13,8 @@ from multiprocessing.connection import Connection, wait
 
 from services.runtime.probe import serve_readiness
 from shared.errors import InputError
-from shared.logs import configure_logging, fault, log
+from shared.logs import configure_logging, log
+from shared.redaction import fault
 from shared.settings import Settings
 
 Role = Callable[[Settings, Callable[[], None]], None]

@@ -9,7 +9,8 @@ from werkzeug.exceptions import HTTPException
 
 from services.web.openapi import PROBLEM
 from shared.errors import InputError, UnavailableError
-from shared.logs import fault, log
+from shared.logs import log
+from shared.redaction import fault
 
 RETRY_AFTER_S = 5
 

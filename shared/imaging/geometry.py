@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,29 @@ def slice_normal(orientation: Sequence[float]) -> NDArray[np.float64]:
     return normal * math.copysign(1 / max(float(np.linalg.norm(normal)), 1e-6), normal[2])
 
 
+def _stack_normal(
+    orientation: Sequence[float], first_mm: Sequence[float], last_mm: Sequence[float]
+) -> NDArray[np.float64]:
+    normal = slice_normal(orientation)
+    return -normal if normal @ np.subtract(last_mm, first_mm) < 0 else normal
+
+
+@lru_cache(maxsize=16)  # a read asks hundreds of times
+def _upright_flips(
+    orientation: tuple[float, ...], first_mm: tuple[float, ...], last_mm: tuple[float, ...]
+) -> tuple[bool, int, int]:
+    """Returns whether to transpose, and the steps along rows and columns, to stand the header's patient upright."""
+    across, down = np.reshape(orientation, (2, 3))
+    transposed = bool(abs(across[0]) < abs(down[0]))
+    if transposed:
+        across, down = down, across
+    row_step = 1 if down[1] > 0 else -1
+    # Left, back and head are right-handed, so the image is never shown in a mirror.
+    normal = _stack_normal(orientation, first_mm, last_mm)
+    column_step = 1 if np.cross(across, row_step * down) @ normal > 0 else -1
+    return transposed, row_step, column_step
+
+
 class Geometry(Record):
     """The source's pixel grid, with its slices from foot to head."""
 
@@ -29,8 +53,7 @@ class Geometry(Record):
     @property
     def normal(self) -> NDArray[np.float64]:
         """Returns the slices' unit normal, pointing from the first to the last."""
-        normal = slice_normal(self.orientation)
-        return -normal if normal @ np.subtract(self.positions_mm[-1], self.positions_mm[0]) < 0 else normal
+        return _stack_normal(self.orientation, self.positions_mm[0], self.positions_mm[-1])
 
     @property
     def heights_mm(self) -> NDArray[np.float64]:
@@ -52,15 +75,7 @@ class Geometry(Record):
 
     @property
     def _flips(self) -> tuple[bool, int, int]:
-        """Returns whether to transpose, and the steps along rows and columns, to stand the header's patient upright."""
-        across, down = np.reshape(self.orientation, (2, 3))
-        transposed = bool(abs(across[0]) < abs(down[0]))
-        if transposed:
-            across, down = down, across
-        row_step = 1 if down[1] > 0 else -1
-        # Left, back and head are right-handed, so the image is never shown in a mirror.
-        column_step = 1 if np.cross(across, row_step * down) @ self.normal > 0 else -1
-        return transposed, row_step, column_step
+        return _upright_flips(tuple(self.orientation), tuple(self.positions_mm[0]), tuple(self.positions_mm[-1]))
 
     def upright(self, pixels: NDArray[Any]) -> NDArray[Any]:
         """Returns a view of source pixels as radiologists hang them: face up, the patient's left on the right."""

@@ -11,7 +11,8 @@ import structlog
 from shared.cases import jobs
 from shared.cases.database import Database
 from shared.errors import UnavailableError
-from shared.logs import fault, log
+from shared.logs import log
+from shared.redaction import fault
 
 Handler = Callable[[jobs.Job], None]  # ends its job with `jobs.finishing` or `jobs.release`
 

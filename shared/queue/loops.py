@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable
 
 from shared.errors import UnavailableError
-from shared.logs import fault, log
+from shared.logs import log
 from shared.queue.election import Election
+from shared.redaction import fault
 
 PAUSE_AFTER_FAULT_S = 2.0
 

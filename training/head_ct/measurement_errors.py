@@ -23,8 +23,8 @@ from services.evaluation.head_ct import Trial, try_scan
 from services.evaluation.head_ct_labels import LABELS, read_labels
 from services.evaluation.head_ct_sizes import Comparison
 from shared.errors import InputError
-from shared.logs import silence_image_libraries
 from shared.models.folder import Models
+from shared.redaction import silence_image_libraries
 
 FEWEST_PATIENTS = 4  # with fewer, even the largest error would not hold as often as stated
 

@@ -20,9 +20,9 @@ from services.evaluation.statistics import mean
 from services.segmentation import head_ct as segmentation
 from services.segmentation.skull import find_anatomy
 from shared.imaging.growing import grow
-from shared.logs import silence_image_libraries
 from shared.models.folder import Models
 from shared.records.head_ct import CoarseMap, Segmentation
+from shared.redaction import silence_image_libraries
 from training.head_ct.labelled_scans import read_scan, true_mask
 from training.head_ct.naming import NOT_BLOOD_WEIGHT
 from training.head_ct.rules import answers_for, examples_of

@@ -27,10 +27,10 @@ from services.clustering import head_ct as clustering
 from services.evaluation.head_ct_labels import LABELS, LabelledScan, read_labels
 from services.segmentation import head_ct as segmentation
 from shared.errors import DeclinedError, InputError
-from shared.logs import silence_image_libraries
 from shared.models.folder import Models
 from shared.records.head_ct import SUBTYPES
 from shared.records.marks import Example, ShippedExamples
+from shared.redaction import silence_image_libraries
 from training.head_ct.labelled_scans import read_scan, true_mask
 from training.head_ct.naming import LargestLesion, cross_validate, fit_naming, with_leads
 
