@@ -94,6 +94,7 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
             "total_volume_error_ml": total.volume_error_ml,
             "total_volume_range_ml": total.volume_range_ml and list(total.volume_range_ml),
             "non_urgent": _is_non_urgent(findings, shift, anatomy),
+            "shift_is_notable": bool(shift and shift.is_notable),
             "measurement_notes": [shift_note],
             "method_notes": [errors.in_words(findings)] if findings else [],
             "rejected": [describe_rejected(one, volume).model_dump(mode="json") for one in rejected],

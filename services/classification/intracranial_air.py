@@ -25,7 +25,7 @@ WALL_MIN_HU = 95  # denser than clot, and a thin wall that is blurred with the a
 RING_MM = (3.0, 4.0)  # from the pocket: beyond its blurred edge, and beyond a sinus's wall
 STEPS_TO_RING = 10
 # The share of a pocket's ring that is brain. A bubble against the inner table has nearly a half.
-INTRACRANIAL_CONTACT = 0.4
+INTRACRANIAL_CONTACT = 0.43
 SINUS_CONTACT = 0.25
 CONTACT_ON_FIRST_SLAB = 0.6  # there is no slab below, to show whether it is the top of a sinus
 OVER_SINUS_SHARE = 0.15

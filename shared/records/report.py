@@ -87,15 +87,20 @@ class Verdict(Record):
         return f"Not assessed: {', '.join(self.not_assessed)}." if self.not_assessed else ""
 
     @property
+    def other_abnormalities(self) -> list[str]:
+        """Returns the names of what is abnormal besides `findings`: the other findings, and a notable midline shift."""
+        names = [finding.label.replace("_", " ") for finding in self.other_findings]
+        return [*names, "midline shift"] if self.details.get("shift_is_notable") else names
+
+    @property
     def has_only_other_findings(self) -> bool:
-        """Returns whether the outcome is `nothing_detected` though something else was found."""
-        return self.outcome == "nothing_detected" and bool(self.other_findings)
+        """Returns whether the outcome is `nothing_detected` though something else is abnormal."""
+        return self.outcome == "nothing_detected" and bool(self.other_abnormalities)
 
     @property
     def outcome_in_words(self) -> str:
-        """Returns the outcome as people are shown it: another finding is named in place of "nothing detected"."""
-        names = [finding.label for finding in self.other_findings] if self.has_only_other_findings else [self.outcome]
-        return ", ".join(names).replace("_", " ")
+        """Returns the outcome as people are shown it: another abnormality is named in place of "nothing detected"."""
+        return self.other_abnormalities[0] if self.has_only_other_findings else self.outcome.replace("_", " ")
 
     @property
     def method_notes(self) -> list[str]:

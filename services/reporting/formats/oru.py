@@ -107,7 +107,7 @@ def _observations(alert: Alert, finished: FinishedCase) -> list[dict[int, Field]
 def _abnormal_flag(report: Report) -> str:
     if report.outcome == "suspected" and not report.is_non_urgent:
         return CRITICAL_FLAG
-    return ABNORMAL_FLAG if report.findings or report.other_findings else ""
+    return ABNORMAL_FLAG if report.findings or report.other_abnormalities else ""
 
 
 def _number(quantity: Quantity, group: str) -> dict[int, Field]:
