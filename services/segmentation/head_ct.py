@@ -31,7 +31,7 @@ Logits = list[NDArray[np.float32]]  # of blood, of its subtype, and of the whole
 
 def run(volume: Volume, models: Models) -> Segmentation:
     """Returns the head's anatomy, and the probability of blood and of each subtype in every slab."""
-    _require_both_networks(models)
+    require_both_networks(models)
     anatomy = find_anatomy(volume)
     box, size = _field_of_view(volume, anatomy)
     straightening = Straightening.of(volume, anatomy, size)
@@ -59,7 +59,7 @@ def warm_up(models: Models) -> None:
         _logits(name, np.zeros(SIZE_PX, np.float32), models)
 
 
-def _require_both_networks(models: Models) -> None:
+def require_both_networks(models: Models) -> None:
     """Refuses a site's screening network without its partner: a threshold holds only for the pair it was set on."""
     if models.path(SCREENING_NETWORK).parent != SHIPPED and models.path(REFINING_NETWORK).parent == SHIPPED:
         raise DeclinedError(

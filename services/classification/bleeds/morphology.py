@@ -33,7 +33,7 @@ THIN_MM, SULCUS_MM, SPECK_MM2, ROUNDED_PLUMPNESS = 5.0, 8.0, 30.0, 0.4
 
 
 def describe_morphology(voxels: Voxels, volume: Volume, anatomy: Anatomy) -> dict[str, float]:
-    """Returns the descriptors of a region's shape, contacts and densities; docs/head-ct.md defines them."""
+    """Returns the descriptors of a region's shape, contacts and densities; docs/head-ct.md lists them."""
     slabs, areas = np.unique(voxels[0], return_counts=True)
     sections = [_describe_section(take(voxels, voxels[0] == slab), volume, anatomy) for slab in slabs]
     whole = {name: float(np.average([each[name] for each in sections], weights=areas)) for name in sections[0]}

@@ -17,7 +17,7 @@ from shared.cases.database import Database
 from shared.cases.database_faults import drivers_words
 from shared.cases.tables import deliveries, metadata
 from shared.cases.undelivered import Undelivered, list_undelivered
-from shared.errors import InputError, MisconfiguredError, UnavailableError
+from shared.errors import DeclinedError, InputError, MisconfiguredError, UnavailableError
 from shared.exams import EXAMS
 from shared.models.folder import SHIPPED, Models
 from shared.objects import open_store
@@ -168,11 +168,22 @@ def _models(settings: Settings) -> Iterator[Check]:
         except Exception:  # ONNX Runtime has its own kinds
             remedy = "Reinstall Readroom." if models.path(name).parent == SHIPPED else "Copy it again, or remove it."
             faults.append(Check("FAULT", "Models", f"{models.path(name)} is damaged, or cannot be read", remedy))
+    yield from _lone_network(settings)
     yield from faults or (_trial_run(settings, exam) for exam in EXAMS)
     present = {path.name for path in settings.model_dir.iterdir()} if settings.model_dir else set()
     if unused := sorted(present - set(names)):
         remedy = f"A replacement must have one of these names: {', '.join(names)}."
         yield Check("note", "Models", f"not used, in {settings.model_dir}: {', '.join(unused)}", remedy)
+
+
+def _lone_network(settings: Settings) -> Iterator[Check]:
+    from services.segmentation.head_ct import require_both_networks
+
+    try:
+        require_both_networks(settings.models)
+    except DeclinedError as error:
+        cause, remedy = str(error).split(". ")
+        yield Check("FAULT", "Models", cause, remedy)
 
 
 def _trial_run(settings: Settings, exam: str) -> Check:

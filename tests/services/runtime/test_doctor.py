@@ -73,6 +73,7 @@ def test_absent_servers_and_a_damaged_model_are_all_named_without_their_password
     }
     code, told = doctor(model_dir=tmp_path, **urls)
     expected = ["FAULT Database", "FAULT Store", "FAULT Broker", "head_ct_blood.onnx is damaged", "head_ct_blod.onnx"]
+    expected.append("no head_ct_second_look.onnx")
     assert (code, [text for text in expected if text not in told], "hush" in told) == (1, [], False), told
 
 
