@@ -94,7 +94,7 @@ def test_a_data_folder_that_cannot_be_used(doctor, tmp_path):
 
 def test_results_that_wait_for_a_forgotten_destination_are_pointed_out(doctor, tmp_path):
     Site(tmp_path, send_to=[f"OLD@127.0.0.1:{free_port()}"]).read(bleed()[:1])
-    assert "3 waiting, but these settings have no such destination" in doctor(data_dir=tmp_path)[1]
+    assert "4 waiting, but these settings have no such destination" in doctor(data_dir=tmp_path)[1]
 
 
 @pytest.mark.parametrize(
