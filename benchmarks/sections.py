@@ -19,6 +19,8 @@ SECTIONS = {
     "start-up": Section("Start-up", "benchmarks.start_up"),
     "stages": Section("Stage by stage", "benchmarks.stages"),
     "sizes": Section("Sizes and formats", "benchmarks.sizes"),
+    "cohort": Section("A cohort", "benchmarks.cohort"),
+    "python": Section("The Python API", "benchmarks.python_api"),
     "receiving": Section("Receiving, beside Orthanc", "benchmarks.front_doors.receiving"),
     "uploading": Section("Uploading", "benchmarks.front_doors.uploading"),
     "turnaround": Section("From PACS to PACS", "benchmarks.front_doors.turnaround"),
