@@ -14,7 +14,7 @@ from services.pipeline.exams import pipeline_of
 from services.pipeline.reading import Reading, read
 from shared.exams import EXAMS
 from shared.models.folder import Models, usable_cores
-from shared.settings import load_settings
+from shared.settings import Settings, load_settings
 from shared.stages import IMAGE_STAGES
 
 
@@ -78,7 +78,7 @@ def analyze_each(
     def load_or_read(case: tuple[Reading, Place | None]) -> Result:
         reading, place = case
         earlier = folders.load(reading, place) if folders and place else None
-        return earlier or _read_case(reading, settings.models, all_formats)
+        return earlier or _read_case(reading, settings, all_formats)
 
     threads = settings.threads or usable_cores()
     for (_, place), result in map_in_order(load_or_read, placed_cases(), threads, _has_failed):
@@ -103,8 +103,8 @@ def _prepare(reading: Reading, models: Models) -> None:
     pipeline.reporting()
 
 
-def _read_case(reading: Reading, models: Models, all_formats: bool) -> Result:
-    result = read(reading, models)
+def _read_case(reading: Reading, settings: Settings, all_formats: bool) -> Result:
+    result = read(reading, settings.models, numbering=settings.tooth_numbering)
     reading = reading.continued_as(result.case)
     if not all_formats:
         return result_of(reading, result.report, result.files)

@@ -140,6 +140,7 @@ class CaseFolders:
             selection.reason.code if selection.reason else None,
             selection.warnings,
             self._settings.series.model_dump(exclude_defaults=True),
+            self._settings.tooth_numbering if selection.exam == "dental_xray" else None,
             models,
             self._version,
         ]

@@ -26,6 +26,7 @@ from pydantic import (
 )
 from pydantic_settings import BaseSettings, InitSettingsSource, NoDecode, SettingsConfigDict, SettingsError
 
+from shared.charting.tooth_names import ToothNumbering
 from shared.destinations import AE_TITLE, Destination, DicomAddress, DicomDestination
 from shared.errors import InputError
 from shared.models.folder import Models
@@ -119,6 +120,8 @@ class Settings(BaseSettings):
     fetch_by: Literal["get", "move"] = "get"
     fetch_tls: bool = False
     series: SeriesRules = SeriesRules()
+
+    tooth_numbering: ToothNumbering = ToothNumbering.FDI
 
     model_dir: Path | None = None
     threads: int | None = Field(None, ge=1)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.special import expit
 
+from services.clustering.cavities import outline_cavities
 from services.clustering.fuzzy.refine import refine
 from shared.imaging.features import pixel_features
 from shared.models.folder import Models
@@ -20,7 +21,7 @@ BACKGROUND_CONTRAST = 18.0  # grey levels below the neighbourhood at which bone 
 
 
 def run(mouth: Mouth) -> Outlines:
-    """Returns each tooth's outline on the mouth's grid, and the mean of each pixel feature within it."""
+    """Returns the outlines of teeth and cavities on the mouth's grid, and each tooth's mean of each pixel feature."""
     teeth = np.where(tooth_pixels(mouth.grey, mouth.tooth_probability), mouth.territories, 0)
     count = len(mouth.number_probabilities) + 1
     areas = np.bincount(teeth[::2, ::2].ravel(), minlength=count)
@@ -29,7 +30,7 @@ def run(mouth: Mouth) -> Outlines:
     labels = teeth[::2, ::2].ravel()
     sums = [np.bincount(labels, feature.ravel(), count) for feature in pixel_features(mouth.grey[::2, ::2])]
     means = np.array(sums) / np.maximum(np.bincount(labels, minlength=count), 1)
-    return Outlines(teeth=teeth, features=means.T[1:])
+    return Outlines(teeth=teeth, features=means.T[1:], cavities=outline_cavities(mouth))
 
 
 def warm_up(_: Models) -> None:

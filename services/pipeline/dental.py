@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from typing_extensions import override
 
 from services.pipeline.base import Pipeline
+from shared.charting.tooth_names import ToothNumbering
 from shared.models.folder import Models
 from shared.records.dental import DentalRead, Mouth, Outlines, Radiograph
 from shared.records.images import Originals, Selection
@@ -61,7 +62,13 @@ class DentalPipeline(Pipeline):
         from services.reporting.dental import run
 
         return Stage(
-            lambda case: run(case.take(Radiograph), case.take(Mouth), case.take(Outlines), case.take(DentalRead))
+            lambda case: run(
+                case.take(Radiograph),
+                case.take(Mouth),
+                case.take(Outlines),
+                case.take(DentalRead),
+                case.take(ToothNumbering),
+            )
         )
 
     @override

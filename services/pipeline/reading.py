@@ -12,6 +12,7 @@ from pathlib import Path
 from services.ingestion.study import plan_study
 from services.pipeline.exams import pipeline_of, selectors
 from services.reporting.result import Result, build_result
+from shared.charting.tooth_names import ToothNumbering
 from shared.intake.files import File, Intake, explain, files_at
 from shared.intake.folders import with_folders
 from shared.intake.neighbours import UNNAMED, Neighbours, Owner
@@ -195,11 +196,16 @@ def _reading(
     return Reading(path, case, originals, inside, study)
 
 
-def read(reading: Reading, models: Models, on_stage: Callable[[str], None] = lambda _: None) -> Result:
+def read(
+    reading: Reading,
+    models: Models,
+    on_stage: Callable[[str], None] = lambda _: None,
+    numbering: ToothNumbering = ToothNumbering.FDI,
+) -> Result:
     """Runs a case's stages in a row and returns its result. `on_stage` is told the name of each as it begins."""
     case = reading.case
     stage = STAGES[0]
-    records = CaseRecords(case.selection, reading.originals, models)
+    records = CaseRecords(case.selection, reading.originals, models, numbering)
     try:
         for stage in STAGES[1:]:
             if case.reason:

@@ -66,6 +66,7 @@ class CodedFinding:
     measured: list[Quantity] = field(default_factory=list)
     qualities: list[tuple[Code, Code]] = field(default_factory=list)  # name and value, as of its shape
     further_sites: list[Code] = field(default_factory=list)  # into which it reaches
+    part_of: str = ""  # a larger finding, such as a toothless jaw, which is printed once in place of its parts
     alert_fields: dict[str, Any] = field(default_factory=dict)  # what a webhook is told besides label, side and score
 
     @property

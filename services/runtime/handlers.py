@@ -102,6 +102,7 @@ class Stages:
         if not (records and records.prefix == prefix and records.take(Selection) == case.selection):
             records = StoredRecords(self.store, prefix, case.selection, originals_in(self.store))
         records.hold(in_use(self.database, self.settings.models))
+        records.hold(self.settings.tooth_numbering)
         self._last_records = records
         return records
 

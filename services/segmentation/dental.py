@@ -161,6 +161,7 @@ def _mouth(
         number_probabilities=np.reshape([cells.mean(1) for cells in per_tooth(maps.numbers, teeth)], (-1, 32)),
         condition_logits=logits,
         caries_spots=np.reshape([cells[-2:, cells[0].argmax()] for cells in caries], (-1, 2)),
+        caries_logits=lesions[0],
         mixed_dentition=float(
             (maps.child * resized(maps.tooth, maps.child.shape)).sum() / max(maps.tooth.sum() / 4, 1)
         ),

@@ -3,11 +3,13 @@
 import numpy as np
 from PIL import Image
 
+from services.segmentation.tooth_maps import resized
 from shared.errors import DeclinedError
 from shared.records.dental import UNNUMBERED, Mouth, Radiograph
 
 MAX_MOUNTED_TEETH = UNNUMBERED - 1  # labels have eight bits
 MAX_GRID_AREA_PX = 6_000_000
+NO_CARIES_LOGIT = -10.0  # between the images
 
 
 def as_one_mouth(mount: Radiograph, mouths: dict[int, Mouth]) -> Mouth:
@@ -21,12 +23,17 @@ def as_one_mouth(mount: Radiograph, mouths: dict[int, Mouth]) -> Mouth:
     zoom = min(float(np.median(zooms)), (MAX_GRID_AREA_PX / np.prod(mount.source_shape)) ** 0.5)
     grid = np.rint(np.multiply(mount.source_shape, zoom)).astype(int)
     grey, probability, territories = np.zeros((3, *grid), np.uint8)
+    maps = {number: mouth.caries_logits for number, mouth in mouths.items() if mouth.caries_logits is not None}
+    # The map of caries keeps about the size of cell that it has in each image.
+    cells_per_px = np.median([(maps[number].size / mouth.grey.size) ** 0.5 for number, mouth in mouths.items()])
+    caries = np.full(grid, NO_CARIES_LOGIT, np.float32)
     spots, earlier_teeth = [], 0
     for number, mouth in mouths.items():
         x0, y0, x1, y1 = np.rint(corners[number] * zoom).astype(int).ravel().tolist()
         place, size = np.s_[y0:y1, x0:x1], (x1 - x0, y1 - y0)
         grey[place] = Image.fromarray(mouth.grey).resize(size, Image.Resampling.BILINEAR)
         probability[place] = Image.fromarray(mouth.tooth_probability).resize(size, Image.Resampling.BILINEAR)
+        caries[place] = resized(maps[number], size[::-1])
         labels = np.asarray(Image.fromarray(mouth.territories).resize(size, Image.Resampling.NEAREST))
         territories[place] = np.where(labels > 0, labels + earlier_teeth, territories[place])
         spots.append(mouth.caries_spots * size / mouth.grey.shape[::-1] + (x0, y0))
@@ -39,6 +46,7 @@ def as_one_mouth(mount: Radiograph, mouths: dict[int, Mouth]) -> Mouth:
         number_probabilities=np.concatenate([mouth.number_probabilities for mouth in mouths.values()]),
         condition_logits=np.concatenate([mouth.condition_logits for mouth in mouths.values()]),
         caries_spots=np.concatenate(spots),
+        caries_logits=resized(caries, tuple(np.ceil(grid * cells_per_px).astype(int))),
         mixed_dentition=0,
         tooth_images=tooth_images,
     )

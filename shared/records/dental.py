@@ -6,6 +6,7 @@ Boxes are (x0, y0, x1, y1) on pixel edges. Arrays of a mouth share one grid, on 
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from shared.records.base import Record
@@ -13,6 +14,9 @@ from shared.records.report import Finding, Measurement, Side, Verdict
 
 Box = tuple[float, float, float, float]
 PixelBox = tuple[int, int, int, int]
+Position = tuple[float, float]  # x and y
+Jaw = Literal["upper", "lower"]
+Surface = Literal["mesial", "distal", "occlusal"]
 Kind = Literal["panoramic", "intraoral"]
 Condition = Literal["caries", "impacted_tooth", "root_fracture"]
 
@@ -20,6 +24,8 @@ Condition = Literal["caries", "impacted_tooth", "root_fracture"]
 UPPER_ARCH = (*range(18, 10, -1), *range(21, 29))
 LOWER_ARCH = (*range(48, 40, -1), *range(31, 39))
 ARCHES = UPPER_ARCH + LOWER_ARCH
+JAWS: dict[Jaw, tuple[int, ...]] = {"upper": UPPER_ARCH, "lower": LOWER_ARCH}
+WISDOM = 8  # the place from the midline, which is an FDI number's last digit
 UNNUMBERED = 255
 GATE_NETWORK = "dental_gate.onnx"
 TOOTH_NETWORK = "dental_teeth.onnx"
@@ -35,6 +41,16 @@ WORDING = {
     "root_fracture": "broken crown or root",
     "bone_loss": "bone loss",
 }
+
+
+def side_of(number: int) -> Side:
+    """Returns the patient's side of the tooth with this FDI number."""
+    return "right" if number // 10 in (1, 4) else "left"
+
+
+def jaw_of(number: int) -> Jaw:
+    """Returns the jaw of the permanent tooth with this FDI number."""
+    return "upper" if number in UPPER_ARCH else "lower"
 
 
 class MountedImage(Record):
@@ -69,14 +85,28 @@ class Radiograph(Record):
         """Returns an upright (rows, columns) array turned and mirrored back to lie as the source does."""
         return np.rot90(upright[:, ::-1] if self.mirrored else upright, -self.quarter_turns)
 
+    def source_points(self, points: ArrayLike) -> np.ndarray:
+        """Returns (x, y) points in the pixels of `grey` as points in the source's pixels."""
+        shares = np.clip(np.asarray(points) / self.grey.shape[::-1], 0, 1)
+        if self.mirrored:
+            shares[:, 0] = 1 - shares[:, 0]
+        for _ in range(self.quarter_turns):
+            shares = np.column_stack([1 - shares[:, 1], shares[:, 0]])
+        return np.asarray(shares * self.source_shape[::-1])
+
+    def upright_points(self, points: ArrayLike) -> np.ndarray:
+        """Returns (x, y) points in the source's pixels as points in the pixels of `grey`."""
+        shares = np.asarray(points) / self.source_shape[::-1]
+        for _ in range(self.quarter_turns):
+            shares = np.column_stack([shares[:, 1], 1 - shares[:, 0]])
+        if self.mirrored:
+            shares[:, 0] = 1 - shares[:, 0]
+        return np.asarray(shares * self.grey.shape[::-1])
+
     def source_box(self, box: Box) -> PixelBox:
         """Returns a box in the pixels of `grey` as a box in the source's pixels."""
-        corners = np.clip(np.reshape(box, (2, 2)) / self.grey.shape[::-1], 0, 1)
-        if self.mirrored:
-            corners[:, 0] = 1 - corners[:, 0]
-        for _ in range(self.quarter_turns):
-            corners = np.column_stack([1 - corners[:, 1], corners[:, 0]])
-        x0, y0, x1, y1 = (np.sort(corners, axis=0) * self.source_shape[::-1]).round().astype(int).ravel().tolist()
+        corners = np.sort(self.source_points(np.reshape(box, (2, 2))), axis=0)
+        x0, y0, x1, y1 = corners.round().astype(int).ravel().tolist()
         return x0, y0, x1, y1
 
 
@@ -90,15 +120,19 @@ class Mouth(Record):
     number_probabilities: np.ndarray  # (teeth, 32), in the order of ARCHES
     condition_logits: np.ndarray  # (teeth, CONDITIONS, 2): from the whole mouth, and from a close-up
     caries_spots: np.ndarray  # (teeth, 2): x and y of each tooth's most suspicious place
+    caries_logits: np.ndarray | None = None  # the lesion network's map, which covers the grid in coarser cells
     mixed_dentition: float  # 0 to 1: how far the teeth look like a child's
     tooth_images: list[int] = Field(default_factory=list)  # in a mount, the number of the image that shows each tooth
 
+    def radiograph_points(self, points: ArrayLike) -> np.ndarray:
+        """Returns (x, y) points on the mouth's grid as points in the radiograph's pixels."""
+        extent = np.subtract(self.box[2:], self.box[:2])
+        return np.asarray(np.asarray(points) * extent / self.grey.shape[::-1] + self.box[:2])
+
     def radiograph_box(self, box: Box) -> Box:
         """Returns a box on the mouth's grid as a box in the radiograph's pixels."""
-        x0, y0, x1, y1 = self.box
-        across = (x1 - x0) / self.grey.shape[1]
-        down = (y1 - y0) / self.grey.shape[0]
-        return x0 + box[0] * across, y0 + box[1] * down, x0 + box[2] * across, y0 + box[3] * down
+        x0, y0, x1, y1 = self.radiograph_points(np.reshape(box, (2, 2))).ravel().tolist()
+        return x0, y0, x1, y1
 
 
 class Outlines(Record):
@@ -106,6 +140,7 @@ class Outlines(Record):
 
     teeth: np.ndarray  # uint8 labels, as in the mouth
     features: np.ndarray  # (teeth, 5): each tooth's mean of the five features
+    cavities: dict[int, list[Position]] = Field(default_factory=dict)  # by the tooth's row, round its caries spot
 
 
 class ToothFinding(Finding):
@@ -114,6 +149,7 @@ class ToothFinding(Finding):
     tooth: int | None  # FDI number
     box: PixelBox  # round the tooth or its gap, in source pixels
     image: int | None = None  # which image of a mount, from 1
+    outline: list[Position] = Field(default_factory=list)  # of the cavity or else the tooth, in source pixels
 
 
 class BoneLevelMeasurement(Measurement):
@@ -126,10 +162,7 @@ class BoneLevelMeasurement(Measurement):
 
 
 class DentalRead(Record):
-    """The verdict on a radiograph, with the places that its picture marks."""
+    """The verdict on a radiograph, with its teeth's numbers."""
 
     verdict: Verdict
     numbers: list[int]  # for each tooth its FDI number, or UNNUMBERED
-    finding_boxes: list[Box]  # on the mouth's grid
-    crests: list[tuple[float, float]]  # x and y on the mouth's grid, where the bone level was measured
-    cavities: list[tuple[float, float]]  # the same, where each caries finding is most suspicious

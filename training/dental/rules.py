@@ -29,10 +29,9 @@ from training.dental.pictures import ABSENT, Picture
 PANORAMICS = ("opg", "dentex", "dc1000")
 USED = {
     "caries": ("close_look", "whole_mouth", "pattern", "molar"),
-    "impacted_tooth": ("close_look", "whole_mouth", "pattern", "wisdom", "tilt"),
+    "impacted_tooth": ("close_look", "whole_mouth", "pattern", "wisdom", "below_bite", "lying"),
     "root_fracture": ("close_look", "whole_mouth", "pattern"),
 }
-LEAST_WEIGHTS = {"pattern": 0.05}  # alone it would get none; this much lets it settle close calls
 PATTERN_TEETH = 300  # of each class, at most
 
 
@@ -102,7 +101,7 @@ def fit_weights(evidence: np.ndarray, truth: np.ndarray, names: tuple[str, ...])
         logits = evidence @ weights[:-1] + weights[-1]
         return (np.logaddexp(0, logits) - truth * logits).sum() + 0.5 * np.square(weights[:-1]).sum()
 
-    bounds = [(LEAST_WEIGHTS.get(name, 0), None) for name in names]
+    bounds = [(0, None) for _ in names]
     return minimize(loss, np.zeros(len(names) + 1), bounds=[*bounds, (None, None)]).x
 
 

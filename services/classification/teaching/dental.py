@@ -4,12 +4,13 @@ from typing import cast
 
 import numpy as np
 
-from services.classification.dental import FINDING_THRESHOLD
 from services.classification.learners.patterns import exemplars
 from services.classification.learners.rules import Range
 from services.classification.teaching.earlier_finding import EarlierFinding
 from services.classification.teaching.scope import FEWEST_OBJECTING_PATIENTS, marked_ranges
+from services.classification.teeth.assessment import FINDING_THRESHOLD
 from services.classification.teeth.conditions import (
+    BELOW_BITE_DEPTHS,
     FALSE_ALARM,
     MISSED,
     NETWORK_KEYS,
@@ -86,7 +87,9 @@ def describe_again(earlier: EarlierFinding, radiograph: Radiograph, mouth: Mouth
 
 
 def _table(examples: list[Example]) -> Table:
-    return {name: np.array([one.descriptors[name] for one in examples]) for name in examples[0].descriptors}
+    # A stored mark may lack the crown's depth, which then speaks neither for nor against impaction.
+    rows = [{"crown_depth": float(np.mean(BELOW_BITE_DEPTHS))} | one.descriptors for one in examples]
+    return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
 def _condition(example: Example) -> Condition:

@@ -1,7 +1,5 @@
 """The bone level beside a tooth: the share of its length, from the apex, that lies in bone. Not validated."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -18,21 +16,13 @@ MIN_CONTRAST = 20.0  # grey levels between that space and bone
 CREST_RISE = 0.35  # bone thins towards its crest, so the crest is less than half way to bone's grey
 
 
-@dataclass(frozen=True)
-class BoneLevel:
-    """The share of a tooth's length that lies in bone, and the crests at which it was measured."""
-
-    share: float
-    crests: list[tuple[float, float]]  # x and y, on one side of the tooth or both
-
-
 def bone_level(
     grey: NDArray[np.uint8], teeth: NDArray[np.uint8], label: int, shape: ToothShape, upper: bool
-) -> BoneLevel | None:
+) -> float | None:
     """Returns the mean bone level over the tooth's sides on which the crest shows, or None if it shows on neither."""
     edge, apex = shape.reach[::-1] if upper else shape.reach
     spine = shape.centre + np.linspace(edge, apex, STEPS + 1)[:, None] * shape.axis
-    shares, crests = [], []
+    shares = []
     for side in (-1, 1):
         points = spine[:, None] + np.arange(REACH_PX)[:, None] * side * np.array([shape.axis[1], -shape.axis[0]])
         where = points[..., 1], points[..., 0]
@@ -45,8 +35,7 @@ def bone_level(
         sums, counts = (np.convolve(values.sum(1), np.ones(5), "same") for values in (greys * strip, strip))
         if (step := _crest(sums / np.where(counts >= 5, counts, np.nan))) is not None:
             shares.append(1 - step / STEPS)
-            crests.append(tuple(points[step, outline[step]].tolist()))
-    return BoneLevel(float(np.mean(shares)), crests) if shares else None
+    return float(np.mean(shares)) if shares else None
 
 
 def _crest(profile: NDArray[np.float64]) -> int | None:

@@ -10,6 +10,7 @@ from scipy.special import expit, logit
 
 from services.classification.learners.patterns import Patterns
 from services.classification.learners.rules import Range
+from services.classification.teeth.eruption import crown_depths
 from services.classification.teeth.shapes import ToothShape
 from shared.imaging.features import NAMES as FEATURES
 from shared.records.base import Record
@@ -17,7 +18,11 @@ from shared.records.dental import ARCHES, CONDITIONS, Condition, Kind, Mouth, Ou
 
 RULES_FILE = "dental_rules.json"
 PLACES_FROM_MIDLINE = np.array(ARCHES) % 10
-TILTED_DEGREES = 35
+COUNTS_FROM = 0.25  # in logits: what a piece of evidence must add to a score, for an explanation to cite it
+# Two signs of impaction, each from where it begins to where it is plain. A plain one counts like a logit of FULL_SIGN.
+BELOW_BITE_DEPTHS = (0.0, 0.2)  # in tooth lengths
+LYING_DEGREES = (25, 45)
+FULL_SIGN = 4.0
 NETWORK_KEYS = ("whole_mouth", "close_look")  # the stored names of the tooth network and the lesion network
 MISSED, FALSE_ALARM = "missed", "false_alarm"  # the patterns that a site teaches
 
@@ -71,19 +76,25 @@ class Evidence:
         return np.asarray(expit(weighed + weighing.bias))
 
     def in_words(self, condition: Condition, weighing: Weighing, tooth: int) -> str:
-        """Returns the evidence for the condition in one tooth, as a clause of its explanation."""
+        """Returns the weighed networks' scores, and what else raised one tooth's score, as a clause."""
         value = {name: float(values[tooth]) for name, values in self.values[condition].items()}
-        by_tooth_network, by_lesion_network = (expit(value[key]) for key in NETWORK_KEYS)
-        parts = [f"the lesion network gives {by_lesion_network:.2f}"]
-        if "whole_mouth" in weighing.weights:
-            parts.append(f"the tooth network {by_tooth_network:.2f}")
-        if "pattern" in weighing.weights:
-            parts.append(f"its texture matches the disease pattern to degree {expit(value['pattern']):.2f}")
-        if "tilt" in weighing.weights and 90 * value["tilt"] >= TILTED_DEGREES:
-            parts.append(f"it lies {90 * value['tilt']:.0f} degrees from upright")
-        if value["site_pattern"] > 0:
-            parts.append("it resembles teeth that were marked as missed at this site")
-        return ", ".join(parts)
+        phrases = {
+            "close_look": f"the lesion network gives {expit(value['close_look']):.2f}",
+            "whole_mouth": f"the tooth network gives {expit(value['whole_mouth']):.2f}",
+            "pattern": f"its texture matches the disease pattern to degree {expit(value['pattern']):.2f}",
+            "molar": "it is a molar",
+            "wisdom": "it is a wisdom tooth",
+            "below_bite": "its crown stays short of its neighbour's",
+            "lying": f"it lies {90 * value['tilt']:.0f} degrees from upright",
+            "site_pattern": "it resembles teeth that were marked as missed at this site",
+        }
+        cited = [
+            phrase
+            for name, phrase in phrases.items()
+            if name in weighing.weights
+            and (name in NETWORK_KEYS or weighing.weights[name] * value[name] >= COUNTS_FROM)
+        ]
+        return ", ".join(cited)
 
 
 def describe_teeth(mouth: Mouth, outlines: Outlines, shapes: list[ToothShape]) -> Table:
@@ -98,6 +109,7 @@ def describe_teeth(mouth: Mouth, outlines: Outlines, shapes: list[ToothShape]) -
         "wisdom": mouth.number_probabilities[:, PLACES_FROM_MIDLINE == 8].sum(1),
         "molar": mouth.number_probabilities[:, PLACES_FROM_MIDLINE >= 6].sum(1),
         "tilt": np.array([shape.tilt_degrees / 90 for shape in shapes]),
+        "crown_depth": crown_depths(shapes, mouth.number_probabilities),
     }
 
 
@@ -128,6 +140,8 @@ def evidence_on(teeth: Table, patterns: Patterns, taught: dict[Condition, SitePa
             condition: {
                 **{network: teeth[f"{condition}_{network}"] for network in NETWORK_KEYS},
                 **{name: teeth[name] for name in ("wisdom", "molar", "tilt")},
+                "below_bite": np.interp(teeth["crown_depth"], BELOW_BITE_DEPTHS, (0, FULL_SIGN)),
+                "lying": np.interp(90 * teeth["tilt"], LYING_DEGREES, (0, FULL_SIGN)),
                 "pattern": logit(degrees[condition].clip(0.02, 0.98)),
                 "site_pattern": site_pattern(condition),
             }

@@ -3,6 +3,7 @@
 import io
 import json
 from base64 import b64encode
+from collections import Counter
 from contextlib import suppress
 from importlib.resources import files
 from typing import Any
@@ -15,6 +16,7 @@ from pydicom import uid
 from pydicom.sr.codedict import codes
 
 from services.reporting.coded_changes import comparison_notes
+from services.reporting.coding import CodedFinding
 from services.reporting.dicom_identity import VERSION, encode, new_series
 from services.reporting.finished import NOT_A_NEGATIVE, FinishedCase
 from services.reporting.overview import IMAGE_ROWS, banner_colour, provenance
@@ -73,20 +75,7 @@ def _content(finished: FinishedCase) -> dict[str, Any]:
         "summary": report.summary,
         "not_assessed": report.not_assessed_in_words,
         "caution": NOT_A_NEGATIVE.get(report.outcome, ""),
-        "findings": [
-            {
-                "what": coded.code.meaning,
-                "where": coded.where,
-                "key_slice": coded.key_slice,
-                "size": coded.size,
-                "density": coded.density,
-                "thickness": coded.thickness,
-                "score": f"{coded.finding.score:.2f}",
-                "title": coded.title,
-                "why": coded.finding.explanation,
-            }
-            for coded in finished.findings
-        ],
+        "findings": _rows(finished.findings),
         "notes": report.measurement_notes,
         "changes": comparison_notes(report),
         "method": " ".join(report.method_notes),
@@ -95,6 +84,30 @@ def _content(finished: FinishedCase) -> dict[str, Any]:
         "provenance": f"{provenance(report)} Version {VERSION}.",
         "notice": report.notice,
     }
+
+
+def _rows(findings: list[CodedFinding]) -> list[dict[str, str]]:
+    """Returns a row for each finding, and then one for each larger finding that others are parts of."""
+    rows = []
+    for coded in findings:
+        if not coded.part_of:
+            rows.append(
+                {
+                    "what": coded.code.meaning,
+                    "where": coded.where,
+                    "key_slice": coded.key_slice,
+                    "size": coded.size,
+                    "density": coded.density,
+                    "thickness": coded.thickness,
+                    "score": f"{coded.finding.score:.2f}",
+                    "title": coded.title,
+                    "why": coded.finding.explanation,
+                }
+            )
+    for whole, count in Counter(coded.part_of for coded in findings if coded.part_of).items():
+        blank = dict.fromkeys(("where", "key_slice", "size", "density", "thickness", "score"), "")
+        rows.append(blank | {"what": whole, "title": whole, "why": f"It stands for {count} findings."})
+    return rows
 
 
 def _title(finished: FinishedCase) -> str:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from services.web.access import actor
 from services.web.cases_api import Count, Text
 from services.web.dashboard.case_marks import marks_of
+from services.web.dashboard.dental import DentalPage
 from services.web.dashboard.layout import page
 from services.web.marks_api import may_withdraw
 from services.web.models_api import Teacher
@@ -17,7 +18,6 @@ from shared.cases.database import Database
 from shared.cases.undelivered import DeliveryFilter
 from shared.cases.worklist import PAGE, PINNED_DAYS, rows_of, worklist
 from shared.exams import EXAMS, ExamName
-from shared.records.dental import LOWER_ARCH, UPPER_ARCH
 from shared.records.report import Outcome
 from shared.settings import Settings
 from shared.stages import STAGES
@@ -74,7 +74,7 @@ def reading_pages(settings: Settings, database: Database, teacher: Teacher) -> B
             marks=marks_of(database, row.case),
             may_withdraw=partial(may_withdraw, actor()),
             labels=teacher.labels(report["exam"]) if report and exam and exam.taught else (),
-            arches=(UPPER_ARCH, LOWER_ARCH),
+            dental=DentalPage.of(report) if report and report["exam"] == "dental_xray" else None,
             stages=STAGES,
             can_send=bool(settings.all_destinations) and not settings.silent,
         )

@@ -7,11 +7,14 @@ import pytest
 from PIL import Image, ImageOps
 from pydicom import dcmread, examples
 from skimage import data
+from skimage.draw import polygon2mask
 from typer.testing import CliRunner
 
+import readroom
 from services.cli.main import app
 from services.evaluation.dental import matches
-from shared.records.dental import ARCHES, UNNUMBERED
+from shared.phantoms.dental import Dentition, draw_panoramic
+from shared.records.dental import ARCHES, UNNUMBERED, UPPER_ARCH
 from tests.dental import agreement, analyse, diseased, findings_of, healthy
 
 EXPECTED = {("missing_tooth", 36), ("caries", 46), ("impacted_tooth", 48), ("root_fracture", 15)}
@@ -39,6 +42,9 @@ def test_a_panoramic_gets_numbers_findings_and_a_chart(tmp_path):
     assert (chart["36"], chart["28"], chart["11"]) == ("missing", "absent", "present")
     assert "assumed" in report.details["orientation"]
     assert "broken crown or root" in report.summary
+    by_label = {finding.label: finding for finding in report.findings}
+    assert (diseased().teeth[polygon2mask(teeth.shape, np.flip(by_label["caries"].outline))] == 46).mean() > 0.5
+    assert "pattern" not in by_label["impacted_tooth"].explanation  # which the fit gave no weight
 
 
 def test_a_healthy_mouth_has_no_findings_and_unvalidated_bone_levels(tmp_path):
@@ -108,6 +114,16 @@ def test_tags_that_say_mirrored_keep_the_patients_sides(tmp_path):
 
     assert findings_of(report) == EXPECTED
     assert agreement(teeth, diseased().teeth[:, ::-1]) > 0.9
+
+
+def test_a_toothless_jaw_is_named_and_teeth_are_named_in_the_sites_numbering(tmp_path, monkeypatch):
+    monkeypatch.setenv("READROOM_TOOTH_NUMBERING", "universal")
+
+    [result] = readroom.analyze(draw_panoramic(Dentition(missing=[*UPPER_ARCH, 36])).dataset(), all_formats=True)
+
+    assert result.report.summary == "Suspected: toothless upper jaw, missing tooth (1)."
+    assert {finding.tooth for finding in result.report.findings} == {*UPPER_ARCH[1:-1], 36}
+    assert b"tooth 19 (Universal)" in result.files["fhir.json"]
 
 
 def test_a_childs_teeth_are_neither_missing_nor_impacted(tmp_path):

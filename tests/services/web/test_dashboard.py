@@ -190,7 +190,8 @@ def test_a_radiograph_has_its_tooth_chart_and_zooms_to_a_tooth(doors, page):
     page.goto("/?text=drawn")
     page.get_by_role("link", name="folder/drawn.png", exact=True).click()
     expect(page.locator(".tooth")).to_have_count(32)
-    expect(page.locator("[data-tooth='36']")).to_contain_text("Missing")
+    expect(page.locator("[data-tooth='36']")).to_have_accessible_name("Tooth 36: missing tooth")
+    expect(page.locator("#charted polyline")).to_have_count(2)  # the gap's cross
     tooth = page.locator("#source [data-label='11']")
     before = tooth.bounding_box()["height"]
     page.locator("[data-tooth='11']").click()

@@ -15,3 +15,5 @@ def test_boxes_and_masks_return_to_the_same_source_pixels(turns, mirrored, x, y)
     rows, columns = np.nonzero(radiograph.as_source(upright))
 
     assert radiograph.source_box((x, y, x + 7, y + 4)) == (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+    points = [(x, y), (x + 7, y + 4)]
+    assert np.allclose(radiograph.upright_points(radiograph.source_points(points)), points)

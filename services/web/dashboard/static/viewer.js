@@ -5,6 +5,7 @@ import { act, ask, byId, call, isShortcut, refresh, toast } from "./page.js";
 const MOST_ZOOM = 16;
 const WHEEL_PER_SLICE = 50;
 const { api, revision } = byId("viewer").dataset;
+const toothNames = JSON.parse(byId("viewer").dataset.toothNames ?? "{}"); // by FDI number
 const [svg, slider, notice] = [byId("picture"), byId("frame"), byId("notice")];
 const image = svg.querySelector("image");
 const pictures = new Map();
@@ -69,15 +70,11 @@ function drawOutlines() {
   numbers.replaceChildren();
   for (const { label, path } of view.frames[frame].contours) {
     const outline = draw(source, "path", { d: path, class: label, "data-label": label });
-    if (/^\d\d$/.test(label)) {
+    if (label in toothNames) {
       const box = outline.getBBox();
       const { x, y } = upright(box.x + box.width / 2, box.y + box.height / 2);
-      draw(numbers, "text", { x, y }).textContent = label;
+      draw(numbers, "text", { x, y }).textContent = toothNames[label];
     }
-  }
-  for (const { dataset } of all("[data-box]")) {
-    const [x, y, right, bottom] = JSON.parse(dataset.box);
-    draw(source, "rect", { x, y, width: right - x, height: bottom - y, class: dataset.label });
   }
   for (const { dataset } of all("[data-outlines]")) {
     for (const { first_slice, points } of JSON.parse(dataset.outlines)) {
@@ -223,7 +220,7 @@ function onClick(event) {
 
 function start() {
   byId("upright").setAttribute("transform", `scale(1 ${view.pixel_aspect})`);
-  byId("source").setAttribute("transform", `matrix(${view.upright.join(" ")})`);
+  for (const id of ["source", "charted"]) byId(id).setAttribute("transform", `matrix(${view.upright.join(" ")})`);
   image.setAttribute("width", view.columns);
   image.setAttribute("height", view.rows);
   all(".mark.left, .mark.right").forEach((letter) => (letter.hidden = !view.shows_sides));

@@ -1,0 +1,49 @@
+"""What the steps of one dental read have concluded so far."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from services.classification.teeth.shapes import ToothShape
+from shared.records.dental import UNNUMBERED, Box, Mouth, Position, Radiograph, ToothFinding
+from shared.records.report import Measurement, Side
+
+FINDING_THRESHOLD = 0.5
+
+
+@dataclass
+class Assessment:
+    """One read under way. `shapes`, `numbers` and `sides` have an entry for each tooth of the mouth."""
+
+    radiograph: Radiograph
+    mouth: Mouth
+    shapes: list[ToothShape]
+    numbers: list[int]
+    sides: list[Side | None]
+    findings: list[ToothFinding] = field(default_factory=list)
+    scores: dict[str, float] = field(default_factory=dict)
+    not_assessed: dict[str, str] = field(default_factory=dict)
+    chart: dict[int, str] = field(default_factory=dict)
+    measurements: list[Measurement] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def score(self, label: str, score: float) -> bool:
+        """Counts a score toward the condition's, and returns whether it makes a finding."""
+        self.scores[label] = max(self.scores.get(label, 0), round(score, 4))
+        return score >= FINDING_THRESHOLD
+
+    def add(self, label: str, score: float, number: int, side: Side | None, box: Box, **fields: Any) -> None:
+        """Adds a finding, with these further fields, at the tooth with this FDI number. `box` is on the grid."""
+        finding = ToothFinding(
+            label=label,
+            score=round(score, 4),
+            side=side,
+            tooth=None if number == UNNUMBERED else number,
+            box=self.radiograph.source_box(self.mouth.radiograph_box(box)),
+            **fields,
+        )
+        self.findings.append(finding)
+
+    def in_source(self, outline: list[Position]) -> list[Position]:
+        """Returns an outline on the mouth's grid in the source's pixels."""
+        points = self.radiograph.source_points(self.mouth.radiograph_points(outline))
+        return [(x, y) for x, y in points.round(1).tolist()]

@@ -1,0 +1,168 @@
+"""The tooth diagram: both arches as a panoramic shows them, in the symbols of a dental chart.
+
+A symbol is designed on a lower tooth: x runs from its axis towards the midline, and y from its biting edge to its apex.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shared.charting.marks import COLOURS, Colour, Shape
+from shared.charting.tooth_names import ToothNumbering
+from shared.records.dental import JAWS, WORDING, Position, ToothFinding, side_of
+from shared.records.report import Verdict
+
+SIZE = (1200, 290)
+PITCH, MIDLINE_GAP = 70, 12  # between two teeth's axes, and added at the midline
+BITE_Y, BITE_GAP, NAME_OFFSET = 122, 7, 102
+LEGEND_Y, LEGEND_SCALE, LEGEND_LETTER_WIDTH = 254, 0.36, 7.5
+CROWN_LENGTH, TOOTH_LENGTH = 28, 78
+HALF_WIDTHS = {1: 13, 2: 12, 3: 14, 4: 16, 5: 16, 6: 24, 7: 23, 8: 21}  # by place from the midline
+CANINE, FIRST_MOLAR = 3, 6
+
+IVORY: Colour = (225, 222, 210)
+GREY: Colour = (150, 156, 164)
+GHOST: Colour = (66, 72, 80)
+# What each symbol means, in the order of the legend.
+MEANINGS = {
+    **{label: WORDING[label] for label in COLOURS},
+    "toothless": "toothless jaw",
+    "absent": "no wisdom tooth",
+    "uncertain": "not identified",
+    "out_of_view": "outside the image",
+}
+NO_TOOTH = {"missing_tooth", "absent", "uncertain", "out_of_view", "toothless"}
+
+
+@dataclass(frozen=True)
+class Label:
+    """Text, which is centred on its position unless it `starts` there."""
+
+    text: str
+    position: Position
+    colour: Colour
+    starts: bool = False
+
+
+@dataclass(frozen=True)
+class ChartedTooth:
+    """One place in the diagram."""
+
+    number: int  # FDI
+    name: Label
+    description: str
+    cell: tuple[float, float, float, float]  # x, y, width and height
+    shapes: list[Shape]
+
+
+@dataclass(frozen=True)
+class Diagram:
+    """The diagram on a grid of `SIZE`: its teeth, and below them the shapes and words of its legend."""
+
+    teeth: list[ChartedTooth]
+    legend_shapes: list[Shape]
+    legend_labels: list[Label]
+    legend_cell: tuple[float, float, float, float] = (0, 2 * BITE_Y, SIZE[0], SIZE[1] - 2 * BITE_Y)
+
+
+def tooth_diagram(verdict: Verdict) -> Diagram | None:
+    """Returns the diagram of a verdict, or None if it charts no teeth."""
+    if not verdict.details.get("tooth_chart"):
+        return None
+    findings = [ToothFinding.of(finding) for finding in verdict.findings]
+    numbering = ToothNumbering.of(verdict.details)
+    diagram = Diagram([], [], [])
+    used = set()
+    for jaw, arch in JAWS.items():
+        down = -1 if jaw == "upper" else 1
+        is_toothless = jaw in verdict.details.get("toothless_jaws", [])
+        for column, number in enumerate(arch):
+            symbols = _symbols(verdict, number, findings)
+            words = ", ".join(MEANINGS[symbol] for symbol in symbols) or "present"
+            if is_toothless:
+                symbols = ["toothless", *(symbol for symbol in symbols if symbol not in NO_TOOTH)]
+            used.update(symbols)
+            inward = 1 if side_of(number) == "right" else -1
+            x = SIZE[0] / 2 + (column - (len(arch) - 1) / 2) * PITCH - inward * MIDLINE_GAP / 2
+            shapes = _placed(_draw(number % 10, symbols), (x, BITE_Y + down * BITE_GAP), (inward, down))
+            colour = GREY if NO_TOOTH.intersection(symbols) else IVORY
+            name = Label(numbering.short_name(number), (x, BITE_Y + down * NAME_OFFSET), colour)
+            description = f"Tooth {numbering.short_name(number)}: {words}"
+            cell = (x - PITCH / 2, 0 if jaw == "upper" else BITE_Y, PITCH, BITE_Y)
+            diagram.teeth.append(ChartedTooth(number, name, description, cell, shapes))
+    _add_legend(diagram, [symbol for symbol in MEANINGS if symbol in used], numbering)
+    return diagram
+
+
+def _symbols(verdict: Verdict, number: int, findings: list[ToothFinding]) -> list[str]:
+    state = verdict.details["tooth_chart"][str(number)]
+    labels = [finding.label for finding in findings if finding.tooth == number]
+    return [state, *labels] if state in MEANINGS else labels
+
+
+def _add_legend(diagram: Diagram, symbols: list[str], numbering: ToothNumbering) -> None:
+    middle = LEGEND_Y + LEGEND_SCALE * TOOTH_LENGTH / 2
+    x = PITCH / 2
+    diagram.legend_labels.append(Label(f"{numbering.system} numbers", (x, middle), GREY, starts=True))
+    x += 2 * PITCH
+    for symbol in symbols:
+        diagram.legend_shapes.extend(_placed(_draw(FIRST_MOLAR, [symbol]), (x, LEGEND_Y), (LEGEND_SCALE, LEGEND_SCALE)))
+        diagram.legend_labels.append(Label(MEANINGS[symbol], (x + 16, middle), GREY, starts=True))
+        x += 36 + LEGEND_LETTER_WIDTH * len(MEANINGS[symbol])
+
+
+def _placed(shapes: list[Shape], origin: Position, scale: Position) -> list[Shape]:
+    return [Shape.through(np.multiply(shape.points, scale) + origin, shape.colour, shape.tint) for shape in shapes]
+
+
+def _draw(place: int, symbols: list[str]) -> list[Shape]:
+    """Returns the tooth at a place from the midline, with these symbols."""
+    half = HALF_WIDTHS[place]
+    colour, tint = (GHOST, 0.0) if NO_TOOTH.intersection(symbols) else (IVORY, 0.22)
+    shapes = [Shape(_roots(place), colour, tint / 2), Shape(_crown(place), colour, tint)]
+    for symbol in symbols:
+        if symbol in ("missing_tooth", "absent"):
+            ends = [[(way * half, 4), (-way * half, TOOTH_LENGTH - 8)] for way in (-1, 1)]
+            shapes += [Shape.through(line, COLOURS.get(symbol, GREY)) for line in ends]
+        elif symbol == "toothless":  # the places' stretches join up to one line
+            across = [(way * (PITCH + MIDLINE_GAP) / 2, CROWN_LENGTH / 2) for way in (-1, 1)]
+            shapes.append(Shape(across, COLOURS["missing_tooth"]))
+        elif symbol == "caries":
+            shapes.append(Shape(_ellipse((0, CROWN_LENGTH / 2), (7, 7)), COLOURS[symbol], 1))
+        elif symbol == "impacted_tooth":
+            shapes.append(Shape(_ellipse((0, 37), (half + 9, 46)), COLOURS[symbol], 0))
+        elif symbol == "root_fracture":
+            zigzag = [(x, CROWN_LENGTH + 6 * (-1) ** at) for at, x in enumerate(np.linspace(-half - 4, half + 4, 6))]
+            shapes.append(Shape.through(zigzag, COLOURS[symbol]))
+        elif symbol == "uncertain":
+            shapes.append(Shape(_ellipse((0, CROWN_LENGTH / 2), (6, 6)), GREY, 0))
+    return shapes
+
+
+def _crown(place: int) -> list[Position]:
+    if place >= FIRST_MOLAR:
+        edge = [(0, 5), (0.25, 1), (0.55, 0), (0.85, 3)]
+    elif place >= CANINE:
+        edge = [(0, 0), (0.3, 1), (0.85, 7)]
+    else:
+        edge = [(0, 1), (0.9, 1)]
+    return _symmetric([*edge, (1, 11), (0.95, 20), (0.75, CROWN_LENGTH)], place)
+
+
+def _roots(place: int) -> list[Position]:
+    if place >= FIRST_MOLAR:
+        side = [(0.8, 52), (0.62, 70), (0.45, 73), (0.3, 56), (0, 42)]
+    else:
+        side = [(0.58, 54), (0.25, TOOTH_LENGTH - 3), (0, TOOTH_LENGTH)]
+    return _symmetric([(0.75, CROWN_LENGTH), *side], place)
+
+
+def _symmetric(side: list[tuple[float, int]], place: int) -> list[Position]:
+    """Returns an outline from one side of it, whose x is in half widths of the tooth."""
+    half = HALF_WIDTHS[place]
+    return [*((half * x, y) for x, y in side), *((-half * x, y) for x, y in reversed(side))]
+
+
+def _ellipse(centre: Position, radii: Position) -> list[Position]:
+    angles = np.linspace(0, 2 * np.pi, 28, endpoint=False)
+    return [(centre[0] + radii[0] * np.cos(angle), centre[1] + radii[1] * np.sin(angle)) for angle in angles]
