@@ -33,7 +33,7 @@ class OtherExamError(DeclinedError):
     """The images are not an exam that Readroom reads, so the PACS is told nothing."""
 
 
-class MissingObjectError(KeyError):
+class MissingObjectError(LookupError):
     """The object store has nothing under this key."""
 
     def __init__(self, key: str) -> None:

@@ -20,6 +20,7 @@ from shared.cases.database import Database
 from shared.cases.deletion import clear_if_deleted
 from shared.cases.revisions import result_key, results_folder
 from shared.cases.tables import revisions
+from shared.errors import MissingObjectError
 from shared.objects import ObjectStore
 from shared.records.case import Case
 from shared.records.report import Report, Verdict
@@ -67,7 +68,7 @@ class StoredResults:
 
     def file(self, revision_id: str, name: str) -> bytes:
         """Returns one of a revision's files. What is made here is kept, so that every caller gets the same bytes."""
-        with suppress(KeyError):
+        with suppress(MissingObjectError):
             return self.store.get(result_key(revision_id, name))
         finished = self.finished(revision_id)
         data = WRITERS[name](finished)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from shared.errors import UnavailableError
+from shared.errors import MissingObjectError, UnavailableError
 from shared.objects import open_store
 from tests.support.servers import Minio, SeaweedFs
 from tests.support.waiting import free_port
@@ -32,8 +32,8 @@ def test_the_last_bytes_put_come_back(store, size):
     assert store.get("images/a/b") == b"x" * size
 
 
-def test_a_missing_object_is_a_key_error_that_names_it(store):
-    with pytest.raises(KeyError, match="work/none/here"):
+def test_a_missing_object_is_an_error_that_names_it(store):
+    with pytest.raises(MissingObjectError, match="work/none/here"):
         store.get("work/none/here")
     assert store.folders_under("nothing") == []
     store.delete_under("nothing")
@@ -47,7 +47,7 @@ def test_deleting_takes_one_folder_and_spares_what_is_newer(store):
     assert store.get("results/c-1/a") == b"kept"
     store.delete_under("results/c-1")
     for name in "ab":
-        with pytest.raises(KeyError):
+        with pytest.raises(MissingObjectError):
             store.get(f"results/c-1/{name}")
     assert store.get("results/c-10/a") == b"kept"
 
