@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -20,7 +19,7 @@ from shared.errors import InputError
 
 DecimalMark = Literal["point", "comma"]
 
-_DELIMITERS = "\t;,|"  # a heading is likelier to hold a comma than a semicolon, so that comes later
+_DELIMITERS = ",;\t|"
 _LARGEST_NUMBER = 1e100  # its square still fits a float
 _HEADER_WITHIN_LINES = 50
 MISSING = re.compile(r"|NA|#?N/A|n/a|NaN|nan|NULL|null|\?|#[A-Z/0]+[!?]")
@@ -158,9 +157,7 @@ def read_sheet(
         raise InputError(not_text) from error
     if "\0" in text:  # as in a workbook, or in UTF-16
         raise InputError(not_text)
-    top = list(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
-    delimiter = _delimiter(top, heading)
-    header_line, header = _find_header(path, top, delimiter, heading)
+    delimiter, header_line, header = _find_header(path, text, heading)
     width = max(at for at, name in enumerate(header) if name) + 1
     lines, rows = [], []
     for line, row in _rows(path, text, delimiter, strict=True):
@@ -177,27 +174,21 @@ def read_sheet(
     return Sheet(path, delimiter, header, lines, rows, decimal)
 
 
-def _delimiter(top: list[str], heading: str) -> str:
-    """Returns the delimiter of the header alone, since decimal commas in the rows would mislead the sniffer."""
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_DELIMITERS)
-    for line in top:
-        if _tidy(heading).casefold() in _tidy(line).casefold():
-            with suppress(csv.Error):  # a title, or a single column, has no delimiter
-                return sniffer.sniff(line, _DELIMITERS).delimiter
-    return ","
+def _find_header(path: Path, text: str, heading: str) -> tuple[str, int, list[str]]:
+    """Returns the delimiter, line number and cells of the fullest row that has a cell named `heading`.
 
-
-def _find_header(path: Path, top: list[str], delimiter: str, heading: str) -> tuple[int, list[str]]:
-    """Returns the line number and the cells of the fullest row that has a cell named `heading`."""
-    rows = _rows(path, "".join(top), delimiter, strict=False)
-    candidates = [(line, row) for line, row in rows if _tidy(heading).casefold() in map(str.casefold, row)]
+    `csv.Sniffer` would be misled by decimal commas, by a title, and by a heading such as "dose (mg; oral)".
+    """
+    top = "".join(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES))
+    candidates = [
+        (delimiter, line, row)
+        for delimiter in _DELIMITERS
+        for line, row in _rows(path, top, delimiter, strict=False)
+        if _tidy(heading).casefold() in map(str.casefold, row)
+    ]
     if not candidates:
-        raise InputError(
-            f"{path} has no column named {heading!r} in its first {_HEADER_WITHIN_LINES} lines, "
-            f"with cells parted by {delimiter!r}"
-        )
-    return max(candidates, key=lambda candidate: sum(map(bool, candidate[1])))
+        raise InputError(f"{path} has no column named {heading!r} in its first {_HEADER_WITHIN_LINES} lines")
+    return max(candidates, key=lambda candidate: sum(map(bool, candidate[2])))
 
 
 def _rows(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[tuple[int, list[str]]]:

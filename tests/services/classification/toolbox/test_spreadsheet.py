@@ -23,6 +23,8 @@ def read(tmp_path):
         'size,side,label\r"1,5",left,é\r\N{MINUS SIGN}2,left,b\r',
         "Regions,,\n,,\nsize,side,Label\n1.5E+00, left ,e\u0301\n\nsize,side,Label\n-2,Left,b\n",
         "size\tside\tlabel\t\n1.5\tleft\té\t\n-2\tleft\tb\t\n",
+        "Labelled regions, May\nsize;side;label\n1,5;left;é\n-2;left;b\n",
+        "Labelled regions; May,,\nsize,side,label\n1.5,left,é\n-2,left,b\n",
         ",size,side,label\n0,1.5,left,é\n1,-2,left,b\n",
     ],
 )
@@ -68,3 +70,8 @@ def test_options_settle_what_is_in_doubt(read):
     assert read("size,label\n1,é\n", "cp1252", encoding="cp1252").labels == ["é"]
     with pytest.raises(InputError, match="--encoding"):
         read("size,label\n1,é\n", "cp1252")
+
+
+@pytest.mark.parametrize(("heading", "delimiter"), [("dose (mg; oral)", ","), ("dose, mg", ";"), ("dose, mg", "|")])
+def test_a_heading_may_hold_another_delimiter(read, heading, delimiter):
+    assert list(read(f"{heading}{delimiter}label\n1{delimiter}a\n2{delimiter}b\n").columns) == [heading]
