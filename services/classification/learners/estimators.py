@@ -87,16 +87,12 @@ class ID3(_Classifier):
         check_scalar(self.min_cases, "min_cases", Integral, min_val=1)
         if self.max_depth is not None:
             check_scalar(self.max_depth, "max_depth", Integral, min_val=1)
-        if not all(weight > 0 for weight in (self.class_weights or {}).values()):
-            raise ValueError("class_weights must be positive")
         rows, labels = self._checked_training_data(X, y)
+        self._check_class_weights()
         names = self._attribute_names()
-        categorical = [column if isinstance(column, str) else names[column] for column in self.categorical]
-        if unknown := set(categorical) - set(names):
-            raise ValueError(f"categorical names {sorted(unknown)}, which are not among the attributes {names}")
         self.tree_ = id3.ID3(
             names,
-            categorical=categorical,
+            categorical=self._categorical_names(names),
             max_depth=self.max_depth,
             min_cases=self.min_cases,
             class_weights=self.class_weights,
@@ -115,6 +111,22 @@ class ID3(_Classifier):
 
     def _dtype(self) -> type:
         return object if len(self.categorical) else np.float64
+
+    def _check_class_weights(self) -> None:
+        weights = {} if self.class_weights is None else self.class_weights
+        if not isinstance(weights, Mapping) or not all(weight > 0 for weight in weights.values()):
+            raise ValueError("class_weights must map classes to positive numbers")
+        classes = set(self.classes_.tolist())
+        unknown = set(weights) - classes
+        if unknown and not classes <= set(weights):  # a fold of a cross-validation may lack a class
+            raise ValueError(f"class_weights names {unknown}, but the classes are {classes}")
+
+    def _categorical_names(self, names: list[str]) -> list[str]:
+        columns = [self.categorical] if isinstance(self.categorical, str) else self.categorical
+        name_of = {key: name for index, name in enumerate(names) for key in (name, index, index - len(names))}
+        if unknown := [column for column in columns if column not in name_of]:
+            raise ValueError(f"categorical names {unknown}, which are not among the attributes {names}")
+        return [name_of[column] for column in columns]
 
     def _attribute_names(self) -> list[str]:
         if self.attributes is not None:
@@ -163,14 +175,15 @@ class KDTree(_Classifier):
         check_scalar(self.branches, "branches", Integral, min_val=2)
         if self.depth is not None:
             check_scalar(self.depth, "depth", Integral, min_val=1)
-        recipe = KDTreeSettings(**{name: getattr(self, name) for name in KDTreeSettings.model_fields})
+        settings = KDTreeSettings(**{name: getattr(self, name) for name in KDTreeSettings.model_fields})
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(np.iinfo(np.int32).max)
         rows, labels = self._checked_training_data(X, y)
-        self.tree_ = kd_tree.KDTree(self.trees, recipe, int(seed)).fit(rows, labels)
+        self.tree_ = kd_tree.KDTree(self.trees, settings, int(seed)).fit(rows, labels)
         return self
 
     def similar(self, X: ArrayLike, count: int = 5) -> list[list[kd_tree.SimilarCase]]:
         """Returns, for each row, up to `count` training cases that share a leaf with it, the nearest first."""
+        check_scalar(count, "count", Integral, min_val=0)
         return [self.tree_.similar(row, count) for row in self._checked_rows(X)]

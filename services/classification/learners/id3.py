@@ -148,8 +148,11 @@ class ID3:
             raise ValueError(f"Expected rows of {len(self.attributes)} values, not an array of shape {table.shape}")
         columns = []
         for name, column in zip(self.attributes, table.T, strict=True):
-            columns.append(column.astype(str if name in self.categorical else np.float64))
-            if name not in self.categorical and not np.isfinite(columns[-1]).all():
+            if name in self.categorical:
+                columns.append(np.array([_category(value) for value in column], str))
+                continue
+            columns.append(column.astype(np.float64))
+            if not np.isfinite(columns[-1]).all():
                 raise ValueError(f"{name} is not a finite number in every row")
         return columns
 
@@ -229,6 +232,13 @@ class ID3:
         classes: list[Label] = self.classes_.tolist()
         label = classes[int((self._weights() * node.counts).argmax())]
         return Rule(merge_ranges(path), label, dict(zip(classes, node.counts, strict=True)))
+
+
+def _category(value: object) -> str:
+    """Returns a category as text. The codes 2 and 2.0 are one, since NumPy and pandas turn either into the other."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
 
 
 def _branches(node: Node, values: NDArray[Any]) -> NDArray[np.intp]:

@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
@@ -32,7 +33,25 @@ def test_categories_are_named_or_numbered(categorical):
     assert [rule.label for rule in tree.explain(ROWS)] == tree.predict(ROWS).tolist() == LABELS
 
 
-@pytest.mark.parametrize("estimator", [KDTree(branches=1), KDTree(0), KDTree(cuts="no"), ID3(categorical=["no"])])
+@pytest.mark.parametrize(("fitted_as", "asked_as"), [(int, float), (float, int)])
+def test_a_code_is_the_same_category_as_an_integer_and_as_a_float(fitted_as, asked_as):
+    codes = np.array([[0], [1], [2]])
+    tree = ID3(categorical="x0", prune=False).fit(codes.astype(fitted_as), ["a", "b", "c"])
+    assert tree.predict(codes.astype(asked_as)).tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        KDTree(branches=1),
+        KDTree(0),
+        KDTree(cuts="no"),
+        ID3(categorical=["no"]),
+        ID3(categorical=[1]),
+        ID3(class_weights="balanced"),
+        ID3(class_weights={"1": 5}),
+    ],
+)
 def test_unfit_parameters_are_refused(estimator):
-    with pytest.raises(ValueError, match=r"branches|trees|cuts|categorical"):
+    with pytest.raises(ValueError, match=r"branches|trees|cuts|categorical|class_weights"):
         estimator.fit([[0], [1]], [0, 1])
