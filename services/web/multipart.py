@@ -32,7 +32,7 @@ MAX_UPLOAD_FILES = 20_000
 MAX_HEADER_BYTES = 8192
 MAX_HEADERS = 32  # of one part
 CHUNK_BYTES = 1024**2
-MALFORMED = "The multipart body is malformed or cut short."
+MALFORMED = "The multipart body is malformed or cut short. Lines must end in CRLF, and each header must be one line."
 
 
 @dataclass(frozen=True)

@@ -56,3 +56,23 @@ def test_refusals(doors, options, status):
 def test_a_full_store_is_a_refusal_to_retry(doors):
     (doors.settings.data_dir / "objects").write_text("in the folder's way")
     assert stow(doors, encoded(head()[0])).status_code == 503
+
+
+@pytest.mark.parametrize(
+    ("before", "headers", "after"),
+    [
+        (b"\r\n", b"Content-Type: application/dicom\r\n", b""),
+        (b"This is a MIME message.\r\n", b"Content-Type:application/dicom\r\nContent-Location:\r\n", b"\r\nThe end"),
+        (b"", b"", b"\r\n"),
+    ],
+)
+def test_a_body_may_have_a_preamble_an_epilogue_and_parts_without_headers(doors, before, headers, after):
+    body = before + b"--a b\r\n" + headers + b"\r\n" + encoded(head()[0]) + b"\r\n--a b--" + after
+    assert doors.http.post("/dicom-web/studies", data=body, content_type=RELATED).status_code == 200
+
+
+def test_a_folded_header_is_refused_with_the_cause(doors):
+    body = b"--a b\r\nContent-Type: application/dicom;\r\n transfer-syntax=1.2\r\n\r\njunk\r\n--a b--"
+    answer = doors.http.post("/dicom-web/studies", data=body, content_type=RELATED)
+    assert answer.status_code == 400
+    assert "each header must be one line" in answer.json["detail"]
