@@ -22,12 +22,15 @@ if TYPE_CHECKING:
     from readroom.result import Result
     from readroom.segmentation import Segmentation, segment
     from services.classification.learners.estimators import ID3, KDTree
+    from shared.records.dental import ToothFinding
+    from shared.records.head_ct import Bleed
     from shared.records.report import Finding, Report
 
     __version__: str
 
 __all__ = [
     "ID3",
+    "Bleed",
     "Finding",
     "InputError",
     "KDTree",
@@ -35,6 +38,7 @@ __all__ = [
     "Report",
     "Result",
     "Segmentation",
+    "ToothFinding",
     "__version__",
     "analyze",
     "analyze_each",
@@ -45,12 +49,14 @@ __all__ = [
 
 _DEFINED_IN = {
     "ID3": "services.classification.learners.estimators",
+    "Bleed": "shared.records.head_ct",
     "Finding": "shared.records.report",
     "KDTree": "services.classification.learners.estimators",
     "Progress": "readroom.progress",
     "Report": "shared.records.report",
     "Result": "readroom.result",
     "Segmentation": "readroom.segmentation",
+    "ToothFinding": "shared.records.dental",
     "analyze": "readroom.analysis",
     "analyze_each": "readroom.analysis",
     "describe_regions": "readroom.regions",

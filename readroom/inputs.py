@@ -1,10 +1,12 @@
 """Turns the paths and pydicom datasets that `analyze` takes into cases."""
 
+import errno
 import io
 import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
+from typing import NoReturn, cast
 
 from pydicom import Dataset, dcmwrite
 
@@ -22,7 +24,8 @@ Images = PathLike | Dataset | Iterable[PathLike | Dataset]
 
 def find_cases(images: Images, rules: SeriesRules, progress: Progress) -> Iterator[Reading]:
     """Yields the cases at the paths, and then those among the datasets, which are grouped like a folder's files."""
-    given = [images] if isinstance(images, str | os.PathLike | Dataset) else list(images)
+    is_one = isinstance(images, str | bytes | os.PathLike | Dataset | io.IOBase) or not isinstance(images, Iterable)
+    given: list[object] = [images] if is_one else list(cast(Iterable[object], images))
     paths = []
     files: list[File] = []
     for item in given:
@@ -32,6 +35,8 @@ def find_cases(images: Images, rules: SeriesRules, progress: Progress) -> Iterat
             paths.append(os.fspath(item))
         else:
             raise TypeError(f"expected paths or pydicom datasets, not {type(item).__name__}")
+    if "" in paths:  # such as an unset variable or a blank cell, which pathlib would take for the working folder
+        raise InputError("one of the paths is empty")
     progress.inputs = len(paths) + (1 if files else 0)
     searched = 0
 
@@ -60,10 +65,20 @@ def dicom_bytes(dataset: Dataset) -> bytes:
         else:
             dcmwrite(buffer, dataset, implicit_vr=True, little_endian=True, enforce_file_format=True)
     except Exception as error:  # pydicom raises many kinds
-        raise InputError(f"a dataset cannot be encoded as DICOM: {error}") from error
+        cause = str(error).partition("\n")[0]  # pydicom appends a traceback
+        raise InputError(f"the dataset cannot be encoded as DICOM: {cause}") from error
     return buffer.getvalue()
 
 
 def _file_of(dataset: Dataset, index: int) -> File:
-    data = dicom_bytes(dataset)
-    return File(f"{DATASETS}/{index}", len(data), partial(io.BytesIO, data))
+    """Returns a dataset as a file. One that cannot be encoded becomes a damaged file, and so stops no other case."""
+    name = f"{DATASETS}/{index}"
+    try:
+        data = dicom_bytes(dataset)
+    except InputError as error:
+        return File(name, 0, partial(_fail_to_open, str(error)))
+    return File(name, len(data), partial(io.BytesIO, data))
+
+
+def _fail_to_open(cause: str) -> NoReturn:
+    raise OSError(errno.EINVAL, cause)

@@ -83,7 +83,7 @@ class Result:
 
         from nibabel import Nifti1Image  # slow to import
 
-        return np.array(Nifti1Image.from_bytes(gzip.decompress(data)).dataobj)
+        return np.asarray(Nifti1Image.from_bytes(gzip.decompress(data)).dataobj)
 
     @cached_property
     def overview(self) -> Image.Image:

@@ -2,8 +2,8 @@
 
 import os
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,6 +84,17 @@ class Segmentation:
         return sheet.side_by_side([[image, sheet.labels_panel(self.labels, self._run.request.method)]])
 
     _repr_png_ = preview_png
+
+    def __reduce__(self) -> tuple[type["Segmentation"], tuple[segmentation.Segmentation, str]]:
+        """Works out a fuzzy method's figures for pickling, since the functions that give them on demand are local."""
+        run = self._run
+        partition = run.result.partition
+        if partition:
+            partition = replace(
+                partition, ifv=partial(float, partition.ifv()), memberships=partial(np.asarray, self.memberships)
+            )
+            run = replace(run, result=replace(run.result, partition=partition))
+        return Segmentation, (run, self._image_name)
 
     def __repr__(self) -> str:
         return f"<Segmentation: {len(self.centres)} labels by {self._run.request.method}>"

@@ -1,5 +1,6 @@
 """The public package, used as a researcher would."""
 
+import io
 import json
 import pickle
 import subprocess
@@ -9,6 +10,7 @@ import nibabel
 import numpy as np
 import pytest
 from PIL import Image
+from pydicom import Dataset
 
 import readroom
 from tests.support.readroom import analyze
@@ -44,6 +46,7 @@ def test_datasets_paths_and_the_command_give_the_same_result(tmp_path):
     for [result] in (readroom.analyze(tmp_path / "scan"), readroom.analyze(iter(scan))):
         assert result.report.model_dump(mode="json")["findings"] == line["report"]["findings"] != []
         assert np.array_equal(result.mask, nibabel.load(f"{line['output']}/mask.nii.gz").dataobj)
+        assert readroom.Bleed.of(result.report.findings[0]).volume_ml > 0
         assert result._repr_png_().startswith(b"\x89PNG")
         assert result.overview.size == Image.open(f"{line['output']}/overview.png").size
         assert "suspected" in repr(pickle.loads(pickle.dumps(result)))
@@ -59,9 +62,21 @@ def test_a_result_is_never_saved_over_another_cases(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["source"]["name"] == "first.dcm"
 
 
-def test_an_array_is_refused_since_it_has_no_geometry():
-    with pytest.raises(TypeError, match="paths or pydicom datasets"):
-        readroom.analyze(STEPS)
+@pytest.mark.parametrize("images", [STEPS, Image.fromarray(STEPS), b"scan.dcm", io.BytesIO(), None], ids=type)
+def test_what_is_neither_a_path_nor_a_dataset_is_refused_by_its_type(images):
+    with pytest.raises(TypeError, match=f"paths or pydicom datasets, not {type(images).__name__}"):
+        readroom.analyze(images)
+
+
+def test_a_dataset_that_cannot_be_encoded_stops_no_other_case():
+    absent, broken = readroom.analyze(["absent.dcm", Dataset()])
+    assert (absent.is_unreadable, broken.is_unreadable) == (True, True)
+    assert "cannot be encoded as DICOM" in broken.report.reason.message
+
+
+def test_an_empty_path_is_not_the_working_folder():
+    with pytest.raises(readroom.InputError, match="empty"):
+        readroom.analyze(["absent.dcm", ""])
 
 
 @pytest.mark.parametrize(
@@ -88,6 +103,9 @@ def test_memberships_sum_to_one_and_are_greatest_in_each_pixels_label(method):
     assert result.memberships.sum(axis=0) == pytest.approx(1, abs=1e-5)
     assert np.array_equal(result.memberships.argmax(axis=0), result.labels)
     assert readroom.segment(image, "otsu").memberships is None
+    copy = pickle.loads(pickle.dumps(result))  # as when it comes back from a pool of processes
+    assert np.array_equal(copy.memberships, result.memberships)
+    assert copy.summary() == result.summary()
 
 
 def test_a_prior_and_options_may_be_python_values(tmp_path):

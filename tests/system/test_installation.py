@@ -47,4 +47,6 @@ def test_analyze_works_when_installed(tmp_path, source):
     line = json.loads(subprocess.run(command, cwd=tmp_path, check=True, stdout=subprocess.PIPE).stdout)
     assert line["report"]["outcome"] == "suspected"
     assert (site / "bin/readroom").exists()
+    # The public types are defined in all three. Without the marker, a caller's type checker takes them for Any.
+    assert {marker.parent.name for marker in site.glob("*/py.typed")} == {"readroom", "services", "shared"}
     assert list(site.glob("shared/cases/migrations/versions/*.py"))
