@@ -119,6 +119,8 @@ class Settings(BaseSettings):
     fetch_from: Annotated[Annotated[DicomAddress, _parsed(DicomAddress)] | None, NoDecode] = None
     fetch_by: Literal["get", "move"] = "get"
     fetch_tls: bool = False
+    watch: Annotated[list[Path], NoDecode, BeforeValidator(_listed)] = []
+    watch_quiet_s: float = Field(3.0, gt=0)
     series: SeriesRules = SeriesRules()
 
     tooth_numbering: ToothNumbering = ToothNumbering.FDI

@@ -33,12 +33,13 @@ def read_settings_file(path: Path) -> dict[str, Any]:
 
 
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:
-    """Returns the value with each `*_dir` and `*_file` setting in it made relative to the settings file's folder."""
+    """Returns the value with each `watch`, `*_dir` and `*_file` in it made relative to the settings file's folder."""
     if isinstance(value, dict):
         return {name: _anchored(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_anchored(item, folder) for item in value]
-    return str(folder / value) if isinstance(value, str) and key.endswith(("_dir", "_file")) else value
+        return [_anchored(item, folder, key) for item in value]
+    is_path = key == "watch" or key.endswith(("_dir", "_file"))
+    return str(folder / value) if isinstance(value, str) and is_path else value
 
 
 def describe_fault(fault: ErrorDetails, model: type[BaseModel]) -> str:

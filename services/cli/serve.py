@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -25,6 +26,7 @@ class Service(StrEnum):
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 HttpPort = Annotated[int | None, typer.Option(help="The HTTP port.", show_default="8080")]
 DicomPort = Annotated[int | None, typer.Option(help="The DICOM port.", show_default="11112")]
+Watch = Annotated[list[Path] | None, typer.Option(help="A folder to read exported files from; repeatable.")]
 
 
 def serve(
@@ -34,13 +36,20 @@ def serve(
     http_port: HttpPort = None,
     dicom_port: DicomPort = None,
     send_to: SendTo = None,
+    watch: Watch = None,
 ) -> None:
     """Run the whole system: DICOM and HTTP in, results to the PACS."""
     from services.runtime.startup import serve_all
     from shared.settings import load_settings
 
     settings = load_settings(
-        config=config, data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to
+        config=config,
+        data_dir=data_dir,
+        host=host,
+        http_port=http_port,
+        dicom_port=dicom_port,
+        send_to=send_to,
+        watch=watch,
     )
     serve_all(settings, announce=partial(print, flush=True))
 
@@ -53,15 +62,22 @@ def run(
     http_port: HttpPort = None,
     dicom_port: DicomPort = None,
     send_to: SendTo = None,
+    watch: Watch = None,
 ) -> None:
     """Run one service, against READROOM_BROKER_URL, READROOM_DATABASE_URL and READROOM_STORE_URL.
 
-    `worker` takes the jobs of every stage. The DICOM listener comes with `ingestion` alone.
+    `worker` takes the jobs of every stage. The DICOM listener and watched folders come with `ingestion` alone.
     """
     from services.runtime.startup import serve_one
     from shared.settings import load_settings
 
     settings = load_settings(
-        config=config, data_dir=data_dir, host=host, http_port=http_port, dicom_port=dicom_port, send_to=send_to
+        config=config,
+        data_dir=data_dir,
+        host=host,
+        http_port=http_port,
+        dicom_port=dicom_port,
+        send_to=send_to,
+        watch=watch,
     )
     serve_one(service.value, settings, announce=partial(print, flush=True))

@@ -57,6 +57,8 @@ def plan(
             passed_over.append((image, DUPLICATE))
         elif image.own_result:
             passed_over.append((image, OWN_RESULT))
+        elif image.damage and image.format != "dicom":  # it stands in for a watched file that could not be read
+            passed_over.append((image, _why_unclaimed(image)))
         elif "never_read" in image.site_rules:
             passed_over.append((image, NEVER_READ))
         elif image.format == "dicom" and image.shape is None and not image.damage:

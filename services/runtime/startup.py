@@ -6,6 +6,7 @@ from functools import partial
 
 from services.runtime import roles
 from services.runtime.supervisor import Role, supervise
+from services.runtime.watching import watcher
 from shared.cases.database import Database
 from shared.cases.database_faults import drivers_words
 from shared.errors import InputError, MisconfiguredError, UnavailableError
@@ -23,6 +24,8 @@ def serve_all(settings: Settings, announce: Callable[[str], None]) -> None:
     `announce` is given the banner once they are all ready.
     """
     first: dict[str, Role] = {"listener": roles.listener, "worker": partial(roles.worker, list(STAGES))}
+    if settings.watch:
+        first["watcher"] = watcher
     # The web process comes last, so that /healthz answers only once a study would be read.
     _start([first, {"web": roles.web}], settings, announce)
 
@@ -42,6 +45,8 @@ def serve_one(service: str, settings: Settings, announce: Callable[[str], None])
         processes["worker"] = partial(roles.worker, stages)
     if service == "ingestion":
         processes["listener"] = roles.listener
+    if service == "ingestion" and settings.watch:
+        processes["watcher"] = watcher
     _start([processes], settings, announce)
 
 
@@ -59,6 +64,8 @@ def _banner(settings: Settings, processes: Collection[str]) -> str:
     lines = ["Readroom is ready."]
     if "listener" in processes:
         lines.append(f"  DICOM    {settings.ae_title}@{settings.host}:{settings.dicom_port}")
+    if "watcher" in processes:
+        lines += [f"  Folder   {folder}" for folder in settings.watch]
     if "web" in processes:
         token_place = "READROOM_API_TOKEN" if settings.given_token else settings.token_file
         url = _web_url(settings)

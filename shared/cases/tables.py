@@ -238,6 +238,14 @@ outcomes = Table(  # each unretired case's latest. It holds no patient data, and
     Index(None, "exam", "received_at", "outcome"),
 )
 
+watched_files = Table(  # those that have been taken in
+    "watched_files",
+    metadata,
+    Column("id", String, primary_key=True),  # a hash of the path
+    Column("version", String, nullable=False),  # its size and times
+    Column("digest", String, index=True),  # of its bytes; null if it is no image
+)
+
 users = Table(
     "users",
     metadata,
