@@ -1,8 +1,10 @@
 """Reads head CTs and dental X-rays, as `readroom analyze` does."""
 
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from readroom.batch import map_in_order
 from readroom.folders import CaseFolders, Place
@@ -17,12 +19,16 @@ from shared.models.folder import Models, usable_cores
 from shared.settings import Settings, load_settings
 from shared.stages import IMAGE_STAGES
 
+if TYPE_CHECKING:
+    from services.pipeline.given_prior import GivenPrior
+
 
 def analyze(
     images: Images,
     *,
     out: PathLike | None = None,
     table: PathLike | None = None,
+    prior: PathLike | None = None,
     config: PathLike | None = None,
     all_formats: bool = False,
     on_progress: Callable[[Progress], object] | None = None,
@@ -35,6 +41,9 @@ def analyze(
     With `out`, each case gets a folder in there, and one that is there already is loaded instead of read. `table`
     names a CSV file that gets a row per case. `on_progress` is called after each case; `print` will do.
 
+    `prior` is the path of the patient's earlier head CT. The change since then, or why the scans could not be compared,
+    is in `report.comparison`.
+
     An input that cannot be read raises nothing: its result has the outcome `not_analysed` and a reason. Settings that
     cannot be used, and files that cannot be written, raise InputError.
 
@@ -45,7 +54,7 @@ def analyze(
     ('not_analysed', 'unreadable')
     """
     results = analyze_each(
-        images, out=out, table=table, config=config, all_formats=all_formats, on_progress=on_progress
+        images, out=out, table=table, prior=prior, config=config, all_formats=all_formats, on_progress=on_progress
     )
     return list(results)
 
@@ -55,6 +64,7 @@ def analyze_each(
     *,
     out: PathLike | None = None,
     table: PathLike | None = None,
+    prior: PathLike | None = None,
     config: PathLike | None = None,
     all_formats: bool = False,
     on_progress: Callable[[Progress], object] | None = None,
@@ -65,7 +75,9 @@ def analyze_each(
     """
     settings = load_settings(config=config)
     table_file = None if table is None else TableFile(Path(table))
-    folders = None if out is None else CaseFolders(Path(out), settings, all_formats)
+    given_prior = None if prior is None else _open_prior(prior, settings)
+    prior_ids = given_prior.case_ids if given_prior else None
+    folders = None if out is None else CaseFolders(Path(out), settings, all_formats, prior_ids)
     progress = Progress()
 
     def placed_cases() -> Iterator[tuple[Reading, Place | None]]:
@@ -78,7 +90,7 @@ def analyze_each(
     def load_or_read(case: tuple[Reading, Place | None]) -> Result:
         reading, place = case
         earlier = folders.load(reading, place) if folders and place else None
-        return earlier or _read_case(reading, settings, all_formats)
+        return earlier or _read_case(reading, settings, all_formats, given_prior)
 
     threads = settings.threads or usable_cores()
     for (_, place), result in map_in_order(load_or_read, placed_cases(), threads, _has_failed):
@@ -94,6 +106,12 @@ def analyze_each(
         table_file.write()
 
 
+def _open_prior(path: PathLike, settings: Settings) -> "GivenPrior":
+    from services.pipeline.given_prior import GivenPrior  # its libraries are slow to import
+
+    return GivenPrior(os.fspath(path), settings.series, settings.models)
+
+
 def _prepare(reading: Reading, models: Models) -> None:
     """Imports a case's stages while its networks open. Threads that import side by side can deadlock."""
     models.open_ahead(EXAMS[str(reading.case.selection.exam)].network_prefix)
@@ -103,8 +121,9 @@ def _prepare(reading: Reading, models: Models) -> None:
     pipeline.reporting()
 
 
-def _read_case(reading: Reading, settings: Settings, all_formats: bool) -> Result:
-    result = read(reading, settings.models, numbering=settings.tooth_numbering)
+def _read_case(reading: Reading, settings: Settings, all_formats: bool, prior: "GivenPrior | None") -> Result:
+    compare = prior.compare if prior else None
+    result = read(reading, settings.models, numbering=settings.tooth_numbering, compare=compare)
     reading = reading.continued_as(result.case)
     if not all_formats:
         return result_of(reading, result.report, result.files)

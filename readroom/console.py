@@ -53,7 +53,7 @@ class CaseSummaries:
     def __init__(self) -> None:
         self.has_faults = False
         self._lines: list[Text | Padding] = []
-        self._format_errors: list[str] = []
+        self._errors: list[str] = []
         self._outcomes: Counter[str] = Counter()
         self._reused = 0
 
@@ -62,8 +62,11 @@ class CaseSummaries:
         report = result.report
         self._outcomes[report.outcome_in_words] += 1
         self._reused += result.is_reused
-        self.has_faults |= result.is_unreadable or bool(result.format_errors)
-        self._format_errors += [f"{result.name}: {error}" for error in result.format_errors]
+        errors = list(result.format_errors)
+        if report.comparison and report.comparison.reason:
+            errors.append(report.comparison.summary)
+        self.has_faults |= result.is_unreadable or bool(errors)
+        self._errors += [f"{result.name}: {error}" for error in errors]
         outcome = report.outcome_in_words.upper()
         style = OUTCOME_STYLES["inconclusive" if report.has_only_other_findings else report.outcome]
         self._lines.append(Text.assemble("\n", (outcome, style), f"  {result.name}"))
@@ -80,11 +83,11 @@ class CaseSummaries:
         self._lines += [Text(f"  {printable(note)}", "dim") for note in notes]
 
     def print(self, to_stderr: bool) -> None:
-        """Prints every case's lines and the research-use notice, and then any file that could not be made."""
+        """Prints the cases and the research-use notice, and then any file or comparison that could not be made."""
         console = Console(stderr=to_stderr)
         for line in [*self._lines, *self._totals(), Text(f"\n{NOTICE}", "dim")]:
             console.print(line, soft_wrap=isinstance(line, Text))
-        for error in self._format_errors:
+        for error in self._errors:
             Console(stderr=True).print(Text(error, "bold red"), soft_wrap=True)
 
     def _totals(self) -> list[Text]:

@@ -21,6 +21,7 @@ from services.pipeline.reading import Reading
 from shared.errors import InputError, naming
 from shared.exams import EXAMS
 from shared.intake.files import RESULTS_JOURNAL
+from shared.records.comparison import COMPARED_EXAM
 from shared.records.report import Report
 from shared.settings import Settings
 
@@ -50,7 +51,8 @@ class Place:
 class CaseFolders:
     """The folders of the cases inside `out`."""
 
-    def __init__(self, out: Path, settings: Settings, all_formats: bool) -> None:
+    def __init__(self, out: Path, settings: Settings, all_formats: bool, prior_ids: list[str] | None) -> None:
+        self._prior_ids = prior_ids
         self._out = out
         self._settings = settings
         self._all_formats = all_formats
@@ -102,7 +104,9 @@ class CaseFolders:
                 (folder / file_name).write_bytes(data)
         entry.digests = {file_name: _digest(data) for file_name, data in result.files.items()}
         entry.all_formats = self._all_formats
-        entry.is_final = not (result.is_unreadable or result.format_errors)
+        comparison = result.report.comparison
+        is_uncompared = comparison is not None and comparison.reason is not None
+        entry.is_final = not (result.is_unreadable or result.format_errors or is_uncompared)
         self._record(entry)
         return replace(result, folder=folder)
 
@@ -141,6 +145,7 @@ class CaseFolders:
             selection.warnings,
             self._settings.series.model_dump(exclude_defaults=True),
             self._settings.tooth_numbering if selection.exam == "dental_xray" else None,
+            self._prior_ids if selection.exam == COMPARED_EXAM else None,
             models,
             self._version,
         ]

@@ -46,9 +46,7 @@ CASE_COLUMNS = (*(field.name for field in fields(CaseDetails)), *_REPORT_COLUMNS
 
 def case_row(details: CaseDetails, report: Report | None) -> dict[str, Any]:
     """Returns a case's cells by column. Those of the report are left out while it has none."""
-    row: dict[str, Any] = {
-        name: kept_as_text(printable(value)) for name, value in vars(details).items() if isinstance(value, str)
-    }
+    row: dict[str, Any] = {name: _identifier(value) for name, value in vars(details).items() if isinstance(value, str)}
     row["studied_at"] = details.studied_at
     row["received_at"] = details.received_at.isoformat(timespec="seconds") if details.received_at else None
     return row | _report_cells(report) if report else row
@@ -71,8 +69,9 @@ def _report_cells(report: Report) -> dict[str, Any]:
     """Returns the report's cells. What was not measured is None, and never 0."""
     thicknesses = filter(None, (getattr(finding, "thickness_mm", None) for finding in report.findings))
     shifts = (measurement.value for measurement in report.measurements if measurement.name == "midline_shift")
+    prior = report.comparison.prior if report.comparison else None
     return {
-        "series_uid": kept_as_text(report.source.series_uid and printable(report.source.series_uid)),
+        "series_uid": _identifier(report.source.series_uid),
         "exam": report.exam,
         "outcome": report.outcome,
         "score": report.score,
@@ -88,11 +87,17 @@ def _report_cells(report: Report) -> dict[str, Any]:
         "thickness_mm": max(thicknesses, default=None),
         "midline_shift_mm": next(shifts, None),
         "partial": "yes" if report.partial else None,
+        "change": report.comparison.change if report.comparison else None,
+        "prior_study_uid": _identifier(prior.study_uid) if prior else None,
         **{f"{label}_score": report.condition_scores.get(label) for label in SCORED_LABELS},
         "warnings": printable(" ".join(report.warnings)),
         "revision": report.revision,
         "models": ", ".join(f"{name} {version}" for name, version in report.models.items()),
     }
+
+
+def _identifier(text: str | None) -> str | None:
+    return kept_as_text(printable(text)) if text else None
 
 
 def _listed(findings: Sequence[Finding], field: str) -> str:

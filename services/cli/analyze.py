@@ -16,6 +16,9 @@ def analyze(
     ],
     out: Annotated[Path, typer.Option(help="Each case gets a folder in here. A rerun skips those that are done.")],
     table: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Also write a row per case.")] = None,
+    prior: Annotated[
+        Path | None, typer.Option(help="The patient's earlier head CT, to compare with.", exists=True)
+    ] = None,
     config: Config = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one line of JSON per case, and nothing else.")] = False,
     all_formats: Annotated[
@@ -30,7 +33,7 @@ def analyze(
     summaries = CaseSummaries()
     with ReadingProgress() as progress:
         for result in readroom.analyze_each(
-            paths, out=out, table=table, config=config, all_formats=all_formats, on_progress=progress.show
+            paths, out=out, table=table, prior=prior, config=config, all_formats=all_formats, on_progress=progress.show
         ):
             summaries.add(result)
             if as_json:

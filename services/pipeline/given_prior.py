@@ -34,6 +34,11 @@ class GivenPrior:
         self._reading = threading.Lock()  # a batch's cases are compared on several threads
         import_module("services.classification.comparison.changes")  # now, since threads that import can deadlock
 
+    @property
+    def case_ids(self) -> list[str]:
+        """Returns a digest of each scan's images."""
+        return sorted(reading.case.id for reading in self._readings)
+
     def compare(self, case: Case, records: CaseRecords) -> Case:
         """Returns a case that has passed classification, with its comparison or the reason why it has none."""
         if case.selection.exam != COMPARED_EXAM:

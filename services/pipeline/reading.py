@@ -201,8 +201,12 @@ def read(
     models: Models,
     on_stage: Callable[[str], None] = lambda _: None,
     numbering: ToothNumbering = ToothNumbering.FDI,
+    compare: Callable[[Case, CaseRecords], Case] | None = None,
 ) -> Result:
-    """Runs a case's stages in a row and returns its result. `on_stage` is told the name of each as it begins."""
+    """Runs a case's stages in a row and returns its result.
+
+    `on_stage` is told the name of each as it begins. `compare` adds the comparison with a prior scan.
+    """
     case = reading.case
     stage = STAGES[0]
     records = CaseRecords(case.selection, reading.originals, models, numbering)
@@ -213,7 +217,7 @@ def read(
             on_stage(stage)
             pipeline = pipeline_of(case)
             if stage == "reporting":
-                return build_result(case, pipeline.reporting(), records)
+                return build_result(compare(case, records) if compare else case, pipeline.reporting(), records)
             case = reading.continued_as(advance(case, stage, pipeline.image_stage(stage), records)).case
         return build_result(case, None, records)
     except Exception as error:  # a bug costs this case, and no other

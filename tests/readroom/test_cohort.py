@@ -110,6 +110,17 @@ def test_a_failure_or_a_lost_file_is_read_again_in_place(monkeypatch):
     assert [run("cohort/a.png"), run("cohort/a.png")] == [{"a": False}, {"a": True}]
 
 
+def test_a_result_is_reused_only_with_the_same_prior_and_a_refused_comparison_is_a_fault():
+    save(another_series(head()[15:16], PatientID="ann"), Path("now"))
+    save(another_series(head(None, [0.0]), PatientID="bob", StudyInstanceUID="1.2.3"), Path("then"))
+    assert run("now") == {"now_000": False}
+    compared = CliRunner().invoke(app, ["analyze", "now", "--prior", "then", "--out", "out", "--table", "cases.csv"])
+    [row] = rows_of("cases.csv")
+    assert (row["output"], row["outcome"], row["change"]) == ("out/now_000-2", "suspected", "not_compared")
+    assert (compared.exit_code, "another patient's" in compared.stderr) == (1, True)
+    assert run("now") == {"now_000": True}
+
+
 def test_a_result_that_was_edited_is_left_alone():
     run("cohort/a.png")
     Path("out/a/report.json").write_text("my notes")
