@@ -3,6 +3,7 @@
 import numpy as np
 
 from services.classification.bleeds.judging import JudgedRegion
+from services.classification.bleeds.morphology import density_of
 from services.classification.bleeds.rules import OUTSIDE_THE_CAVITY, OWN_SCORE
 from shared.bleed_wording import slice_name
 from shared.records.base import Record
@@ -52,17 +53,20 @@ def show_candidate(
 
     `is_borderline` says that the scan's score is just under the threshold, and not above it.
     """
+    what = "blood"
     if rejected:
         best = max(rejected, key=lambda judged: judged.region.descriptors[OWN_SCORE])
         slab, why = best.region.key_slab, _why_rejected(best)
         pixels = np.column_stack(best.region.voxels[1:])[best.region.voxels[0] == slab]
+        if _is_fluid(best):
+            what = "a low-density collection"
     else:
         slab, why = int(segmentation.slab_scores[:, 0].argmax()), "it is too faint to be outlined"
         pixels = np.array([np.unravel_index(segmentation.blood[slab].argmax(), volume.hu.shape[1:])])
     margin_px = CANDIDATE_MARGIN_MM / np.array(volume.spacing_mm)
     corners = [tuple(corner.tolist()) for corner in (pixels.min(0) - margin_px, pixels.max(0) + margin_px)]
     where = slice_name(volume.slice_of_slab(slab), volume.image_numbers)
-    message = f"There may be blood on {where}. It is not reported, because {why}."
+    message = f"There may be {what} on {where}. It is not reported, because {why}."
     reason = Reason(code="borderline" if is_borderline else "rejected_candidate", message=message)
     return reason, Caliper(kind="candidate", slab=slab, ends_px=corners, text="Candidate")
 
@@ -72,4 +76,10 @@ def _why_rejected(judged: JudgedRegion) -> str:
         return "it lies outside the cranial cavity"
     if judged.is_taught:
         return "readers at this site have rejected regions of its size and place"
+    if _is_fluid(judged):
+        return "it cannot be told from a wide fluid space"
     return "it is too faint or too small to be called blood"
+
+
+def _is_fluid(judged: JudgedRegion) -> bool:
+    return density_of(judged.region.descriptors) == "hypodense"

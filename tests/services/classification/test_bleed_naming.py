@@ -156,6 +156,11 @@ def test_a_scan_just_under_the_threshold_shows_its_candidate(probability, outcom
         assert "on image 17." in diagnosis.verdict.summary
 
 
+def test_a_dark_candidate_is_not_called_faint_blood():
+    reason = read((collection(*CRESCENT), "subdural", 12), probability=0.895).verdict.reason
+    assert reason.message.startswith("There may be a low-density collection on image")
+
+
 def test_the_range_is_narrow_for_a_large_sharp_bleed_and_wide_for_a_faint_one():
     (low, high), (faint_low, faint_high) = ERRORS.volume_range(62, 30), ERRORS.volume_range(62, 10)
     assert faint_low < 53 < low < 62 < high < 72 < faint_high
