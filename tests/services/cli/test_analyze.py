@@ -54,7 +54,7 @@ def test_a_bleed_is_found_outlined_measured_and_explained(tmp_path, tilt):
     [finding] = report["findings"]
     assert (finding["label"], finding["side"]) == ("intraparenchymal", "left")
     assert finding["volume_ml"] == pytest.approx(BLEED.volume_ml, rel=0.1)
-    assert "because" in finding["explanation"]
+    assert "rounded, in the basal ganglia or thalamus" in finding["explanation"]
     assert report["slice_scores"][finding["key_slice"]] > 0.9 > 0.5 > report["slice_scores"][5]
     assert list(report["timings"]) == [
         *("ingestion", "preprocessing", "segmentation", "clustering", "classification", "reporting")
