@@ -25,10 +25,12 @@ WALL_MIN_HU = 95  # denser than clot, and a thin wall that is blurred with the a
 RING_MM = (3.0, 4.0)  # from the pocket: beyond its blurred edge, and beyond a sinus's wall
 STEPS_TO_RING = 10
 # The share of a pocket's ring that is brain. A bubble against the inner table has nearly a half.
-INTRACRANIAL_CONTACT = 0.43
+BUBBLE_CONTACT = 0.43
+CRESCENT_CONTACT = 0.33
 SINUS_CONTACT = 0.25
 CONTACT_ON_FIRST_SLAB = 0.6  # there is no slab below, to show whether it is the top of a sinus
 OVER_SINUS_SHARE = 0.15
+CRESCENT_MM2 = 40
 COLLECTION_MM2 = 150
 ABOVE_BASE_SHARE = 0.8  # of the widest section
 BASE_SHARE = 0.5  # of the widest section; below that the cavity cannot be told from the pharynx
@@ -116,25 +118,37 @@ def _sort_air(
     sinus = hu < POCKET_MAX_HU
     labels, _ = ndimage.label(sinus, np.ones((3, 3)))
     boxes = ndimage.find_objects(labels)
-    least_contact = CONTACT_ON_FIRST_SLAB if sinus_below is None else INTRACRANIAL_CONTACT
     around_head = labels[[0, 0, -1, -1], [0, -1, 0, -1]]
     pockets = []
     for label in np.setdiff1d(labels[near & sinus], around_head):
         box = _widened(boxes[label - 1], RING_MM[1], spacing_mm)
         pocket = labels[box] == label
-        # A collection may lie over the frontal sinus, and is bounded more by the skull's arch than by the brain.
-        is_collection = above_base and pocket.sum() * spacing_mm[0] * spacing_mm[1] >= COLLECTION_MM2
+        # At the skull base a large pocket is likelier a sinus than a small one, so its size earns it nothing there.
+        area_mm2 = pocket.sum() * spacing_mm[0] * spacing_mm[1] if above_base else 0
+        is_collection = area_mm2 >= COLLECTION_MM2  # which may lie over the frontal sinus
         if sinus_below is not None and not is_collection and sinus_below[box][pocket].mean() > OVER_SINUS_SHARE:
             continue
         contact = _brain_contact(pocket, hu[box], brain[box], spacing_mm)
         if contact >= SINUS_CONTACT:
             sinus[box][pocket] = False
-        if contact < (SINUS_CONTACT if is_collection else least_contact) or hu[box][pocket].min() >= CORE_MAX_HU:
+        if (
+            contact < _least_contact(area_mm2, has_slab_below=sinus_below is not None)
+            or hu[box][pocket].min() >= CORE_MAX_HU
+        ):
             continue
         if hu[_widened(boxes[label - 1], METAL_REACH_MM, spacing_mm)].max() < METAL_MIN_HU:
             rows, columns = np.nonzero(pocket)
             pockets.append(Pocket(slab, rows + box[0].start, columns + box[1].start, contact))
     return pockets, sinus
+
+
+def _least_contact(area_mm2: float, *, has_slab_below: bool) -> float:
+    """Returns the contact with the brain that makes a pocket intracranial. A larger one lies more on bone."""
+    if area_mm2 >= COLLECTION_MM2:
+        return SINUS_CONTACT
+    if not has_slab_below:
+        return CONTACT_ON_FIRST_SLAB
+    return CRESCENT_CONTACT if area_mm2 >= CRESCENT_MM2 else BUBBLE_CONTACT
 
 
 def _widened(box: Box, margin_mm: float, spacing_mm: Spacing) -> Box:
