@@ -275,7 +275,7 @@ def test_a_live_page_says_when_it_is_stale_and_signing_in_leads_back(page):
 def test_a_case_shows_thickness_and_midline_shift(doors, page):
     case = read(doors, head(None, head=Head(shift_mm=-6, collection=Collection(12, reach_degrees=35))))
     open_afresh(page, f"/cases/{case}")
-    expect(page.locator(".finding .facts").first).to_contain_text(re.compile(r"mL \(±[\d.]+ mL\).*mm.* thick", re.S))
+    expect(page.locator(".finding .facts").first).to_contain_text(re.compile(r"\(\d+ to \d+ mL\).* mm\) thick", re.S))
     expect(page.locator("#findings")).to_contain_text(
         re.compile(r"Midline shift [5-7]\.\d mm toward the patient's right")
     )
@@ -319,7 +319,7 @@ def test_going_to_a_finding_shows_it_however_the_viewer_was_left_and_keys_work_a
 
     wide = page.viewport_size
     page.set_viewport_size({"width": 500, "height": 700})
-    for button, shape, place in [("#show-0", "path", "Image 2"), ("[data-point]", "circle", "Slice 1")]:
+    for button, shape, place in [("#show-0", "path", "Image 2"), ("[data-point]", "circle", "Image 1")]:
         page.keyboard.type("++++++o")
         page.locator(button).evaluate("button => button.scrollIntoView()")
         page.locator(button).click()
