@@ -72,7 +72,8 @@ class CaseSummaries:
         self._lines.append(Text.assemble("\n", (outcome, style), f"  {result.name}"))
         self._lines.append(Text(f"  {printable(report.summary)}"))
         findings = [*report.findings, *report.other_findings]
-        self._lines += [Padding(Text(finding.explanation), (0, 0, 0, 4), expand=False) for finding in findings]
+        explanations = dict.fromkeys(finding.explanation for finding in findings)  # a toothless jaw's are the same
+        self._lines += [Padding(Text(explanation), (0, 0, 0, 4), expand=False) for explanation in explanations]
         self._lines += [Text(f"  {note}") for note in [report.not_assessed_in_words, *report.measurement_notes] if note]
         notes = [f"Warning: {warning}" for warning in report.warnings]
         for entry in [*report.skipped, *result.damaged_files]:

@@ -1,6 +1,7 @@
 """Numbers the teeth, judges each for the five conditions, and says what could not be judged."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from services.classification.teeth.assessment import FINDING_THRESHOLD, Assessment
 from services.classification.teeth.bone_level import bone_level
@@ -14,6 +15,7 @@ from services.classification.teeth.conditions import (
     load_rules,
 )
 from services.classification.teeth.gaps import expected_boxes
+from services.classification.teeth.intraoral import place_teeth
 from services.classification.teeth.numbers import number_teeth
 from services.classification.teeth.shapes import tooth_shapes
 from services.classification.teeth.verdict import verdict_of
@@ -54,11 +56,27 @@ def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, models: Models
         assessment.not_assessed = dict.fromkeys(WORDING, "no tooth was found")
     elif radiograph.kind == "intraoral":
         assessment.not_assessed = {label: ONLY_CARIES for label in WORDING if label != "caries"}
+        _place_intraoral_teeth(assessment)
         _judge_teeth(assessment, outlines, rules)
     else:
         _read_panoramic(assessment, outlines, rules)
     versions = {name: digest for file in (*NETWORKS, RULES_FILE) for name, digest in models.version(file).items()}
     return DentalRead(verdict=verdict_of(assessment, versions), numbers=assessment.numbers)
+
+
+def _place_intraoral_teeth(assessment: Assessment) -> None:
+    radiograph = assessment.radiograph
+    image_of_tooth = assessment.mouth.tooth_images or [1] * len(assessment.shapes)
+    for image, tags in enumerate([image.tags for image in radiograph.mounted] or [radiograph.tags], 1):
+        teeth = [tooth for tooth, its_image in enumerate(image_of_tooth) if its_image == image]
+        placed = place_teeth([assessment.shapes[tooth] for tooth in teeth], tags)
+        if placed.is_bitewing:
+            assessment.bitewings.add(image)
+        for tooth, jaw, number in zip(teeth, placed.jaws, placed.numbers, strict=True):
+            assessment.jaws[tooth] = jaw
+            assessment.numbers[tooth] = number
+            if tags.side or number != UNNUMBERED:
+                assessment.sides[tooth] = tags.side or side_of(number)
 
 
 def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRules) -> None:
@@ -113,10 +131,16 @@ def _judge_teeth(assessment: Assessment, outlines: Outlines, rules: DentalRules)
         suspects = [tooth for tooth, score in enumerate(scores.tolist()) if assessment.score(condition, score)]
         if condition == "caries":
             suspects = one_per_cavity(suspects, scores, assessment.mouth.caries_spots, outlines.cavities)
-        for tooth in suspects:
+        for tooth in _one_per_number(suspects, scores, assessment.numbers):
             descriptors = descriptors_of(teeth, tooth, assessment.radiograph.kind)
             reasons = evidence.in_words(condition, weighing, tooth)
             _add_lesion(assessment, outlines, condition, tooth, float(scores[tooth]), reasons, descriptors)
+
+
+def _one_per_number(suspects: list[int], scores: NDArray[np.float64], numbers: list[int]) -> list[int]:
+    """Returns the suspects. Of a numbered tooth that two images show, it keeps the view with the higher score."""
+    best = {numbers[tooth]: tooth for tooth in sorted(suspects, key=lambda tooth: scores[tooth])}
+    return [tooth for tooth in suspects if numbers[tooth] == UNNUMBERED or best[numbers[tooth]] == tooth]
 
 
 def _add_lesion(
@@ -148,6 +172,7 @@ def _add_lesion(
         explanation=explanation,
         descriptors=[descriptors],
         image=image,
+        jaw=assessment.jaws.get(tooth),
         outline=assessment.in_source(outline),
     )
 

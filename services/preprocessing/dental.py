@@ -19,14 +19,15 @@ from services.preprocessing.dental_mounts import (
     shorter_side,
     straight_edge_share,
 )
+from services.preprocessing.intraoral_tags import intraoral_tags
+from services.preprocessing.study_mount import Film, study_mount
 from shared.errors import DeclinedError, InputError, OtherExamError, TooLargeError
 from shared.imaging.contrast import standardised, stretched
 from shared.imaging.dicom import read_dataset
 from shared.imaging.pictures import Picture, dicom_picture, read_picture
 from shared.models.folder import Models
-from shared.records.dental import DENTAL_MODALITIES, Kind, MountedImage, PixelBox, Radiograph
+from shared.records.dental import DENTAL_MODALITIES, IntraoralTags, Kind, MountedImage, PixelBox, Radiograph
 from shared.records.images import ImageHeader, Originals, Selection
-from shared.records.report import Side
 
 LONGEST_SIDE_PX = 2400  # a larger image is reduced by a whole factor
 SHORTEST_SIDE_PX = 64
@@ -41,7 +42,6 @@ NOT_SPLIT = "This looks like a mount of several radiographs, which could not be 
 FLESH_REDNESS = 50  # red minus green: lips and gums have more, a film under a warm lamp has less
 HUE_SPREAD = 6  # in levels of 255: above what compression and uneven lighting leave on a film
 OPPOSITE = {"L": "R", "R": "L"}
-SIDES: dict[str, Side] = {"L": "left", "R": "right"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,33 @@ class _Part:
 
 def run(selection: Selection, originals: Originals, models: Models) -> Radiograph:
     """Returns the radiograph or mount, upright. Raises DeclinedError if it is not dental or cannot be read."""
-    header = selection.images[0]
+    if len(selection.images) == 1:
+        return _read_file(selection.images[0], originals, models)
+    films = [film for header in selection.images for film in _films_in(header, originals, models)]
+    if all(film.image.standard is None for film in films):
+        raise DeclinedError("unreadable", f"No image of this study can be read. The first: {films[0].image.not_read}.")
+    return study_mount(films, selection.images[0].age_years)
+
+
+def _films_in(header: ImageHeader, originals: Originals, models: Models) -> list[Film]:
+    """Returns the intraoral images in one file of a study. One that cannot be read keeps a place, with the reason."""
+    unread = MountedImage(box=(0, 0, 0, 0), instance_uid=header.instance_key)
+    try:
+        radiograph = _read_file(header, originals, models)
+    except DeclinedError as error:
+        return [Film(unread.replace(not_read=str(error).rstrip(".")))]
+    if radiograph.kind == "panoramic":
+        return [Film(unread.replace(not_read="it is a panoramic; send it with the modality PX"))]
+    rows, columns = radiograph.source_shape
+    whole = MountedImage(box=(0, 0, columns, rows), standard=radiograph.standard, tags=radiograph.tags)
+    films = []
+    for image in radiograph.mounted or [whole]:
+        x0, y0, x1, y1 = np.rint(radiograph.upright_points(np.reshape(image.box, (2, 2)))).astype(int).ravel().tolist()
+        films.append(Film(image.replace(instance_uid=header.instance_key), radiograph.grey[y0:y1, x0:x1]))
+    return films
+
+
+def _read_file(header: ImageHeader, originals: Originals, models: Models) -> Radiograph:
     picture, tags = _decode(header, originals.read(header))
     tagged = header.modality in DENTAL_MODALITIES
     rows, columns = picture.levels.shape
@@ -112,7 +138,7 @@ def _single(picture: Picture, film: PixelBox, recognition: Recognition, tags: Da
         turned = np.rot90(_reduced(grey), recognition.quarter_turns)
         return np.ascontiguousarray(turned[:, ::-1] if rightwards == "R" else turned)
 
-    laterality = str(tags.get("ImageLaterality") or tags.get("Laterality"))
+    intraoral = intraoral_tags(tags) if recognition.kind == "intraoral" else IntraoralTags()
     return Radiograph(
         grey=upright(stretched(_positive(picture.levels, recognition.negative))),
         standard=upright(standard),
@@ -122,7 +148,8 @@ def _single(picture: Picture, film: PixelBox, recognition: Recognition, tags: Da
         mirrored=rightwards == "R",
         inverted=recognition.negative,
         sides_tagged=rightwards is not None,
-        side=SIDES.get(laterality) if recognition.kind == "intraoral" else None,
+        side=intraoral.side,
+        tags=intraoral,
     )
 
 

@@ -5,19 +5,17 @@ import io
 import numpy as np
 from PIL import Image
 from pydicom.sr.codedict import codes
-from pydicom.sr.coding import Code
 
 from services.reporting.coding import CodedFinding, Coding, FindingOutline, Plane, Regions, Segment, private_code
 from services.reporting.dental_picture import draw_picture, resampled_labels
 from services.reporting.rendering import Rendering
+from shared.charting.tooth_codes import tooth_code
 from shared.charting.tooth_names import ToothNumbering
 from shared.records.dental import JAWS, UNNUMBERED, WORDING, DentalRead, Mouth, Outlines, Radiograph, ToothFinding
 from shared.records.images import ImageHeader
 from shared.records.report import Finding, Report, Verdict
 
 MASK_FILE = "teeth.png"
-QUADRANTS = {1: "PermanentMaxillaryRight", 2: "PermanentMaxillaryLeft", 3: "MandibularLeft", 4: "MandibularRight"}
-TOOTH_NAMES = "CentralIncisor LateralIncisor Canine FirstPremolar SecondPremolar FirstMolar SecondMolar ThirdMolar"
 SEGMENT_COLOURS = ((70, 215, 150), (90, 170, 255))  # neighbours differ
 
 
@@ -26,8 +24,19 @@ def run(
 ) -> Rendering:
     """Returns the radiograph's marked picture with its tooth diagram, its lines of text and its mask."""
     verdict = read.verdict.replace(details=read.verdict.details | {"tooth_numbering": numbering.value})
+    verdict = verdict.replace(findings=[_with_place(ToothFinding.of(one), verdict) for one in verdict.findings])
     picture = draw_picture(radiograph, mouth, outlines, read.numbers, verdict)
     return Rendering(verdict, picture, _lines(verdict), {MASK_FILE: _mask(radiograph, mouth, outlines, read)})
+
+
+def _with_place(finding: ToothFinding, verdict: Verdict) -> ToothFinding:
+    """Returns the finding with its tooth's name in its explanation. The places of a toothless jaw share one."""
+    if jaw := _toothless_jaw(finding, verdict):
+        return finding.replace(explanation=f"Toothless {jaw} jaw: no tooth was found in it.")
+    if not finding.tooth:
+        return finding
+    name = ToothNumbering.of(verdict.details).short_name(finding.tooth)
+    return finding.replace(explanation=finding.explanation.replace(":", f" at {name}:", 1))
 
 
 def _lines(verdict: Verdict) -> list[str]:
@@ -49,9 +58,9 @@ def _toothless_jaw(finding: ToothFinding, verdict: Verdict) -> str | None:
 
 
 def _short_place(finding: ToothFinding, numbering: ToothNumbering) -> str:
-    if finding.tooth:
-        return numbering.short_name(finding.tooth)
-    return f"image {finding.image}" if finding.image else "unnumbered tooth"
+    kind = finding.jaw or "unnumbered"
+    place = numbering.short_name(finding.tooth) if finding.tooth else f"{kind} tooth"
+    return f"{place} in image {finding.image}" if finding.image else place
 
 
 def _mask(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: DentalRead) -> bytes:
@@ -69,24 +78,16 @@ def _mask(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, read: Dental
     return buffer.getvalue()
 
 
-def tooth_code(number: int | None) -> Code:
-    """Returns the code of the tooth with this FDI number, from DICOM's context group 4018."""
-    if number is None or number == UNNUMBERED:
-        return Code(*codes.SCT.Tooth)
-    # The context group names tooth 32 out of pattern.
-    place = "Lateral" if number == 32 else TOOTH_NAMES.split()[number % 10 - 1]
-    return Code(*getattr(codes.cid4018, f"{QUADRANTS[number // 10]}{place}Tooth"))
-
-
 def describe(finding: Finding, report: Report) -> CodedFinding:
     """Returns a dental finding with its codes and its place in words."""
     tooth = ToothFinding.of(finding)
+    unnumbered = f"an unnumbered {tooth.jaw} tooth" if tooth.jaw else "an unnumbered tooth"
     if tooth.tooth:
         where = ToothNumbering.of(report.details).full_name(tooth.tooth)
     elif finding.side:
-        where = f"an unnumbered tooth on the {finding.side}"
+        where = f"{unnumbered} on the {finding.side}"
     else:
-        where = "an unnumbered tooth"
+        where = unnumbered
     if tooth.image:
         where += f" in image {tooth.image} of the mount"
     code = private_code(finding.label, WORDING[finding.label].capitalize())
@@ -100,6 +101,8 @@ def describe(finding: Finding, report: Report) -> CodedFinding:
 def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regions:
     """Returns the teeth as segments and each finding's box, on the source image."""
     picture = Image.open(io.BytesIO(mask_file))
+    if len(images) > 1:
+        return _locate_in_study(report, images)
     plane = Plane(images[0])
     numbering = ToothNumbering.of(report.details)
     segments = [
@@ -122,10 +125,22 @@ def locate(report: Report, images: list[ImageHeader], mask_file: bytes) -> Regio
     )
 
 
+def _locate_in_study(report: Report, images: list[ImageHeader]) -> Regions:
+    """Returns each finding's box on its own image. There are no segments: a SEG's frames must all have one size."""
+    planes = {image.instance_key: Plane(image) for image in images}
+    outlines = []
+    for finding in map(ToothFinding.of, report.findings):
+        assert finding.image
+        assert finding.box_in_file
+        plane = planes[report.details["images"][finding.image - 1]["instance_uid"]]
+        outlines.append(FindingOutline.around_box(plane, finding.box_in_file))
+    return Regions(list(planes.values()), np.zeros((len(planes), 0, 0), np.uint8), [], outlines)
+
+
 CODING = Coding(
     procedure=codes.SCT.DentalRadiography,
     mask_file=MASK_FILE,
-    has_segments=lambda report: bool(report.details.get("teeth_found")),
+    has_segments=lambda report: bool(report.details.get("teeth_found")) and report.source.images <= 1,
     describe=describe,
     locate=locate,
 )

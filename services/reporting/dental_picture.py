@@ -1,13 +1,13 @@
 """Draws a radiograph with its teeth and findings, and the tooth diagram below it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from services.reporting.drawing import BACKGROUND, TEXT, font, write_on_image
+from services.reporting.drawing import BACKGROUND, TEXT, font, wrap, write_on_image
 from services.reporting.rendering import OVERVIEW_WIDTH_PX
 from shared.charting.diagram import SIZE, Diagram, tooth_diagram
 from shared.charting.marks import Shape, marks_on_image
@@ -15,12 +15,14 @@ from shared.charting.tooth_names import ToothNumbering
 from shared.records.dental import UNNUMBERED, Box, Mouth, Outlines, Radiograph, jaw_of
 from shared.records.report import Verdict
 
-TALLEST_PX = 760
+TALLEST_PX, TALLEST_MOUNT_PX = 760, 1400
 MARGINS = (0.15, 0.45)  # round the mouth's box, as shares of its width and height: the jaws, where teeth may be buried
 WHOLE_FROM_SHARE = 0.5  # of the radiograph's area: a crop this large is not worth what it leaves out
 TOOTH_OUTLINE = (70, 215, 150)
 TOOTH_OUTLINE_OPACITY = 0.45
 NAME_TOWARDS_APEX_PX = 14  # from a tooth's middle, so that its name covers no cavity
+CAPTION_SIZE = 14
+SCALE_BAR_MM = 5
 LINE_PX = 2
 SUPERSAMPLING = 2  # Pillow draws lines with jagged edges
 
@@ -65,13 +67,15 @@ def _marked_radiograph(
     marks = marks_on_image(verdict)
     crop = _crop(radiograph, mouth, marks)
     extent = np.ptp(crop, axis=0)
-    scale = min((OVERVIEW_WIDTH_PX, TALLEST_PX) / extent)
+    scale = min((OVERVIEW_WIDTH_PX, TALLEST_MOUNT_PX if radiograph.mounted else TALLEST_PX) / extent)
     width, height = np.rint(extent * scale).astype(int).tolist()
 
     def shown(upright_points: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.asarray((upright_points - crop[0]) * scale)
 
-    grey = Image.fromarray(radiograph.grey).resize((width, height), Image.Resampling.BICUBIC, tuple(crop.ravel()))
+    grey = Image.fromarray(radiograph.grey).resize(
+        (width, height), Image.Resampling.BICUBIC, tuple(crop.ravel().tolist())
+    )
     picture = grey.convert("RGB")
     _outline_teeth(picture, outlines.teeth, shown(np.reshape(mouth.box, (2, 2))))
     _paint(picture, [Shape.through(shown(radiograph.upright_points(m.points)), m.colour, m.tint) for m in marks])
@@ -82,13 +86,33 @@ def _marked_radiograph(
             x, y = shown(mouth.radiograph_points([(columns.start + columns.stop) / 2, (rows.start + rows.stop) / 2]))
             y += -NAME_TOWARDS_APEX_PX if jaw_of(number) == "upper" else NAME_TOWARDS_APEX_PX
             write_on_image(draw, (x, y), numbering.short_name(number), 12, TEXT, "mm")
-    for number, image in enumerate(radiograph.mounted, 1):
-        x, y = shown(radiograph.upright_points([image.box[:2]]))[0]
-        write_on_image(draw, (x + 6, y + 4), str(number), 18)
+    for caption, box, length_px in _captions(radiograph, verdict):
+        (x0, y0), (x1, y1) = shown(radiograph.upright_points(np.reshape(box, (2, 2))))
+        for row, line in enumerate(wrap(caption, CAPTION_SIZE, round(x1 - x0) - 8)):
+            write_on_image(draw, (x0 + 5, y0 + 4 + row * (CAPTION_SIZE + 2)), line, CAPTION_SIZE)
+        if length_px:
+            length = length_px * (x1 - x0) / (box[2] - box[0])
+            draw.rectangle((x0 + 6, y1 - 9, x0 + 6 + length, y1 - 5), TEXT, BACKGROUND)
+            write_on_image(draw, (x0 + 6, y1 - 11), f"{SCALE_BAR_MM} mm", 12, TEXT, "ld")
     if radiograph.kind == "panoramic":
         write_on_image(draw, (10, height - 10), "R", 22, TEXT, "ld")
         write_on_image(draw, (width - 10, height - 10), "L", 22, TEXT, "rd")
     return picture
+
+
+def _captions(radiograph: Radiograph, verdict: Verdict) -> Iterator[tuple[str, Box, float | None]]:
+    """Yields each intraoral image's caption and box, and its scale bar's length, in the source's pixels."""
+    if view := verdict.details.get("view"):
+        rows, columns = radiograph.source_shape
+        spacing_mm = radiograph.tags.spacing_mm
+        yield view.capitalize(), (0, 0, columns, rows), spacing_mm and SCALE_BAR_MM / spacing_mm
+    for image, entry in zip(radiograph.mounted, verdict.details.get("images", []), strict=True):
+        length_px = None
+        if image.tags.spacing_mm and image.box_in_file:
+            zoom = (image.box[2] - image.box[0]) / (image.box_in_file[2] - image.box_in_file[0])
+            length_px = zoom * SCALE_BAR_MM / image.tags.spacing_mm
+        name = "not read" if entry["not_read"] else entry.get("view", "")
+        yield f"{entry['image']} {name.capitalize()}", image.box, length_px
 
 
 def _outline_teeth(picture: Image.Image, teeth: NDArray[np.uint8], corners: NDArray[np.float64]) -> None:

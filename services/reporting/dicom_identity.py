@@ -11,6 +11,7 @@ from pydicom.uid import UID, SecondaryCaptureImageStorage
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from services.reporting.finished import FinishedCase
+from shared.records.dental import INTRAORAL_MODALITY
 from shared.records.images import MANUFACTURER
 
 VERSION = version("readroom")
@@ -52,12 +53,13 @@ def derived_uid(*parts: str) -> UID:
 def new_series(finished: FinishedCase, output: str) -> dict[str, Any]:
     """Returns the UIDs, number and description of an output's series, as keyword arguments for highdicom.
 
-    Each revision is a series of its own, since a PACS cannot be told to drop an image.
+    Each revision is a series of its own, since a PACS cannot be told to drop an image. Intraoral images
+    come one by one, though, so their revisions are the instances of one series, whose name gives no outcome.
     """
     case = finished.case
     first_number, kind = SERIES[output]
     outcome = finished.report.outcome_in_words
-    return {
+    series = {
         "series_instance_uid": derived_uid(case.revision_id, output, "series"),
         "series_number": first_number + case.revision,
         "series_description": f"Readroom rev {case.revision}: {outcome}{kind} (research use)",
@@ -65,6 +67,14 @@ def new_series(finished: FinishedCase, output: str) -> dict[str, Any]:
         "instance_number": 1,
         "manufacturer": MANUFACTURER,
     }
+    if case.selection.images[0].modality == INTRAORAL_MODALITY:
+        return series | {
+            "series_instance_uid": derived_uid(case.id, str(case.corrections), output, "series"),
+            "series_number": first_number + 1 + case.corrections,
+            "series_description": f"Readroom: intraoral images{kind} (research use)",
+            "instance_number": case.revision,
+        }
+    return series
 
 
 def encode(result: Dataset, finished: FinishedCase, source: Dataset | None = None) -> bytes:

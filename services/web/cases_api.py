@@ -21,6 +21,7 @@ from shared.cases.export import export_rows
 from shared.cases.listing import CaseView, await_cases, count_cases, in_state, list_cases, of_studies
 from shared.cases.revisions import files_of, result_key
 from shared.cases.undelivered import DeliveryFilter, has_delivery
+from shared.errors import InputError
 from shared.exams import ExamName
 from shared.objects import ObjectStore
 from shared.records.images import ImageHeader, Urgency
@@ -40,6 +41,7 @@ UPLOAD = {
 }
 
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+DicomText = Annotated[str, Field(pattern=r"^[^\x00-\x1f\\]*$", max_length=64)]
 Moment = Annotated[AwareDatetime, BeforeValidator(lambda text: datetime.fromisoformat(text.upper()))]
 Count = Annotated[int, Field(ge=0, lt=LARGEST_COUNT)]
 
@@ -88,6 +90,16 @@ class UploadQuery(WaitQuery):
         "", max_length=LONGEST_REFERENCE, description="Your own text for the cases. Webhooks get it too."
     )
     deliver: bool = Field(True, description="With `false` the images are read, and no destination gets the result.")
+    patient_id: DicomText = Field("", description="For pictures: with it, each is a study and gets DICOM results.")
+    patient_name: DicomText = Field("", description="With `patient_id`, as `Family^Given`.")
+
+    @property
+    def patient(self) -> tuple[str, str] | None:
+        """Returns the patient's ID and name, or None if there are none. Raises InputError for a name without an ID."""
+        patient_id, name = self.patient_id.strip(), self.patient_name.strip()
+        if name and not patient_id:
+            raise InputError("`patient_name` needs `patient_id`, by which a PACS files the results.")
+        return (patient_id, name) if patient_id else None
 
     def applied_to(self, image: ImageHeader) -> ImageHeader:
         """Returns the image's header with these options."""
@@ -180,7 +192,7 @@ def cases_api(database: Database, store: ObjectStore) -> Blueprint:
         with request_parts() as parts:
             refuse_unknown_fields((part.field for part in parts), {"file"}, f"{advice} Options go in the URL's query.")
             files = [part.file for part in parts] or abort(400, advice)
-            taken_in = take_in(database, store, files, query.applied_to)
+            taken_in = take_in(database, store, files, query.applied_to, query.patient)
         cases = await_cases(database, tables.cases.c.study_id.in_(taken_in.study_ids), query.seconds)
         acted_on(*(case.id for case in cases))
         return {

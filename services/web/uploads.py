@@ -11,6 +11,7 @@ from shared.cases.listing import CaseView, images_of
 from shared.errors import InputError
 from shared.intake.files import File, Intake, explain
 from shared.intake.folders import with_folders
+from shared.intake.named_pictures import with_patient
 from shared.intake.neighbours import Owner
 from shared.objects import ObjectStore
 from shared.records.images import ImageHeader, Selection
@@ -29,11 +30,21 @@ class Upload:
 
 
 def take_in(
-    database: Database, store: ObjectStore, files: list[File], with_options: Callable[[ImageHeader], ImageHeader]
+    database: Database,
+    store: ObjectStore,
+    files: list[File],
+    with_options: Callable[[ImageHeader], ImageHeader],
+    patient: tuple[str, str] | None = None,
 ) -> Upload:
-    """Stores and records the images. Nothing is stored until every file has been identified."""
+    """Stores and records the images. Nothing is stored until every file has been identified.
+
+    `patient` is the ID and the name that the files get, which must then be pictures.
+    """
     intake = Intake()
-    found = [(with_options(image), file) for image, file, _ in intake.images(files)]
+    found = [(image, file) for image, file, _ in intake.images(files)]
+    if patient:
+        found = [with_patient(image, file, *patient) for image, file in found]
+    found = [(with_options(image), file) for image, file in found]
     if too_large := [entry for entry in intake.skipped if entry.reason.code == "too_large"]:
         abort(413, explain(too_large))
     skipped = [

@@ -31,7 +31,8 @@ GATE_NETWORK = "dental_gate.onnx"
 TOOTH_NETWORK = "dental_teeth.onnx"
 LESION_NETWORK = "dental_lesions.onnx"
 NETWORKS = (GATE_NETWORK, TOOTH_NETWORK, LESION_NETWORK)
-DENTAL_MODALITIES = {"PX", "IO"}
+INTRAORAL_MODALITY = "IO"
+DENTAL_MODALITIES = {"PX", INTRAORAL_MODALITY}
 CONDITIONS: tuple[Condition, ...] = ("caries", "impacted_tooth", "root_fracture")
 # Root fracture was learnt from broken teeth.
 WORDING = {
@@ -53,12 +54,35 @@ def jaw_of(number: int) -> Jaw:
     return "upper" if number in UPPER_ARCH else "lower"
 
 
+class IntraoralTags(Record):
+    """What DICOM says of an intraoral image."""
+
+    teeth: list[int] = Field(default_factory=list)  # FDI numbers, in the order of ARCHES
+    side: Side | None = None
+    jaw: Jaw | None = None
+    is_bitewing: bool = False
+    directions: tuple[str, str] | None = None  # the patient's, along x and along y: each of A, P, L, R, H or F
+    spacing_mm: float | None = None
+
+
 class MountedImage(Record):
     """One image of a mount. They are numbered from 1, in rows from the top left."""
 
     box: PixelBox  # in the source's pixels
     standard: np.ndarray | None = None  # uint8, as the networks read it; None if it cannot be read
     not_read: str = ""  # why it cannot be read; empty if it can
+    tags: IntraoralTags = IntraoralTags()
+    # Where Readroom has laid a study's images out itself: the file that this one is from, and its box in that.
+    instance_uid: str | None = None
+    box_in_file: PixelBox | None = None
+
+    def in_file(self, box: PixelBox) -> PixelBox | None:
+        """Returns a box on the mount in the pixels of this image's own file, or None if the mount is that file."""
+        if self.box_in_file is None:
+            return None
+        x0, x1 = np.interp(box[::2], self.box[::2], self.box_in_file[::2]).round().astype(int).tolist()
+        y0, y1 = np.interp(box[1::2], self.box[1::2], self.box_in_file[1::2]).round().astype(int).tolist()
+        return x0, y0, x1, y1
 
 
 class Radiograph(Record):
@@ -74,6 +98,7 @@ class Radiograph(Record):
     inverted: bool = False  # the source showed dense matter dark
     sides_tagged: bool = False  # a panoramic's left and right come from its tags, not from convention
     side: Side | None = None  # of an intraoral image, if its tags say
+    tags: IntraoralTags = IntraoralTags()  # of a single intraoral image
     age_years: float | None = None
 
     @property
@@ -149,6 +174,8 @@ class ToothFinding(Finding):
     tooth: int | None  # FDI number
     box: PixelBox  # round the tooth or its gap, in source pixels
     image: int | None = None  # which image of a mount, from 1
+    box_in_file: PixelBox | None = None  # in that image's own pixels, if the mount is of a study's images
+    jaw: Jaw | None = None  # on an intraoral image, if it is known
     outline: list[Position] = Field(default_factory=list)  # of the cavity or else the tooth, in source pixels
 
 

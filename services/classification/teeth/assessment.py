@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from services.classification.teeth.shapes import ToothShape
-from shared.records.dental import UNNUMBERED, Box, Mouth, Position, Radiograph, ToothFinding
+from shared.records.dental import UNNUMBERED, Box, Jaw, Mouth, Position, Radiograph, ToothFinding
 from shared.records.report import Measurement, Side
 
 FINDING_THRESHOLD = 0.5
@@ -19,6 +19,8 @@ class Assessment:
     shapes: list[ToothShape]
     numbers: list[int]
     sides: list[Side | None]
+    jaws: dict[int, Jaw | None] = field(default_factory=dict)  # by the tooth's row, on intraoral images
+    bitewings: set[int] = field(default_factory=set)  # the images' numbers; a single image is 1
     findings: list[ToothFinding] = field(default_factory=list)
     scores: dict[str, float] = field(default_factory=dict)
     not_assessed: dict[str, str] = field(default_factory=dict)
@@ -41,6 +43,8 @@ class Assessment:
             box=self.radiograph.source_box(self.mouth.radiograph_box(box)),
             **fields,
         )
+        if finding.image:
+            finding = finding.replace(box_in_file=self.radiograph.mounted[finding.image - 1].in_file(finding.box))
         self.findings.append(finding)
 
     def in_source(self, outline: list[Position]) -> list[Position]:

@@ -4,14 +4,31 @@ from collections import Counter
 from typing import Any
 
 from services.classification.teeth.assessment import Assessment
-from shared.records.dental import JAWS, WISDOM, WORDING, Jaw, Radiograph
+from shared.records.dental import JAWS, UNNUMBERED, WISDOM, WORDING, IntraoralTags, Jaw
 from shared.records.report import Outcome, Reason, Verdict
 
 NEVER_ASSESSED = ["periapical lesions", "fine root fractures", "fillings and implants", "cysts and tumours"]
 BESIDE_THE_TEETH = ["jaw fractures", "sinuses", "jaw joints"]  # which only a panoramic shows
 
 
-def _orientation(radiograph: Radiograph) -> str:
+def _image_name(tags: IntraoralTags, is_bitewing: bool) -> str:
+    """Returns what a dentist calls the image, such as "right bitewing" or "upper left periapical"."""
+    if is_bitewing:
+        return " ".join(filter(None, (tags.side, "bitewing")))
+    return " ".join(filter(None, (tags.jaw, tags.side, "periapical" if tags.jaw else "intraoral image")))
+
+
+def _described(tags: IntraoralTags, is_bitewing: bool) -> dict[str, Any]:
+    return {"view": _image_name(tags, is_bitewing), "coded_teeth": tags.teeth, "spacing_mm": tags.spacing_mm}
+
+
+def _orientation(assessment: Assessment) -> str:
+    radiograph = assessment.radiograph
+    if any(image.instance_uid for image in radiograph.mounted):
+        return (
+            f"These are the study's {len(radiograph.mounted)} intraoral images, each read on its own. Sides and tooth"
+            " numbers come from their tags alone. An unnumbered tooth in two images is reported twice."
+        )
     if radiograph.mounted:
         return (
             f"This is a mount of {len(radiograph.mounted)}, each image read on its own and counted in rows from the top"
@@ -19,7 +36,10 @@ def _orientation(radiograph: Radiograph) -> str:
         )
     if radiograph.kind == "intraoral":
         side = f"The tags give the patient's {radiograph.side}" if radiograph.side else "The side is unknown"
-        return f"{side}. Teeth on an intraoral image are not numbered."
+        bitewing = "This is a bitewing, which shows the crowns of both jaws. " if assessment.bitewings else ""
+        if set(assessment.numbers) - {UNNUMBERED}:
+            return f"{bitewing}{side}. Teeth are numbered from the image's tooth codes."
+        return f"{bitewing}{side}. Its teeth are not numbered, since no tooth codes could be matched with them."
     turn = ("", "a quarter turn anticlockwise", "a half turn", "a quarter turn clockwise")[radiograph.quarter_turns]
     mirroring = "mirroring" if radiograph.mirrored else ""
     changes = " and ".join(filter(None, [turn, mirroring]))
@@ -88,7 +108,7 @@ def _not_assessed(assessment: Assessment) -> list[str]:
 def verdict_of(assessment: Assessment, versions: dict[str, str]) -> Verdict:
     """Returns the verdict of a finished assessment, by models of these versions."""
     radiograph = assessment.radiograph
-    warnings = [_orientation(radiograph), *assessment.warnings]
+    warnings = [_orientation(assessment), *assessment.warnings]
     if radiograph.inverted:
         warnings.append("The image looked like a negative, and was inverted.")
     if unseen := _teeth_out_of_view(assessment):
@@ -109,8 +129,11 @@ def verdict_of(assessment: Assessment, versions: dict[str, str]) -> Verdict:
     if radiograph.mounted:
         details["images"] = [
             {"image": number, "box": list(image.box), "not_read": unread.get(number)}
+            | {"instance_uid": image.instance_uid, **_described(image.tags, number in assessment.bitewings)}
             for number, image in enumerate(radiograph.mounted, 1)
         ]
+    elif radiograph.kind == "intraoral":
+        details |= _described(radiograph.tags, bool(assessment.bitewings))
     outcome, summary, reason = _outcome(assessment)
     return Verdict(
         outcome=outcome,

@@ -123,6 +123,7 @@ def test_a_toothless_jaw_is_named_and_teeth_are_named_in_the_sites_numbering(tmp
 
     assert result.report.summary == "Suspected: toothless upper jaw, missing tooth (1)."
     assert {finding.tooth for finding in result.report.findings} == {*UPPER_ARCH[1:-1], 36}
+    assert any(finding.explanation.startswith("Missing tooth at 19:") for finding in result.report.findings)
     assert b"tooth 19 (Universal)" in result.files["fhir.json"]
 
 

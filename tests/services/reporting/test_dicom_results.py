@@ -15,7 +15,7 @@ from scipy import ndimage
 from skimage.draw import polygon2mask
 
 from services.reporting import head_ct
-from services.reporting.dental import tooth_code
+from shared.charting.tooth_codes import tooth_code
 from shared.imaging.nifti import open_nifti
 from shared.records.dental import ARCHES
 from shared.records.report import Reason

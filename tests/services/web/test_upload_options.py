@@ -5,7 +5,7 @@ import json
 
 import pytest
 from pydantic import ValidationError
-from pydicom import uid
+from pydicom import dcmread, uid
 
 from services.runtime.roles import web_app
 from shared.cases import actions, listing
@@ -144,3 +144,23 @@ def test_webhooks_hear_of_every_finished_case_or_of_those_of_one_exam(open_site)
 def test_a_webhook_that_names_an_exam_but_takes_only_alerts_is_refused():
     with pytest.raises(ValidationError, match="exams needs"):
         Settings(destinations=[hook("dental", exams=["dental_xray"])])
+
+
+def test_a_picture_with_a_patient_gets_dicom_results_and_nothing_else_takes_a_patient(open_site):
+    site = open_site(PACS)
+    patient = {"patient_id": "D-17", "patient_name": "Öl^Žofia"}
+
+    def send(**query):
+        return site.http.post(
+            "/api/v1/cases", query_string=query, data={"file": (io.BytesIO(diseased().png()), "a.png")}
+        )
+
+    assert send(patient_name="Öl").status_code == 422
+    assert upload(site, [diseased().dataset()], **patient).status_code == 422
+    assert send(**patient).json["cases"][0]["id"] == send(**patient).json["cases"][0]["id"]
+    case = site.work(STAGES)
+
+    overview = dcmread(io.BytesIO(site.http.get(f"/api/v1/cases/{case.id}/files/overview.dcm").data))
+    assert (overview.PatientID, overview.PatientName) == ("D-17", "Öl^Žofia")
+    assert len(case.report["findings"]) == 4
+    assert ("pacs", "overview") in site.states()

@@ -39,6 +39,11 @@ function upload(files) {
   const reference = byId("reference").value.trim();
   if (reference) url.searchParams.set("reference", reference);
   if (!byId("deliver").checked) url.searchParams.set("deliver", "false");
+  for (const id of ["patient_id", "patient_name"]) {
+    const value = byId(id).value.trim();
+    if (value) url.searchParams.set(id, id === "patient_name" ? value.replace(/\s*,\s*/, "^") : value);
+    byId(id).value = ""; // so that the next drop is not filed under this patient
+  }
   request.open("POST", url);
   request.setRequestHeader("X-CSRF-Token", csrf);
   request.responseType = "json";
