@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection
 
 FOLDS = 5
-HELD_OUT_SHARE = 0.1  # of a full collection's patients, to test; as many again tune
+COLLECTION_TEST_SHARE = 0.1  # of a full collection's patients, to test; as many again tune
 
 
 def _digest(patient: str) -> bytes:
@@ -19,9 +19,9 @@ def fold_of(patient: str) -> int:
 def split_of(patient: str) -> str:
     """Returns a patient's split from their name alone, so that it is the same in every collection that has them."""
     place = int.from_bytes(_digest(patient)[:4]) / 2**32
-    if place < HELD_OUT_SHARE:
+    if place < COLLECTION_TEST_SHARE:
         return "test"
-    return "tune" if place < 2 * HELD_OUT_SHARE else "train"
+    return "tune" if place < 2 * COLLECTION_TEST_SHARE else "train"
 
 
 def deal(patients: Collection[str], test_share: float, tune_share: float) -> dict[str, str]:

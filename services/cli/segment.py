@@ -13,7 +13,7 @@ METHOD_HELP = (
     "sobel, laplace, otsu, valley, local, dynamic, grow, merge, mutual-information, bayes, neural, fcm, ssfcm, esfcm, "
     "esfcm-otsu, ssfc-sc, ssfc-fs or ssfc-fsai."
 )
-_SATISFICING = "ssfc-fs and ssfc-fsai"
+_SATISFICING_PANEL = "ssfc-fs and ssfc-fsai"
 Text = str | None
 
 
@@ -35,10 +35,10 @@ def segment(
     ] = None,
     preview: Annotated[Path | None, typer.Option(help="Also draw the labels beside the image, as a PNG.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print centres, iterations, indices and seconds.")] = False,
-    weights: Annotated[Text, _option("weights", "B1,B2,B3", _SATISFICING)] = None,
-    limits: Annotated[Text, _option("limits", "J1,J2,J3", _SATISFICING)] = None,
-    theta: Annotated[Text, _option("theta", "T", _SATISFICING)] = None,
-    choose: Annotated[Text, _option("choose", "shortfall|ifv", _SATISFICING)] = None,
+    weights: Annotated[Text, _option("weights", "B1,B2,B3", _SATISFICING_PANEL)] = None,
+    limits: Annotated[Text, _option("limits", "J1,J2,J3", _SATISFICING_PANEL)] = None,
+    theta: Annotated[Text, _option("theta", "T", _SATISFICING_PANEL)] = None,
+    choose: Annotated[Text, _option("choose", "shortfall|ifv", _SATISFICING_PANEL)] = None,
     background: Annotated[Text, _option("background", "yes|no", "esfcm-otsu")] = None,
     threshold: Annotated[Text, _option("threshold", "T", "sobel and laplace")] = None,
     window: Annotated[Text, _option("window", "PIXELS", "local")] = None,

@@ -12,7 +12,7 @@ from shared.records.dental import Mouth, Position
 # Lengths are in the lesion network's pixels. The values were tuned on lesion masks of the tuning patients.
 CELL_PX = 4
 PATCH_RADIUS_PX = 32
-NEIGHBOURHOOD_PX = 21
+CAVITY_NEIGHBOURHOOD_PX = 21
 FAINTEST_LOGIT = -1.0  # a fainter spot is not worth outlining
 EDGE_BELOW_PEAK = 1.5  # in logits: where the prior is a half
 LEAST_PRIOR = 0.1  # other pixels take no part
@@ -45,7 +45,7 @@ def cavity_pixels(grey: NDArray[np.float32], logits: NDArray[np.float32]) -> NDA
     middle = PATCH_RADIUS_PX, PATCH_RADIUS_PX
     prior = expit(logits - logits[middle] + EDGE_BELOW_PEAK)
     smooth = ndimage.gaussian_filter(grey, 1)
-    contrast = smooth - ndimage.uniform_filter(smooth, NEIGHBOURHOOD_PX)
+    contrast = smooth - ndimage.uniform_filter(smooth, CAVITY_NEIGHBOURHOOD_PX)
     inside = refine(contrast, np.stack([prior, 1 - prior]), prior > LEAST_PRIOR, PRIOR_WEIGHT, SMOOTHING)[0] > 0.5
     regions, _ = ndimage.label(inside if inside.any() else prior > 0.5)
     pixels = np.argwhere(regions)

@@ -20,7 +20,7 @@ from shared.errors import InputError, naming
 from shared.imaging.pictures import read_picture
 from shared.records.dental import ARCHES, UNNUMBERED, Box, Condition
 
-LABELS = "labels.json"
+LABELS_JSON = "labels.json"
 CONDITION_OF: dict[str, Condition] = {
     "caries": "caries",
     "deep_caries": "caries",
@@ -140,13 +140,17 @@ class LabelledImage:
 
 def labelled_folders(folder: Path) -> list[Path]:
     """Returns the folder itself if it is labelled, or else the labelled ones just below it."""
-    return [folder] if (folder / LABELS).is_file() else sorted(path.parent for path in folder.glob(f"*/{LABELS}"))
+    return (
+        [folder]
+        if (folder / LABELS_JSON).is_file()
+        else sorted(path.parent for path in folder.glob(f"*/{LABELS_JSON}"))
+    )
 
 
 def read_labels(folder: Path) -> list[LabelledImage]:
     """Returns the images that a folder's labels name. Raises InputError with the place and the cause."""
-    with naming(folder / LABELS):
-        entries = _entries((folder / LABELS).read_bytes())
+    with naming(folder / LABELS_JSON):
+        entries = _entries((folder / LABELS_JSON).read_bytes())
     files = defaultdict(list)
     for path in folder.iterdir():
         for name in {path.stem, path.name}:
@@ -160,7 +164,7 @@ def read_labels(folder: Path) -> list[LabelledImage]:
             raise InputError(f"{folder} needs one image named {name!r}, and has {len(found)}")
         [path] = found
         if path in images:
-            raise InputError(f"{folder / LABELS} names {path.name} twice")
+            raise InputError(f"{folder / LABELS_JSON} names {path.name} twice")
         group = "" if entry.group is None else str(entry.group)
         images[path] = LabelledImage(
             path,

@@ -19,7 +19,7 @@ def evaluate_folder(folder: Path, models: Models) -> list[Figure]:
     The name of the file of labels says which exam the folder holds.
     """
     console = Console(stderr=True)
-    if (folder / head_ct_labels.LABELS).is_file():
+    if (folder / head_ct_labels.LABELS_CSV).is_file():
         scans = track(head_ct_labels.read_labels(folder), "Reading", console=console, transient=True)
         return head_ct.figures([head_ct.try_scan(scan, models) for scan in scans])
 
@@ -27,7 +27,9 @@ def evaluate_folder(folder: Path, models: Models) -> list[Figure]:
     for subfolder in dental_labels.labelled_folders(folder):
         images += dental_labels.read_labels(subfolder)
     if not images:
-        raise InputError(f"{folder} has neither {head_ct_labels.LABELS} (head CT) nor {dental_labels.LABELS} (dental)")
+        raise InputError(
+            f"{folder} has neither {head_ct_labels.LABELS_CSV} (head CT) nor {dental_labels.LABELS_JSON} (dental)"
+        )
     if unscored := Counter(label for image in images for label in image.unscored):
         counts = ", ".join(f"{label} ({count})" for label, count in unscored.most_common())
         print(f"These labels are not scored: {counts}.", file=sys.stderr)

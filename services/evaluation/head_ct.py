@@ -39,7 +39,7 @@ class Trial:
 
     @property
     def score(self) -> float:
-        """The report's score, or 0 for a scan that was not read."""
+        """Returns the report's score, or 0 for a scan that was not read."""
         return self.report.score or 0
 
 

@@ -15,7 +15,7 @@ from shared.errors import InputError, naming
 from shared.imaging.nifti import open_nifti
 from shared.records.head_ct import SUBTYPES
 
-LABELS = "labels.csv"
+LABELS_CSV = "labels.csv"
 LABEL_COLUMNS = ("file", "any", *SUBTYPES, "mask")
 ANSWERS = dict.fromkeys(("1", "y", "yes", "true"), True) | dict.fromkeys(("0", "n", "no", "false"), False)
 
@@ -32,7 +32,7 @@ class LabelledScan:
 
 def read_labels(folder: Path) -> list[LabelledScan]:
     """Returns the scans that a folder's labels name. Raises InputError with the line and the cause."""
-    sheet = read_sheet(folder / LABELS, "file")
+    sheet = read_sheet(folder / LABELS_CSV, "file")
     header = [name.casefold() for name in sheet.header]
     with naming(sheet.path):
         _check_header(header)

@@ -27,12 +27,12 @@ class Comparison:
 
     @property
     def difference(self) -> float:
-        """The reported size less the reference."""
+        """Returns the reported size less the reference."""
         return self.reported - self.reference
 
     @property
     def is_in_range(self) -> bool:
-        """Whether the stated range holds the reference."""
+        """Returns whether the stated range holds the reference."""
         return self.stated_range is not None and self.stated_range[0] <= self.reference <= self.stated_range[1]
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from services.ingestion.listener import Listener
 from shared.logs import log
 
-CHECK_S = 0.1
+CHILD_CHECK_S = 0.1
 KEPT_BYTES = 8 * 1024**2
 
 
@@ -57,4 +57,4 @@ def _keep_freed_memory() -> None:
 
 def _wait_until(is_over: Callable[[], bool]) -> None:
     while not is_over():  # a signal that reaches another thread would not end a wait on a lock
-        time.sleep(CHECK_S)
+        time.sleep(CHILD_CHECK_S)

@@ -17,7 +17,7 @@ DAYS_A_QUERY = 32
 EARLIEST_DAY = date(1980, 1, 1)
 # A PACS may cut a long answer short, and not all say so. One of this length is asked for again, in halves.
 SUSPECT_LENGTH = 100
-CUT_SHORT = (0xA700, 0xFE00)  # the statuses "out of resources" and "cancelled"
+CUT_SHORT_STATUSES = (0xA700, 0xFE00)  # the statuses "out of resources" and "cancelled"
 RETURNED_KEYS = ("StudyInstanceUID", "StudyDate", "AccessionNumber", "ModalitiesInStudy", "StudyDescription")
 
 
@@ -85,7 +85,7 @@ def _ask(association: Association, modality: str, days: str) -> tuple[list[Found
                 final = status
             elif match and match.get("StudyInstanceUID"):
                 studies.append(_described(match))
-    is_cut_short = final.get("Status") in CUT_SHORT
+    is_cut_short = final.get("Status") in CUT_SHORT_STATUSES
     if not is_cut_short:
         check_status(final, "search")
     return studies, is_cut_short

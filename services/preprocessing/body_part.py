@@ -21,6 +21,12 @@ DENSEST_BRAIN_HU = 45  # muscle is denser
 WIDEST_SLABS = 8  # that are searched for a skull of the wrong size
 BRAIN_HEIGHT_TO_WIDTH = (0.3, 2.0)  # usually about 0.7
 FLAT_HEAD_HEIGHT_TO_WIDTH = 0.5
+# Shares of the widest section.
+BRAIN_END_SHARE = 0.15  # sections between this and the wide part show that the brain narrows
+BRAIN_HEIGHT_SHARE = 0.25  # larger sections count towards the brain's height
+WIDE_PART_SHARE = 0.6
+LUNG_AIR_SHARE = 0.25  # of the body's section
+SMALLEST_LUNGS_CM2 = 30
 
 
 def check_head(volume: Volume, outlines: Outlines, labelled_head: bool | None) -> None:
@@ -59,19 +65,21 @@ def _shows_cranium(outlines: Outlines) -> bool:
 def _check_proportions(outlines: Outlines, thickness_mm: list[float]) -> None:
     """Raises DeclinedError if the slice spacing is wrong: a whole brain is about as high as it is wide."""
     area_cm2 = outlines.brain_cm2
-    height_mm = np.sum(thickness_mm, where=area_cm2 > 0.25 * area_cm2.max())
-    width_mm = 20 * np.sqrt(area_cm2.max() / np.pi)
+    height_mm = np.sum(thickness_mm, where=area_cm2 > BRAIN_HEIGHT_SHARE * area_cm2.max())
+    width_mm = 20 * np.sqrt(area_cm2.max() / np.pi)  # the diameter of a circle of that area
     if area_cm2.max() < SMALLEST_BRAIN_CM2:
         return
     narrows_to_both_ends = all(
-        np.any((part > 0.15 * area_cm2.max()) & (part < 0.6 * area_cm2.max()))
+        np.any((part > BRAIN_END_SHARE * area_cm2.max()) & (part < WIDE_PART_SHARE * area_cm2.max()))
         for part in np.split(area_cm2, [area_cm2.argmax()])
     )
     # Bone walls in only a part of the brain after a craniectomy, so the head must be flat too.
-    head_height_mm = np.sum(thickness_mm, where=outlines.body_cm2 > 0.6 * outlines.body_cm2[area_cm2.argmax()])
+    is_head_wide = outlines.body_cm2 > WIDE_PART_SHARE * outlines.body_cm2[area_cm2.argmax()]
+    head_height_mm = np.sum(thickness_mm, where=is_head_wide)
     is_flat = height_mm < BRAIN_HEIGHT_TO_WIDTH[0] * width_mm and head_height_mm < FLAT_HEAD_HEIGHT_TO_WIDTH * width_mm
     too_flat = narrows_to_both_ends and is_flat
-    too_tall = np.sum(thickness_mm, where=area_cm2 > 0.6 * area_cm2.max()) > BRAIN_HEIGHT_TO_WIDTH[1] * width_mm
+    wide_part_mm = np.sum(thickness_mm, where=area_cm2 > WIDE_PART_SHARE * area_cm2.max())
+    too_tall = wide_part_mm > BRAIN_HEIGHT_TO_WIDTH[1] * width_mm
     if too_flat or too_tall:
         raise _wrong_size(f"its brain would be {width_mm / 10:.0f} cm wide and {height_mm / 10:.0f} cm high")
 
@@ -110,7 +118,7 @@ def _why_another_part(outlines: Outlines, length_mm: float, labelled_head: bool 
     if body_cm2.max() > LARGEST_HEAD_CM2:
         return "the body is too wide for a head"
     enclosed_air_cm2 = body_cm2 - outlines.sections.area_cm2(outlines.sections.body)
-    if np.any(enclosed_air_cm2 > np.maximum(0.25 * body_cm2, 30)):
+    if np.any(enclosed_air_cm2 > np.maximum(LUNG_AIR_SHARE * body_cm2, SMALLEST_LUNGS_CM2)):
         return "it shows lungs"
     body_at_border = np.concatenate([body[:, [0, -1]].ravel(), body[:, :, [0, -1]].ravel()])
     if body_at_border.mean() > 0.5:

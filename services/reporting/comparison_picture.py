@@ -18,7 +18,7 @@ from shared.stages import CaseRecords
 
 OUTLINE_COLOUR = (255, 170, 40)
 LARGEST_TILE_PX = 440
-LINE_PX = 24
+TEXT_LINE_PX = 24
 CAPTION_LINES = 2
 
 
@@ -44,22 +44,22 @@ def with_matched_slices(rendering: Rendering, comparison: Comparison, records: C
 def draw_comparison(slices: MatchedSlices, prior: PriorScan) -> Image.Image:
     """Returns the pairs of slices in one row, OVERVIEW_WIDTH_PX wide, each under its lesion's change."""
     tile_px = min(LARGEST_TILE_PX, OVERVIEW_WIDTH_PX // (2 * len(slices.pairs)))
-    top = (CAPTION_LINES + 1) * LINE_PX
-    picture = Image.new("RGB", (OVERVIEW_WIDTH_PX, top + tile_px + LINE_PX), BACKGROUND)
+    top = (CAPTION_LINES + 1) * TEXT_LINE_PX
+    picture = Image.new("RGB", (OVERVIEW_WIDTH_PX, top + tile_px + TEXT_LINE_PX), BACKGROUND)
     draw = ImageDraw.Draw(picture)
     draw.line((0, 2, OVERVIEW_WIDTH_PX, 2), FAINT)
     left = OVERVIEW_WIDTH_PX // 2 - tile_px * len(slices.pairs)
     for pair in slices.pairs:
         lines = wrap(pair.caption[0].upper() + pair.caption[1:], 17, 2 * tile_px - 20)[:CAPTION_LINES]
         for number, line in enumerate(lines, CAPTION_LINES - len(lines)):
-            draw.text((left + 10, number * LINE_PX + 18), line, TEXT, font(17), "lm")
+            draw.text((left + 10, number * TEXT_LINE_PX + 18), line, TEXT, font(17), "lm")
         titles = (f"PRIOR {prior.date_in_words}".strip() + f", near {pair.names[0]}", f"NOW, {pair.names[1]}")
         for scan, title in enumerate(titles):
             draw.text((left + 10, top - 8), title, FAINT, font(14), "lm")
             picture.paste(_tile(pair, scan, tile_px), (left, top))
             left += tile_px
     note = f"The prior is resliced in this scan's plane. {NOTICE}"
-    draw.text((OVERVIEW_WIDTH_PX // 2, picture.height - LINE_PX // 2), note, FAINT, font(13), "mm")
+    draw.text((OVERVIEW_WIDTH_PX // 2, picture.height - TEXT_LINE_PX // 2), note, FAINT, font(13), "mm")
     return picture
 
 

@@ -1,1 +1,1 @@
-"""The running system: workers, front doors, their supervisor, and what operators do to them."""
+"""The running system: workers, the listener, the web server, their supervisor, and what operators do to them."""

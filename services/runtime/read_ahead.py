@@ -22,7 +22,7 @@ from shared.records.images import Selection
 from shared.settings import Settings
 from shared.stages import CaseRecords
 
-POLL_S = 0.025
+READ_AHEAD_POLL_S = 0.025
 KEPT_S = 60.0  # after the study's quiet time, for records that no job takes
 # Classification waits for its job, since promoted rules and a prior scan can change what it finds.
 EARLY_STAGES = ("preprocessing", "segmentation", "clustering")
@@ -56,7 +56,7 @@ class ReadAhead:
 
     def start(self) -> None:
         """Starts to look for quiet studies, on a thread that ends with the process."""
-        Loops().repeat(self.use_quiet_time, POLL_S)
+        Loops().repeat(self.use_quiet_time, READ_AHEAD_POLL_S)
 
     def take(self, stage: str, selection: Selection) -> EarlyRecord | None:
         """Hands over the stage's record for exactly these images, if there is one. It waits for one in progress."""

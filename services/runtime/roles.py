@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Ready = Callable[[], None]
 MOST_LISTENERS_BY_DEFAULT = 4
-CHECK_S = 4.0
+STORES_CHECK_S = 4.0
 EXPIRY_CHECK_S = 3600.0
 UNDATED_CHECK_S = 86_400.0
 RENAMING_CHECK_S = 60.0  # a worker that still has the old settings may go on queueing for an old name
@@ -96,7 +96,7 @@ def _watch_stores(settings: Settings, ready: Ready) -> None:
         store.folders_under("probe")
         ready()
 
-    Loops().repeat(reach_stores, CHECK_S)
+    Loops().repeat(reach_stores, STORES_CHECK_S)
 
 
 def web_app(settings: Settings) -> "Flask":

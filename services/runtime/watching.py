@@ -14,7 +14,7 @@ from shared.settings import Settings
 READY_EVERY_S = 4.0
 LONGEST_POLL_S = 1.0
 PAUSE_PER_CPU_SECOND = 10  # a folder of very many files is listed less often, and so takes a tenth of a core at most
-LONGEST_PAUSE_S = 15.0
+LONGEST_WATCH_PAUSE_S = 15.0
 
 
 def watcher(settings: Settings, ready: Callable[[], None]) -> None:
@@ -37,5 +37,5 @@ def watcher(settings: Settings, ready: Callable[[], None]) -> None:
         except UnavailableError as error:
             log.warning("watched files must wait", cause=str(error))
             time.sleep(PAUSE_AFTER_FAULT_S)
-        pause_s = min(PAUSE_PER_CPU_SECOND * (time.thread_time() - started), LONGEST_PAUSE_S)
+        pause_s = min(PAUSE_PER_CPU_SECOND * (time.thread_time() - started), LONGEST_WATCH_PAUSE_S)
         time.sleep(max(pause_s, min(settings.watch_quiet_s, LONGEST_POLL_S)))

@@ -17,7 +17,9 @@ from shared.records.head_ct import Anatomy, CoarseMap, Segmentation, Volume
 
 SCREENING_NETWORK = "head_ct_blood.onnx"
 REFINING_NETWORK = "head_ct_second_look.onnx"
-PIXEL_MM, SIZE_PX = 0.7, (288, 256)  # the grid that the networks were trained on
+# The grid that the networks were trained on.
+PIXEL_MM = 0.7
+VIEW_SHAPE_PX = (288, 256)
 NETWORK_MIN_HU, NETWORK_MAX_HU = -20, 100  # clipped to before resampling, so that bone does not blur into brain
 REFINED_FROM_SCORE = 0.1  # the screening score from which a slab also goes to the refining network
 NEIGHBOUR_PULL = 3.0  # the logits that certain blood adds to the same place in the next slab
@@ -56,7 +58,7 @@ def warm_up(models: Models) -> None:
     """Compiles the thinning kernel, and opens and runs both networks once."""
     thin(sections_of(np.zeros((1, 8, 8), np.int16), (1.0, 1.0), 1).bone[0])
     for name in (SCREENING_NETWORK, REFINING_NETWORK):
-        _logits(name, np.zeros(SIZE_PX, np.float32), models)
+        _logits(name, np.zeros(VIEW_SHAPE_PX, np.float32), models)
 
 
 def require_both_networks(models: Models) -> None:
@@ -99,7 +101,7 @@ def _field_of_view(volume: Volume, anatomy: Anatomy) -> tuple[tuple[int, int, in
         occupied = np.flatnonzero(inside.any(1 - axis)) * depth.box[3 - axis] / inside.shape[axis]
         low, high = occupied[[0, -1]] if len(occupied) else [anatomy.midline_px[0][axis]] * 2
         needed_px = ((high - low) * spacing_mm + CAVITY_MARGIN_MM) / PIXEL_MM
-        size = max(SIZE_PX[axis], NETWORK_STRIDE_PX * int(np.ceil(needed_px / NETWORK_STRIDE_PX)))
+        size = max(VIEW_SHAPE_PX[axis], NETWORK_STRIDE_PX * int(np.ceil(needed_px / NETWORK_STRIDE_PX)))
         span = round(size * PIXEL_MM / spacing_mm)
         starts.append(round((low + high - span) / 2))
         ends.append(starts[-1] + span)

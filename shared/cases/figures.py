@@ -63,9 +63,9 @@ class Figure:
 def site_figures(database: Database, exam: str) -> list[Figure]:
     """Returns the exam's weekly positive rate, share of cases not analysed, and agreement with the experts' marks."""
     now = time.time()
-    tallies: defaultdict[int, Counter[str]] = defaultdict(Counter)  # by weeks ago
-    opinions = select(marks.c.made_at, marks.c.record["action"].as_string())
-    opinions = opinions.where(marks.c.exam == exam, STANDS, marks.c.made_at > now - WEEKS * WEEK_S)
+    counts_by_week: defaultdict[int, Counter[str]] = defaultdict(Counter)  # the key is weeks ago
+    mark_actions = select(marks.c.made_at, marks.c.record["action"].as_string())
+    mark_actions = mark_actions.where(marks.c.exam == exam, STANDS, marks.c.made_at > now - WEEKS * WEEK_S)
     with database.reading() as connection:
         for ago in range(WEEKS):
             end = now - ago * WEEK_S
@@ -73,12 +73,12 @@ def site_figures(database: Database, exam: str) -> list[Figure]:
             counts = select(outcomes.c.outcome, func.count()).where(*week).group_by(outcomes.c.outcome)
             for outcome, count in connection.execute(counts):
                 read = 0 if outcome == "not_analysed" else count
-                tallies[ago].update({outcome: count, "cases": count, "read": read})
-        for made_at, action in connection.execute(opinions):
-            tallies[max(0, int((now - made_at) // WEEK_S))].update([action, "marks"])
+                counts_by_week[ago].update({outcome: count, "cases": count, "read": read})
+        for made_at, action in connection.execute(mark_actions):
+            counts_by_week[max(0, int((now - made_at) // WEEK_S))].update([action, "marks"])
 
     def weekly(count: str, of: str) -> list[Share]:
-        return [Share(tallies[ago][count], tallies[ago][of]) for ago in reversed(range(WEEKS))]
+        return [Share(counts_by_week[ago][count], counts_by_week[ago][of]) for ago in reversed(range(WEEKS))]
 
     return [
         Figure("Positive rate", "Suspected, of the cases that were read", weekly("suspected", "read")),

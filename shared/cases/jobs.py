@@ -75,7 +75,7 @@ def hasten(connection: Connection, stage: str, subject: str, priority: int) -> N
 
 def count(connection: Connection, stage: str, outcome: Literal["done", "failed"]) -> None:
     """Counts one attempt of the stage. It adds a row, so that no worker waits for another's commit."""
-    connection.execute(_COUNT, {"stage": stage, "outcome": outcome})
+    connection.execute(_RECORD_ATTEMPT, {"stage": stage, "outcome": outcome})
 
 
 def add_up_counts(connection: Connection) -> None:
@@ -222,7 +222,7 @@ _IS_HELD = and_(
 )
 _UPDATE_HELD = jobs.update().where(_IS_HELD)
 _DELETE_HELD = jobs.delete().where(_IS_HELD)
-_COUNT = ended_attempts.insert().inline()
+_RECORD_ATTEMPT = ended_attempts.insert().inline()
 _OF_STAGE = jobs.c.stage == tables.stages.c.name
 _FIRST_PRIORITIES = select(
     tables.stages.c.name, _FIRST_WOKEN.with_only_columns(jobs.c.priority).where(_OF_STAGE).scalar_subquery()

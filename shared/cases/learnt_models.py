@@ -22,9 +22,9 @@ class LearntModel:
 
     version: str
     file: str
-    basis: str
+    basis: str  # the version of the installed file that it grew from
     content: bytes
-    lesson: LearningResult
+    lesson: LearningResult  # what learning changed, and the comparison; named as in the table and the HTTP API
     made_at: float
 
 

@@ -7,7 +7,7 @@ from shared.exams import EMERGENCIES
 from shared.records.images import ImageHeader, Selection, Urgency
 
 URGENCIES = get_args(Urgency)
-BACKGROUND = 2 * len(URGENCIES)  # added for a back-fill, so that its head CTs do not hold up live radiographs
+BACKFILL_OFFSET = 2 * len(URGENCIES)  # added for a back-fill, so that its head CTs do not hold up live radiographs
 
 
 def of_arrivals(images: Sequence[ImageHeader]) -> int:
@@ -19,12 +19,12 @@ def of_selection(selection: Selection) -> int:
     """Returns the priority of reading the selected images."""
     priority = _priority(selection.images, selection.exam in EMERGENCIES)
     is_background = all(image.urgency == "bulk" and image.delivery_scope != "all" for image in selection.images)
-    return priority + BACKGROUND if is_background else priority
+    return priority + BACKFILL_OFFSET if is_background else priority
 
 
 def made_urgent(priority: int) -> int:
     """Returns the priority that the same kind of exam has when it is urgent."""
-    return priority % BACKGROUND - priority % len(URGENCIES)
+    return priority % BACKFILL_OFFSET - priority % len(URGENCIES)
 
 
 def _priority(images: Sequence[ImageHeader], may_be_emergency: bool) -> int:

@@ -80,7 +80,9 @@ def _grown(
     values = np.zeros(labels.shape, image.dtype if image.dtype == np.uint8 else np.float32)
     values[1:-1, 1:-1] = image
     width = labels.shape[1]
-    steps = (-1, 1, -width, width, -width - 1, -width + 1, width - 1, width + 1)[: 8 if diagonal else 4]
+    steps: tuple[int, ...] = (-1, 1, -width, width)  # from a pixel to its neighbours, in the flattened picture
+    if diagonal:
+        steps += (-width - 1, -width + 1, width - 1, width + 1)
     queue = np.empty(labels.size, np.uint32)
     _flood(values.ravel(), labels.reshape(-1), starts, at_once, steps, float(tolerance), from_start, queue)
     return labels[1:-1, 1:-1]
@@ -97,6 +99,7 @@ def _flood(
     from_start: bool,
     queue: NDArray[np.uint32],
 ) -> None:
+    """Labels the free pixels in place: from all `starts` together if `at_once`, else one new region after another."""
     regions = 0
     for turn in range(1 if at_once else len(starts) + len(values)):
         if at_once:

@@ -68,7 +68,8 @@ def stored_voxels(image: Any) -> NDArray[Any]:
 
     They are read plane by plane, since nibabel would hold a gzipped volume twice.
     """
-    voxels = np.empty((*image.shape, 1, 1)[2::-1], image.get_data_dtype())
+    columns, rows, planes = (*image.shape, 1, 1)[:3]  # a file may have fewer axes
+    voxels = np.empty((planes, rows, columns), image.get_data_dtype())
     stream = image.dataobj.file_like
     stream.seek(image.dataobj.offset)
     for plane in voxels:

@@ -1,1 +1,1 @@
-"""Telling what each incoming file is, at every front door."""
+"""Identifies each incoming file, whether it came over DICOM, over HTTP or from disk."""

@@ -84,7 +84,7 @@ def _make_durable_folder(folder: Path) -> None:
 
 
 def _sync(folder: Path) -> None:
-    """A new name is durable only once its folder is."""
+    """Flushes a folder to disk. Until then, a crash could lose a file that was made or renamed in it."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

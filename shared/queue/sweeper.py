@@ -1,7 +1,7 @@
 """The sweeper sends the messages that no worker sends when it finishes a job.
 
-They are for jobs that a front door or a command made, that have come due, whose lease ran out, or whose message was
-lost. Every worker stands for election, and one sweeps.
+They are for jobs that the listener, the web server or a command made, that have come due, whose lease ran out, or whose
+message was lost. Every worker stands for election, and one sweeps.
 """
 
 import time

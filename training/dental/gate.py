@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from typing_extensions import override
 
-from services.evaluation.dental_labels import LABELS
+from services.evaluation.dental_labels import LABELS_JSON
 from services.preprocessing.dental_gate import INTRAORAL, OTHER, THUMBNAIL_PX
 from shared.imaging.contrast import stretched
 from shared.phantoms.dental import Dentition, draw_panoramic
@@ -179,7 +179,7 @@ class GateTask(Task):
     """Telling a thumbnail's kind, turn and polarity. Its pictures are small and few, and are held in memory."""
 
     def __init__(self, dental: Path, head_ct: Path, validated: int) -> None:
-        self.identity = repr([digest_of(dental / source / LABELS) for source in HELD_OUT])
+        self.identity = repr([digest_of(dental / source / LABELS_JSON) for source in HELD_OUT])
         self.pictures = Pictures(dental, head_ct, "train")
         self.tuning = Pictures(dental, head_ct, "tune").batch(np.random.default_rng(1), validated)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from services.evaluation.dental_labels import LABELS, LabelledImage
+from services.evaluation.dental_labels import LABELS_JSON, LabelledImage
 from shared.records.dental import CONDITIONS
 from training.dental.boxes import read_boxes
 from training.dental.collection import pictures_of
@@ -29,7 +29,7 @@ def store_collections(
         for source in sources:
             if not (root / source).is_dir():
                 continue
-            contents.append(digest_of(root / source / LABELS))
+            contents.append(digest_of(root / source / LABELS_JSON))
             for split in ("train", "tune"):
                 jobs += [partial(prepare, picture, split) for picture in pictures_of(root, source, split)]
     return build_store(folder, (purpose, contents), jobs, workers)

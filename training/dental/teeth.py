@@ -29,7 +29,7 @@ from training.loop import DEVICE, Plan, Priorities, Task, draw_names, fit, stack
 from training.store import TUNING, Entry, Store
 
 # The width at which each set's teeth have about the same size.
-WIDTHS = {"ufba": 740, "abdi": 860, "opg": 760, "dentex": 880, "dc1000": 880, OTHER_SOURCE: 860}
+WIDTH_PX_BY_SOURCE = {"ufba": 740, "abdi": 860, "opg": 760, "dentex": 880, "dc1000": 880, OTHER_SOURCE: 860}
 SHARES = {"ufba": 0.46, "abdi": 0.2, "opg": 0.25, "dentex": 0.02, "dc1000": 0.07, OTHER_SOURCE: 0.2}
 CLOSE_UP_SHARES = {"ufba": 0.75, "abdi": 0.25}  # the sets whose teeth people outlined
 CLOSE_UP_CHANCE = 0.1  # that a batch is of close-ups
@@ -38,11 +38,11 @@ FIRST_ROUND = Plan(steps=3000, batch=4, rate=1.5e-3, averaged_share=0.03)
 SECOND_ROUND = Plan(steps=5000, batch=4, rate=1.5e-3, averaged_share=0.02)
 MOST_VALIDATED = 200  # pictures
 OUTPUTS = ["outline", "numbers", "offsets", "conditions"]
-UNNUMBERED, UNKNOWN = 33, 34
+UNNUMBERED_CLASS, UNKNOWN = 33, 34
 CLASS_OF = np.zeros(256, np.uint8)
 CLASS_OF[[10 * quadrant + place for quadrant in (1, 2, 3, 4) for place in range(1, 9)]] = range(1, 33)
-CLASS_OF[255] = UNNUMBERED
-MIRRORED = np.array([0, *(1 + (index ^ 8) for index in range(32)), UNNUMBERED, UNKNOWN], np.uint8)
+CLASS_OF[255] = UNNUMBERED_CLASS
+MIRRORED = np.array([0, *(1 + (index ^ 8) for index in range(32)), UNNUMBERED_CLASS, UNKNOWN], np.uint8)
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Example:
 
     source: str
     grey: np.ndarray
-    classes: np.ndarray  # 0, 1-32, UNNUMBERED or UNKNOWN
+    classes: np.ndarray  # 0, 1-32, UNNUMBERED_CLASS or UNKNOWN
     conditions: np.ndarray  # per condition 0, 1 or 2 for unknown
     zoom: float
     tooth_pixels: np.ndarray  # a sample of (x, y)
@@ -76,7 +76,7 @@ def example_of(picture: Picture, teacher: Models | None = None) -> Example:
         classes = np.where(doubt, UNKNOWN, CLASS_OF[numbers])
     if picture.source == "abdi":
         nearest = expand_labels(classes, 6)
-        classes = (picture.mask("teeth") > 0) * np.where(nearest % UNKNOWN > 0, nearest, UNNUMBERED)
+        classes = (picture.mask("teeth") > 0) * np.where(nearest % UNKNOWN > 0, nearest, UNNUMBERED_CLASS)
     boxed = picture.source in ("opg", "dentex", OTHER_SOURCE)
     conditions = np.full((*grey.shape, 4), 0 if boxed else 2, np.uint8)
     if picture.source == OTHER_SOURCE:
@@ -88,12 +88,12 @@ def example_of(picture: Picture, teacher: Models | None = None) -> Example:
         core = ellipse(grey.shape, box, 0.4)
         if (classes[core] % UNKNOWN > 0).mean() < 0.5:  # a tooth that the teacher missed, such as a root remnant
             classes[ellipse(grey.shape, box, 1.2) & (classes == 0)] = UNKNOWN
-            classes[core] = UNNUMBERED
+            classes[core] = UNNUMBERED_CLASS
     conditions[..., 3] = 2
     if picture.is_child is not None:
         conditions[classes % UNKNOWN > 0, 3] = picture.is_child
     width = min(grey.shape[1], 960)
-    zoom = zoom * grey.shape[1] / width if zoom else WIDTHS[picture.source] / width
+    zoom = zoom * grey.shape[1] / width if zoom else WIDTH_PX_BY_SOURCE[picture.source] / width
     size = width, round(grey.shape[0] * width / grey.shape[1])
     classes, conditions = (cv2.resize(m, size, interpolation=cv2.INTER_NEAREST_EXACT) for m in (classes, conditions))
     pixels = np.argwhere(classes % UNKNOWN > 0)[::20, ::-1]
@@ -106,7 +106,7 @@ def targets_of(classes: np.ndarray) -> tuple[np.ndarray, ...]:
     """Returns the tooth share and border at stride 2, and the class and offset at stride 4."""
     half = classes.shape[1] // 2, classes.shape[0] // 2
     border = cv2.morphologyEx(classes, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0
-    planes = classes % UNKNOWN > 0, border, classes != UNKNOWN, cv2.dilate(classes, np.ones((9, 9))) < UNNUMBERED
+    planes = classes % UNKNOWN > 0, border, classes != UNKNOWN, cv2.dilate(classes, np.ones((9, 9))) < UNNUMBERED_CLASS
     outline = np.stack([cv2.resize(plane.astype(np.float32), half, interpolation=cv2.INTER_AREA) for plane in planes])
     coarse = classes[2::4, 2::4].astype(np.int64)
     grid = np.indices(coarse.shape)[::-1]
@@ -155,7 +155,7 @@ def loss_of(outputs: tuple[Tensor, ...], targets: list[Tensor], close_up: bool) 
     loss = 4 * weighted_mean(entropy[:, 0], true_outline[:, 2]) + 3 * weighted_mean(entropy[:, 1], true_outline[:, 3])
     tooth, true_tooth = outline[:, 0].sigmoid() * true_outline[:, 2], true_outline[:, 0]
     loss = loss + 1 - (2 * (tooth * true_tooth).sum() + 1) / ((tooth + true_tooth).sum() + 1)
-    numbered = (classes > 0) & (classes < UNNUMBERED)
+    numbered = (classes > 0) & (classes < UNNUMBERED_CLASS)
     distance = functional.smooth_l1_loss(offsets, true_offsets, reduction="none", beta=0.1)
     loss = loss + weighted_mean(1.5 * distance[:, 0] + 0.7 * distance[:, 1], numbered)
     if close_up:
@@ -207,7 +207,7 @@ class ToothTask(Task):
             dice = 2 * (found & (truth > 0)).sum() / (found.sum() + (truth > 0).sum())
             scores[f"{example.source} Dice"].append(dice)
             coarse = truth[2::4, 2::4]
-            numbered = (coarse > 0) & (coarse < UNNUMBERED)
+            numbered = (coarse > 0) & (coarse < UNNUMBERED_CLASS)
             if numbered.any():
                 right = numbers[0].argmax(0).cpu().numpy() + 1 == coarse
                 scores[f"{example.source} pixels rightly numbered"].append(right[numbered].mean())

@@ -20,7 +20,7 @@ from services.classification.bleeds.measurement_errors import (
     volume_uncertainty,
 )
 from services.evaluation.head_ct import Trial, try_scan
-from services.evaluation.head_ct_labels import LABELS, read_labels
+from services.evaluation.head_ct_labels import LABELS_CSV, read_labels
 from services.evaluation.head_ct_sizes import Comparison
 from shared.errors import InputError
 from shared.models.folder import Models
@@ -57,7 +57,7 @@ def _by_patient(trials: list[Trial], measure: str) -> list[list[Comparison]]:
 
 def fit_errors(labelled: list[Path], model_folder: Path) -> MeasurementErrors:
     """Measures the errors on the folders' scans that have masks, and writes them into the model folder."""
-    tables = dict.fromkeys(labels.resolve() for folder in labelled for labels in sorted(folder.rglob(LABELS)))
+    tables = dict.fromkeys(labels.resolve() for folder in labelled for labels in sorted(folder.rglob(LABELS_CSV)))
     scans = [scan for labels in tables for scan in read_labels(labels.parent) if scan.bleeds and scan.mask]
     trials = [trial for scan in scans if (trial := try_scan(scan, Models(model_folder))).sizes]
     if not trials:

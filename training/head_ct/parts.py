@@ -28,7 +28,7 @@ from training.head_ct.naming import NOT_BLOOD_WEIGHT
 from training.head_ct.rules import answers_for, examples_of
 
 CLASSICAL = [*IMAGE_ATTRIBUTES, "radial_distance"]
-SMALLEST_MM2 = 25
+SMALLEST_GROWN_MM2 = 25
 
 
 def classical_regions(volume):
@@ -42,7 +42,7 @@ def classical_regions(volume):
         inside[rows, columns] = anatomy.depth_mm.at(np.full_like(rows, slab), rows, columns) >= 0
         pieces, _ = ndimage.label(grow(smooth, smooth > 20, 6, inside))
         for rows, columns in ndimage.value_indices(pieces, ignore_value=0).values():
-            if len(rows) * volume.pixel_mm2 >= SMALLEST_MM2:
+            if len(rows) * volume.pixel_mm2 >= SMALLEST_GROWN_MM2:
                 parts.append((np.full_like(rows, slab), rows, columns))
     blank = Segmentation(
         anatomy=anatomy,

@@ -31,7 +31,7 @@ from training.loop import DEVICE, Plan, Priorities, Task, fit, stacked
 from training.store import digest_of
 
 SLICE_MM = 5.0
-CHANNELS = 48
+HIDDEN_CHANNELS = 48
 RECIPE = Plan(steps=5000, batch=96, rate=4e-3, averaged_share=0.02)
 PHANTOMS = 80
 VIEWS_OF_A_SCAN = 4
@@ -39,8 +39,8 @@ MOST_VALIDATED = 100  # scans
 JITTER = 0.08  # of the rings' scale, and of each value
 RIGHT_WITHIN_DEGREES = 10
 ALTERED_SHARE = 0.3
-NOT_AXIAL = np.eye(len(LEVELS) + 1)[-1]
-ANY_LEVEL = (1 - NOT_AXIAL) / len(LEVELS)
+NOT_AXIAL_TARGET = np.eye(len(LEVELS) + 1)[-1]
+ANY_LEVEL = (1 - NOT_AXIAL_TARGET) / len(LEVELS)
 UNKNOWN_LEVEL = np.zeros(len(LEVELS) + 1)
 ANY_TURN = np.full(len(TURNS_DEGREES), 1 / len(TURNS_DEGREES))
 
@@ -60,14 +60,16 @@ class PoseNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.first = self._layer(3 * len(RINGS), 1)
-        self.layers = nn.ModuleList(self._layer(CHANNELS, dilation) for dilation in (1, 2, 4, 8))
-        self.turn = nn.Conv1d(CHANNELS, 1, 1)
-        self.level = nn.Sequential(nn.Linear(2 * CHANNELS, 64), nn.ReLU(), nn.Linear(64, len(LEVELS) + 1))
+        self.layers = nn.ModuleList(self._layer(HIDDEN_CHANNELS, dilation) for dilation in (1, 2, 4, 8))
+        self.turn = nn.Conv1d(HIDDEN_CHANNELS, 1, 1)
+        self.level = nn.Sequential(nn.Linear(2 * HIDDEN_CHANNELS, 64), nn.ReLU(), nn.Linear(64, len(LEVELS) + 1))
 
     @staticmethod
     def _layer(inputs: int, dilation: int) -> nn.Module:
-        convolution = nn.Conv1d(inputs, CHANNELS, 5, padding=2 * dilation, dilation=dilation, padding_mode="circular")
-        return nn.Sequential(convolution, nn.BatchNorm1d(CHANNELS), nn.ReLU())
+        convolution = nn.Conv1d(
+            inputs, HIDDEN_CHANNELS, 5, padding=2 * dilation, dilation=dilation, padding_mode="circular"
+        )
+        return nn.Sequential(convolution, nn.BatchNorm1d(HIDDEN_CHANNELS), nn.ReLU())
 
     def forward(self, rings: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the logits of each turn, and of each level."""
@@ -146,7 +148,7 @@ def examples_of(scan: Scan, rng: np.random.Generator) -> Iterator[Example]:
         sections = np.moveaxis(volume.hu, axis, 0)[rng.integers(8) :: 8]
         sections = np.pad(sections.repeat(5, 1), ((0, 0), (20, 20), (0, 0)), constant_values=-1000)
         for rings in views(sections, (SLICE_MM / 5, volume.spacing_mm[0]), rng).values():
-            yield Example(rings, ANY_TURN, NOT_AXIAL)
+            yield Example(rings, ANY_TURN, NOT_AXIAL_TARGET)
 
 
 def phantom_examples(rng: np.random.Generator) -> Iterator[Example]:

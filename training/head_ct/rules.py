@@ -24,7 +24,7 @@ from services.classification.bleeds.regions import Region, find_regions
 from services.classification.bleeds.rules import OWN_SCORE, BleedRules, scan_evidence, scan_length_weight
 from services.classification.learners.id3 import ID3
 from services.clustering import head_ct as clustering
-from services.evaluation.head_ct_labels import LABELS, LabelledScan, read_labels
+from services.evaluation.head_ct_labels import LABELS_CSV, LabelledScan, read_labels
 from services.segmentation import head_ct as segmentation
 from shared.errors import DeclinedError, InputError
 from shared.models.folder import Models
@@ -102,7 +102,7 @@ def examples_of(scan: LabelledScan, answers: list[Answer]) -> list[Example]:
 
 def scans_under(folder: Path) -> list[LabelledScan]:
     """Returns the scans of every labelled folder just below this one."""
-    return [scan for labels in sorted(folder.glob(f"*/{LABELS}")) for scan in read_labels(labels.parent)]
+    return [scan for labels in sorted(folder.glob(f"*/{LABELS_CSV}")) for scan in read_labels(labels.parent)]
 
 
 def describe_scans(scans: list[LabelledScan], models: Models) -> list[DescribedScan]:
@@ -124,17 +124,13 @@ def describe_scans(scans: list[LabelledScan], models: Models) -> list[DescribedS
 
 def operating_point(tune: list[DescribedScan]) -> tuple[float, float]:
     """Returns the least evidence for a finding on a single slice, and the allowance for a whole head."""
-    least = [
-        float(np.quantile(normal, 1 - max(FALSE_ALARM_SHARE, 1 / len(normal))))
-        for whole in (False, True)
-        if (
-            normal := [
-                described.evidence
-                for described in tune
-                if not described.bleeds and (described.length_weight > 0.5) == whole
-            ]
-        )
-    ]
+    least = []
+    for is_whole in (False, True):
+        normal = [scan.evidence for scan in tune if not scan.bleeds and (scan.length_weight > 0.5) == is_whole]
+        if normal:
+            least.append(float(np.quantile(normal, 1 - max(FALSE_ALARM_SHARE, 1 / len(normal)))))
+    if not least:
+        raise InputError("No scan without blood was found in the tuning folder, so no threshold can be set.")
     return min(least), max(0.0, round(least[-1] - least[0], 4))
 
 

@@ -18,7 +18,7 @@ TOUCHING_MM = 2.5  # the inner table is known to about 2 mm
 AGAINST_SKULL_SHARE = 0.15  # of the outline; a collection that lines the skull has about 0.5
 FALX_CONTACT_MM = 6.0
 ARC_STEP_DEGREES = 2
-END_SHARE, MIDDLE_SHARE = 0.1, 0.3  # of a section's length
+TIP_SHARE, MIDDLE_SHARE = 0.1, 0.3  # of a section's length
 RIM_MM = (1.5, 4.0)  # outside the outline: past the blur of its edge, and still beside it
 CORE_FROM_MM, EDGE_WITHIN_MM = 1.5, 3.0  # inside the outline
 SMOOTHING_MM = 0.8
@@ -124,7 +124,7 @@ def _long_axis(points_mm: NDArray[np.float64], pixel_mm: float) -> dict[str, flo
     inward = -across if centre @ axes[:, 0] > 0 else across
     length_mm = np.ptp(along) + pixel_mm
     position = (along - along.min()) / length_mm
-    chord = (inward[position <= END_SHARE].mean() + inward[position >= position.max() - END_SHARE].mean()) / 2
+    chord = (inward[position <= TIP_SHARE].mean() + inward[position >= position.max() - TIP_SHARE].mean()) / 2
     middle = inward[np.abs(position - position.max() / 2) <= MIDDLE_SHARE / 2]
     inner_border = np.quantile(middle, 0.95) if len(middle) else chord
     directedness = 1 - (variances[0] / variances[1]) ** 0.5  # a round section runs no way

@@ -17,8 +17,8 @@ from shared.records.comparable_scan import ComparableScan, OutlinedLesion, Point
 
 Indices = NDArray[np.intp]  # for each point, into both scans' lesions, this scan's first
 
-TOUCHING_MM = 3  # outlines nearer than this are of one lesion; slabs are 5 mm apart
-MARGIN_PX = 2  # measured around the outlines
+SAME_LESION_MM = 3  # outlines nearer than this are of one lesion; slabs are 5 mm apart
+MEASURED_MARGIN_PX = 2  # measured around the outlines
 FULL_FROM = (0.3, 0.9)  # of the lesion's contrast with the brain: a voxel counts from not at all to fully
 LEAST_CONTRAST_HU = 8  # a fainter lesion cannot be told from the brain by its density
 FEWEST_POINTS = 10
@@ -124,7 +124,7 @@ def _owners_of_prior(
         if ours.any() and theirs.any():
             distances_mm, nearest = KDTree(points[:, ours].T).query(prior_points[:, theirs].T)
             own = prior_owners[theirs]
-            touches = np.isin(own, own[distances_mm < TOUCHING_MM])
+            touches = np.isin(own, own[distances_mm < SAME_LESION_MM])
             shared_out[theirs] = np.where(touches, owners[ours][nearest], own)
     return shared_out
 
@@ -136,7 +136,7 @@ def _points_around(scan: ComparableScan, prior_points: Points) -> tuple[Points, 
     for step_mm in (-2, 2):  # a prior slab has a thickness, and may reach into two of these
         indices = scan.indices_of(prior_points + np.array([[step_mm], [0], [0]]))
         outlined[tuple(np.rint(indices).astype(np.intp).clip(0, last))] = True
-    voxels = np.nonzero(spread(outlined, MARGIN_PX))
+    voxels = np.nonzero(spread(outlined, MEASURED_MARGIN_PX))
     return scan.points_of(voxels), np.take(scan.thickness_mm, voxels[0])
 
 

@@ -7,7 +7,7 @@ from shared.bleed_wording import volume_in_words
 from shared.records.comparison import Change, PriorScan
 from shared.records.head_ct import Size
 
-MOST_IN_HEADLINE = 3
+MOST_CHANGES_IN_HEADLINE = 3
 NEGLIGIBLE_ML = 0.3
 
 
@@ -18,11 +18,11 @@ def summary_of(judged: list[tuple[Change, Remeasured]], small_foci: int, prior: 
     """
     # Blood that this read has missed is worth saying even if it is as it was.
     changed = [(change, lesion) for change, lesion in judged if change != "unchanged" or not lesion.outlined_ml]
-    parts = [lesion_in_words(*pair) for pair in changed[:MOST_IN_HEADLINE]]
+    parts = [lesion_in_words(*pair) for pair in changed[:MOST_CHANGES_IN_HEADLINE]]
     if not judged:
         parts.append("no blood was found then either")
-    elif len(changed) > MOST_IN_HEADLINE:
-        parts.append(f"{len(changed) - MOST_IN_HEADLINE} more in the report")
+    elif len(changed) > MOST_CHANGES_IN_HEADLINE:
+        parts.append(f"{len(changed) - MOST_CHANGES_IN_HEADLINE} more in the report")
     elif len(changed) < len(judged):
         parts.append("otherwise unchanged" if changed else "unchanged")
     if small_foci:

@@ -118,33 +118,33 @@ class Trainer:
     """Trains one tree. `vectors` are standardised and end in a constant 1; `classes` count from 0."""
 
     def __init__(
-        self, vectors: Floats, classes: Indices, levels: int, recipe: KDTreeSettings, random: np.random.Generator
+        self, vectors: Floats, classes: Indices, levels: int, settings: KDTreeSettings, random: np.random.Generator
     ) -> None:
         self._vectors = vectors
         self._classes = classes
-        self._recipe = recipe
-        level_sizes = recipe.branches ** np.arange(levels)
+        self._settings = settings
+        level_sizes = settings.branches ** np.arange(levels)
         self._inner = int(level_sizes.sum())
-        shared = recipe.start == "random-per-level"
+        shared = settings.start == "random-per-level"
         group_sizes = level_sizes if shared else np.ones(self._inner, np.intp)
         self._groups = [range(*ends) for ends in pairwise([0, *group_sizes.cumsum()])]
         draws = random.normal(0, vectors.shape[1] ** -0.5, (len(group_sizes), vectors.shape[1]))
         self.weights = draws.repeat(group_sizes, axis=0)
-        self.cuts = np.empty((self._inner, recipe.branches - 1))
-        self._positions = np.empty((self._inner, recipe.branches))
-        self._members = [np.arange(len(classes))] * (self._inner * recipe.branches + 1)
+        self.cuts = np.empty((self._inner, settings.branches - 1))
+        self._positions = np.empty((self._inner, settings.branches))
+        self._members = [np.arange(len(classes))] * (self._inner * settings.branches + 1)
         self._correct = np.zeros(len(self._members), np.intp)
-        self._refit(0, recipe.start == "discriminant")
+        self._refit(0, settings.start == "discriminant")
 
     def train(self) -> None:
         """Sweeps over the nodes with gradient steps, until a sweep improves nothing or the sweeps run out."""
-        for _ in range(self._recipe.sweeps):
+        for _ in range(self._settings.sweeps):
             changes = [self._propose(group) for group in self._groups]
             if not any(changes):
                 break
 
     def _quality(self) -> float:
-        if self._recipe.gate == "accuracy":
+        if self._settings.gate == "accuracy":
             return float(self._correct[self._inner :].sum())
         sizes = np.array([len(members) for members in self._members[self._inner :]])
         return float((self._correct[self._inner :][sizes > 0] / sizes[sizes > 0]).mean())
@@ -152,7 +152,7 @@ class Trainer:
     def _refit(self, node: int, find_direction: bool = False) -> None:
         """Places the cuts of a node and all below it, and counts the cases that their leaves label correctly."""
         members = self._members[node]
-        branches = self._recipe.branches
+        branches = self._settings.branches
         classes = self._classes[members]
         majority = np.bincount(classes, minlength=1).max()
         if node >= self._inner:
@@ -162,7 +162,7 @@ class Trainer:
         if find_direction and mixed:
             self.weights[node] = discriminant(self._vectors[members], classes)
         scores = self._vectors[members] @ self.weights[node]
-        if self._recipe.cuts == "gain" and mixed:
+        if self._settings.cuts == "gain" and mixed:
             self._positions[node], self.cuts[node] = groups_by_gain(scores, classes, branches)
         else:
             self._positions[node], self.cuts[node] = equal_groups(scores, branches)
@@ -175,7 +175,7 @@ class Trainer:
 
     def _targets(self, node: int) -> Floats:
         """Returns, for each case at a node, the position of the branch that holds most of its class."""
-        branches = self._recipe.branches
+        branches = self._settings.branches
         children = self._members[branches * node + 1 :][:branches]
         counts = [np.bincount(self._classes[members], minlength=self._classes.max() + 1) for members in children]
         targets: Floats = self._positions[node, np.argmax(counts, axis=0)[self._classes[self._members[node]]]]

@@ -17,7 +17,7 @@ from shared.redaction import fault
 _FAILED = Reason(code="damaged", message="Readroom failed to open it")
 _LOST_IMAGE_CODES = ("damaged", "damaged_image", "too_large")
 # A file so named was meant to be read, whatever it holds. Other files, such as a program's notes, are passed over.
-_IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".dcm", ".bmp", ".gif", ".jp2", ".heic", ".zip"}
+_EXPORT_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".dcm", ".bmp", ".gif", ".jp2", ".heic", ".zip"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def examine(listed: ListedFile, root: Path) -> Contents:
         log.error("watched file cannot be examined", **fault(error))
         intake.skipped.append(Skipped(files=[file.name], reason=_FAILED))
     lost = [entry for entry in intake.skipped if entry.reason.code in _LOST_IMAGE_CODES]
-    if not (images or lost) and path.suffix.lower() in _IMAGE_SUFFIXES:
+    if not (images or lost) and path.suffix.lower() in _EXPORT_SUFFIXES:
         lost = [entry for entry in intake.skipped if entry.reason.code != "index_file"][:1]
     is_damaged |= any(entry.files == [file.name] and entry.reason.code != "too_large" for entry in lost)
     digest = _digest(listed) if images or lost else None

@@ -24,7 +24,7 @@ STORE = "store"
 SECRET_FILES = ("api-token", "https-cert.pem", "https-key.pem")  # those that Readroom makes in its data folder
 FILES_AT_ONCE = 4
 FILES_A_BATCH = 256
-FAULTS_NAMED = 3
+FILES_NAMED = 3
 
 Result = TypeVar("Result")
 RelativePath = Annotated[str, Field(pattern=r"^[^./][^/]*(/[^./][^/]*)*$")]
@@ -76,8 +76,8 @@ def verified_manifest(folder: Path) -> Manifest:
 
     faults = [fault for _, fault in in_parallel(fault_of, sorted({DATABASE, *manifest.files}), "Checking") if fault]
     if faults:
-        others = f", and {len(faults) - FAULTS_NAMED:,} more" if len(faults) > FAULTS_NAMED else ""
-        raise InputError(f"The backup {folder} is incomplete or damaged: {', '.join(faults[:FAULTS_NAMED])}{others}.")
+        others = f", and {len(faults) - FILES_NAMED:,} more" if len(faults) > FILES_NAMED else ""
+        raise InputError(f"The backup {folder} is incomplete or damaged: {', '.join(faults[:FILES_NAMED])}{others}.")
     return manifest
 
 

@@ -21,7 +21,7 @@ BLOCK = 4
 # In one turn a region takes one passing neighbour for each so many that it has. Otherwise every merge would re-examine
 # the whole border of a large region. Below twice this many neighbours the order is exact.
 NEIGHBOURS_PER_MERGE = 32
-_COUNT = (1 << 32) - 1
+_COUNT_MASK = (1 << 32) - 1
 _MEAN, _LOW, _HIGH = range(3)
 _START, _SIZE = range(2)
 
@@ -119,7 +119,7 @@ def _join_histograms(pool: Integers, spans: Integers, region: Any, other: Any) -
             entry = second[j]
             j += 1
         if end > start and pool[end - 1] >> 32 == entry >> 32:
-            pool[end - 1] += entry & _COUNT
+            pool[end - 1] += entry & _COUNT_MASK
         else:
             pool[end] = entry
             end += 1
@@ -146,15 +146,15 @@ def _describe(histogram: Integers, summary: NDArray[np.float64]) -> None:
     """Writes a histogram's mean and its 10% and 90% quantiles into `summary`."""
     pixels = total = seen = 0
     for entry in histogram:
-        pixels += entry & _COUNT
-        total += (entry >> 32) * (entry & _COUNT)
+        pixels += entry & _COUNT_MASK
+        total += (entry >> 32) * (entry & _COUNT_MASK)
     summary[_MEAN] = total / pixels
     for entry in histogram:
         if 10 * seen < pixels:
             summary[_LOW] = entry >> 32
         if 10 * seen < 9 * pixels:
             summary[_HIGH] = entry >> 32
-        seen += entry & _COUNT
+        seen += entry & _COUNT_MASK
 
 
 @kernel

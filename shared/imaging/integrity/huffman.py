@@ -69,7 +69,7 @@ def _read_empty_blocks(data: Bytes, at: int, size: int) -> tuple[int, int]:
 
 @kernel
 def _window_steps(table: Table) -> Bytes:
-    """Return, for any WINDOW_BITS bits of a lossless scan, the bits and the number of the samples that they hold."""
+    """Returns, for any WINDOW_BITS bits of a lossless scan, the length in bits and the count of the samples in them."""
     steps = np.zeros((2**WINDOW_BITS, 2), np.uint8)
     for window in range(2**WINDOW_BITS):
         used = 0

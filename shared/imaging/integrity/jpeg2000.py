@@ -5,7 +5,11 @@ import struct
 from collections import defaultdict
 
 START = b"\xff\x4f\xff\x51"  # with the marker of the size segment, which always comes first
-SIZE, CODING_STYLE, TILE_PART, DATA, END_OF_CODESTREAM = b"\xff\x51", b"\xff\x52", b"\xff\x90", b"\xff\x93", b"\xff\xd9"
+SIZE_MARKER = b"\xff\x51"
+CODING_STYLE = b"\xff\x52"
+TILE_PART = b"\xff\x90"
+DATA = b"\xff\x93"
+END_OF_CODESTREAM = b"\xff\xd9"
 BYPASS, HIGH_THROUGHPUT = 0x01, 0x40  # the code-block styles that store raw bits
 MOST_ARITHMETIC_ZEROS = 12  # bytes; the arithmetic coder writes zeros only while it is always surprised
 MOST_RAW_ZEROS = 64  # a row of equal coefficients along a straight border
@@ -14,7 +18,7 @@ MOST_RAW_ZEROS = 64  # a row of equal coefficients along a straight border
 def is_whole(stream: bytes) -> bool:
     """Returns whether a stream that OpenJPEG has decoded is whole. What follows its end marker is ignored."""
     header, at = _header(stream, stream.index(START) + 2, until=TILE_PART)
-    right, bottom, _, _, width, height, left, top, components = struct.unpack_from(">2x8IH", header[SIZE])
+    right, bottom, _, _, width, height, left, top, components = struct.unpack_from(">2x8IH", header[SIZE_MARKER])
     tiles = math.ceil((right - left) / width) * math.ceil((bottom - top) / height)
     most_zeros, flat_bytes = _sound_zeros(header[CODING_STYLE], min(width, right), min(height, bottom), components)
 
