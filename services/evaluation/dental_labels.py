@@ -140,11 +140,9 @@ class LabelledImage:
 
 def labelled_folders(folder: Path) -> list[Path]:
     """Returns the folder itself if it is labelled, or else the labelled ones just below it."""
-    return (
-        [folder]
-        if (folder / LABELS_JSON).is_file()
-        else sorted(path.parent for path in folder.glob(f"*/{LABELS_JSON}"))
-    )
+    if (folder / LABELS_JSON).is_file():
+        return [folder]
+    return sorted(path.parent for path in folder.glob(f"*/{LABELS_JSON}"))
 
 
 def read_labels(folder: Path) -> list[LabelledImage]:

@@ -5,6 +5,7 @@ pytest.importorskip("torch", reason="needs the `training` extra")
 
 import torch
 
+from shared.errors import InputError
 from shared.models.folder import Models
 from tests.training.generated import dental_set, head_ct_pictures, panoramic, slice_hu
 from training.__main__ import main
@@ -14,7 +15,7 @@ from training.dental.collection import HELD_OUT
 from training.dental.networks import LesionNetwork, ToothNetwork
 from training.encoder import Encoder
 from training.from_onnx import load_onnx, restore_batch_norms
-from training.head_ct import pose
+from training.head_ct import pose, rules
 from training.head_ct.network import RefiningNetwork, ScreeningNetwork
 
 HEAD = slice_hu(True)[None, None, 64:192, 96:224].astype(np.float32)
@@ -112,3 +113,8 @@ def test_training_starts_from_the_shipped_files_own_answers(build, file, image, 
     for norm in network.modules():
         norm.training = isinstance(norm, torch.nn.BatchNorm2d)
     assert np.abs(first_output(network, image) - loaded).mean() < 0.01
+
+
+def test_no_threshold_is_set_without_a_normal_tuning_scan():
+    with pytest.raises(InputError, match="No scan without blood"):
+        rules.operating_point([])
