@@ -16,6 +16,8 @@ from shared.printable import printable
 from shared.records.report import Outcome
 
 VERDICT_COLUMN = "verdict"
+# A column such as "reviewed" holds yes and no too, so any other name must be given.
+_VERDICT_HEADING = re.compile(r"verdict|truth|^(radiologists?|dentists?|label|any|bleed|ha?emorrhage)$")
 NO_RESULT = "no result"  # the outcome of a case that was still being read when the table was made
 _DECIDED = ("suspected", "nothing_detected")
 _POSITIVE = ("positive", "pos", "present", "suspected", "bleed", "haemorrhage", "hemorrhage", "ich", *SCORED_LABELS)
@@ -77,12 +79,12 @@ def _rated_cases(sheet: Sheet, column: str | None) -> list[RatedCase]:
 
 
 def _verdict_column(header: list[str], given: str | None) -> str:
-    """Returns the column that was asked for, or else `verdict`, or else the only one that was added to the table."""
+    """Returns the column that was asked for, or else `verdict`, or else a sole added one that is named alike."""
     wanted = " ".join((given or VERDICT_COLUMN).casefold().split())
     if wanted in header:
         return wanted
     added = [name for name in header if name and name not in CASE_COLUMNS]
-    if len(added) == 1 and not given:
+    if len(added) == 1 and not given and _VERDICT_HEADING.search(added[0]):
         return added[0]
     advice = f"give --column with one of {added}" if added else "add it, with 1 for a finding and 0 for none"
     raise InputError(f"it has no column named {wanted!r}; {advice}")

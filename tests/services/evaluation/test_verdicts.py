@@ -88,6 +88,7 @@ def test_exams_are_scored_apart(score):
         (TRIAL.replace("inconclusive", "normal"), "line 7: 'normal' is not one of"),
         ("outcome,score\nsuspected,1\n", "no column named 'verdict'; add it"),
         ("outcome,first,second\nsuspected,1,0\n", "--column"),
+        ("outcome,reviewed\nsuspected,yes\n", "--column"),
         ("outcome,verdict\nsuspected,\n", "holds no verdict"),
         ("id,outcome,verdict\na,suspected,1\na,suspected,1\n", "count twice"),
         ("\0".join(TRIAL), "save it as CSV UTF-8"),
