@@ -18,7 +18,7 @@ EXPANSION_SHARE = 0.33
 EXPANSION_ML = 6.0
 # Two scans of one lesion differ by less than the greater of these. `training.head_ct.repeatability` measures it.
 REPEATABILITY_ML = 0.8
-REPEATABILITY_SHARE = 0.15
+REPEATABILITY_SHARE = 0.1
 ABSENT_SHARE = 1 / 3  # of a lesion's volume; so much of normal brain, falx or vessels is as dense as blood
 SMALL_FOCUS_ML = REPEATABILITY_ML / (1 - ABSENT_SHARE)  # a larger lesion cannot come or go within the repeatability
 LEAST_SKULL_CORRELATION = 0.9  # one head reached 0.96 or more, even with a bone flap out; two heads at most 0.81
