@@ -2,16 +2,13 @@
 
 from typing import get_args
 
-import numpy as np
-
-from services.classification.comparison.matched_slices import matched_slice
+from services.classification.comparison.matched_slices import matched_slices
 from services.classification.comparison.registration import Motion, register
 from services.classification.comparison.remeasuring import Remeasured, remeasure
-from services.classification.comparison.wording import explanation_of, lesion_in_words, summary_of
+from services.classification.comparison.wording import explanation_of, summary_of
 from shared.bleed_wording import slice_name
 from shared.records.comparable_scan import ComparableScan
 from shared.records.comparison import Change, Comparison, LesionChange, MatchedSlices, PriorScan
-from shared.records.head_ct import EXTRA_AXIAL
 
 # What trials of intracerebral haemorrhage call expansion.
 EXPANSION_SHARE = 0.33
@@ -24,7 +21,6 @@ SMALL_FOCUS_ML = REPEATABILITY_ML / (1 - ABSENT_SHARE)  # a larger lesion cannot
 LEAST_SKULL_CORRELATION = 0.9  # one head reached 0.96 or more, even with a bone flap out; two heads at most 0.81
 GOOD_SKULL_CORRELATION = 0.95
 SHORTEST_SCAN_MM = 40  # fewer slices fit at any height
-MOST_MATCHED_SLICES = 2
 GRAVITY: tuple[Change, ...] = get_args(Change)
 
 
@@ -60,16 +56,7 @@ def compare(scan: ComparableScan, prior: ComparableScan, source: PriorScan) -> t
         lesions=lesions,
         skull_correlation=round(correlation, 3),
     )
-    changed = [(change, each) for change, each in noticed if change != "unchanged"]
-    pairs = []
-    for change, each in changed[:MOST_MATCHED_SLICES] or noticed[:1]:
-        pair = matched_slice(scan, prior, motion, each.key_point, lesion_in_words(change, each))
-        is_against_skull = each.lesion.label in EXTRA_AXIAL and not each.lesion.is_low_density
-        pairs.append(pair.replace(window="subdural") if is_against_skull else pair)
-    if not pairs:
-        centre = np.reshape(scan.centre_mm, (3, 1))
-        pairs.append(matched_slice(scan, prior, motion, centre, "no blood was found on either scan"))
-    return comparison, MatchedSlices(pairs=pairs)
+    return comparison, matched_slices(scan, prior, motion, noticed)
 
 
 def change_of(lesion: Remeasured, scan: ComparableScan, prior: ComparableScan) -> Change:
