@@ -72,6 +72,11 @@ def test_a_bleed_is_unchanged_when_the_head_is_turned_and_the_gantry_tilted():
     assert (before & now).sum() > 0.8 * (before | now).sum()
 
 
+def test_a_copy_that_has_lost_its_gantry_tilt_is_still_compared():
+    tilted = scanned(BLEED, is_moved=True)
+    assert compared(tilted.without_tilt(), tilted).skull_correlation > 0.99
+
+
 def test_growth_by_half_is_larger_and_its_reverse_is_smaller():
     [grown] = compared(scanned(GROWN, is_moved=True), scanned(BLEED)).lesions
     assert grown.change == "larger"
