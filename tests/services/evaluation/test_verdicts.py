@@ -28,7 +28,9 @@ unrated,head_ct,suspected,0.8,
 
 
 @pytest.fixture
-def score(tmp_path):
+def score(tmp_path, monkeypatch):
+    monkeypatch.setattr("services.evaluation.statistics.RESAMPLES", 20)  # these tests read no interval
+
     def figures(text, encoding="utf-8", **options):
         (tmp_path / "trial.csv").write_bytes(text.encode(encoding))
         return {figure.name: figure for figure in evaluate_table(tmp_path / "trial.csv", **options)}
