@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from services.ingestion.copies import Copies, Correction
 from services.ingestion.study import Selector, plan, plan_study
 from shared.cases import arrivals, deliveries, jobs, labels, priors, revisions, tables
-from shared.cases.changes import is_emergency, may_page
+from shared.cases.changes import INTERRUPTED, is_emergency, may_page
 from shared.cases.database import Database
 from shared.cases.sender_options import apply_options
 from shared.cases.unsorted import unsorted_selections
@@ -34,6 +34,7 @@ class ExistingCase:
     listed_corrections: int
     is_being_read: bool
     was_read: bool  # or its reading has begun
+    was_interrupted: bool  # its latest read failed, or has been cancelled
     is_emergency: bool
     request: str | None  # an operator's
 
@@ -101,6 +102,8 @@ def _sort(
     corrections = copies.corrections(newest, partial(plan, selectors=selectors, rules=settings.series))
     corrected = {image.digest for correction in corrections for image in correction.images}
     images = [image for image in newest if image.digest not in corrected]
+    for correction in corrections:
+        images = correction.pass_options_on(images)
     accepted = [case.patient for case in existing if case.was_read] + [each.after for each in corrections]
     selections = plan_study(images, selectors, settings.series, received.notes_for, accepted)
     return StudyPlan(selections, corrections, received.arrived_at.keys() - {image.digest for image in images})
@@ -134,9 +137,14 @@ def _apply(
     for selection, old in pairs:
         request = old.request if old else of_study
         case_id = old.id if old else labels.add_case(connection, study_id, selection.images[0])
-        if apply_options(connection, case_id, selection, received.arrived_at, is_new=not (old and old.latest)):
+        has_widened = apply_options(
+            connection, case_id, selection, received.arrived_at, is_new=not (old and old.latest)
+        )
+        # Stopping a back-fill's read says nothing of the live study that follows it.
+        is_asked_anew = bool(has_widened and old and old.was_interrupted)
+        if has_widened and not is_asked_anew:
             _catch_up(connection, settings, case_id, selection, old)
-        if old and old.latest and not _needs_reading(connection, selection, old, settings):
+        if old and old.latest and not (is_asked_anew or _needs_reading(connection, selection, old, settings)):
             labels.note_skipped(connection, old.latest, selection)
             continue
         case = _next_revision(case_id, selection, old).timed("ingestion", started)
@@ -153,7 +161,8 @@ def _catch_up(
     connection: Connection, settings: Settings, case_id: str, selection: Selection, old: ExistingCase | None
 ) -> None:
     """Serves the destinations that a case was kept from, now that its images have come again for them."""
-    if old and old.latest and old.is_being_read and any(image.urgency != "bulk" for image in selection.images):
+    is_live = any(image.delivery_scope == "all" for image in (*selection.images, *selection.alternatives))
+    if old and old.latest and old.is_being_read and is_live and may_page(selection, settings.alert_within_days):
         revisions.hasten(connection, old.latest.revision_id)
     if old and _same_reading(selection, old):  # otherwise the new read's result is sent
         deliveries.settle(connection, settings, case_id, settings.all_destinations.values())
@@ -267,6 +276,7 @@ def _existing_cases(connection: Connection, study_id: str, last_image_at: float)
             listed_corrections=row.corrections,
             is_being_read=bool(latest and row.state in STAGES and not latest.is_cancelled),
             was_read=was_analysed or bool(latest and not latest.selection.reason),
+            was_interrupted=bool(latest and latest.reason and latest.reason.code in INTERRUPTED),
             is_emergency=bool(has_suspicion),
             request=None if is_overtaken else row.request,
         )

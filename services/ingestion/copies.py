@@ -41,6 +41,18 @@ class Correction:
     after: Identity
     images: list[ImageHeader]  # the copies under the identity `before`, which no longer count
 
+    def pass_options_on(self, images: list[ImageHeader]) -> list[ImageHeader]:
+        """Returns the images, each corrected one with what was asked for of the copy that it replaces."""
+        by_instance = {image.instance_key: image for image in self.images}
+        by_place = {_place(image): image for image in self.images}
+        passed_on = []
+        for image in images:
+            replaced = by_instance.get(image.instance_key) or by_place.get(_place(image))
+            if replaced and self.after.matches(Identity.of(image)):
+                image = image.with_options_of([replaced, image])
+            passed_on.append(image)
+        return passed_on
+
 
 @dataclass
 class Copies:

@@ -16,6 +16,8 @@ PRIORITY = 0x0700
 DATA_SET_TYPE = 0x0800
 STATUS = 0x0900
 SOP_INSTANCE_UID = 0x1000
+MOVE_ORIGINATOR_TITLE = 0x1030
+MOVE_ORIGINATOR_MESSAGE_ID = 0x1031
 ELEMENT_START = struct.Struct("<HHI")  # group, element and length
 
 C_STORE_REQUEST = 0x0001
@@ -33,6 +35,7 @@ class StoreRequest(NamedTuple):
     sop_instance_uid: str
     message_id: int
     priority: int
+    move_originator: tuple[str, int] | None = None  # the AE title and message ID of the C-MOVE that caused it
 
 
 def decode_store_request(command: bytes) -> StoreRequest | None:
@@ -48,12 +51,19 @@ def decode_store_request(command: bytes) -> StoreRequest | None:
         kind, message_id, priority, data_set_type = (struct.unpack("<H", number)[0] for number in numbers)
         sop_class = PLAIN_UID.fullmatch(values[0, SOP_CLASS_UID])
         sop_instance = PLAIN_UID.fullmatch(values[0, SOP_INSTANCE_UID])
+        originator = _move_originator(values)
     except (KeyError, struct.error):
         return None
     is_plain_store = kind == C_STORE_REQUEST and data_set_type != NO_DATA_SET and priority in PRIORITIES
     if not (is_plain_store and sop_class and sop_instance and offset == len(command)):
         return None
-    return StoreRequest(sop_class[1].decode(), sop_instance[1].decode(), message_id, priority)
+    return StoreRequest(sop_class[1].decode(), sop_instance[1].decode(), message_id, priority, originator)
+
+
+def _move_originator(values: dict[tuple[int, int], bytes]) -> tuple[str, int] | None:
+    title = values.get((0, MOVE_ORIGINATOR_TITLE), b"").decode("latin-1").strip(" \0")
+    message_id = values.get((0, MOVE_ORIGINATOR_MESSAGE_ID))
+    return (title, struct.unpack("<H", message_id)[0]) if title and message_id else None
 
 
 def file_header(request: StoreRequest, transfer_syntax: str) -> bytes:

@@ -12,6 +12,8 @@ from sqlalchemy import func, select
 
 from services.ingestion.security import fetch_tls
 from services.ingestion.storing import Receiver
+from shared.cases import backfills
+from shared.cases.arrivals import study_id_for
 from shared.cases.database import Database
 from shared.cases.tables import images, studies
 from shared.cases.transfers import Transfer
@@ -20,6 +22,7 @@ from shared.errors import InputError, UnavailableError
 from shared.imaging.dicom import READABLE_SYNTAXES
 from shared.objects import ObjectStore
 from shared.records.fetching import ByAccessionNumber, FetchedStudy, StudyQuery
+from shared.records.images import DeliveryScope
 from shared.settings import Settings
 
 Reply = tuple[Dataset, Dataset | None]  # its status, and its identifier
@@ -66,17 +69,22 @@ def fetch(settings: Settings, database: Database, store: ObjectStore, query: Stu
 
     Raises UnavailableError if the PACS fails.
     """
-    receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
+    receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets, settings.ae_title)
     with pacs_association(settings, receiver) as association:
         study_uids = [str(match.StudyInstanceUID) for match in matching_studies(association, query)]
+        with database.writing() as connection:
+            for study_uid in study_uids:
+                backfills.stop_expecting(connection, study_id_for(study_uid))
         return [_retrieve(association, settings, database, study_uid) for study_uid in study_uids]
 
 
-def retrieve(settings: Settings, database: Database, store: ObjectStore, study_uid: str) -> FetchedStudy:
-    """Retrieves a study that the PACS has listed. Raises UnavailableError if the PACS fails."""
-    receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets)
+def retrieve(
+    settings: Settings, database: Database, store: ObjectStore, scope: DeliveryScope, study_uid: str
+) -> FetchedStudy:
+    """Retrieves a study for a back-fill. Raises UnavailableError if the PACS fails."""
+    receiver = Receiver(Transfer(database, store, settings.quiet_s), settings.character_sets, settings.ae_title, scope)
     with pacs_association(settings, receiver) as association:
-        return _retrieve(association, settings, database, study_uid)
+        return _retrieve(association, settings, database, study_uid, backfills.MESSAGE_ID_BY_SCOPE[scope])
 
 
 @contextmanager
@@ -171,13 +179,15 @@ def matching_studies(association: Association, query: StudyQuery, also: Iterable
     return list(matches.values())
 
 
-def _retrieve(association: Association, settings: Settings, database: Database, study_uid: str) -> FetchedStudy:
+def _retrieve(
+    association: Association, settings: Settings, database: Database, study_uid: str, message_id: int = 1
+) -> FetchedStudy:
     keys = study_keys(StudyInstanceUID=study_uid)
     replies: list[Reply] = [(Dataset(), None)]  # a PACS that has hung up gives no status
     if association.is_established and settings.fetch_by == "get":
         replies += association.send_c_get(keys, GET)
     elif association.is_established:
-        replies += association.send_c_move(keys, settings.ae_title, MOVE)
+        replies += association.send_c_move(keys, settings.ae_title, MOVE, msg_id=message_id)
     final, _ = replies[-1]
     if final.get("Status") == UNKNOWN_DESTINATION:
         raise UnavailableError(f"The PACS has no destination {settings.ae_title}; add it there, with its host and port")

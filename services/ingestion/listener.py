@@ -93,7 +93,8 @@ def open_listener(settings: Settings, database: Database, store: ObjectStore) ->
     group_commit = GroupCommit(database)
 
     def open_connection(event: evt.Event) -> None:
-        receiver = Receiver(Transfer(database, store, settings.quiet_s, group_commit), settings.character_sets)
+        transfer = Transfer(database, store, settings.quiet_s, group_commit)
+        receiver = Receiver(transfer, settings.character_sets, settings.ae_title)
         receiver.attach(event)
         event.assoc.bind(evt.EVT_REQUESTED, admit, [receiver])
 

@@ -8,6 +8,7 @@ from pydicom import Dataset
 from pynetdicom import evt
 
 from services.ingestion.encoding import StoreRequest, file_header
+from shared.cases import backfills
 from shared.cases.transfers import Transfer
 from shared.dicom_network import LARGEST_PDU
 from shared.errors import InputError, UnavailableError
@@ -15,6 +16,7 @@ from shared.imaging.limits import MAX_FILE_BYTES
 from shared.intake.headers import identify
 from shared.logs import log
 from shared.printable import printable
+from shared.records.images import DeliveryScope, ImageHeader
 from shared.redaction import fault
 
 SUCCESS = 0x0000
@@ -30,13 +32,16 @@ class Receiver:
 
     transfer: Transfer
     encodings: dict[str, str]  # by AE title
+    ae_title: str  # Readroom's own
+    backfill_scope: DeliveryScope | None = None  # set if all that comes on this association is a back-fill's
     _bytes_read: int = 0
 
     def store(self, event: evt.Event) -> int | Dataset:
         """Stores the image of a C-STORE request that pynetdicom has decoded, and returns the status to answer with."""
         command: Any = event.request
         uids = str(command.AffectedSOPClassUID), str(command.AffectedSOPInstanceUID)
-        request = StoreRequest(*uids, command.MessageID, command.Priority)
+        originator = (command.MoveOriginatorApplicationEntityTitle or "").strip(), command.MoveOriginatorMessageID
+        request = StoreRequest(*uids, command.MessageID, command.Priority, originator)
         data_set = event.encoded_dataset(include_meta=False)
         failure = self.store_pieces(event.assoc.remote["ae_title"], request, event.context.transfer_syntax, [data_set])
         return failure or SUCCESS
@@ -52,7 +57,7 @@ class Receiver:
         try:
             data = b"".join([file_header(request, transfer_syntax), *pieces])
             image = identify(printable(request.sop_instance_uid), data, self.encodings.get(sender))
-            self.transfer.add(image.replace(urgency="urgent") if request.priority == HIGH else image, data)
+            self.transfer.add(self._as_requested(image, request), data)
         except (InputError, UnavailableError) as error:
             log.warning("image refused", sender=sender, cause=str(error))
             return _failure(CANNOT_UNDERSTAND if isinstance(error, InputError) else OUT_OF_RESOURCES, str(error))
@@ -60,6 +65,15 @@ class Receiver:
             log.error("image refused", sender=sender, **fault(error))
             return _failure(OUT_OF_RESOURCES, "internal error")
         return None
+
+    def _as_requested(self, image: ImageHeader, request: StoreRequest) -> ImageHeader:
+        """Returns the image as a back-fill's if one asked for it, or else with the request's urgency."""
+        scope = self.backfill_scope
+        if request.move_originator and request.move_originator[0] == self.ae_title:
+            scope = scope or backfills.SCOPE_BY_MESSAGE_ID.get(request.move_originator[1])
+        if scope:
+            return backfills.marked(image, scope)
+        return image.replace(urgency="urgent") if request.priority == HIGH else image
 
     def attach(self, event: evt.Event) -> None:
         """Takes over the reading of a new connection, and ends the transfer when the connection closes."""

@@ -122,6 +122,8 @@ def record_upload(database: Database, images: list[ImageHeader], damaged: Sequen
         for study_id, study_images in by_study.items():
             unplaced = _damaged_beside(study_images, damaged, neighbours)
             jobs.schedule(connection, "ingestion", study_id)
+            if any(image.delivery_scope == "all" for image in study_images):
+                backfills.stop_expecting(connection, study_id)
             _add_images(connection, with_earlier_options(connection, study_id, study_images), unplaced, uploaded=True)
             first = study_images[0]
             owner = neighbours.sole_owner(first.name) if first.format == "picture" else None
@@ -138,7 +140,7 @@ def record_transferred(database: Database, images: list[ImageHeader], transfer_i
     with database.writing() as connection:
         for study_id, study_images in by_study.items():
             _postpone(connection, study_id, expires_at)
-            _add_images(connection, study_images, (), uploaded=False)
+            _add_images(connection, _never_narrowing(connection, study_id, study_images), (), uploaded=False)
             upsert(connection, transfers, {"study_id": study_id, "id": transfer_id}, {"expires_at": expires_at})
     return list(by_study)
 
@@ -154,7 +156,7 @@ def record_more(database: Database, images: list[ImageHeader]) -> set[str]:
         for study_id, study_images in _by_study(images).items():
             study = {"study": study_id, "now": time.time()}
             if connection.execute(_LOCK_WAITING, study).rowcount and connection.execute(_NOTE_IMAGE, study).rowcount:
-                _put_headers(connection, study_images)
+                _put_headers(connection, _never_narrowing(connection, study_id, study_images))
                 recorded.add(study_id)
     return recorded
 
@@ -203,6 +205,12 @@ def record_ingested(
     if has_more:
         due_at = _quiet_at(connection, study_id, quiet_s)
         jobs.schedule(connection, "ingestion", study_id, due_at, priority.of_arrivals(seen.images))
+
+
+def _never_narrowing(connection: Connection, study_id: str, images: list[ImageHeader]) -> list[ImageHeader]:
+    """Returns transferred images so that a back-fill's cannot overwrite the same live ones. Live ones cost no query."""
+    are_live = all(image.delivery_scope == "all" for image in images)
+    return images if are_live else with_earlier_options(connection, study_id, images)
 
 
 def _damaged_beside(images: list[ImageHeader], damaged: Sequence[Skipped], neighbours: Neighbours) -> list[DamagedFile]:

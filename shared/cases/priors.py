@@ -80,7 +80,10 @@ def wake_outdated(connection: Connection, case: Case) -> None:
     """Has ingestion look again at each study whose comparison the end of this read may have put out of date."""
     affected = set(connection.scalars(select(revisions.c.case_id).where(revisions.c.prior_id == case.id)))
     if may_be_compared(case):
-        with_id = connection.execute(select(*_LABELS).where(*_others(case))).all()
+        others = select(*_LABELS).where(*_others(case))
+        if connection.scalar(select(cases.c.delivery_scope).where(cases.c.id == case.id)) != "all":
+            others = others.where(cases.c.delivery_scope != "all")  # a live case's new comparison would page someone
+        with_id = connection.execute(others).all()
         affected |= {case.id, *(row.id for row in _nearest(with_id, case, is_earlier=False))}
     if not affected:
         return

@@ -12,10 +12,15 @@ from shared.cases import backfills
 from shared.cases.tables import cases, images
 from shared.records.images import ImageHeader, Selection, widest
 
+DIGESTS_PER_QUERY = 500
+
 
 def with_earlier_options(connection: Connection, study_id: str, arriving: list[ImageHeader]) -> list[ImageHeader]:
     """Returns the arriving images, each with what was asked for when the same bytes came before."""
-    rows = connection.execute(select(*images.c["header", "arrived_at"]).where(images.c.study_id == study_id)).all()
+    of_study = select(*images.c["header", "arrived_at"]).where(images.c.study_id == study_id)
+    if len(arriving) <= DIGESTS_PER_QUERY:
+        of_study = of_study.where(images.c.digest.in_([image.digest for image in arriving]))
+    rows = connection.execute(of_study).all()
     earlier = {image.digest: image for image in backfills.headers_of(connection, study_id, rows)}
     return [image.with_options_of([earlier.get(image.digest, image), image]) for image in arriving]
 

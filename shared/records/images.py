@@ -82,9 +82,17 @@ class ImageHeader(Record):
         return self.instance_uid or self.digest
 
     def with_options_of(self, arrivals: Sequence["ImageHeader"]) -> Self:
-        """Returns this header with the widest scope and the last reference of these, which are in order of arrival."""
+        """Returns this header with the widest scope and the last reference of these, which are in order of arrival.
+
+        It is at least as urgent as any that has a wider scope, so that no back-fill puts a live study last.
+        """
+        wider = [
+            image for image in arrivals if widest([self.delivery_scope, image.delivery_scope]) != self.delivery_scope
+        ]
+        urgency = min([self.urgency, *(image.urgency for image in wider)], key=get_args(Urgency).index)
+        scope = widest(image.delivery_scope for image in arrivals)
         reference = next((image.reference for image in reversed(arrivals) if image.reference), "")
-        return self.replace(delivery_scope=widest(image.delivery_scope for image in arrivals), reference=reference)
+        return self.replace(delivery_scope=scope, reference=reference, urgency=urgency)
 
 
 def by_series(images: list[ImageHeader]) -> list[list[ImageHeader]]:

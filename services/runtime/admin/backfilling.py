@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
@@ -146,20 +146,28 @@ def _fetch(site: Site, study: FoundStudy, scope: DeliveryScope) -> Step:
     study_id = study_id_for(study.study_uid)
     if not backfills.is_needed(site.database, study_id, scope):  # it has come live since it was listed
         return Step(result="already here", study=study)
-    backfills.expect(site.database, study_id, scope)
+    is_moved = site.settings.fetch_by == "move"
+    first_paging_day = datetime.now(UTC).date() - timedelta(days=site.settings.alert_within_days)
+    is_too_old_to_page = "" < study.day < first_paging_day.isoformat()
+    backfills.expect(site.database, study_id, scope, takes_unmarked=is_moved and is_too_old_to_page)
     try:
-        fetched = fetching.retrieve(site.settings, site.database, site.store, study.study_uid)
+        fetched = fetching.retrieve(site.settings, site.database, site.store, scope, study.study_uid)
     except UnavailableError as error:
         return Step(result="failed", study=study, detail=str(error))
     finally:
         _audit(site, study_id)
     stored = fetching.count_stored(site.database, study.study_uid)
-    is_moved = site.settings.fetch_by == "move"
     if is_moved and not stored:
         return Step(result="failed", study=study, detail="none of its images has arrived here")
     # Some PACS answer a C-MOVE before they have sent it all.
     has_ended = not is_moved or stored >= fetched.received
     backfills.record_answer(site.database, study_id, is_complete=stored > 0 and not fetched.failed, has_ended=has_ended)
+    if is_moved and fetched.received and backfills.has_only_live_images(site.database, study_id):
+        raise InputError(
+            f"The study {study.study_uid} counts as a live one, and may raise an alert: either it came live just "
+            "now, or the PACS does not say which C-MOVE it answers. If this happens again, set `fetch_by` to `get`, "
+            f"or give an --until before {first_paging_day}."
+        )
     if not fetched.received:
         return Step(result="failed", study=study, detail="the PACS sent nothing")
     if fetched.failed:

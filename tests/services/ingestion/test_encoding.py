@@ -12,7 +12,7 @@ from pynetdicom.dsutils import create_file_meta, encode, encode_file_meta
 from services.ingestion.encoding import StoreRequest, decode_store_request, file_header, success_command
 
 UIDS = st.text("0123456789.", min_size=1, max_size=64) | st.text("09._IDé", min_size=1, max_size=64)  # as real ones
-REQUESTS = st.builds(StoreRequest, UIDS, UIDS, st.integers(0, 65535), st.integers(0, 2))
+REQUESTS = st.builds(StoreRequest, UIDS, UIDS, st.integers(0, 65535), st.integers(0, 2), st.none())
 
 
 def encoded(message, request, **fields):
@@ -38,6 +38,9 @@ def test_the_bytes_are_pynetdicoms(store, syntax):
 @given(REQUESTS, st.sampled_from([None, "MOVER"]), st.integers(1, 200))
 def test_a_plain_request_is_decoded_and_any_other_is_left_to_pynetdicom(store, mover, cut):
     fields = {"MessageID": store.message_id, "Priority": store.priority, "MoveOriginatorApplicationEntityTitle": mover}
+    if mover:
+        fields["MoveOriginatorMessageID"] = cut
+        store = store._replace(move_originator=(mover, cut))
     command = encoded(C_STORE_RQ(), store, DataSet=BytesIO(b"data"), **fields)
     is_plain = set(store.sop_class_uid + store.sop_instance_uid) <= set("0123456789.")
     assert decode_store_request(command) == (store if is_plain else None)

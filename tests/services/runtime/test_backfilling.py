@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -11,7 +12,7 @@ from sqlalchemy import select
 from typer.testing import CliRunner
 
 from services.cli.main import app
-from services.ingestion import fetching
+from services.ingestion import encoding, fetching
 from services.runtime.admin import backfilling
 from services.runtime.admin.study_lists import read_study_list
 from shared.cases import arrivals, priority, tables
@@ -116,6 +117,39 @@ def test_a_back_fill_pages_nobody_and_goes_last_until_the_study_comes_live(site,
     assert worklist(site.database)[0][0].case.report is None  # the newer case: the bleed is not pinned
     site.read(orthanc.studies["STAT"], ["ingestion"])
     assert {each.destination for each in worklist(site.database)[0][0].case.deliveries} == {"pacs", "pager"}
+
+
+@pytest.mark.parametrize("fetch_by", ["get", "move"])
+@pytest.mark.parametrize("retrieval", ["follows", "is killed"])
+def test_a_study_that_comes_live_during_its_retrieval_is_live(site, orthanc, monkeypatch, fetch_by, retrieval):
+    def send_live_first(*arguments, retrieve=fetching.retrieve):
+        study_id = orthanc.hold(orthanc.studies["STAT"])
+        orthanc.rest("POST", "/modalities/readroom/store", json={"Resources": [study_id], "Synchronous": True})
+        if retrieval == "is killed":
+            raise KeyboardInterrupt
+        return retrieve(*arguments)
+
+    monkeypatch.setenv("READROOM_FETCH_BY", fetch_by)
+    monkeypatch.setattr(fetching, "retrieve", send_live_first)
+    with FrontDoors(site.settings.data_dir, dicom_port=orthanc.readroom_port) as doors, suppress(InputError):
+        assert doors.listener
+        fetch(site, "--since", day(0), "--no-deliver", exit_code=130 if retrieval == "is killed" else 0)
+    assert site.work(["ingestion"]).delivery_scope == "all"
+    with site.database.reading() as connection:
+        assert connection.scalar(select(tables.revisions.c.priority)) == 0
+
+
+def test_a_pacs_that_names_no_move_originator_can_back_fill_only_old_studies(site, orthanc, monkeypatch):
+    monkeypatch.setenv("READROOM_FETCH_BY", "move")
+    monkeypatch.setattr(encoding, "_move_originator", lambda _: None)
+    with FrontDoors(site.settings.data_dir, dicom_port=orthanc.readroom_port) as doors:
+        assert doors.listener
+        assert fetch(site, "--since", day(60), "--until", day(15)) == [("fetched", "OLD")]
+        with pytest.raises(InputError, match=f"counts as a live one.* before {day(14)}"):
+            fetch(site, "--since", day(60))
+    site.work(["ingestion"])
+    scopes = {case.accession_number: case.delivery_scope for case in list_cases(site.database)}
+    assert scopes == {"OLD": "no_alerts", "STAT": "all"}
 
 
 def test_it_keeps_its_pace_leaves_live_studies_alone_and_goes_on_where_it_stopped(site, orthanc, monkeypatch):

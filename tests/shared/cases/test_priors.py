@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from services.classification.comparison import changes
 from services.pipeline import prior as comparing
-from shared.cases import deletion, jobs, tables
+from shared.cases import actions, deletion, jobs, tables
 from shared.cases.deletion_plan import OfCase
 from shared.records.comparable_scan import ComparableScan
 from shared.records.comparison import Comparison, MatchedSlice, MatchedSlices
@@ -85,6 +85,16 @@ def traces(tiny):
         *(path.name for path in files if b"h earlier" in path.read_bytes()),
         *(path.name for path in files if path.name in ("comparison.png", "MatchedSlices.npz")),
     ]
+
+
+@pytest.mark.parametrize("scope", ["none", "no_alerts"])
+def test_a_back_filled_prior_pages_nobody_about_a_live_case(tiny, scope):
+    send(tiny, 3, hours_ago=0).finish()
+    earlier = tiny_scan(9, study=1, StudyDate=f"{NOW - timedelta(days=2):%Y%m%d}", **ALICE)
+    tiny.upload(earlier, delivery_scope=scope).finish()
+    assert [alert["kind"] for alert in tiny.alerts] == ["suspicion"]
+    actions.force(tiny.database, case_of(tiny, 3).id)
+    assert prior_of(tiny.finish(), 3) == 1
 
 
 def test_the_prior_is_the_latest_earlier_scan_whatever_the_order_of_arrival(on_either_database):
