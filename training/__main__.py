@@ -7,8 +7,8 @@ import argparse
 from pathlib import Path
 
 from training.command_line import Run, parser_for, run_command
-from training.dental import gate, lesions, teeth
-from training.head_ct import blood, pose
+from training.dental import gate_training, lesion_training, tooth_training
+from training.head_ct import blood, pose_training
 from training.head_ct.batches import ALTERATIONS
 from training.head_ct.network import NETWORKS
 from training.head_ct.stored_slices import Experiment
@@ -19,10 +19,10 @@ BLOOD_NETWORKS = {Path(network.file).stem: network for network in NETWORKS}
 BLOOD_LAYOUTS = (Layout.HEAD_CT_PICTURES, Layout.RSNA, Layout.BHSD)
 # Each network's command, the layouts that it needs, and those that it also takes.
 OTHER_NETWORKS = {
-    "head_ct_pose": (pose.train, (Layout.HEAD_CT_PICTURES,), ()),
-    "dental_gate": (gate.train, (Layout.DENTAL_PICTURES, Layout.HEAD_CT_PICTURES), ()),
-    "dental_teeth": (teeth.train, (Layout.DENTAL_PICTURES,), BOXES),
-    "dental_lesions": (lesions.train, (), (Layout.DENTAL_PICTURES, *BOXES)),
+    "head_ct_pose": (pose_training.train, (Layout.HEAD_CT_PICTURES,), ()),
+    "dental_gate": (gate_training.train, (Layout.DENTAL_PICTURES, Layout.HEAD_CT_PICTURES), ()),
+    "dental_teeth": (tooth_training.train, (Layout.DENTAL_PICTURES,), BOXES),
+    "dental_lesions": (lesion_training.train, (), (Layout.DENTAL_PICTURES, *BOXES)),
 }
 
 

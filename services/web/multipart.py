@@ -1,11 +1,16 @@
 """A multipart body as files, for uploads and for STOW-RS.
 
-All parts are spooled to one temporary file, so neither their size nor their number costs memory or file descriptors.
-The parser is python-multipart's, because Werkzeug's refuses a part without Content-Disposition, as STOW-RS sends them.
+The body is spooled to one temporary file, so neither its size nor its number of parts costs memory or file descriptors.
+Werkzeug's decoder refuses parts without Content-Disposition, as STOW-RS sends them, and python-multipart refuses
+folded headers.
 """
 
 import io
+import itertools
+import mmap
 import os
+import re
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +19,6 @@ from functools import partial
 from typing import IO, TYPE_CHECKING
 
 from flask import abort, request
-from python_multipart import MultipartParser
-from python_multipart.exceptions import FormParserError
 from werkzeug.exceptions import RequestEntityTooLarge
 from werkzeug.http import parse_options_header
 
@@ -30,9 +33,8 @@ if TYPE_CHECKING:
 MAX_UPLOAD_BYTES = 4 * GB
 MAX_UPLOAD_FILES = 20_000
 MAX_HEADER_BYTES = 8192
-MAX_HEADERS = 32  # of one part
 CHUNK_BYTES = 1024**2
-MALFORMED = "The multipart body is malformed or cut short. Lines must end in CRLF, and each header must be one line."
+DISPOSITION = re.compile(r"^content-disposition:(.*)$", re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -74,61 +76,6 @@ def _open_slice(descriptor: int, start: int, size: int) -> IO[bytes]:
     return io.BufferedReader(_FileSlice(descriptor, start, size))
 
 
-class _Spooler:
-    """Takes the parser's events, writes each part's content to the spool, and notes where it lies."""
-
-    def __init__(self, spool: IO[bytes]) -> None:
-        self.parts: list[Part] = []
-        self.is_complete = False
-        self._spool = spool
-        self._part_start = 0
-        self._header_name = self._header_value = self._disposition = b""
-
-    def parser(self, boundary: bytes) -> MultipartParser:
-        """Returns a parser whose events come here."""
-        return MultipartParser(
-            boundary,
-            {
-                "on_header_field": self._add_to_header_name,
-                "on_header_value": self._add_to_header_value,
-                "on_header_end": self._end_header,
-                "on_part_data": self._add_content,
-                "on_part_end": self._end_part,
-                "on_end": self._end_body,
-            },
-            max_header_count=MAX_HEADERS,
-            max_header_size=MAX_HEADER_BYTES,
-        )
-
-    def _add_to_header_name(self, data: bytes, start: int, end: int) -> None:
-        self._header_name += data[start:end]
-
-    def _add_to_header_value(self, data: bytes, start: int, end: int) -> None:
-        self._header_value += data[start:end]
-
-    def _end_header(self) -> None:
-        if self._header_name.lower() == b"content-disposition":
-            self._disposition = self._header_value
-        self._header_name = self._header_value = b""
-
-    def _add_content(self, data: bytes, start: int, end: int) -> None:
-        self._spool.write(memoryview(data)[start:end])
-
-    def _end_part(self) -> None:
-        if len(self.parts) == MAX_UPLOAD_FILES:
-            abort(413, f"The request has more than {MAX_UPLOAD_FILES:,} parts. Send them as a zip.")
-        _, names = parse_options_header(self._disposition.decode(errors="replace").strip())
-        name = printable(names.get("filename") or f"part {len(self.parts) + 1}")
-        size = self._spool.tell() - self._part_start
-        opener = partial(_open_slice, self._spool.fileno(), self._part_start, size)
-        self.parts.append(Part(names.get("name"), File(name, size, opener)))
-        self._part_start += size
-        self._disposition = b""
-
-    def _end_body(self) -> None:
-        self.is_complete = True
-
-
 @contextmanager
 def request_parts() -> Iterator[list[Part]]:
     """Yields the parts of the current request, whose files can be read until the block ends."""
@@ -139,22 +86,38 @@ def request_parts() -> Iterator[list[Part]]:
     with tempfile.TemporaryFile(buffering=0) as spool:
         try:
             with open(spool.fileno(), "wb", closefd=False) as writer:  # closed in here, where a full disk is caught
-                spooler = _Spooler(writer)
-                parser = spooler.parser(boundary)
-                for chunk in _request_chunks():
-                    parser.write(chunk)
-        except FormParserError:
-            abort(400, MALFORMED)
+                writer.write(b"\r\n")  # so that the first boundary looks like the others
+                shutil.copyfileobj(request.stream, writer, CHUNK_BYTES)
+        except RequestEntityTooLarge:
+            abort(413, f"The request is larger than {MAX_UPLOAD_BYTES // GB} GB.")
         except OSError as error:
             raise UnavailableError(f"The upload cannot be taken in: {error.strerror or 'it broke off'}") from error
-        if not spooler.is_complete:
-            abort(400, MALFORMED)
-        yield spooler.parts
+        with mmap.mmap(spool.fileno(), 0, access=mmap.ACCESS_READ) as body:
+            parts = list(_split(body, spool.fileno(), b"\r\n--" + boundary))
+        yield parts
 
 
-def _request_chunks() -> Iterator[bytes]:
-    try:
-        while chunk := request.stream.read(CHUNK_BYTES):
-            yield chunk
-    except RequestEntityTooLarge:
-        abort(413, f"The request is larger than {MAX_UPLOAD_BYTES // GB} GB.")
+def _split(body: mmap.mmap, descriptor: int, delimiter: bytes) -> Iterator[Part]:
+    """Yields the parts between the delimiters of a spooled body."""
+
+    def find(wanted: bytes, start: int, end: int = len(body)) -> int:
+        position = body.find(wanted, start, end)
+        if position < 0:
+            abort(400, "The multipart body is malformed or cut short.")
+        return position
+
+    part_end = find(delimiter, 0)
+    for number in itertools.count(1):
+        headers_start = part_end + len(delimiter)
+        if body[headers_start : headers_start + 2] == b"--":
+            return
+        if number > MAX_UPLOAD_FILES:
+            abort(413, f"The request has more than {MAX_UPLOAD_FILES:,} parts. Send them as a zip.")
+        headers_end = find(b"\r\n\r\n", headers_start, headers_start + MAX_HEADER_BYTES)
+        part_end = find(delimiter, headers_end + 2)  # an empty part's delimiter may begin in the blank line
+        content_start = min(headers_end + 4, part_end)
+        size = part_end - content_start
+        disposition = DISPOSITION.search(body[headers_start:headers_end].decode(errors="replace"))
+        _, names = parse_options_header(disposition[1].strip() if disposition else None)
+        name = printable(names.get("filename") or f"part {number}")
+        yield Part(names.get("name"), File(name, size, partial(_open_slice, descriptor, content_start, size)))

@@ -10,12 +10,12 @@ from shared.models.folder import Models
 from tests.training.generated import dental_set, head_ct_pictures, panoramic, slice_hu
 from training.__main__ import main
 from training.convnext import ConvNeXt
-from training.dental import gate
+from training.dental import gate_training
 from training.dental.collection import HELD_OUT
 from training.dental.networks import LesionNetwork, ToothNetwork
 from training.encoder import Encoder
 from training.from_onnx import load_onnx, restore_batch_norms
-from training.head_ct import pose, rules
+from training.head_ct import pose_training, rules
 from training.head_ct.network import RefiningNetwork, ScreeningNetwork
 
 HEAD = slice_hu(True)[None, None, 64:192, 96:224].astype(np.float32)
@@ -48,8 +48,8 @@ def test_one_command_makes_a_network_that_can_replace_the_shipped_one(
 ):
     for encoder in (Encoder, ConvNeXt):
         monkeypatch.setattr(encoder, "load_pretrained", lambda _: None)  # which would download
-    monkeypatch.setattr(pose, "PHANTOMS", 1)
-    monkeypatch.setattr(gate, "PHOTOGRAPHS", ("text",))
+    monkeypatch.setattr(pose_training, "PHANTOMS", 1)
+    monkeypatch.setattr(gate_training, "PHOTOGRAPHS", ("text",))
     main([network, *(str(data / name) for name in collections), "--out", str(tmp_path), "--steps=2", "--batch=2"])
 
     shipped, trained = (models.network(f"{network}.onnx") for models in (Models(), Models(tmp_path)))

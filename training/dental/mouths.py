@@ -12,7 +12,7 @@ from shared.imaging.boxes import intersection_over_union
 from shared.imaging.contrast import stretched
 from shared.models.folder import Models
 from training.dental.pictures import ABSENT, PRESENT, UNKNOWN, Picture
-from training.dental.teeth import ellipse
+from training.dental.tooth_training import ellipse
 
 
 @dataclass

@@ -17,7 +17,7 @@ from shared.models.folder import Models
 from shared.records.dental import CONDITIONS, LESION_NETWORK, NETWORKS
 from shared.records.marks import ShippedExamples
 from training.command_line import Run
-from training.dental import lesions
+from training.dental import lesion_training
 from training.dental.boxes import read_boxes
 from training.dental.examples import examples_of
 from training.dental.networks import LesionNetwork
@@ -50,17 +50,17 @@ def split_patients(labelled: Path) -> dict[str, list[LabelledImage]]:
 
 def train_network(splits: dict[str, list[LabelledImage]], run: Run) -> None:
     """Trains the lesion network on from the shipped file, and exports it."""
-    plan = run.plan(Plan(SITE_STEPS, batch=lesions.RECIPE.batch, rate=SITE_RATE))
+    plan = run.plan(Plan(SITE_STEPS, batch=lesion_training.RECIPE.batch, rate=SITE_RATE))
     images = [(image, split) for split in ("train", "tune") for image in splits[split]]
-    contents, jobs = boxed_jobs(images, partial(lesions.entries_of, Models(threads=1)))
+    contents, jobs = boxed_jobs(images, partial(lesion_training.entries_of, Models(threads=1)))
     versions = [Models().version_of(name) for name in NETWORKS]
     store = build_store(run.work, (contents, versions), jobs, plan.workers)
     labelled = {condition for image in splits["train"] for condition in image.boxes}
     unlabelled = [index for index, condition in enumerate(CONDITIONS) if condition not in labelled]
-    task = lesions.LesionTask(store, kept_as_shipped=unlabelled)
+    task = lesion_training.LesionTask(store, kept_as_shipped=unlabelled)
     network = load_onnx(LesionNetwork(Encoder()), Models().path(LESION_NETWORK))
     restore_batch_norms(network, network, task, plan.batch)
-    lesions.fit_and_export(network, task, plan, run, models_folder(run))
+    lesion_training.fit_and_export(network, task, plan, run, models_folder(run))
 
 
 def _read_all(images: list[LabelledImage], models: Models) -> list[ReadRadiograph]:

@@ -71,8 +71,7 @@ def test_a_body_may_have_a_preamble_an_epilogue_and_parts_without_headers(doors,
     assert doors.http.post("/dicom-web/studies", data=body, content_type=RELATED).status_code == 200
 
 
-def test_a_folded_header_is_refused_with_the_cause(doors):
-    body = b"--a b\r\nContent-Type: application/dicom;\r\n transfer-syntax=1.2\r\n\r\njunk\r\n--a b--"
-    answer = doors.http.post("/dicom-web/studies", data=body, content_type=RELATED)
-    assert answer.status_code == 400
-    assert "each header must be one line" in answer.json["detail"]
+def test_a_folded_header_is_read(doors):
+    headers = b"--a b\r\nContent-Type: application/dicom;\r\n transfer-syntax=1.2.840.10008.1.2.1\r\n\r\n"
+    body = headers + encoded(head()[0]) + b"\r\n--a b--"
+    assert doors.http.post("/dicom-web/studies", data=body, content_type=RELATED).status_code == 200
