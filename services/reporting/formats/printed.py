@@ -30,7 +30,7 @@ def printed_report(finished: FinishedCase) -> bytes:
     overview = Image.open(io.BytesIO(finished.file("overview.png")))
     top, bottom = json.loads(overview.info[IMAGE_ROWS])
     inputs = {}
-    with suppress(KeyError):  # only a comparison has matched slices; they end the overview's images
+    with suppress(LookupError):  # only a comparison has matched slices; they end the overview's images
         matched = Image.open(io.BytesIO(finished.file(PICTURE_FILE)))
         inputs["matched"] = _as_svg(matched)
         bottom -= matched.height
