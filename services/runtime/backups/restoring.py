@@ -1,6 +1,7 @@
 """Restoring a backup into an installation that holds no data. The backup is only read."""
 
 import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from sqlalchemy import Connection, func, inspect, literal, select
@@ -16,11 +17,13 @@ from services.runtime.backups.folder import (
 )
 from services.runtime.backups.tables import load_database
 from services.runtime.site import Site
-from shared.cases import tables
+from shared.cases import deliveries, tables
+from shared.cases.changes import may_page
 from shared.cases.database import Database
 from shared.cases.queues import WORKER_GONE_S
 from shared.errors import InputError, naming
 from shared.objects.folder import FolderStore
+from shared.records.case import Case
 from shared.settings import Settings
 
 # A database with no row in any of these has nothing that a site would miss.
@@ -53,6 +56,7 @@ def restore_backup(folder: Path, settings: Settings) -> tuple[Manifest, list[Pat
                 load_database(folder / DATABASE, manifest.schema_revision, connection)
                 for table in (tables.workers, tables.disk_samples):  # these are of other machines
                     connection.execute(table.delete())
+                _review_waiting_alerts(connection, manifest.made_at, settings.alert_within_days)
             for name in secrets:
                 if settings.data_dir / name not in kept:  # a running web service may be using it
                     FolderStore(settings.data_dir).put(name, (folder / name).read_bytes())
@@ -60,6 +64,20 @@ def restore_backup(folder: Path, settings: Settings) -> tuple[Manifest, list[Pat
         finally:
             site.database.close()
     return manifest, kept
+
+
+def _review_waiting_alerts(connection: Connection, made_at: datetime, within_days: float) -> None:
+    """Withdraws the waiting alerts that have grown too old to page anybody.
+
+    Any of them may have been sent after the backup was made, and so must be followed up if its result changes.
+    """
+    is_waiting = (tables.deliveries.c.output == deliveries.ALERT) & (tables.deliveries.c.state == "waiting")
+    connection.execute(tables.deliveries.update().where(is_waiting).values(unconfirmed=True))
+    backup_is_old = datetime.now(UTC) - made_at > timedelta(days=within_days)
+    waiting = select(tables.deliveries.c.id, tables.revisions.c.record).join(tables.revisions).where(is_waiting)
+    for delivery_id, record in connection.execute(waiting).all():
+        if backup_is_old or not may_page(Case.model_validate(record).selection, within_days):
+            deliveries.withdraw(connection, tables.deliveries.c.id == delivery_id)
 
 
 def _refuse_unless_empty(connection: Connection, settings: Settings) -> None:

@@ -4,6 +4,7 @@ import json
 import shutil
 import stat
 import tarfile
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,7 @@ from shared.settings import Settings
 from shared.stages import STAGES
 from tests.support.results import Site, bleed
 from tests.support.servers import Minio, Postgres
+from tests.support.tiny import TinySite, tiny_scan
 
 KEPT_TABLES = (tables.studies, tables.images, tables.cases, tables.revisions, tables.deliveries, tables.users)
 
@@ -81,6 +83,18 @@ def test_a_restored_site_goes_on_where_the_backup_was_made_and_leaves_the_backup
     assert site.settings.token_file.read_text() == "the token\n"
     assert site.work(STAGES).report["outcome"] == "suspected"
     assert state_of(original.backup) == before
+
+
+@pytest.mark.parametrize(("days_later", "state"), [(0, "waiting"), (15, "withdrawn")])
+def test_a_restore_sends_nothing_again_and_pages_about_nothing_old(tmp_path, days_later, state):
+    with TinySite(tmp_path / "site") as tiny:
+        tiny.upload(tiny_scan(9, study=1)).finish().upload(tiny_scan(9, study=2)).work()
+        manifest = make_backup(installation(tiny.site), tmp_path / "backup")
+    aged = manifest.replace(made_at=manifest.made_at - timedelta(days=days_later))
+    (tmp_path / "backup/backup.json").write_text(aged.model_dump_json())
+    cases = list_cases(restored(tmp_path / "backup", tmp_path / "new").database)
+    states = [{each.destination: each.state for each in case.deliveries} for case in cases]
+    assert states == [{"archive": "waiting", "hook": state}, {"archive": "sent", "hook": "sent"}]
 
 
 def test_a_backup_moves_to_postgresql_and_s3_and_back(original, tmp_path):
