@@ -19,7 +19,7 @@ def read_study_list(path: Path) -> dict[int, StudyQuery]:
     """Returns the query on each line of the file, by the line's number. Blank lines and repeats are left out."""
     with naming(path):
         rows = _rows(path)
-        headings = [re.sub(r"[^a-z]", "", cell.lower()) for cell in next(iter(rows.values()), [])]
+        headings = [_heading(cell) for cell in next(iter(rows.values()), [])]
         columns = {heading: index for index, heading in enumerate(headings)}
         uid_column = next((columns[name] for name in UID_HEADINGS & columns.keys()), None)
         accession_column = next((columns[name] for name in ACCESSION_HEADINGS & columns.keys()), None)
@@ -40,19 +40,33 @@ def read_study_list(path: Path) -> dict[int, StudyQuery]:
 
 
 def _rows(path: Path) -> dict[int, list[str]]:
+    """Returns the cells of each line that has any, by its number. A title above the header is left out."""
     try:
         text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text. Save it as CSV UTF-8.") from None
-    first_line = text.lstrip().partition("\n")[0]
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=first_line.count), skipinitialspace=True)
+    lines = text.split("\n")
+    title_lines = next((index for index, line in enumerate(lines) if _is_header(line)), 0)
+    table = "\n".join(lines[title_lines:])
+    first_line = table.lstrip().partition("\n")[0]
+    reader = csv.reader(io.StringIO(table), delimiter=max(",;\t", key=first_line.count), skipinitialspace=True)
     rows = {}
     try:
         for cells in reader:
-            rows[reader.line_num] = [cell.strip() for cell in cells]
+            # The table of cases keeps leading zeros behind an apostrophe.
+            rows[title_lines + reader.line_num] = [cell.strip().removeprefix("'") for cell in cells]
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num}: {error}") from None
+        raise InputError(f"line {title_lines + reader.line_num}: {error}") from None
     return {line: cells for line, cells in rows.items() if any(cells)}
+
+
+def _heading(cell: str) -> str:
+    return re.sub(r"[^a-z]", "", cell.lower())
+
+
+def _is_header(line: str) -> bool:
+    cells = [cell for cell in re.split(r"[,;\t]", line) if not re.search(r"[0-9]", cell)]
+    return any(_heading(cell) in UID_HEADINGS | ACCESSION_HEADINGS for cell in cells)
 
 
 def _cell(cells: list[str], column: int | None) -> str:

@@ -202,6 +202,7 @@ def test_it_leaves_the_last_of_the_disk_to_live_studies(site, monkeypatch):
         '"007",\r"1.2.840.1",\r',
         "Name;Accession Number;Study Instance UID\nDoe, J;007;\nRoe;;1.2.840.1\n;;\n",
         "accession\tstudy_uid\n007\nignored\t1.2.840.1\n",
+        "sep=;\nHeads, March\n\nAccession;Study UID\n'007;\n;1.2.840.1\n",
     ],
 )
 def test_a_list_reads_the_same_however_it_was_saved(tmp_path, saved):
