@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from services.classification.teeth.assessment import FINDING_THRESHOLD, Assessment
 from services.classification.teeth.bone_level import bone_level
-from services.classification.teeth.cavities import one_per_cavity
+from services.classification.teeth.cavities import one_per_cavity, surface_of
+from services.classification.teeth.children import permanent_numbers
 from services.classification.teeth.conditions import (
     RULES_FILE,
     DentalRules,
@@ -15,6 +16,7 @@ from services.classification.teeth.conditions import (
     load_rules,
 )
 from services.classification.teeth.gaps import expected_boxes
+from services.classification.teeth.implants import IMPLANTS_FILE, Bar, find_implants, places_of
 from services.classification.teeth.intraoral import place_teeth
 from services.classification.teeth.numbers import number_teeth
 from services.classification.teeth.shapes import tooth_shapes
@@ -28,6 +30,7 @@ from shared.records.dental import (
     WISDOM,
     WORDING,
     BoneLevelMeasurement,
+    Box,
     Condition,
     DentalRead,
     Mouth,
@@ -41,7 +44,6 @@ MIXED_UNTIL_YEARS = 13
 WISDOM_ERUPTS_YEARS = 17
 INCISORS_ERUPTED_YEARS = 8
 MIXED_DENTITION_FROM = 0.3
-INCISORS = 2  # places from the midline
 UNERUPTED = "in a child's mixed dentition an unerupted tooth is neither missing nor impacted"
 ONLY_CARIES = "an intraoral image is assessed for caries only"
 BROKEN_MEANS = " The model learnt this from broken crowns and root remnants; it cannot see a fine root fracture."
@@ -59,8 +61,10 @@ def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, models: Models
         _place_intraoral_teeth(assessment)
         _judge_teeth(assessment, outlines, rules)
     else:
-        _read_panoramic(assessment, outlines, rules)
-    versions = {name: digest for file in (*NETWORKS, RULES_FILE) for name, digest in models.version(file).items()}
+        _read_panoramic(assessment, outlines, rules, models.read(IMPLANTS_FILE))
+    versions = {
+        name: digest for file in (*NETWORKS, RULES_FILE, IMPLANTS_FILE) for name, digest in models.version(file).items()
+    }
     return DentalRead(verdict=verdict_of(assessment, versions), numbers=assessment.numbers)
 
 
@@ -79,7 +83,7 @@ def _place_intraoral_teeth(assessment: Assessment) -> None:
                 assessment.sides[tooth] = tags.side or side_of(number)
 
 
-def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRules) -> None:
+def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRules, implant_tree: bytes) -> None:
     probabilities = assessment.mouth.number_probabilities
     age = assessment.radiograph.age_years
     numbering = number_teeth(probabilities, np.array([shape.centre[0] for shape in assessment.shapes]))
@@ -87,11 +91,12 @@ def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRul
     mixed = young or (
         assessment.mouth.mixed_dentition >= MIXED_DENTITION_FROM and (age is None or age < WISDOM_ERUPTS_YEARS)
     )
-    # Behind the incisors, primary and permanent teeth are not told apart, and the count of molars goes wrong.
-    last_place = WISDOM
-    if mixed:
-        last_place = INCISORS if age is None or age >= INCISORS_ERUPTED_YEARS else 0
-    assessment.numbers = [number if number % 10 <= last_place else UNNUMBERED for number in numbering.numbers]
+    assessment.numbers = numbering.numbers
+    if age is not None and age < INCISORS_ERUPTED_YEARS:  # nearly every tooth in the mouth is a primary one
+        assessment.numbers = [UNNUMBERED] * len(assessment.shapes)
+    elif mixed:
+        areas = np.bincount(outlines.teeth.ravel())[1:]
+        assessment.numbers = permanent_numbers(numbering.numbers, probabilities, assessment.shapes, areas)
     assessment.sides = [
         side_of(ARCHES[row.argmax()] if number == UNNUMBERED else number)
         for number, row in zip(numbering.numbers, probabilities, strict=True)
@@ -106,13 +111,14 @@ def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRul
         }
         verb = "is" if young else "looks like"
         assessment.warnings.append(
-            f"This {verb} a child's dentition. The models learnt from permanent teeth,"
-            " so at most the incisors are numbered."
+            f"This {verb} a child's dentition. Only permanent teeth are numbered, and less surely than an adult's."
         )
     elif set(assessment.numbers) == {UNNUMBERED}:
         assessment.not_assessed["missing_tooth"] = "no tooth could be numbered"
     else:
-        _find_gaps(assessment, numbering.vacancy, rules)
+        gaps = _find_gaps(assessment, numbering.vacancy, rules)
+        implants = find_implants(assessment.radiograph, assessment.mouth, outlines, implant_tree) if gaps else []
+        _add_gaps(assessment, gaps, numbering.vacancy, places_of(implants, gaps))
     _judge_teeth(assessment, outlines, rules)
     if not mixed:
         _measure_bone(assessment, outlines)
@@ -153,31 +159,40 @@ def _add_lesion(
     descriptors: dict[str, float],
 ) -> None:
     box = assessment.shapes[tooth].box
-    outline = outline_of(outlines.teeth == tooth + 1)
+    number = assessment.numbers[tooth]
+    pixels = outlines.teeth == tooth + 1
+    cavity = outlines.cavities.get(tooth) if condition == "caries" else None
+    surface = None
     if condition == "caries":  # a cavity may lie outside what is left of the tooth
         x, y = assessment.mouth.caries_spots[tooth].tolist()
         box = min(box[0], x), min(box[1], y), max(box[2], x), max(box[3], y)
-        outline = outlines.cavities.get(tooth, outline)
+        if cavity and number != UNNUMBERED and assessment.radiograph.kind == "panoramic":
+            surface = surface_of(np.mean(cavity, axis=0), pixels, assessment.shapes[tooth], number)
     image = assessment.mouth.tooth_images[tooth] if assessment.radiograph.mounted else None
     where = f" in image {image}" if image else ""
     explanation = f"{WORDING[condition].capitalize()}{where}: {reasons}."
+    if surface:
+        explanation += f" The cavity is {surface}."
     if condition == "root_fracture":
         explanation += BROKEN_MEANS
     assessment.add(
         condition,
         score,
-        assessment.numbers[tooth],
+        number,
         assessment.sides[tooth],
         box,
         explanation=explanation,
         descriptors=[descriptors],
         image=image,
+        surface=surface,
         jaw=assessment.jaws.get(tooth),
-        outline=assessment.in_source(outline),
+        outline=assessment.in_source(cavity or outline_of(pixels)),
     )
 
 
-def _find_gaps(assessment: Assessment, vacancy: dict[int, float], rules: DentalRules) -> None:
+def _find_gaps(assessment: Assessment, vacancy: dict[int, float], rules: DentalRules) -> dict[int, Box]:
+    """Charts each place without a tooth, and returns the boxes of those whose tooth counts as missing."""
+    gaps = {}
     found = {
         number: shape
         for number, shape in zip(assessment.numbers, assessment.shapes, strict=True)
@@ -196,11 +211,29 @@ def _find_gaps(assessment: Assessment, vacancy: dict[int, float], rules: DentalR
             assessment.chart[number] = "absent" if vacancy[number] >= FINDING_THRESHOLD else "uncertain"
         elif assessment.score("missing_tooth", vacancy[number]):
             assessment.chart[number] = "missing"
-            words = (
+            gaps[number] = box
+    return gaps
+
+
+def _add_gaps(
+    assessment: Assessment, gaps: dict[int, Box], vacancy: dict[int, float], implants: dict[int, Bar]
+) -> None:
+    for number, box in gaps.items():
+        implant = implants.get(number)
+        there = "An implant stands about there." if implant else "A bridge or an undetected implant may stand there."
+        assessment.add(
+            "missing_tooth",
+            vacancy[number],
+            number,
+            side_of(number),
+            box,
+            explanation=(
                 "Missing tooth: with the arch's teeth numbered in order, none takes this place"
-                f" (probability {vacancy[number]:.2f}). A bridge or an implant may stand there."
-            )
-            assessment.add("missing_tooth", vacancy[number], number, side_of(number), box, explanation=words)
+                f" (probability {vacancy[number]:.2f}). {there}"
+            ),
+            replaced_by="implant" if implant else None,
+            outline=assessment.in_source(implant.outline) if implant else [],
+        )
 
 
 def _measure_bone(assessment: Assessment, outlines: Outlines) -> None:

@@ -31,7 +31,7 @@ def run(
 
 def _with_place(finding: ToothFinding, verdict: Verdict) -> ToothFinding:
     """Returns the finding with its tooth's name in its explanation. The places of a toothless jaw share one."""
-    if jaw := _toothless_jaw(finding, verdict):
+    if (jaw := _toothless_jaw(finding, verdict)) and not finding.replaced_by:
         return finding.replace(explanation=f"Toothless {jaw} jaw: no tooth was found in it.")
     if not finding.tooth:
         return finding
@@ -43,12 +43,15 @@ def _lines(verdict: Verdict) -> list[str]:
     """Returns one line for each toothless jaw and each condition, since a mouth can have thirty findings."""
     numbering = ToothNumbering.of(verdict.details)
     findings = sorted(map(ToothFinding.of, verdict.findings), key=lambda one: one.tooth or one.image or UNNUMBERED)
+    implants = [numbering.short_name(finding.tooth) for finding in findings if finding.replaced_by and finding.tooth]
     lines = [f"Toothless {jaw} jaw." for jaw in verdict.details.get("toothless_jaws", [])]
     for label, words in WORDING.items():
         chosen = [finding for finding in findings if finding.label == label and not _toothless_jaw(finding, verdict)]
         if chosen:
             teeth = ", ".join(f"{_short_place(finding, numbering)} (score {finding.score:.2f})" for finding in chosen)
             lines.append(f"{words.capitalize()}: {teeth}.")
+    if implants:
+        lines.append(f"Implants, at about: {', '.join(implants)}.")
     return lines
 
 
@@ -60,6 +63,8 @@ def _toothless_jaw(finding: ToothFinding, verdict: Verdict) -> str | None:
 def _short_place(finding: ToothFinding, numbering: ToothNumbering) -> str:
     kind = finding.jaw or "unnumbered"
     place = numbering.short_name(finding.tooth) if finding.tooth else f"{kind} tooth"
+    if finding.surface:
+        place += f" {finding.surface}"
     return f"{place} in image {finding.image}" if finding.image else place
 
 
@@ -92,7 +97,11 @@ def describe(finding: Finding, report: Report) -> CodedFinding:
         where += f" in image {tooth.image} of the mount"
     code = private_code(finding.label, WORDING[finding.label].capitalize())
     jaw = _toothless_jaw(tooth, report)
-    part_of = f"Toothless {jaw} jaw" if jaw else ""
+    part_of = f"Toothless {jaw} jaw" if jaw and not tooth.replaced_by else ""
+    if tooth.replaced_by:
+        where += ", with an implant"
+    if tooth.surface:
+        where += f", {tooth.surface}"
     return CodedFinding(
         finding, code, tooth_code(tooth.tooth), where, part_of=part_of, alert_fields={"tooth": tooth.tooth}
     )

@@ -73,9 +73,8 @@ def _marked_radiograph(
     def shown(upright_points: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.asarray((upright_points - crop[0]) * scale)
 
-    grey = Image.fromarray(radiograph.grey).resize(
-        (width, height), Image.Resampling.BICUBIC, tuple(crop.ravel().tolist())
-    )
+    x0, y0, x1, y1 = crop.ravel().tolist()
+    grey = Image.fromarray(radiograph.grey).resize((width, height), Image.Resampling.BICUBIC, (x0, y0, x1, y1))
     picture = grey.convert("RGB")
     _outline_teeth(picture, outlines.teeth, shown(np.reshape(mouth.box, (2, 2))))
     _paint(picture, [Shape.through(shown(radiograph.upright_points(m.points)), m.colour, m.tint) for m in marks])

@@ -9,7 +9,7 @@ import numpy as np
 
 from shared.charting.marks import COLOURS, Colour, Shape
 from shared.charting.tooth_names import ToothNumbering
-from shared.records.dental import JAWS, WORDING, Position, ToothFinding, side_of
+from shared.records.dental import JAWS, WORDING, Position, Surface, ToothFinding, side_of
 from shared.records.report import Verdict
 
 SIZE = (1200, 290)
@@ -19,19 +19,20 @@ LEGEND_Y, LEGEND_SCALE, LEGEND_LETTER_WIDTH = 254, 0.36, 7.5
 CROWN_LENGTH, TOOTH_LENGTH = 28, 78
 HALF_WIDTHS = {1: 13, 2: 12, 3: 14, 4: 16, 5: 16, 6: 24, 7: 23, 8: 21}  # by place from the midline
 CANINE, FIRST_MOLAR = 3, 6
+CAVITY_CENTRES = {"mesial": (0.7, 14), "distal": (-0.7, 14), "occlusal": (0, 7), None: (0, 18)}  # x in half widths
 
 IVORY: Colour = (225, 222, 210)
 GREY: Colour = (150, 156, 164)
 GHOST: Colour = (66, 72, 80)
 # What each symbol means, in the order of the legend.
 MEANINGS = {
-    **{label: WORDING[label] for label in COLOURS},
+    **{label: WORDING.get(label, label) for label in COLOURS},
     "toothless": "toothless jaw",
     "absent": "no wisdom tooth",
     "uncertain": "not identified",
     "out_of_view": "outside the image",
 }
-NO_TOOTH = {"missing_tooth", "absent", "uncertain", "out_of_view", "toothless"}
+NO_TOOTH = {"missing_tooth", "absent", "uncertain", "out_of_view", "toothless", "implant"}
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ def tooth_diagram(verdict: Verdict) -> Diagram | None:
     findings = [ToothFinding.of(finding) for finding in verdict.findings]
     numbering = ToothNumbering.of(verdict.details)
     diagram = Diagram([], [], [])
+    surfaces = {finding.tooth: finding.surface for finding in findings if finding.label == "caries"}
     used = set()
     for jaw, arch in JAWS.items():
         down = -1 if jaw == "upper" else 1
@@ -80,11 +82,13 @@ def tooth_diagram(verdict: Verdict) -> Diagram | None:
             symbols = _symbols(verdict, number, findings)
             words = ", ".join(MEANINGS[symbol] for symbol in symbols) or "present"
             if is_toothless:
-                symbols = ["toothless", *(symbol for symbol in symbols if symbol not in NO_TOOTH)]
+                symbols = ["toothless", "implant"] if "implant" in symbols else ["toothless"]
             used.update(symbols)
             inward = 1 if side_of(number) == "right" else -1
             x = SIZE[0] / 2 + (column - (len(arch) - 1) / 2) * PITCH - inward * MIDLINE_GAP / 2
-            shapes = _placed(_draw(number % 10, symbols), (x, BITE_Y + down * BITE_GAP), (inward, down))
+            shapes = _placed(
+                _draw(number % 10, symbols, surfaces.get(number)), (x, BITE_Y + down * BITE_GAP), (inward, down)
+            )
             colour = GREY if NO_TOOTH.intersection(symbols) else IVORY
             name = Label(numbering.short_name(number), (x, BITE_Y + down * NAME_OFFSET), colour)
             description = f"Tooth {numbering.short_name(number)}: {words}"
@@ -96,7 +100,7 @@ def tooth_diagram(verdict: Verdict) -> Diagram | None:
 
 def _symbols(verdict: Verdict, number: int, findings: list[ToothFinding]) -> list[str]:
     state = verdict.details["tooth_chart"][str(number)]
-    labels = [finding.label for finding in findings if finding.tooth == number]
+    labels = [finding.replaced_by or finding.label for finding in findings if finding.tooth == number]
     return [state, *labels] if state in MEANINGS else labels
 
 
@@ -115,20 +119,27 @@ def _placed(shapes: list[Shape], origin: Position, scale: Position) -> list[Shap
     return [Shape.through(np.multiply(shape.points, scale) + origin, shape.colour, shape.tint) for shape in shapes]
 
 
-def _draw(place: int, symbols: list[str]) -> list[Shape]:
-    """Returns the tooth at a place from the midline, with these symbols."""
+def _draw(place: int, symbols: list[str], surface: Surface | None = None) -> list[Shape]:
+    """Returns the tooth at a place from the midline, with these symbols, and any cavity on this surface."""
     half = HALF_WIDTHS[place]
     colour, tint = (GHOST, 0.0) if NO_TOOTH.intersection(symbols) else (IVORY, 0.22)
     shapes = [Shape(_roots(place), colour, tint / 2), Shape(_crown(place), colour, tint)]
+    if "implant" in symbols:
+        shapes = shapes[1:]
     for symbol in symbols:
-        if symbol in ("missing_tooth", "absent"):
+        if symbol == "implant":
+            body = [(-7, CROWN_LENGTH), (7, CROWN_LENGTH), (5, 70), (-5, 70)]
+            threads = [[(-10, y + 2), (10, y - 2)] for y in range(CROWN_LENGTH + 8, 70, 8)]
+            shapes += [Shape.through(body, COLOURS[symbol], 0.5), *(Shape.through(t, COLOURS[symbol]) for t in threads)]
+        elif symbol in ("missing_tooth", "absent"):
             ends = [[(way * half, 4), (-way * half, TOOTH_LENGTH - 8)] for way in (-1, 1)]
             shapes += [Shape.through(line, COLOURS.get(symbol, GREY)) for line in ends]
         elif symbol == "toothless":  # the places' stretches join up to one line
             across = [(way * (PITCH + MIDLINE_GAP) / 2, CROWN_LENGTH / 2) for way in (-1, 1)]
             shapes.append(Shape(across, COLOURS["missing_tooth"]))
         elif symbol == "caries":
-            shapes.append(Shape(_ellipse((0, CROWN_LENGTH / 2), (7, 7)), COLOURS[symbol], 1))
+            x, y = CAVITY_CENTRES[surface]
+            shapes.append(Shape(_ellipse((x * half, y), (6, 6)), COLOURS[symbol], 1))
         elif symbol == "impacted_tooth":
             shapes.append(Shape(_ellipse((0, 37), (half + 9, 46)), COLOURS[symbol], 0))
         elif symbol == "root_fracture":

@@ -15,6 +15,7 @@ COLOURS: dict[str, Colour] = {
     "impacted_tooth": (70, 200, 255),
     "missing_tooth": (215, 140, 255),
     "root_fracture": (255, 190, 40),
+    "implant": (90, 130, 255),
 }
 LESION_TINT = 0.25
 GAP_MARK_SHARE = 0.06  # half of the cross's width, as a share of the absent tooth's length
@@ -45,7 +46,8 @@ def marks_on_image(verdict: Verdict) -> list[Shape]:
         arch = np.vander(places, 3) @ np.polyfit(places, centres, 2)  # a parabola, since teeth differ in length
         shapes.append(Shape.through(arch, COLOURS["missing_tooth"]))
     for gap in gaps.values():
-        shapes += _cross(gap)
+        shapes += [] if gap.replaced_by else _cross(gap)
+    shapes += [Shape.through(one.outline, COLOURS[one.replaced_by], LESION_TINT) for one in findings if one.replaced_by]
     lesions = [finding for finding in findings if finding.label != "missing_tooth"]
     for lesion in sorted(lesions, key=lambda finding: finding.label == "caries"):  # a cavity lies on top of its tooth
         shapes.append(Shape.through(lesion.outline or _corners(lesion), COLOURS[lesion.label], LESION_TINT))

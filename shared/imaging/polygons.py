@@ -1,12 +1,14 @@
 """A region's outline as a short list of points."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
-from skimage.measure import approximate_polygon, find_contours
+from skimage.measure import find_contours
 
 SMOOTHING_PX = 1.0
-TOLERANCE_PX = 0.4
+MOST_POINTS = 40
 
 
 def outline_of(region: NDArray[np.bool_]) -> list[tuple[float, float]]:
@@ -15,4 +17,4 @@ def outline_of(region: NDArray[np.bool_]) -> list[tuple[float, float]]:
     smooth = ndimage.gaussian_filter(np.pad(region[rows, columns], 2).astype(np.float32), SMOOTHING_PX)
     ring = max(find_contours(np.pad(smooth, 1), smooth.max() / 2), key=len)
     corner = np.array([rows.start, columns.start]) - 2.5  # less both paddings, and to the pixels' centres
-    return [(x, y) for y, x in (approximate_polygon(ring, TOLERANCE_PX) + corner).tolist()]
+    return [(x, y) for y, x in (ring[:: math.ceil(len(ring) / MOST_POINTS)] + corner).tolist()]

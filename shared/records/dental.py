@@ -21,8 +21,8 @@ Kind = Literal["panoramic", "intraoral"]
 Condition = Literal["caries", "impacted_tooth", "root_fracture"]
 
 # Each arch from left to right in a panoramic, which shows the patient's right on the left.
-UPPER_ARCH = (*range(18, 10, -1), *range(21, 29))
-LOWER_ARCH = (*range(48, 40, -1), *range(31, 39))
+UPPER_ARCH: tuple[int, ...] = (*range(18, 10, -1), *range(21, 29))
+LOWER_ARCH: tuple[int, ...] = (*range(48, 40, -1), *range(31, 39))
 ARCHES = UPPER_ARCH + LOWER_ARCH
 JAWS: dict[Jaw, tuple[int, ...]] = {"upper": UPPER_ARCH, "lower": LOWER_ARCH}
 WISDOM = 8  # the place from the midline, which is an FDI number's last digit
@@ -176,7 +176,9 @@ class ToothFinding(Finding):
     image: int | None = None  # which image of a mount, from 1
     box_in_file: PixelBox | None = None  # in that image's own pixels, if the mount is of a study's images
     jaw: Jaw | None = None  # on an intraoral image, if it is known
-    outline: list[Position] = Field(default_factory=list)  # of the cavity or else the tooth, in source pixels
+    outline: list[Position] = Field(default_factory=list)  # of the cavity, implant or tooth, in source pixels
+    replaced_by: Literal["implant"] | None = None  # what was found in the place of a missing tooth
+    surface: Surface | None = None  # of a cavity in a numbered tooth of a panoramic
 
 
 class BoneLevelMeasurement(Measurement):

@@ -7,7 +7,7 @@ from services.classification.teeth.assessment import Assessment
 from shared.records.dental import JAWS, UNNUMBERED, WISDOM, WORDING, IntraoralTags, Jaw
 from shared.records.report import Outcome, Reason, Verdict
 
-NEVER_ASSESSED = ["periapical lesions", "fine root fractures", "fillings and implants", "cysts and tumours"]
+NEVER_ASSESSED = ["periapical lesions", "fine root fractures", "fillings and bridges", "cysts and tumours"]
 BESIDE_THE_TEETH = ["jaw fractures", "sinuses", "jaw joints"]  # which only a panoramic shows
 
 
@@ -71,7 +71,10 @@ def _findings_in_words(assessment: Assessment) -> str:
 
 def _outcome(assessment: Assessment) -> tuple[Outcome, str, Reason | None]:
     if assessment.findings:
-        return "suspected", f"Suspected: {_findings_in_words(assessment)}.", None
+        summary = f"Suspected: {_findings_in_words(assessment)}."
+        if implants := sum(finding.replaced_by == "implant" for finding in assessment.findings):
+            summary += f" Implants found: {implants}."
+        return "suspected", summary, None
     if not assessment.shapes:
         reason = Reason(code="no_teeth", message="No tooth was found: there may be none, or the image is too poor.")
     elif _unread_images(assessment):
@@ -102,6 +105,8 @@ def _unread_images(assessment: Assessment) -> dict[int, str]:
 def _not_assessed(assessment: Assessment) -> list[str]:
     unscored = [words for label, words in WORDING.items() if label not in assessment.scores]
     beside = BESIDE_THE_TEETH if assessment.radiograph.kind == "panoramic" else []
+    if "missing_tooth" not in assessment.scores:
+        unscored.append("implants")
     return [*unscored, *NEVER_ASSESSED, *beside]
 
 

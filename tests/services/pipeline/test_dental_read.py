@@ -44,6 +44,7 @@ def test_a_panoramic_gets_numbers_findings_and_a_chart(tmp_path):
     assert "broken crown or root" in report.summary
     by_label = {finding.label: finding for finding in report.findings}
     assert (diseased().teeth[polygon2mask(teeth.shape, np.flip(by_label["caries"].outline))] == 46).mean() > 0.5
+    assert by_label["caries"].surface in ("mesial", "distal")
     assert "pattern" not in by_label["impacted_tooth"].explanation  # which the fit gave no weight
 
 
@@ -127,6 +128,20 @@ def test_a_toothless_jaw_is_named_and_teeth_are_named_in_the_sites_numbering(tmp
     assert b"tooth 19 (Universal)" in result.files["fhir.json"]
 
 
+def test_an_implant_is_charted_in_its_gap_which_stays_a_missing_tooth(tmp_path):
+    grey = diseased().grey.copy()
+    x0, y0, x1, _ = box_of(healthy().teeth == 36)
+    middle = (x0 + x1) // 2
+    grey[y0 + 50 : y0 + 150, middle - 14 : middle + 14] = 255
+
+    report, _ = analyse(tmp_path, grey)
+
+    [gap] = (finding for finding in report.findings if finding.label == "missing_tooth")
+    assert (gap.tooth, gap.replaced_by) == (36, "implant")
+    assert np.mean(gap.outline, axis=0) == pytest.approx((middle, y0 + 100), abs=12)
+    assert report.summary.endswith("Implants found: 1.")
+
+
 def test_a_childs_teeth_are_neither_missing_nor_impacted(tmp_path):
     dataset = diseased().dataset()
     dataset.PatientAge = "009Y"
@@ -134,8 +149,9 @@ def test_a_childs_teeth_are_neither_missing_nor_impacted(tmp_path):
     report, teeth = analyse(tmp_path, dataset, "a.dcm")
 
     assert set(report.condition_scores) == {"caries", "root_fracture"}
-    assert findings_of(report) == {("caries", None), ("root_fracture", None)}
-    assert {number % 10 for number in set(np.unique(teeth)) - {0, UNNUMBERED}} == {1, 2}
+    assert ("caries", 46) in findings_of(report)
+    assert {11, 16, 17, 43, 46, UNNUMBERED} <= set(np.unique(teeth))
+    assert not {44, 45} & set(np.unique(teeth))  # which may be primary molars
 
 
 def test_teeth_outside_the_image_are_not_missing(tmp_path):
