@@ -21,6 +21,9 @@ MAX_UNPACKED_BYTES = 8 * GB
 MAX_ZIP_MEMBERS = 50_000
 MAX_ZIP_DEPTH = 3
 RESULTS_JOURNAL = ".readroom-journal"  # `analyze` keeps it beside the folders of its results
+# A backup's database and objects. A data folder has other names, so that `serve` never takes a backup for one.
+BACKUP_DATABASE = "database.sqlite"
+BACKUP_STORE = "store"
 DESKTOP_FILES = {".ds_store", "thumbs.db", "desktop.ini"}
 # A zip with one of these at its top is an Office, OpenDocument, EPUB or iWork document, or a Java program.
 DOCUMENT_PARTS = {"[Content_Types].xml", "mimetype", "Index/Document.iwa", "META-INF/MANIFEST.MF"}

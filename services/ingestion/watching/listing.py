@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from shared.intake.files import RESULTS_JOURNAL
+from shared.intake.files import BACKUP_DATABASE, BACKUP_STORE, RESULTS_JOURNAL
 
 # Programs write under such a name, and rename the file when it is whole.
 TEMPORARY_PREFIXES = (".", "~")
@@ -44,6 +44,8 @@ def list_folders(root: Path, left_out: Collection[Path], errors: list[OSError]) 
     for folder, subfolders, names in os.walk(root, onerror=errors.append):
         if RESULTS_JOURNAL in names:  # the pictures that `analyze` drew are no X-rays
             subfolders[:] = [name for name in subfolders if not Path(folder, name, "overview.png").exists()]
+        if BACKUP_DATABASE in names and BACKUP_STORE in subfolders:  # its studies would come again, as live ones
+            subfolders.remove(BACKUP_STORE)
         subfolders[:] = [
             name
             for name in sorted(subfolders)

@@ -88,6 +88,9 @@ class FolderWatcher:
             if quiet_times < 1 or file.is_temporary:
                 is_busy |= quiet_times < 1
                 continue
+            if quiet_times < UNFINISHED_WAIT and not (waiting.contents or _can_be_opened(file)):
+                is_busy = True
+                continue
             contents = waiting.contents = waiting.contents or examine(file, root)
             if contents.may_be_unfinished and quiet_times < UNFINISHED_WAIT:
                 is_busy = True
@@ -121,6 +124,15 @@ class FolderWatcher:
         rows = [(watched_files.id_of(one.listed.path), one.listed.version, one.digest) for one in batch]
         watched_files.note_taken(self._database, rows)
         self._taken |= {file_id: version for file_id, version, _ in rows}
+
+
+def _can_be_opened(file: ListedFile) -> bool:
+    """Returns False while the program that exports to a share holds the file locked. Letting go changes no date."""
+    try:
+        Path(file.path).open("rb").close()
+    except OSError:
+        return False
+    return True
 
 
 def _originals(batch: list[Contents]) -> Iterator[tuple[ImageHeader, bytes]]:

@@ -15,12 +15,12 @@ from rich.console import Console
 from rich.progress import track
 
 from shared.errors import InputError, naming
+from shared.intake.files import BACKUP_DATABASE, BACKUP_STORE
 from shared.records.base import Record
 
 MANIFEST = "backup.json"
-# These are not the names in a data folder, so that `serve` can never mistake a backup for one, and change it.
-DATABASE = "database.sqlite"
-STORE = "store"
+DATABASE = BACKUP_DATABASE
+STORE = BACKUP_STORE
 SECRET_FILES = ("api-token", "https-cert.pem", "https-key.pem")  # those that Readroom makes in its data folder
 FILES_AT_ONCE = 4
 FILES_A_BATCH = 256

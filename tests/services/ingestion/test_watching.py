@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -118,6 +119,24 @@ def test_a_temporary_name_is_left_until_it_is_renamed(site, name):
     assert site.wait(1000) == []
     (site.folder / name).rename(site.folder / "a.png")
     assert site.wait() == [["a.png"]]
+
+
+def test_a_file_that_its_program_still_holds_locked_is_read_once_it_is_let_go(site, monkeypatch):
+    def locked(*_):
+        raise OSError(16, "Device or resource busy")
+
+    site.write("a.png", picture())
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "open", locked)
+        assert site.wait(5) == []
+    assert site.wait() == [["a.png"]]
+
+
+def test_a_backup_in_the_folder_is_not_read(site):
+    site.write("monday/database.sqlite", b"")
+    site.write("monday/store/images/1/2", picture())
+    site.write("store/a.png", picture(1))
+    assert site.wait() == [["store/a.png"]]
 
 
 def test_slices_wait_for_their_folder_and_a_picture_does_not(site):
