@@ -72,7 +72,7 @@ def test_a_live_study_that_may_page_does_not_wait_behind_the_back_fill(tiny):
     back_fill(tiny, tiny_scan(9, **RECENT))
     tiny.work(["ingestion"]).push(tiny_scan(9, **RECENT)).work(["ingestion"])
     with tiny.database.reading() as connection:
-        assert connection.scalar(select(tables.jobs.c.priority)) < priority.BACKGROUND
+        assert connection.scalar(select(tables.jobs.c.priority)) < priority.BACKFILL_OFFSET
 
 
 def test_an_old_study_that_a_back_fill_still_expects_can_be_sent_as_urgent_or_uploaded(tiny):
