@@ -208,9 +208,11 @@ def _set_woken(connection: Connection, stage: str, subjects: Select[Any], woken_
 # does not slow them.
 _BY_URGENCY = (jobs.c.priority, jobs.c.queued_at)
 _IS_DUE = jobs.c.due_at <= bindparam("now")
+# A job that was due when it was woken is due on every host, or one whose clock is behind would waste the message.
+_WAS_DUE_WHEN_WOKEN = jobs.c.due_at <= jobs.c.woken_at
 _FIRST_WOKEN = select(jobs).where(jobs.c.woken_at.is_not(None)).order_by(*_BY_URGENCY).limit(1)
 _MOST_URGENT = (
-    _FIRST_WOKEN.where(jobs.c.stage == bindparam("stage"), _IS_DUE)
+    _FIRST_WOKEN.where(jobs.c.stage == bindparam("stage"), _IS_DUE | _WAS_DUE_WHEN_WOKEN)
     .where(~PAUSED.where(tables.stages.c.name == bindparam("stage")).exists())
     .with_for_update(skip_locked=True)
 )

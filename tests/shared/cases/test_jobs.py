@@ -86,6 +86,23 @@ def test_a_message_follows_the_commit_of_a_job_that_is_due(database, messages):
     assert jobs.claim_next(database, ["clustering"], 60).subject == "now"
 
 
+def test_a_message_is_not_wasted_on_a_host_whose_clock_is_behind(database, messages, monkeypatch):
+    with database.writing() as connection:
+        jobs.schedule(connection, "clustering", "from a host that is ahead")
+    behind = time.time() - 1
+    monkeypatch.setattr(time, "time", lambda: behind)
+    assert jobs.claim_next(database, ["clustering"], 60)
+
+
+def test_a_lease_that_is_renewed_late_is_not_taken_by_the_sweepers_message(database, messages):
+    with database.writing() as connection:
+        jobs.schedule(connection, "clustering", "slow")
+    job = jobs.claim_next(database, ["clustering"], 0)
+    assert jobs.mark_woken(database, "clustering") == 1
+    jobs.renew(database, job, 60)
+    assert jobs.claim_next(database, ["clustering"], 60) is None
+
+
 @settings(derandomize=True, max_examples=8, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.tuples(st.sampled_from(STAGES[:4]), st.integers(0, 2)), max_size=8))
 def test_claims_go_by_priority_then_the_later_stage_then_age(database, messages, queued):
