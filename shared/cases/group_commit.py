@@ -25,7 +25,8 @@ class GroupCommit:
     def record_another(self, image: ImageHeader) -> bool:
         """Returns True once the image's row is durable, or False if it was not recorded.
 
-        An error is raised in the thread that made the commit. The others of its group get False.
+        If a shared commit fails, all of its images get False, since any one of them may be the cause. Each is then to
+        be recorded alone. An image that had a commit to itself gets the error.
         """
         own = _Entry(image)
         self._waiting.append(own)
@@ -38,6 +39,9 @@ class GroupCommit:
         recorded_studies: set[str] = set()
         try:
             recorded_studies = arrivals.record_more(self._database, [entry.image for entry in group])
+        except Exception:
+            if len(group) == 1:
+                raise
         finally:
             for entry in group:
                 entry.is_recorded = arrivals.study_id_of(entry.image) in recorded_studies

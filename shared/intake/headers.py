@@ -85,6 +85,12 @@ def _as_text(value: object) -> str:
     return text.replace("\0", "").strip()
 
 
+def _finite(value: Any) -> float | None:
+    """Returns the value as a number, or None if it is not a finite one, which JSON in the database cannot hold."""
+    number = _optional(lambda: float(value))
+    return number if number is not None and math.isfinite(number) else None
+
+
 def _numbers(dataset: Dataset, frame: int, group: str, keyword: str, count: int) -> list[float] | None:
     """Returns a frame's tag as `count` finite numbers, or None if it is anything else."""
     values = _optional(lambda: [float(value) for value in frame_value(dataset, frame, group, keyword)])
@@ -207,7 +213,7 @@ def _protocol(dataset: Dataset) -> dict[str, Any]:
         "kernel": _as_text(kernel or converted_kernel),
         "has_rescale": intercept is not None,
         "rescale_type": _as_text(rescale_type).upper(),
-        "energy_kev": _optional(lambda: float(energy_kev)),  # type: ignore[arg-type]
+        "energy_kev": _finite(energy_kev),
         "series_number": _optional(lambda: int(dataset.SeriesNumber)),
         "contrast": _contrast(dataset),
         "instance_number": _optional(lambda: int(dataset.InstanceNumber)),

@@ -1,5 +1,6 @@
 """What makes the listener fast. Some of it replaces pynetdicom's methods, and would lapse silently if they changed."""
 
+import math
 import os
 import signal
 import socket
@@ -23,6 +24,7 @@ from pynetdicom.transport import AssociationSocket
 
 from shared.cases import arrivals
 from shared.cases.group_commit import GroupCommit
+from shared.cases.transfers import Transfer
 from shared.errors import UnavailableError
 from tests.support.front_doors import FrontDoors
 from tests.support.scans import another_series, head, headers
@@ -149,6 +151,25 @@ def test_images_share_a_commit_and_none_is_acknowledged_before_it(tmp_path, monk
         acknowledged = sum(not answer.exception() and answer.result() for answer in answers)
         assert (groups, acknowledged) == ([1, 4], 1 if second_commit_fails else 5)
         assert len(stored(doors, scan[0])) == 1 + acknowledged
+
+
+def test_an_image_that_the_database_refuses_fails_no_other_of_its_group(tmp_path):
+    scan = slices(4)
+    images = headers(scan)
+    refuse = f"WHEN NEW.digest = '{images[2].digest}' BEGIN SELECT RAISE(ABORT, 'refused'); END"
+    with FrontDoors(tmp_path) as doors, ThreadPoolExecutor(3) as pool:
+        with doors.database.writing() as connection:
+            connection.exec_driver_sql(f"CREATE TRIGGER refuse BEFORE INSERT ON images {refuse}")
+        commits, answers = GroupCommit(doors.database), []
+        transfer = Transfer(doors.database, doors.store, 0, commits)
+        transfer.add(images[0], b"")
+        transfer._renewed = transfer._renewed[0], math.inf
+        with commits._committing:
+            for image in images[1:]:
+                answers.append(pool.submit(transfer.add, image, b""))
+                until(lambda: len(commits._waiting) == len(answers), "the image to wait")
+        assert [bool(answer.exception()) for answer in answers] == [False, True, False]
+        assert len(stored(doors, scan[0])) == 3
 
 
 def test_two_processes_share_the_senders_of_one_study_and_end_together(tmp_path):
