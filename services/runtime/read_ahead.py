@@ -49,6 +49,7 @@ class ReadAhead:
         self._settings = settings
         self._database = database
         self._store = store
+        self._started_at = time.time()
         self._computing = threading.Lock()
         self._read: _EarlyRead | None = None
         self._seen: QuietStudy | None = None
@@ -76,6 +77,8 @@ class ReadAhead:
         if not study or not has_settled or study == self._tried:
             return
         self._tried = study
+        if study.due_at - self._settings.quiet_s < self._started_at:
+            return  # it may have killed the last worker here, where no attempts are counted
         selections = unread_selections(self._settings, self._database, self._store, selectors(), study.id)
         if selections:
             self._read = _EarlyRead(study, selections[0])

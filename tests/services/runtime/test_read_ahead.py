@@ -20,8 +20,8 @@ SCAN = [(identify(image.SOPInstanceUID, data := encoded(image)), data) for image
 
 
 class Site(FrontDoors):
-    def __init__(self, folder, monkeypatch):
-        super().__init__(folder, quiet_s=QUIET_S)
+    def __init__(self, folder, monkeypatch, quiet_s=QUIET_S):
+        super().__init__(folder, quiet_s=quiet_s)
         self.monkeypatch, self.segmented = monkeypatch, []
         self.ahead = ReadAhead(self.settings, self.database, self.store)
         stages = Stages(self.settings, self.database, self.store, self.ahead)
@@ -79,3 +79,19 @@ def test_nothing_is_read_ahead_while_a_stage_is_paused(site):
     queues.pause(site.database, "segmentation")
     site.send(SCAN)
     assert site.segmented == []
+
+
+def test_a_study_that_may_have_killed_the_last_worker_waits_for_its_job(site):
+    """Only jobs count attempts, so reading it ahead again would kill worker after worker."""
+    site.send(SCAN)
+    restarted = ReadAhead(site.settings, site.database, site.store)
+    for _ in range(3):
+        restarted.use_quiet_time()
+    assert site.segmented == [5]
+
+
+def test_an_open_transfer_is_not_read_ahead_however_long_the_quiet_time(tmp_path, monkeypatch):
+    with Site(tmp_path, monkeypatch, quiet_s=60) as site:
+        site.ahead._started_at = 0
+        site.send(SCAN, end=False)
+        assert site.segmented == []
