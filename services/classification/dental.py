@@ -136,7 +136,7 @@ def _judge_teeth(assessment: Assessment, outlines: Outlines, rules: DentalRules)
             scores[evidence.values[condition]["wisdom"] > 0.5] = 0
         suspects = [tooth for tooth, score in enumerate(scores.tolist()) if assessment.score(condition, score)]
         if condition == "caries":
-            suspects = one_per_cavity(suspects, scores, assessment.mouth.caries_spots, outlines.cavities)
+            suspects = one_per_cavity(suspects, scores, assessment.mouth.caries_spots, outlines)
         for tooth in _one_per_number(suspects, scores, assessment.numbers):
             descriptors = descriptors_of(teeth, tooth, assessment.radiograph.kind)
             reasons = evidence.in_words(condition, weighing, tooth)

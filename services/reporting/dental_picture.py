@@ -10,7 +10,7 @@ from scipy import ndimage
 from services.reporting.drawing import BACKGROUND, TEXT, font, wrap, write_on_image
 from services.reporting.rendering import OVERVIEW_WIDTH_PX
 from shared.charting.diagram import SIZE, Diagram, tooth_diagram
-from shared.charting.marks import Shape, marks_on_image
+from shared.charting.marks import Shape, image_caption, marks_on_image
 from shared.charting.tooth_names import ToothNumbering
 from shared.records.dental import UNNUMBERED, Box, Mouth, Outlines, Radiograph, jaw_of
 from shared.records.report import Verdict
@@ -110,8 +110,7 @@ def _captions(radiograph: Radiograph, verdict: Verdict) -> Iterator[tuple[str, B
         if image.tags.spacing_mm and image.box_in_file:
             zoom = (image.box[2] - image.box[0]) / (image.box_in_file[2] - image.box_in_file[0])
             length_px = zoom * SCALE_BAR_MM / image.tags.spacing_mm
-        name = "not read" if entry["not_read"] else entry.get("view", "")
-        yield f"{entry['image']} {name.capitalize()}", image.box, length_px
+        yield image_caption(entry), image.box, length_px
 
 
 def _outline_teeth(picture: Image.Image, teeth: NDArray[np.uint8], corners: NDArray[np.float64]) -> None:

@@ -1,6 +1,8 @@
 """What is drawn over a radiograph: tinted lesions, a small cross for a gap, and a line for a toothless jaw."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +54,12 @@ def marks_on_image(verdict: Verdict) -> list[Shape]:
     for lesion in sorted(lesions, key=lambda finding: finding.label == "caries"):  # a cavity lies on top of its tooth
         shapes.append(Shape.through(lesion.outline or _corners(lesion), COLOURS[lesion.label], LESION_TINT))
     return shapes
+
+
+def image_caption(image: Mapping[str, Any]) -> str:
+    """Returns the number and name of one of a mount's images, from its entry in the report's details."""
+    name = "not read" if image["not_read"] else image.get("view", "")
+    return f"{image['image']} {name.capitalize()}"
 
 
 def _corners(finding: ToothFinding) -> np.ndarray:

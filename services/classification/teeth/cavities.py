@@ -1,31 +1,38 @@
 """Gives a cavity to one tooth, and names the surface that it lies on."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from skimage.draw import polygon
 from skimage.measure import points_in_poly
 
 from services.classification.teeth.shapes import ToothShape
-from shared.records.dental import Position, Surface, jaw_of, side_of
+from shared.records.dental import Outlines, Surface, jaw_of, side_of
 
+OWN_SHARE = 0.125  # of a neighbour's cavity, that must lie in a tooth for it to have a finding too; from tuning teeth
 PROXIMAL_FROM = 0.3  # of the way from the tooth's axis to its side
 FIRST_PREMOLAR = 4
 
 
 def one_per_cavity(
-    suspects: list[int],
-    scores: NDArray[np.float64],
-    spots: NDArray[np.floating],
-    cavities: Mapping[int, list[Position]],
+    suspects: list[int], scores: NDArray[np.float64], spots: NDArray[np.floating], outlines: Outlines
 ) -> list[int]:
-    """Returns the suspect teeth, less those whose spot lies in the cavity of one with a higher score.
+    """Returns the suspect teeth, less those that owe their score to the cavity of one with a higher score.
 
-    A lesion at a contact point raises the score of both teeth that touch there.
+    A lesion at a contact point raises the scores of both teeth. One that reaches well into both is two findings.
     """
+
+    def is_owed(tooth: int, other: int) -> bool:
+        cavity = outlines.cavities.get(other)
+        if not cavity or not points_in_poly(spots[[tooth]], cavity)[0]:
+            return False
+        x, y = np.transpose(cavity)
+        owners = outlines.teeth[polygon(y, x, outlines.teeth.shape)]
+        barely_reaches = np.count_nonzero(owners == tooth + 1) < OWN_SHARE * len(owners)
+        return bool(barely_reaches or np.array_equal(spots[tooth], spots[other]))
+
     kept: list[int] = []
     for tooth in sorted(suspects, key=lambda tooth: -scores[tooth]):
-        if not any(points_in_poly(spots[[tooth]], cavities[other])[0] for other in kept if other in cavities):
+        if not any(is_owed(tooth, other) for other in kept):
             kept.append(tooth)
     return kept
 

@@ -76,7 +76,7 @@ class Evidence:
         return np.asarray(expit(weighed + weighing.bias))
 
     def in_words(self, condition: Condition, weighing: Weighing, tooth: int) -> str:
-        """Returns the weighed networks' scores, and what else raised one tooth's score, as a clause."""
+        """Returns the evidence that raised one tooth's score for the condition, as a clause of its explanation."""
         value = {name: float(values[tooth]) for name, values in self.values[condition].items()}
         phrases = {
             "close_look": f"the lesion network gives {expit(value['close_look']):.2f}",
@@ -88,13 +88,9 @@ class Evidence:
             "lying": f"it lies {90 * value['tilt']:.0f} degrees from upright",
             "site_pattern": "it resembles teeth that were marked as missed at this site",
         }
-        cited = [
-            phrase
-            for name, phrase in phrases.items()
-            if name in weighing.weights
-            and (name in NETWORK_KEYS or weighing.weights[name] * value[name] >= COUNTS_FROM)
-        ]
-        return ", ".join(cited)
+        added = {name: weight * value[name] for name, weight in weighing.weights.items() if name in phrases}
+        strongest = max(added, key=lambda name: added[name])
+        return ", ".join(phrases[name] for name in added if name == strongest or added[name] >= COUNTS_FROM)
 
 
 def describe_teeth(mouth: Mouth, outlines: Outlines, shapes: list[ToothShape]) -> Table:

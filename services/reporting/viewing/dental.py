@@ -13,12 +13,19 @@ from shared.records.viewing import Contour, Frame, View
 def open_view(radiograph: Radiograph, png: bytes) -> ViewerImages:
     """Returns the radiograph for the viewer, with the outlines in its mask's PNG file."""
     rows, columns = radiograph.upright_shape
-    paths = label_paths(np.asarray(Image.open(io.BytesIO(png))))
+    teeth = np.asarray(Image.open(io.BytesIO(png)))
+    # Two images of a mount may show the same tooth, so each has its own contours.
+    boxes = [image.box for image in radiograph.mounted] or [(0, 0, teeth.shape[1], teeth.shape[0])]
+    contours = [
+        Contour(label=str(number), path=path)
+        for x0, y0, x1, y1 in boxes
+        for number, path in label_paths(teeth[y0:y1, x0:x1], (y0, x0)).items()
+    ]
     view = View(
         columns=columns,
         rows=rows,
         upright=to_upright(radiograph.as_source, rows, columns),
         shows_sides=radiograph.kind == "panoramic",
-        frames=[Frame(contours=[Contour(label=str(number), path=path) for number, path in paths.items()])],
+        frames=[Frame(contours=contours)],
     )
     return ViewerImages(view, lambda *_: radiograph.grey)

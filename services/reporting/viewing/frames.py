@@ -33,14 +33,17 @@ def to_upright(as_source: Callable[[Pixels], Pixels], rows: int, columns: int) -
     return [*across.tolist(), *down.tolist(), *(corner[0, 0] - (across + down) / 2).tolist()]
 
 
-def label_paths(labels: Pixels) -> dict[int, str]:
-    """Returns the outline of each label in a 2-D mask, as the `d` of an SVG path."""
+def label_paths(labels: Pixels, origin: tuple[int, int] = (0, 0)) -> dict[int, str]:
+    """Returns the outline of each label in a 2-D mask, as the `d` of an SVG path.
+
+    `origin` is the row and column at which the mask lies in its image.
+    """
     paths = {}
     for label, box in enumerate(ndimage.find_objects(labels), 1):
         if box:
             corner = np.array([box[0].start, box[1].start]) - 0.5  # less the padding, and to the pixels' centres
             rings = [approximate_polygon(ring, 0.4) for ring in find_contours(np.pad(labels[box] == label, 1), 0.5)]
-            paths[label] = "".join(_closed_path(ring + corner) for ring in rings)
+            paths[label] = "".join(_closed_path(ring + corner + origin) for ring in rings)
     return paths
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from shared.charting.diagram import Diagram, tooth_diagram
-from shared.charting.marks import Shape, marks_on_image
+from shared.charting.marks import Shape, image_caption, marks_on_image
 from shared.charting.tooth_names import ToothNumbering
 from shared.records.dental import ARCHES, JAWS
 from shared.records.report import Verdict
@@ -15,6 +15,7 @@ class DentalPage:
     """A dental report's drawings, and its teeth's names by their FDI numbers."""
 
     marks: list[Shape]
+    captions: list[tuple[str, list[int]]]  # of a mount's images, each with its box
     diagram: Diagram | None
     names: dict[int, str]
     toothless: dict[str, list[int]]  # for each toothless jaw, the indices of its findings
@@ -29,4 +30,5 @@ class DentalPage:
             for jaw in verdict.details.get("toothless_jaws", [])
         }
         names = {number: numbering.short_name(number) for number in ARCHES}
-        return cls(marks_on_image(verdict), tooth_diagram(verdict), names, toothless)
+        captions = [(image_caption(image), image["box"]) for image in verdict.details.get("images", [])]
+        return cls(marks_on_image(verdict), captions, tooth_diagram(verdict), names, toothless)

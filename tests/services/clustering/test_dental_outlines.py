@@ -26,5 +26,5 @@ def test_the_shipped_settings_change_the_networks_outlines_but_only_where_it_dou
 
     changed = ((outlines.teeth > 0) != (mouth.tooth_probability > 127)) & (mouth.territories > 0)
     assert changed.sum() > 200
-    assert np.abs(mouth.tooth_probability[changed] / 255 - 0.5).max() <= clustering.DOUBT
+    assert np.abs(mouth.tooth_probability[changed] / 255 - 0.5).max() <= clustering.UNCERTAIN_BAND
     assert outlines.features.shape == (32, 5)

@@ -7,7 +7,7 @@ from services.classification.teeth.cavities import one_per_cavity, surface_of
 from services.classification.teeth.children import permanent_numbers
 from services.classification.teeth.eruption import crown_depths
 from services.classification.teeth.shapes import tooth_shapes
-from shared.records.dental import ARCHES, UNNUMBERED
+from shared.records.dental import ARCHES, UNNUMBERED, Outlines
 
 
 def drawn(boxes):
@@ -37,12 +37,13 @@ def test_a_crowns_depth_is_taken_from_its_neighbour_towards_the_midline(boxes):
     assert crown_depths(shapes, probabilities) == pytest.approx([0, 28 / 140])
 
 
-def test_a_cavity_at_a_contact_point_is_one_finding():
-    spots = np.array([(48, 30), (52, 30), (120, 30)])
-    cavities = {
-        tooth: [(x - 9, y - 9), (x + 9, y - 9), (x + 9, y + 9), (x - 9, y + 9)] for tooth, (x, y) in enumerate(spots)
-    }
-    assert one_per_cavity([0, 1, 2], np.array([0.7, 0.9, 0.6]), spots, cavities) == [1, 2]
+@pytest.mark.parametrize(("reach", "kept"), [(1, [1, 2]), (9, [1, 0, 2])])
+def test_a_cavity_at_a_contact_point_is_one_finding_unless_it_reaches_into_both_teeth(reach, kept):
+    teeth, _, _ = drawn({45: (0, 0, 50, 140), 44: (50, 0, 100, 140), 43: (100, 0, 150, 140)})
+    spots = np.array([(49.5, 30), (56, 30), (120, 30)])
+    cavity = [(50 - reach, 20), (68, 20), (68, 40), (50 - reach, 40)]
+    outlines = Outlines(teeth=teeth, features=np.zeros((3, 5)), cavities={1: cavity})
+    assert one_per_cavity([0, 1, 2], np.array([0.7, 0.9, 0.6]), spots, outlines) == kept
 
 
 @pytest.mark.parametrize(
