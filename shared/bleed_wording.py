@@ -64,7 +64,8 @@ def site_in_words(bleed: Bleed) -> str:
     if bleed.site == "cerebellum" and bleed.label != "intraparenchymal":
         return "over the cerebellum"
     if bleed.site in LOBES:
-        return " and ".join([bleed.site, *bleed.further_lobes])
+        *others, last = sorted([bleed.site, *bleed.further_lobes], key=LOBES.index)
+        return f"{', '.join(others)} and {last}" if others else last
     return SITE_WORDS[bleed.site]
 
 

@@ -17,7 +17,7 @@ from shared.records.viewing import Window
 Box = tuple[int, int, int, int]  # left, top, right, bottom
 
 WINDOWS_HU: dict[Window, tuple[int, int]] = {"brain": (0, 80), "subdural": (-25, 175), "bone": (-700, 1900)}
-THIN_LAYER_MM = 8  # a thinner layer of clot merges with the white of the skull in the brain window
+THIN_LAYER_MM = 10  # a thinner layer of clot merges with the white of the skull in the brain window
 MASK_LABELS = (*SUBTYPES, "intracranial_air")  # from 1; the mask's file holds only the blood
 AIR_VALUE = len(MASK_LABELS)
 LABEL_COLOURS: dict[str, Colour] = {

@@ -63,13 +63,14 @@ class FindingMaker:
 
     def _lesion(self, region: Region, label: str, thickness: Thickness | None) -> Lesion:
         sites = sites_of(region.voxels, label, self.frame)
+        site = sites[0] if sites else None
         bounds = self.errors.volume_range(region.volume_ml, region.descriptors["edge_step_hu"])
         key_slice = self.volume.slice_of_slab(region.key_slab)
         return Lesion(
             **dict(self._size(region.volume_ml, bounds, thickness)),
-            site=sites[0] if sites else None,
+            site=site,
             further_lobes=sites[1:],
-            shape=shape_of(region.descriptors, label),
+            shape=shape_of(region.descriptors, label, site),
             density=density_of(region.descriptors),
             key_slice=key_slice,
             key_image=self.volume.image_number(key_slice),

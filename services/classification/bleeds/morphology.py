@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from services.classification.bleeds.voxels import Voxels, from_centre_mm, take, voxel_ml
 from shared.imaging.sections import BLOOD_MAX_HU
-from shared.records.head_ct import EXTRA_AXIAL, Anatomy, Density, LesionShape, Volume
+from shared.records.head_ct import EXTRA_AXIAL, Anatomy, Density, LesionShape, Site, Volume
 
 TOUCHING_MM = 2.5  # the inner table is known to about 2 mm
 AGAINST_SKULL_SHARE = 0.15  # of the outline; a collection that lines the skull has about 0.5
@@ -26,10 +26,12 @@ FLUID_SHARE_OF_BRAIN = 0.45  # cerebrospinal fluid is darker than this; oedema s
 VENTRICLE_DEPTH_MM = 8.0  # fluid nearer to the skull is in no ventricle
 BESIDE_BONE_HU = 70  # a denser rim is blurred bone
 DENSITY_STEP_HU = 8.0  # from the brain's density: the least that the eye calls denser or darker
+FLUID_MAX_HU = 25.0  # a collection below this is hypodense, even where the scanner gives the brain only 30 HU
 MIXED_SHARE, FRESH_BLOOD_ML = 0.1, 2.0  # so much dense blood within a dark collection makes it mixed
 LENS_BULGE = 0.02
 THICK_MM = 8.0  # a thinner collection follows the skull's curve, whichever side of the dura it is on
 THIN_MM, SULCUS_MM, SPECK_MM2, ROUNDED_PLUMPNESS = 5.0, 8.0, 30.0, 0.4
+ROUNDED_AXIS_RATIO = 2.5  # a longer section is a streak or a cast, however smooth
 
 
 def describe_morphology(voxels: Voxels, volume: Volume, anatomy: Anatomy) -> dict[str, float]:
@@ -61,17 +63,24 @@ def density_of(descriptors: Mapping[str, float]) -> Density:
     return "hyperdense" if descriptors["dense_share"] > 0.5 else "isodense"
 
 
-def shape_of(descriptors: Mapping[str, float], label: str) -> LesionShape:
-    """Returns the word for the shape of a region of this subtype."""
+def shape_of(descriptors: Mapping[str, float], label: str, site: Site | None) -> LesionShape:
+    """Returns the word for the shape of a region of this subtype, at this site."""
     if descriptors["area_mm2"] < SPECK_MM2:
         return "speck"
     if label in EXTRA_AXIAL:
-        if not lies_against_skull(descriptors) or descriptors["mean_thickness_mm"] < THIN_MM:
+        lines_the_skull = lies_against_skull(descriptors) and site not in ("falx", "tentorium")
+        if not lines_the_skull or descriptors["mean_thickness_mm"] < THIN_MM:
             return "layer"
         return "lens" if descriptors["inner_bulge"] > LENS_BULGE else "crescent"
     if label == "subarachnoid" and descriptors["mean_thickness_mm"] < SULCUS_MM:
         return "sulcal"
-    return "rounded" if descriptors["plumpness"] > ROUNDED_PLUMPNESS else "irregular"
+    is_rounded = descriptors["plumpness"] > ROUNDED_PLUMPNESS and descriptors["axis_ratio"] < ROUNDED_AXIS_RATIO
+    return "rounded" if is_rounded else "irregular"
+
+
+def _dark_below_hu(brain_hu: float) -> float:
+    """Returns the density below which tissue is hypodense. It stays under the brain's, which is low in a newborn."""
+    return float(np.clip(FLUID_MAX_HU, brain_hu - DENSITY_STEP_HU, brain_hu - DENSITY_STEP_HU / 2))
 
 
 def _describe_section(section: Voxels, volume: Volume, anatomy: Anatomy) -> dict[str, float]:
@@ -104,7 +113,7 @@ def _describe_section(section: Voxels, volume: Volume, anatomy: Anatomy) -> dict
         **_long_axis(points_mm, volume.pixel_mm2**0.5),
         **_surroundings(smooth[rim], depth_of(rim), edge_hu, anatomy.brain_hu),
         "dense_share": float(np.mean(smooth[core] > anatomy.brain_hu + DENSITY_STEP_HU)),
-        "dark_share": float(np.mean(smooth[core] < anatomy.brain_hu - DENSITY_STEP_HU)),
+        "dark_share": float(np.mean(smooth[core] < _dark_below_hu(anatomy.brain_hu))),
     }
 
 

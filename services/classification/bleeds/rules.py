@@ -30,6 +30,10 @@ OUTSIDE_THE_CAVITY = (
     # Small true bleeds lie outside the contour now and then, where that has missed a piece of the skull.
     Rule((Condition("mean_depth_mm", "<=", -2.0), Condition("volume_ml", ">", 3.0)), NOT_BLOOD, {}),
 )
+# The networks score blood, and fluid has none to score. No outline in a normal training scan comes near this size.
+LARGE_FLUID_COLLECTION = Rule(
+    (Condition("fluid_share", ">", 0.5), Condition("thick_collection_ml", ">", 10.0)), "subdural", {}
+)
 _RULES = TypeAdapter(tuple[Rule, ...])
 
 
@@ -97,13 +101,20 @@ class BleedRules:
         return estimates | leads | descriptors
 
     def rule_for(self, descriptors: dict[str, float]) -> Rule:
-        """Returns the rule that names or rejects a region: by its place, else a site's, else the tree's."""
+        """Returns the rule that names or rejects a region: by its place, else a site's, else the tree's.
+
+        A large collection of fluid is kept even where the tree finds too little sign of blood in it.
+        """
         descriptors = self.completed(descriptors)
         by_place = OUTSIDE_THE_CAVITY if BELOW_BRAIN in descriptors else ()  # else no cavity was found
         for rule in (*by_place, *self.taught):
             if rule.covers(descriptors):
                 return rule
-        return self.tree.rule_for([descriptors[name] for name in self.tree.attributes])
+        rule = self.tree.rule_for([descriptors[name] for name in self.tree.attributes])
+        has_morphology = "skull_contact" in descriptors  # the marks of version 0.1.0 have none
+        if rule.label == NOT_BLOOD and has_morphology and LARGE_FLUID_COLLECTION.covers(descriptors):
+            return LARGE_FLUID_COLLECTION
+        return rule
 
     def to_bytes(self) -> bytes:
         """Returns the rules as the JSON of their file."""

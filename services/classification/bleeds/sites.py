@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from services.classification.bleeds.cavity_frame import CavityFrame
-from services.classification.bleeds.voxels import Voxels, thinned
+from services.classification.bleeds.voxels import Voxels, thinned, voxel_ml
 from shared.records.head_ct import LOBES, Site
 
 Points = NDArray[np.float64]  # (3, points): side, forward, up
 
 MOST_LESION_POINTS = 3000
 FURTHER_LOBE_SHARE = 0.25  # of a lesion, from which a second lobe is named
+FURTHER_LOBE_ML = 5.0  # or this much, so that a collection over a whole hemisphere is not named for one lobe
 CENTRAL_SHARE = 0.35  # of a lesion, from which it is named for a central site: such bleeds grow outward
 OFF_THE_SKULL_MM = 6.0
 FALX_REACH_MM = 9.0
@@ -42,7 +43,8 @@ def sites_of(voxels: Voxels, label: str, frame: CavityFrame | None) -> list[Site
         is_off_the_skull = frame.anatomy.depth_mm.at(*sample) > OFF_THE_SKULL_MM
         if site := _site_off_the_skull(points, is_off_the_skull, label):
             return [site]
-    return _lobes(points)
+    volume_ml = float(voxel_ml(voxels, frame.volume).sum())
+    return _lobes(points, min(FURTHER_LOBE_SHARE, FURTHER_LOBE_ML / volume_ml))
 
 
 def _site_off_the_skull(points: Points, is_off_the_skull: NDArray[np.bool_], label: str) -> Site | None:
@@ -59,8 +61,8 @@ def _site_off_the_skull(points: Points, is_off_the_skull: NDArray[np.bool_], lab
     return "falx" if on_falx.sum() >= on_tentorium.sum() else "tentorium"
 
 
-def _lobes(points: Points) -> list[Site]:
-    """Returns the cerebellum, or the lobes that hold a fair share of the points, the largest share first."""
+def _lobes(points: Points, least_share: float) -> list[Site]:
+    """Returns the cerebellum, or the lobes that hold at least this share of the points, the largest share first."""
     side, forward, up = points
     central_sulcus_mm = np.interp(up, (8, 60), (10, -20))
     lateral_sulcus_mm = np.interp(forward, (-45, -18, 10, 35, 50), (5, 10, -5, -24, -42))
@@ -78,7 +80,7 @@ def _lobes(points: Points) -> list[Site]:
     main, *others = np.argsort(-shares, kind="stable")
     if names[main] not in LOBES:
         return [names[main]]
-    return [names[main], *(names[at] for at in others if shares[at] >= FURTHER_LOBE_SHARE and names[at] in LOBES)]
+    return [names[main], *(names[at] for at in others if shares[at] >= least_share and names[at] in LOBES)]
 
 
 def _tentorium_mm(points: Points) -> NDArray[np.float64]:

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from services.classification import head_ct
 from services.classification.bleeds.cavity_frame import CavityFrame
 from services.classification.bleeds.measurement_errors import FILE, MeasurementErrors
+from services.classification.bleeds.morphology import shape_of
 from services.classification.bleeds.sites import sites_of
 from services.segmentation.skull import find_anatomy
 from shared.bleed_wording import thickness_in_words, volume_in_words
@@ -156,8 +157,27 @@ def test_a_scan_just_under_the_threshold_shows_its_candidate(probability, outcom
         assert "on image 17." in diagnosis.verdict.summary
 
 
+@pytest.mark.parametrize(("hu", "probability"), [(14, 0.6), (22, 0.99)])
+def test_a_large_collection_of_fluid_is_reported_however_little_it_looks_like_blood(hu, probability):
+    verdict = read((collection(14, (1, 0, 0.2), 65), "subdural", hu), probability=probability).verdict
+    assert (verdict.outcome, verdict.is_non_urgent) == ("suspected", True)
+    assert f"subdural low-density collection, {hu} HU" in verdict.summary
+
+
+def test_a_collection_over_the_hemisphere_names_its_lobes_from_front_to_back():
+    verdict = read((collection(16, (1, -0.2, 0.2), 75), "subdural", 68)).verdict
+    assert "left frontal, parietal, temporal and occipital subdural" in verdict.summary
+
+
+def test_a_streak_is_not_rounded_and_blood_on_the_falx_is_no_crescent():
+    smooth = {"area_mm2": 200, "plumpness": 0.5, "mean_thickness_mm": 7, "skull_contact": 0.3, "inner_bulge": 0}
+    assert shape_of(smooth | {"axis_ratio": 1.3}, "intraventricular", "ventricles") == "rounded"
+    assert shape_of(smooth | {"axis_ratio": 4.5}, "intraventricular", "ventricles") == "irregular"
+    assert [shape_of(smooth, "subdural", site) for site in ("frontal", "falx")] == ["crescent", "layer"]
+
+
 def test_a_dark_candidate_is_not_called_faint_blood():
-    reason = read((collection(*CRESCENT), "subdural", 12), probability=0.895).verdict.reason
+    reason = read((collection(8, (1, 0, 0.2), 30), "subdural", 12), probability=0.895).verdict.reason
     assert reason.message.startswith("There may be a low-density collection on image")
 
 
