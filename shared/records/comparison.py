@@ -65,6 +65,11 @@ class Comparison(Record):
     lesions: list[LesionChange] = Field(default_factory=list, description="The gravest first.")
     skull_correlation: float | None = Field(default=None, description="After registration; 1 is a perfect fit.")
 
+    @property
+    def doubts_a_negative(self) -> bool:
+        """Returns whether a lesion of the prior, which this read did not outline, cannot be said to have gone."""
+        return any(lesion.finding is None and lesion.change != "gone" for lesion in self.lesions)
+
     @classmethod
     def refused(cls, prior: PriorScan | None, reason: str, why: str) -> "Comparison":
         """Returns the comparison of scans that could not be compared. `why` is a clause without patient data."""

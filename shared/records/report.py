@@ -11,6 +11,7 @@ Outcome = Literal["suspected", "nothing_detected", "inconclusive", "not_analysed
 Side = Literal["left", "right", "midline"]
 
 NOTICE = "For research and evaluation only. Not a certified medical device. A clinician must read the images."
+NO_BLOOD, BLOOD_NOT_RULED_OUT = "No haemorrhage detected.", "Haemorrhage cannot be ruled out."
 
 
 class Reason(Record):
@@ -22,6 +23,7 @@ class Reason(Record):
 
 OWN_RESULT = Reason(code="own_result", message="a result made by Readroom")
 DUPLICATE = Reason(code="duplicate", message="another file has the same SOP Instance UID")
+MISSED_BLOOD = Reason(code="missed_blood", message="There may be blood that this read did not outline.")
 TWO_PATIENTS = Reason(
     code="identity_conflict",
     message="Images of another patient have the same Study Instance UID, so these are quarantined.",
@@ -77,9 +79,18 @@ class Verdict(Record):
     comparison: Comparison | None = None  # with the patient's prior head CT, if there is one
 
     def compared(self, comparison: Comparison | None) -> Self:
-        """Returns the verdict with this comparison in place of any other, in its field and at its summary's end."""
+        """Returns the verdict with this comparison in place of any other, in its field and at its summary's end.
+
+        A negative becomes inconclusive if the prior's blood has not gone. Only a new read undoes that.
+        """
         summary = self.summary.removesuffix(f" {self.comparison.summary}") if self.comparison else self.summary
-        return self.replace(comparison=comparison, summary=f"{summary} {comparison.summary}" if comparison else summary)
+        if not comparison:
+            return self.replace(comparison=None, summary=summary)
+        verdict = self.replace(comparison=comparison, summary=f"{summary} {comparison.summary}")
+        if self.outcome == "nothing_detected" and comparison.doubts_a_negative:
+            summary = verdict.summary.replace(NO_BLOOD, BLOOD_NOT_RULED_OUT)
+            return verdict.replace(outcome="inconclusive", reason=MISSED_BLOOD, summary=summary)
+        return verdict
 
     @property
     def not_assessed_in_words(self) -> str:

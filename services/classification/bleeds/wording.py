@@ -14,7 +14,7 @@ from shared.bleed_wording import (
     volume_in_words,
 )
 from shared.records.head_ct import EXTRA_AXIAL, LOBES, Bleed, LesionShape, MidlineShift, Size
-from shared.records.report import Reason
+from shared.records.report import BLOOD_NOT_RULED_OUT, NO_BLOOD, Reason
 
 MOST_IN_HEADLINE = 4
 CLOSE_LEAD = 0.15  # a compartment that leads by less is in doubt
@@ -40,7 +40,7 @@ def headline(
     """
     shift_sentence = f"{_capitalised(shift_in_words(shift))}." if shift and shift.is_notable else ""
     if not findings:
-        opening = "Haemorrhage cannot be ruled out." if reason else "No haemorrhage detected."
+        opening = BLOOD_NOT_RULED_OUT if reason else NO_BLOOD
         return " ".join(filter(None, [opening, shift_sentence, reason.message if reason else ""]))
     # Blood comes before fluid. A stable sort keeps each in order of size.
     first, *others = sorted(_without_specks(findings), key=lambda finding: finding.is_low_density)

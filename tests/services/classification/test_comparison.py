@@ -95,6 +95,15 @@ def test_a_bleed_that_one_read_missed_is_neither_new_nor_gone():
     assert "seems still to be there" in compared(unread(scanned(BLEED, is_moved=True)), scanned(BLEED)).summary
 
 
+def test_a_read_that_misses_the_priors_blood_is_no_negative():
+    negative = Verdict(outcome="nothing_detected", summary="No haemorrhage detected.")
+    missed = negative.compared(compared(unread(scanned(BLEED)), scanned(BLEED)))
+    assert (missed.outcome, missed.reason.code) == ("inconclusive", "missed_blood")
+    assert missed.summary.startswith("Haemorrhage cannot be ruled out. Compared with the CT 5 h earlier: left ")
+    gone = negative.compared(compared(unread(scanned(ON_THE_RIGHT)), scanned(BLEED)))
+    assert (gone.outcome, gone.comparison.change) == ("nothing_detected", "gone")
+
+
 def test_a_bleed_is_not_compared_where_the_other_scan_has_no_slices():
     below = only(unread(scanned(BLEED)), slice(13))
     for comparison in (compared(scanned(BLEED), below), compared(below, scanned(BLEED))):
