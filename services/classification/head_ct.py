@@ -104,7 +104,7 @@ def run(volume: Volume, segmentation: Segmentation, outline: Outline, models: Mo
         models=volume.models | segmentation.models | _versions(models),
     )
     mask, lesion_numbers = _masks(groups, volume)
-    key_slabs = _key_slabs(groups, calipers, segmentation)
+    key_slabs = _key_slabs(groups, calipers, segmentation, shift)
     diagnosis = Diagnosis(
         verdict=verdict, mask=mask, lesion_numbers=lesion_numbers, key_slabs=key_slabs, rulers=calipers
     )
@@ -161,13 +161,17 @@ def _masks(groups: list[list[JudgedRegion]], volume: Volume) -> tuple[NDArray[np
     return subtypes, numbers
 
 
-def _key_slabs(groups: list[list[JudgedRegion]], calipers: list[Caliper], segmentation: Segmentation) -> list[int]:
+def _key_slabs(
+    groups: list[list[JudgedRegion]], calipers: list[Caliper], segmentation: Segmentation, shift: MidlineShift | None
+) -> list[int]:
     """Returns the slabs to show: each finding's largest section, what was measured, then more blood or brain."""
     marked = [caliper.slab for caliper in calipers]
     if groups:
         area = np.bincount(np.concatenate([judged.region.voxels[0] for group in groups for judged in group]))
         by_area = [int(slab) for slab in np.argsort(-area) if area[slab]]
         slabs = [*(group[0].region.key_slab for group in groups), *marked, *by_area]
+        if shift and shift.is_notable:  # it is second in the headline, and smaller findings must not crowd it out
+            slabs[1:1] = [caliper.slab for caliper in calipers if caliper.kind == "shift"]
     else:
         cavity = np.array(segmentation.anatomy.cavity_cm2)
         brain = np.flatnonzero(cavity >= BRAIN_SLAB_SHARE * cavity.max())

@@ -16,7 +16,7 @@ from shared.records.report import NOTICE
 from shared.redaction import fault
 from shared.stages import CaseRecords
 
-OUTLINE_COLOUR = (255, 170, 40)
+OUTLINE_COLOUR = (110, 255, 130)  # no subtype's, since the overview's legend stands right above
 LARGEST_TILE_PX = 440
 TEXT_LINE_PX = 24
 CAPTION_LINES = 2

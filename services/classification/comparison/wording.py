@@ -35,8 +35,8 @@ def lesion_in_words(change: Change, lesion: Remeasured) -> str:
     """Returns a phrase such as "left frontal epidural larger, from 14 mL to 21 mL"."""
     name = lesion.lesion.name
     now, before = _millilitres(lesion.volume_ml), _millilitres(lesion.prior_volume_ml)
-    if change == "new":
-        return f"{name} new, {now}"
+    if change == "new":  # it may be only one part of a finding, whose whole volume the headline gives too
+        return f"{now} of {name} is new"
     if change == "gone":
         return f"{name} of {before} no longer seen"
     if change == "not_compared":
@@ -74,7 +74,7 @@ def _why_not_compared(lesion: Remeasured) -> str:
     if lesion.outline_has_doubled:
         before, now = _millilitres(lesion.prior_outlined_ml), _millilitres(lesion.outlined_ml)
         return f"its outline has grown from {before} to {now}, but its density does not confirm that"
-    return "only one scan shows it, and a focus so small comes and goes with the position of the slices"
+    return "it is tiny, and only one scan shows it"
 
 
 def _millilitres(volume_ml: float) -> str:

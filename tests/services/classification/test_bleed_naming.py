@@ -123,6 +123,13 @@ def test_the_headline_says_what_decides_treatment_and_leaves_specks_out():
     assert read(speck).verdict.summary.startswith("Haemorrhage suspected: right frontal ")
 
 
+def test_a_notable_shift_is_shown_before_the_smaller_findings():
+    lesions = (ball(30, 20, 42.5, 11), "intraparenchymal", 65), (ball(-30, -30, 27.5, 4), "intraparenchymal", 65)
+    diagnosis = read(*lesions, shift_mm=-7)
+    largest, speck = diagnosis.verdict.findings
+    assert diagnosis.key_slabs[:3] == [largest.key_slice, diagnosis.verdict.measurements[0].key_slice, speck.key_slice]
+
+
 def test_a_shift_is_in_the_headline_without_blood():
     assert re.fullmatch(r"No haemorrhage detected\. Midline shift .* to the right\.", read(shift_mm=-7).verdict.summary)
     assert read().verdict.summary == "No haemorrhage detected."

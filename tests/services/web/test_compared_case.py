@@ -66,6 +66,7 @@ def test_growth_is_in_every_form_and_leaves_them_with_its_prior(doors):
     for form, text in texts.items():
         assert "Compared with the CT 5 h earlier" in text, form
         assert "larger, from" in text, form
+    assert doors.http.get("/").text.count("Larger than before") == 1  # the worklist cuts a long summary short
     comparison = json.loads(texts["json"])["comparison"]
     assert (comparison["change"], comparison["prior"]["case_id"]) == ("larger", prior_id)
     assert all(prior_uid in texts[form] for form in ("json", "fhir", "sr", "hl7"))
