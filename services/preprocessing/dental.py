@@ -69,7 +69,8 @@ def _films_in(header: ImageHeader, originals: Originals, models: Models) -> list
     try:
         radiograph = _read_file(header, originals, models)
     except DeclinedError as error:
-        return [Film(unread.replace(not_read=str(error).rstrip(".")))]
+        why = str(error).removeprefix(f"{header.name}: ").rstrip(".")  # a file's name may hold patient data
+        return [Film(unread.replace(not_read=why))]
     if radiograph.kind == "panoramic":
         return [Film(unread.replace(not_read="it is a panoramic; send it with the modality PX"))]
     rows, columns = radiograph.source_shape
