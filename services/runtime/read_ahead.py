@@ -50,14 +50,19 @@ class ReadAhead:
         self._database = database
         self._store = store
         self._started_at = time.time()
+        self._loops = Loops()
         self._computing = threading.Lock()
         self._read: _EarlyRead | None = None
         self._seen: QuietStudy | None = None
         self._tried: QuietStudy | None = None
 
     def start(self) -> None:
-        """Starts to look for quiet studies, on a thread that ends with the process."""
-        Loops().repeat(self.use_quiet_time, READ_AHEAD_POLL_S)
+        """Starts to look for quiet studies, on a thread of its own."""
+        self._loops.repeat(self.use_quiet_time, READ_AHEAD_POLL_S)
+
+    def stop(self) -> None:
+        """Waits for the read in progress. Python's exit in the middle of a network would abort, and could dump core."""
+        self._loops.finish()
 
     def take(self, stage: str, selection: Selection) -> EarlyRecord | None:
         """Hands over the stage's record for exactly these images, if there is one. It waits for one in progress."""

@@ -77,6 +77,8 @@ def worker(stages: list[str], settings: Settings, ready: Ready) -> None:
         for sender in own_senders:
             sender.stop()
         worker.close()
+        if read_ahead:
+            read_ahead.stop()
 
 
 def web(settings: Settings, ready: Ready) -> None:

@@ -1,5 +1,6 @@
 """The quiet time is used for reading, and changes no result."""
 
+import threading
 import time
 
 import pytest
@@ -95,3 +96,13 @@ def test_an_open_transfer_is_not_read_ahead_however_long_the_quiet_time(tmp_path
         site.ahead._started_at = 0
         site.send(SCAN, end=False)
         assert site.segmented == []
+
+
+def test_stopping_waits_for_the_read_in_progress(site, monkeypatch):
+    has_begun, may_end = threading.Event(), threading.Event()
+    monkeypatch.setattr(site.ahead, "use_quiet_time", lambda: (has_begun.set(), may_end.wait(60)))
+    site.ahead.start()
+    assert has_begun.wait(60)
+    threading.Timer(0.05, may_end.set).start()
+    site.ahead.stop()
+    assert may_end.is_set()
