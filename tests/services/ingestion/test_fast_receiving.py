@@ -1,4 +1,9 @@
-"""What makes the listener fast. Some of it replaces pynetdicom's methods, and would lapse silently if they changed."""
+"""What makes the listener fast. Some of it replaces pynetdicom's methods, and would lapse silently if they changed.
+
+Each replacement is kept only while it saves a tenth. Without one of them, an image from `storescu` costs this much more
+CPU (medians of 5 runs of 100 slices, pynetdicom 3.0): serving from fragments 49%, large reads 16%, blocking waits 15%,
+the answer's encoding 14%, the file header's 12%. An idle association costs twelve times as much when it polls.
+"""
 
 import math
 import os
@@ -60,8 +65,9 @@ def test_pynetdicom_reads_decodes_and_answers_only_an_unusual_request(tmp_path, 
 
 def test_an_idle_association_does_not_poll(tmp_path):
     with FrontDoors(tmp_path) as doors:
-        doors.associate(CT)
+        ours = doors.associate(CT)
         [theirs] = doors.listener.active_associations
+        assert theirs.dul._run_loop_delay == 0 < ours.dul._run_loop_delay
         # Each of its two threads calls one of these on every turn.
         sends = theirs.dul._process_recv_primitive = Mock(wraps=theirs.dul._process_recv_primitive)
         checks = theirs.acse.is_aborted = Mock(wraps=theirs.acse.is_aborted)
