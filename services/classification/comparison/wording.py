@@ -5,7 +5,7 @@ import math
 from services.classification.comparison.remeasuring import Remeasured
 from shared.bleed_wording import volume_in_words
 from shared.records.comparison import Change, PriorScan
-from shared.records.head_ct import Size
+from shared.records.head_ct import SPECK_ML, Size
 
 MOST_CHANGES_IN_HEADLINE = 3
 NEGLIGIBLE_ML = 0.3
@@ -16,8 +16,14 @@ def summary_of(judged: list[tuple[Change, Remeasured]], small_foci: int, prior: 
 
     `judged` has the gravest change first. It leaves out the `small_foci`, which the prior does not show.
     """
-    # Blood that this read has missed is worth saying even if it is as it was.
-    changed = [(change, lesion) for change, lesion in judged if change != "unchanged" or not lesion.outlined_ml]
+    # Blood that this read has missed is worth saying even if it is as it was, but not a speck beside more.
+    missed = [lesion for _, lesion in judged if not lesion.outlined_ml]
+    least_ml = SPECK_ML if any(lesion.greater_ml >= SPECK_ML for lesion in missed) else 0
+    changed = [
+        (change, lesion)
+        for change, lesion in judged
+        if change != "unchanged" or (not lesion.outlined_ml and lesion.greater_ml >= least_ml)
+    ]
     parts = [lesion_in_words(*pair) for pair in changed[:MOST_CHANGES_IN_HEADLINE]]
     if not judged:
         parts.append("no blood was found then either")

@@ -9,6 +9,7 @@ from scipy import ndimage
 from services.classification.comparison.changes import change_of, compare
 from services.classification.comparison.reduction import comparable_scan
 from services.classification.comparison.remeasuring import Remeasured
+from services.classification.comparison.wording import summary_of
 from services.segmentation.skull import find_anatomy
 from shared.phantoms.head_ct import Haematoma, Head
 from shared.records.comparison import PriorScan
@@ -102,6 +103,13 @@ def test_a_read_that_misses_the_priors_blood_is_no_negative():
     assert missed.summary.startswith("Haemorrhage cannot be ruled out. Compared with the CT 5 h earlier: left ")
     gone = negative.compared(compared(unread(scanned(ON_THE_RIGHT)), scanned(BLEED)))
     assert (gone.outcome, gone.comparison.change) == ("nothing_detected", "gone")
+
+
+def test_a_missed_speck_is_in_the_headline_only_if_it_is_all_there_is():
+    lesion = scanned(BLEED).lesions[0]
+    bleed, speck = (("unchanged", Remeasured(lesion, 0, ml, ml, ml, True, True, np.zeros((3, 1)))) for ml in (16, 0.2))
+    assert "0.2 mL" not in summary_of([bleed, speck], 0, PriorScan(), is_partial=False)
+    assert "0.2 mL seems still" in summary_of([speck], 0, PriorScan(), is_partial=False)
 
 
 def test_a_bleed_is_not_compared_where_the_other_scan_has_no_slices():
