@@ -9,7 +9,7 @@ from pydicom import Dataset
 
 from benchmarks.figures import Figures, Table, with_unit
 from benchmarks.inputs import Inputs
-from benchmarks.timing import READROOM, Run, command, typical
+from benchmarks.timing import Run, command, read_afresh, typical
 from tests.support.scans import save
 
 RUNS = 7
@@ -44,9 +44,8 @@ def run(inputs: Inputs) -> Figures:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         save(inputs.scan, folder / "scan")
-        analyze = (READROOM, "analyze", folder / "scan", "--out", folder / "out")
-        command(*analyze)
-        ours = typical(RUNS, *analyze)
+        read_afresh(folder / "scan")
+        ours = typical(RUNS, read_afresh, folder / "scan")
         peer, theirs = blast_ct(inputs.blast_ct, inputs.scan, folder) if inputs.blast_ct else ("BLAST-CT", None)
     peer_s = theirs.seconds if theirs else None
     peer_mb = theirs.megabytes if theirs else None

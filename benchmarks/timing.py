@@ -4,6 +4,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from importlib import import_module
@@ -48,9 +49,15 @@ def command(*arguments: object, **environment: object) -> Run:
     return Run(seconds, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout)
 
 
-def typical(runs: int, *arguments: object) -> Run:
+def read_afresh(path: Path, **environment: object) -> Run:
+    """Measures `readroom analyze` into a new folder, since it would skip a case that it found done."""
+    with tempfile.TemporaryDirectory() as out:
+        return command(READROOM, "analyze", path, "--out", out, **environment)
+
+
+def typical(runs: int, measure: Callable[..., Run], *arguments: object) -> Run:
     """Returns the median time and memory of several runs of a command."""
-    seconds, megabytes, outputs = zip(*(command(*arguments) for _ in range(runs)), strict=True)
+    seconds, megabytes, outputs = zip(*(measure(*arguments) for _ in range(runs)), strict=True)
     return Run(statistics.median(seconds), statistics.median(megabytes), outputs[-1])
 
 

@@ -13,6 +13,7 @@ from shared.cases import queues
 from shared.cases.listing import count_cases
 from tests.support.readroom import Readroom
 
+WITHOUT_SLICES = ("overview", "segmentation", "measurements")
 STUDIES_PER_WORKER = 10  # studies a worker, so that a run's start and end weigh the same with one and with two
 
 
@@ -37,8 +38,13 @@ def run(inputs: Inputs) -> Figures:
         one = studies_an_hour(stores, listener, inputs.scan, STUDIES_PER_WORKER)
         confine(stores.run("worker")[0], cores[-1])
         two = studies_an_hour(stores, listener, inputs.scan, 2 * STUDIES_PER_WORKER)
+    with Stores() as stores:
+        listener, only = stores.run("ingestion", "worker", outputs=WITHOUT_SLICES)
+        confine(only, cores[0])
+        lighter = studies_an_hour(stores, listener, inputs.scan, STUDIES_PER_WORKER)
     text = f"""
-        One worker reads and delivers {one:,.0f} scans an hour, and two {two:,.0f}. Each is confined to one core and
-        has {STUDIES_PER_WORKER} scans waiting; the stores and the PACS share the machine."""
-    rates = {"One": one, "Two": two, "One, not confined": unconfined}
+        One worker reads and delivers {one:,.0f} bleeding scans an hour ({lighter:,.0f} without `slices`), and two
+        {two:,.0f}. Each is confined to one core and has {STUDIES_PER_WORKER} scans waiting; the stores and the PACS
+        share the machine."""
+    rates = {"One": one, "Two": two, "One, not confined": unconfined, "One, without slices": lighter}
     return Figures(text, {"scaling": Table(["Workers", "Studies an hour"], list(rates.items()))})

@@ -1,7 +1,8 @@
 """Installations to measure, and what their processes use."""
 
+import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -31,10 +32,14 @@ class Stores(ExitStack):
         self.callback(self.database.close)
         return self
 
-    def run(self, *services: str) -> list[Readroom]:
-        """Starts these services, and returns them once they are ready."""
-        urls = {"broker_url": self.redis.url, "database_url": self.postgres.url, "store_url": self.minio.url}
-        servers = [Readroom("run", service, threads=1, send_to=self.pacs.address, **urls) for service in services]
+    def run(self, *services: str, outputs: Sequence[str] = ()) -> list[Readroom]:
+        """Starts these services, and returns them once they are ready. The PACS gets `outputs`, or the usual ones."""
+        settings = {"broker_url": self.redis.url, "database_url": self.postgres.url, "store_url": self.minio.url}
+        pacs = {"name": "pacs", "kind": "dicom", "address": self.pacs.address}
+        if outputs:
+            pacs["send"] = list(outputs)
+        settings["destinations"] = json.dumps([pacs])
+        servers = [Readroom("run", service, threads=1, **settings) for service in services]
         for server in servers:
             self.enter_context(server).launch()
         self.callback(lambda: [server.process.terminate() for server in servers])  # all at once

@@ -45,7 +45,7 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.stage }} has been paused for half an hour."}
       - alert: ReadroomDiskLow
-        expr: readroom_disk_free_bytes / readroom_disk_size_bytes < 0.1 or readroom_disk_days_left < 14
+        expr: readroom_disk_free_bytes / readroom_disk_size_bytes < 0.1 or readroom_disk_full_in_seconds < 14 * 86400
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Under a tenth of the store's disk is free, or it will be full within two weeks."}

@@ -90,7 +90,8 @@ def _key_section(bleed: Bleed, mask: NDArray[np.uint8], planes: list[Plane], lef
     """
     blood = mask == 1 + SUBTYPES.index(bleed.label)
     first, last = np.flatnonzero(blood.any((1, 2)))[[0, -1]]
-    blood = blood[first : last + 1]
+    [box] = ndimage.find_objects(blood.any(0).astype(np.uint8))  # a bleed fills little of its slices
+    blood = blood[first : last + 1, *box]
     lesions = ndimage.label(blood, ndimage.generate_binary_structure(3, 2))[0]
     image = planes[0].image
     key = lesions[bleed.key_slice - first]
@@ -105,7 +106,9 @@ def _key_section(bleed: Bleed, mask: NDArray[np.uint8], planes: list[Plane], lef
     leftward = np.reshape(image.orientation, (2, 3))[::-1] @ left * image.spacing_mm
     from_right = similar[np.argsort(np.array(ndimage.center_of_mass(key > 0, key, similar)) @ leftward)]
     place = {"right": 0, "left": -1}.get(str(bleed.side), len(similar) // 2)
-    return np.asarray(key == from_right[place])
+    section = np.zeros(mask.shape[1:], bool)
+    section[box] = key == from_right[place]
+    return section
 
 
 def _outline(section: NDArray[np.bool_]) -> NDArray[np.float64]:

@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from services.web.openapi import documented
 from shared.cases.database import Database
+from shared.cases.disk import DAY_S
 from shared.cases.status import Status, status
 from shared.records.report import Outcome
 from shared.settings import Settings
@@ -60,12 +61,13 @@ class StatusCollector(Collector):
         for destination, count in self.status.without_result.items():
             refused.add_metric([destination], count)
         yield refused
+        full_in_s = self.status.disk_days_left and self.status.disk_days_left * DAY_S
         for name, value, meaning in (
             ("failed_cases", self.status.failed_cases, "Cases that failed and have not been retried."),
             ("last_image_timestamp_seconds", self.status.last_image_at, "When the last image came."),
             ("disk_free_bytes", self.status.disk_free_bytes, "Free space where the store is a folder."),
             ("disk_size_bytes", self.status.disk_bytes, "The size of that disk."),
-            ("disk_days_left", self.status.disk_days_left, "Days until it is full, while it is filling."),
+            ("disk_full_in_seconds", full_in_s, "The time until it is full, while it is filling."),
         ):
             if value is not None:
                 yield GaugeMetricFamily(f"readroom_{name}", meaning, value)

@@ -10,6 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
+from shared.cases.disk import Disk
 from shared.settings import Settings
 from shared.stages import STAGES
 from tests.support.front_doors import FrontDoors
@@ -72,6 +73,8 @@ def test_the_manifests_are_valid_and_each_worker_scales_on_its_own_queue():
 def metrics(tmp_path):
     with FrontDoors(tmp_path) as doors, pytest.MonkeyPatch.context() as patch:
         patch.setattr("shared.cases.listing.SORTING_WAIT_S", 0)
+        filling = Disk(free_bytes=10**11, total_bytes=10**12, days_left=12.0)  # or the days left have no metric
+        patch.setattr("shared.cases.status.disk_of", lambda *_: filling)
         doors.upload({"a.dcm": encoded(head(heights_mm=(5,))[0])})
         return doors.http.get("/metrics").text
 

@@ -1,6 +1,7 @@
 """The DICOM objects, read back with pydicom and checked by dciodvfy."""
 
 import copy
+import gzip
 import io
 
 import nibabel
@@ -175,7 +176,7 @@ def test_each_side_of_a_bilateral_bleed_gets_its_own_outline(across, right_width
         ]
     ]
     mask = nibabel.Nifti1Image((2 * sum(sides.values())).astype(np.uint8).T, np.eye(4)).to_bytes()
-    regions = head_ct.locate(outputs.report.replace(findings=findings), images, mask)
+    regions = head_ct.locate(outputs.report.replace(findings=findings), images, gzip.compress(mask))
     for mark, blood in zip(regions.outlines, sides.values(), strict=True):
         assert np.array_equal(polygon2mask((256, 256), mark.points[:, ::-1] - 0.5), blood[1])
 

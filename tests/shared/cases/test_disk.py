@@ -33,4 +33,4 @@ def test_the_dashboard_warns_with_the_days_left(tmp_path, monkeypatch, used_gb_b
         assert disk.disk_of(doors.database, doors.settings).days_left == pytest.approx(days_left)
         page = doors.http.get("/").text
         assert warning in page if warning else "The disk" not in page
-        assert ("readroom_disk_days_left" in doors.http.get("/metrics").text) == bool(days_left)
+        assert ("readroom_disk_full_in_seconds" in doors.http.get("/metrics").text) == bool(days_left)
