@@ -43,7 +43,9 @@ def run(inputs: Inputs) -> Figures:
         for name, (function, (small, large)) in calls.items():
             function(small)
             rows.append([name, least(seconds_of, function, small), least(seconds_of, function, large)])
-    importing, starting = (typical(IMPORT_RUNS, command, sys.executable, "-c", code).seconds for code in ("import readroom", ""))
+    importing, starting = (
+        typical(IMPORT_RUNS, command, sys.executable, "-c", code).seconds for code in ("import readroom", "")
+    )
     text = f"""
         Seconds for one slice and for {inputs.scan_name}; for {inputs.panoramic_name} at {MEGAPIXELS[0]} and
         {MEGAPIXELS[1]} megapixels; and for {TRAINING_ROWS[0]} and {TRAINING_ROWS[1]:,} rows of {FEATURES} features.
