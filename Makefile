@@ -8,7 +8,7 @@ demo: $(VENV)/.product
 	$(BIN)/readroom demo
 
 test: $(VENV)/.tools
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/.tools
 	$(BIN)/ruff check .

@@ -34,9 +34,13 @@ def write_section(page: Path, titles: Sequence[str], title: str, figures: Figure
 
 
 def describe_machine() -> str:
-    """Returns today's date with this machine's cores, processor and Python version."""
-    model = re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
-    processor = model[1] if model else platform.machine()
+    """Returns today's date with this machine's cores, processor and Python version.
+
+    A virtual machine hides the processor's model, so its vector instructions are named too: they speed up the networks.
+    """
+    about = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.+)", about)
+    processor = f"{model[1]} with{'' if 'avx512' in about else 'out'} AVX-512" if model else platform.machine()
     return f"{datetime.now(UTC):%Y-%m-%d}, {usable_cores()}-core {processor}, Python {platform.python_version()}"
 
 

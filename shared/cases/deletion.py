@@ -17,6 +17,7 @@ from shared.cases.corrections import leftovers
 from shared.cases.database import Database
 from shared.cases.deletion_plan import PatientPart, Preview, Target, parts_of, preview_of
 from shared.cases.deliveries import LEAVES_NO_RESULT
+from shared.cases.disk import DAY_S
 from shared.cases.jobs import schedule
 from shared.cases.labels import add_case
 from shared.cases.locks import lock_study
@@ -29,8 +30,6 @@ from shared.records.base import Record
 from shared.records.images import ImageHeader
 from shared.records.marks import Mark, is_held_out
 from shared.stages import STAGES
-
-DAY_S = 86_400
 
 
 class Deleted(Record):

@@ -34,7 +34,7 @@ def _installed(package):
     assert HOME.stat().st_uid == os.getuid(), f"{HOME} belongs to someone else"
     prefix = HOME / package
     with (HOME / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # the tests run in two processes
+        fcntl.flock(lock, fcntl.LOCK_EX)  # the tests run in several processes
         if not (prefix / "complete").exists():
             asyncio.run(_install(package, prefix))
             (prefix / "complete").touch()
