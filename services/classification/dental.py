@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from services.classification.teeth.assessment import FINDING_THRESHOLD, Assessment
-from services.classification.teeth.bone_level import bone_level
-from services.classification.teeth.cavities import one_per_cavity, surface_of
+from services.classification.teeth.assessment import Assessment
+from services.classification.teeth.bone_findings import judge_bone
+from services.classification.teeth.cavities import one_per_cavity, reaches_inner_half, surface_of
 from services.classification.teeth.children import permanent_numbers
 from services.classification.teeth.conditions import (
     RULES_FILE,
@@ -15,28 +15,25 @@ from services.classification.teeth.conditions import (
     evidence_on,
     load_rules,
 )
-from services.classification.teeth.gaps import expected_boxes
-from services.classification.teeth.implants import IMPLANTS_FILE, Bar, find_implants, places_of
+from services.classification.teeth.gaps import add_gaps, find_gaps
+from services.classification.teeth.implants import IMPLANTS_FILE, find_implants
 from services.classification.teeth.intraoral import place_teeth
 from services.classification.teeth.numbers import number_teeth
 from services.classification.teeth.shapes import tooth_shapes
 from services.classification.teeth.verdict import verdict_of
+from services.classification.teeth.work import chart_work
 from shared.imaging.polygons import outline_of
 from shared.models.folder import Models
 from shared.records.dental import (
     ARCHES,
     NETWORKS,
     UNNUMBERED,
-    WISDOM,
     WORDING,
-    BoneLevelMeasurement,
-    Box,
     Condition,
     DentalRead,
     Mouth,
     Outlines,
     Radiograph,
-    jaw_of,
     side_of,
 )
 
@@ -46,6 +43,7 @@ INCISORS_ERUPTED_YEARS = 8
 MIXED_DENTITION_FROM = 0.3
 UNERUPTED = "in a child's mixed dentition an unerupted tooth is neither missing nor impacted"
 ONLY_CARIES = "an intraoral image is assessed for caries only"
+INNER_HALF_WORDS = {True: "to reach", False: "not to reach"}
 BROKEN_MEANS = " The model learnt this from broken crowns and root remnants; it cannot see a fine root fracture."
 
 
@@ -61,7 +59,7 @@ def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, models: Models
         _place_intraoral_teeth(assessment)
         _judge_teeth(assessment, outlines, rules)
     else:
-        _read_panoramic(assessment, outlines, rules, models.read(IMPLANTS_FILE))
+        _read_panoramic(assessment, outlines, rules, models)
     versions = {
         name: digest for file in (*NETWORKS, RULES_FILE, IMPLANTS_FILE) for name, digest in models.version(file).items()
     }
@@ -83,7 +81,7 @@ def _place_intraoral_teeth(assessment: Assessment) -> None:
                 assessment.sides[tooth] = tags.side or side_of(number)
 
 
-def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRules, implant_tree: bytes) -> None:
+def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRules, models: Models) -> None:
     probabilities = assessment.mouth.number_probabilities
     age = assessment.radiograph.age_years
     numbering = number_teeth(probabilities, np.array([shape.centre[0] for shape in assessment.shapes]))
@@ -102,7 +100,6 @@ def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRul
         for number, row in zip(numbering.numbers, probabilities, strict=True)
     ]
     assessment.chart = {number: "present" if number in assessment.numbers else "uncertain" for number in ARCHES}
-    assessment.not_assessed["bone_loss"] = "the bone level is measured, but not validated, so it makes no finding"
     if mixed:
         assessment.not_assessed |= {
             "impacted_tooth": UNERUPTED,
@@ -115,13 +112,12 @@ def _read_panoramic(assessment: Assessment, outlines: Outlines, rules: DentalRul
         )
     elif set(assessment.numbers) == {UNNUMBERED}:
         assessment.not_assessed["missing_tooth"] = "no tooth could be numbered"
-    else:
-        gaps = _find_gaps(assessment, numbering.vacancy, rules)
-        implants = find_implants(assessment.radiograph, assessment.mouth, outlines, implant_tree) if gaps else []
-        _add_gaps(assessment, gaps, numbering.vacancy, places_of(implants, gaps))
+    elif gaps := find_gaps(assessment, numbering.vacancy, rules.usual_boxes):
+        implants = find_implants(assessment.radiograph, assessment.mouth, outlines, models.read(IMPLANTS_FILE))
+        add_gaps(assessment, gaps, numbering.vacancy, [implant.outline for implant in implants])
     _judge_teeth(assessment, outlines, rules)
     if not mixed:
-        _measure_bone(assessment, outlines)
+        judge_bone(assessment, outlines.teeth, models)
 
 
 def _judge_teeth(assessment: Assessment, outlines: Outlines, rules: DentalRules) -> None:
@@ -141,6 +137,7 @@ def _judge_teeth(assessment: Assessment, outlines: Outlines, rules: DentalRules)
             descriptors = descriptors_of(teeth, tooth, assessment.radiograph.kind)
             reasons = evidence.in_words(condition, weighing, tooth)
             _add_lesion(assessment, outlines, condition, tooth, float(scores[tooth]), reasons, descriptors)
+    chart_work(assessment, rules.work_thresholds)
 
 
 def _one_per_number(suspects: list[int], scores: NDArray[np.float64], numbers: list[int]) -> list[int]:
@@ -162,17 +159,20 @@ def _add_lesion(
     number = assessment.numbers[tooth]
     pixels = outlines.teeth == tooth + 1
     cavity = outlines.cavities.get(tooth) if condition == "caries" else None
-    surface = None
+    surface, is_deep = None, None
     if condition == "caries":  # a cavity may lie outside what is left of the tooth
         x, y = assessment.mouth.caries_spots[tooth].tolist()
         box = min(box[0], x), min(box[1], y), max(box[2], x), max(box[3], y)
         if cavity and number != UNNUMBERED and assessment.radiograph.kind == "panoramic":
             surface = surface_of(np.mean(cavity, axis=0), pixels, assessment.shapes[tooth], number)
-    image = assessment.mouth.tooth_images[tooth] if assessment.radiograph.mounted else None
+            is_deep = reaches_inner_half(cavity, pixels)
+    image = assessment.image_of(tooth)
     where = f" in image {image}" if image else ""
     explanation = f"{WORDING[condition].capitalize()}{where}: {reasons}."
     if surface:
         explanation += f" The cavity is {surface}."
+    if is_deep is not None:
+        explanation += f" It seems {INNER_HALF_WORDS[is_deep]} the inner half toward the pulp."
     if condition == "root_fracture":
         explanation += BROKEN_MEANS
     assessment.add(
@@ -185,64 +185,7 @@ def _add_lesion(
         descriptors=[descriptors],
         image=image,
         surface=surface,
+        reaches_inner_half=is_deep,
         jaw=assessment.jaws.get(tooth),
         outline=assessment.in_source(cavity or outline_of(pixels)),
     )
-
-
-def _find_gaps(assessment: Assessment, vacancy: dict[int, float], rules: DentalRules) -> dict[int, Box]:
-    """Charts each place without a tooth, and returns the boxes of those whose tooth counts as missing."""
-    gaps = {}
-    found = {
-        number: shape
-        for number, shape in zip(assessment.numbers, assessment.shapes, strict=True)
-        if number != UNNUMBERED
-    }
-    rows, columns = assessment.radiograph.grey.shape
-    for number, box in expected_boxes(found, rules.usual_boxes).items():
-        x0, y0, x1, y1 = assessment.mouth.radiograph_box(box)
-        if number in found:
-            assessment.score(
-                "missing_tooth", 0 if number % 10 == WISDOM else min(vacancy[number], FINDING_THRESHOLD - 0.01)
-            )
-        elif not (0 < (x0 + x1) / 2 < columns and 0 < (y0 + y1) / 2 < rows):
-            assessment.chart[number] = "out_of_view"
-        elif number % 10 == WISDOM:
-            assessment.chart[number] = "absent" if vacancy[number] >= FINDING_THRESHOLD else "uncertain"
-        elif assessment.score("missing_tooth", vacancy[number]):
-            assessment.chart[number] = "missing"
-            gaps[number] = box
-    return gaps
-
-
-def _add_gaps(
-    assessment: Assessment, gaps: dict[int, Box], vacancy: dict[int, float], implants: dict[int, Bar]
-) -> None:
-    for number, box in gaps.items():
-        implant = implants.get(number)
-        there = "An implant stands about there." if implant else "A bridge or an undetected implant may stand there."
-        assessment.add(
-            "missing_tooth",
-            vacancy[number],
-            number,
-            side_of(number),
-            box,
-            explanation=(
-                "Missing tooth: with the arch's teeth numbered in order, none takes this place"
-                f" (probability {vacancy[number]:.2f}). {there}"
-            ),
-            replaced_by="implant" if implant else None,
-            outline=assessment.in_source(implant.outline) if implant else [],
-        )
-
-
-def _measure_bone(assessment: Assessment, outlines: Outlines) -> None:
-    """Measures the bone level at whole, erupted teeth: only their length means something."""
-    unfit = {finding.tooth for finding in assessment.findings if finding.label != "caries"} | {UNNUMBERED}
-    for number in sorted(set(assessment.numbers) - unfit):
-        index = assessment.numbers.index(number)
-        level = bone_level(
-            assessment.mouth.grey, outlines.teeth, index + 1, assessment.shapes[index], upper=jaw_of(number) == "upper"
-        )
-        if level is not None:
-            assessment.measurements.append(BoneLevelMeasurement(tooth=number, value=round(level, 2)))

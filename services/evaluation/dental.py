@@ -8,16 +8,25 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.optimize import linear_sum_assignment
 
 from services.evaluation.dental_labels import LabelledImage, tooth_numbers
 from services.evaluation.statistics import Figure, auc, resampled, share
 from services.pipeline.reading import read, readings_of
+from shared.charting.existing_work import existing_work
 from shared.errors import InputError
 from shared.models.folder import Models
 from shared.records.dental import ARCHES, CONDITIONS, WORDING, Box, ToothFinding
 from shared.records.report import Report
 
 Ratio = tuple[float, float]  # one image's part of a numerator and of a denominator
+# The kinds of work that each figure counts. A folder has the figure if it labels the first.
+WORK_FIGURES = {
+    "restoration": ("filling", "crown"),
+    "crown": ("crown",),
+    "root filling": ("root_filling",),
+    "pontic": ("pontic",),
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,7 @@ def try_image(image: LabelledImage, models: Models) -> Trial:
         hits = int(matched.any(1).sum())
         missed = int((~matched.any(0)).sum())
         trial.ratios.update(_detection(WORDING[condition], hits, len(matched) - hits, missed))
+    trial.ratios.update(_work(image, result.report, findings))
     if image.teeth:
         true = tooth_numbers(image.teeth)
         found = np.zeros_like(true) if found is None else found
@@ -69,6 +79,22 @@ def _detection(name: str, hits: int, false: int, missed: int) -> dict[str, Ratio
         f"Precision, {name}": (hits, hits + false),
         f"Recall, {name}": (hits, hits + missed),
     }
+
+
+def _work(image: LabelledImage, report: Report, findings: list[ToothFinding]) -> dict[str, Ratio]:
+    """Scores each kind of work that the folder labels. Neighbours' boxes overlap, so a label is matched only once."""
+    found: dict[str, list[Box]] = defaultdict(list)
+    for work in existing_work(report):
+        found[work.kind].append(work.box)
+    for pontic in (np.array(finding.outline) for finding in findings if finding.replaced_by == "pontic"):
+        found["pontic"].append((*pontic.min(0), *pontic.max(0)))
+    ratios: dict[str, Ratio] = {}
+    for name, kinds in WORK_FIGURES.items():
+        if kinds[0] in image.work:
+            matched = matches(*([box for kind in kinds for box in of.get(kind, [])] for of in (found, image.work)))
+            hits = int(matched[linear_sum_assignment(matched, maximize=True)].sum())
+            ratios |= _detection(name, hits, matched.shape[0] - hits, matched.shape[1] - hits)
+    return ratios
 
 
 def _overlaps(found: NDArray[np.uint8], true: NDArray[np.uint8], findings: list[ToothFinding]) -> dict[str, Ratio]:
@@ -111,10 +137,16 @@ def figures(trials: list[Trial]) -> list[Figure]:
                 if condition in trial.image.boxes
             ]
             found += resampled(f"{prefix}AUC per image, {WORDING[condition]}", _by_patient(rows), _image_auc)
+        rows = [
+            (trial, (bool(boxes), trial.report.details.get("work_scores", {}).get("root_filling", 0)))
+            for trial in members
+            if (boxes := trial.image.work.get("root_filling")) is not None
+        ]
+        found += resampled(f"{prefix}AUC per image, root filling", _by_patient(rows), _image_auc)
         found += share(f"{prefix}Not analysed", [trial.report.outcome == "not_analysed" for trial in members])
-    for condition in CONDITIONS:
-        if len({trial.image.path.parent for trial in panoramics if condition in trial.image.boxes}) > 1:
-            for name in _detection(WORDING[condition], 0, 0, 0):
+    for subject in (*(WORDING[condition] for condition in CONDITIONS), *WORK_FIGURES):
+        for name in _detection(subject, 0, 0, 0):
+            if len({trial.image.path.parent for trial in panoramics if name in trial.ratios}) > 1:
                 found += _pooled("All panoramics: ", name, panoramics)
     return found
 

@@ -31,6 +31,15 @@ CONDITION_OF: dict[str, Condition] = {
     "broken_crown_or_root": "root_fracture",
     "fractured_tooth": "root_fracture",
 }
+WORK_OF = {
+    "filling": "filling",
+    "restoration": "filling",
+    "overhang": "filling",
+    "crown": "crown",
+    "root_filling": "root_filling",
+    "post": "root_filling",
+    "pontic": "pontic",
+}
 NAMES_A_CONDITION = re.compile("cari[eo]|cavit|decay|impact|fractur|broken")
 PRIMARY_TEETH = [10 * quadrant + tooth for quadrant in range(5, 9) for tooth in range(1, 6)]
 Pixels = Annotated[float, Field(allow_inf_nan=False)]
@@ -126,10 +135,11 @@ class LabelledImage:
     boxes: dict[Condition, list[Box]]  # for each condition that its folder labels at all
     teeth: Path | None
     unscored: list[str] = field(default_factory=list)  # the labels of its other boxes
+    work: dict[str, list[Box]] = field(default_factory=dict)  # likewise, for each kind of existing work
 
     def check_boxes_lie_within(self, rows: int, columns: int) -> None:
         """Raises InputError for a box that was drawn on another size of the image, or with x and y swapped."""
-        for box in (box for boxes in self.boxes.values() for box in boxes):
+        for box in (box for boxes in (self.boxes | self.work).values() for box in boxes):
             x0, y0, x1, y1 = box
             if not (0 <= (x0 + x1) / 2 <= columns and 0 <= (y0 + y1) / 2 <= rows):
                 raise InputError(
@@ -155,6 +165,7 @@ def read_labels(folder: Path) -> list[LabelledImage]:
             files[_file_name(name)].append(path)
     labels = {box.label for entry in entries.values() for box in entry.boxes}
     labelled = {CONDITION_OF[label] for label in labels if label in CONDITION_OF}
+    work = {WORK_OF[label] for label in labels if label in WORK_OF}
     images: dict[Path, LabelledImage] = {}
     for name, entry in entries.items():
         found = files[_file_name(name)]
@@ -169,7 +180,8 @@ def read_labels(folder: Path) -> list[LabelledImage]:
             group=_file_name(group).casefold() or path.name,
             boxes={kind: [box.box for box in entry.boxes if CONDITION_OF.get(box.label) == kind] for kind in labelled},
             teeth=next(iter(files[_file_name(f"{path.stem}.teeth")]), None),
-            unscored=[box.label for box in entry.boxes if box.label not in CONDITION_OF],
+            unscored=[box.label for box in entry.boxes if box.label not in CONDITION_OF | WORK_OF],
+            work={kind: [box.box for box in entry.boxes if WORK_OF.get(box.label) == kind] for kind in work},
         )
     return list(images.values())
 

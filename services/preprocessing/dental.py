@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset
 
+from services.preprocessing.calibration import calibrated_spacing_mm
 from services.preprocessing.dental_gate import Recognition, recognise
 from services.preprocessing.dental_mounts import (
     FILM_ASPECT,
@@ -151,6 +152,7 @@ def _single(picture: Picture, film: PixelBox, recognition: Recognition, tags: Da
         sides_tagged=rightwards is not None,
         side=intraoral.side,
         tags=intraoral,
+        calibrated_spacing_mm=calibrated_spacing_mm(tags) if recognition.kind == "panoramic" else None,
     )
 
 

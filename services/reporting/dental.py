@@ -9,6 +9,7 @@ from pydicom.sr.codedict import codes
 from services.reporting.coding import CodedFinding, Coding, FindingOutline, Plane, Regions, Segment, private_code
 from services.reporting.dental_picture import draw_picture, resampled_labels
 from services.reporting.rendering import Rendering
+from shared.charting.existing_work import work_in_words
 from shared.charting.tooth_codes import tooth_code
 from shared.charting.tooth_names import ToothNumbering
 from shared.records.dental import JAWS, UNNUMBERED, WORDING, DentalRead, Mouth, Outlines, Radiograph, ToothFinding
@@ -17,6 +18,7 @@ from shared.records.report import Finding, Report, Verdict
 
 MASK_FILE = "teeth.png"
 SEGMENT_COLOURS = ((70, 215, 150), (90, 170, 255))  # neighbours differ
+WITH_ARTICLE = {"implant": "an implant", "pontic": "a pontic"}
 
 
 def run(
@@ -25,6 +27,8 @@ def run(
     """Returns the radiograph's marked picture with its tooth diagram, its lines of text and its mask."""
     verdict = read.verdict.replace(details=read.verdict.details | {"tooth_numbering": numbering.value})
     verdict = verdict.replace(findings=[_with_place(ToothFinding.of(one), verdict) for one in verdict.findings])
+    if notes := work_in_words(verdict):
+        verdict = verdict.replace(details=verdict.details | {"measurement_notes": notes + verdict.measurement_notes})
     picture = draw_picture(radiograph, mouth, outlines, read.numbers, verdict)
     return Rendering(verdict, picture, _lines(verdict), {MASK_FILE: _mask(radiograph, mouth, outlines, read)})
 
@@ -43,16 +47,21 @@ def _lines(verdict: Verdict) -> list[str]:
     """Returns one line for each toothless jaw and each condition, since a mouth can have thirty findings."""
     numbering = ToothNumbering.of(verdict.details)
     findings = sorted(map(ToothFinding.of, verdict.findings), key=lambda one: one.tooth or one.image or UNNUMBERED)
-    implants = [numbering.short_name(finding.tooth) for finding in findings if finding.replaced_by and finding.tooth]
     lines = [f"Toothless {jaw} jaw." for jaw in verdict.details.get("toothless_jaws", [])]
     for label, words in WORDING.items():
         chosen = [finding for finding in findings if finding.label == label and not _toothless_jaw(finding, verdict)]
         if chosen:
-            teeth = ", ".join(f"{_short_place(finding, numbering)} (score {finding.score:.2f})" for finding in chosen)
+            teeth = ", ".join(f"{_short_place(finding, numbering)} ({_extent(finding)})" for finding in chosen)
             lines.append(f"{words.capitalize()}: {teeth}.")
-    if implants:
-        lines.append(f"Implants, at about: {', '.join(implants)}.")
-    return lines
+    return lines + work_in_words(verdict)
+
+
+def _extent(finding: ToothFinding) -> str:
+    """Returns a bone loss's share of the root, or another finding's score, each named so that they are not confused."""
+    if finding.share_of_root is None:
+        return f"score {finding.score:.2f}"
+    length = "" if finding.loss_mm is None else f", {finding.loss_mm:.0f} mm"
+    return f"{finding.share_of_root:.0%} of root{length}"
 
 
 def _toothless_jaw(finding: ToothFinding, verdict: Verdict) -> str | None:
@@ -65,6 +74,8 @@ def _short_place(finding: ToothFinding, numbering: ToothNumbering) -> str:
     place = numbering.short_name(finding.tooth) if finding.tooth else f"{kind} tooth"
     if finding.surface:
         place += f" {finding.surface}"
+    if finding.reaches_inner_half:
+        place += " to the inner half"
     return f"{place} in image {finding.image}" if finding.image else place
 
 
@@ -99,9 +110,11 @@ def describe(finding: Finding, report: Report) -> CodedFinding:
     jaw = _toothless_jaw(tooth, report)
     part_of = f"Toothless {jaw} jaw" if jaw and not tooth.replaced_by else ""
     if tooth.replaced_by:
-        where += ", with an implant"
+        where += f", with {WITH_ARTICLE[tooth.replaced_by]}"
     if tooth.surface:
         where += f", {tooth.surface}"
+    if tooth.reaches_inner_half:
+        where += ", to the inner half"
     return CodedFinding(
         finding, code, tooth_code(tooth.tooth), where, part_of=part_of, alert_fields={"tooth": tooth.tooth}
     )

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from services.reporting.drawing import BACKGROUND, TEXT, font, wrap, write_on_image
 from services.reporting.rendering import OVERVIEW_WIDTH_PX
-from shared.charting.diagram import SIZE, Diagram, tooth_diagram
+from shared.charting.diagram import Diagram, tooth_diagram
 from shared.charting.marks import Shape, image_caption, marks_on_image
 from shared.charting.tooth_names import ToothNumbering
 from shared.records.dental import UNNUMBERED, Box, Mouth, Outlines, Radiograph, jaw_of
@@ -33,7 +33,7 @@ def draw_picture(
     """Returns the marked radiograph above its diagram, if it has one, as wide as the overview."""
     image = _marked_radiograph(radiograph, mouth, outlines, numbers, verdict)
     diagram = tooth_diagram(verdict)
-    whole = Image.new("RGB", (OVERVIEW_WIDTH_PX, image.height + (SIZE[1] if diagram else 0)), BACKGROUND)
+    whole = Image.new("RGB", (OVERVIEW_WIDTH_PX, image.height + (diagram.size[1] if diagram else 0)), BACKGROUND)
     whole.paste(image, ((OVERVIEW_WIDTH_PX - image.width) // 2, 0))
     if diagram:
         whole.paste(_drawn_diagram(diagram), (0, image.height))
@@ -138,7 +138,7 @@ def _paint(picture: Image.Image, shapes: Iterable[Shape], line_px: float = LINE_
 
 
 def _drawn_diagram(diagram: Diagram) -> Image.Image:
-    picture = Image.new("RGB", SIZE, BACKGROUND)
+    picture = Image.new("RGB", diagram.size, BACKGROUND)
     _paint(
         picture, [*(shape for tooth in diagram.teeth for shape in tooth.shapes), *diagram.legend_shapes], line_px=1.5
     )

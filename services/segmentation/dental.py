@@ -8,7 +8,9 @@ from skimage.segmentation import expand_labels
 from services.segmentation.mounted_teeth import as_one_mouth
 from services.segmentation.tooth_instances import separate_teeth, with_overlooked
 from services.segmentation.tooth_maps import Planes, ToothMaps, lesion_logits, resized, tooth_maps, view_of
+from services.segmentation.work_signs import pontics_in, without_pontics, work_signs
 from shared.imaging.contrast import stretched
+from shared.imaging.polygons import outline_of
 from shared.models.folder import Models
 from shared.records.dental import CONDITIONS, Box, Mouth, Radiograph
 
@@ -42,11 +44,13 @@ def run(radiograph: Radiograph, models: Models) -> Mouth:
     if radiograph.kind == "intraoral":
         return _read_intraoral(image, models)
     box, grey, maps, teeth = find_teeth(image, models)
-    lesions = lesion_logits(models, grey, turns=1)
+    lesions, work = lesion_logits(models, grey, turns=1)
     # Root remnants and buried teeth are rare among the outlined teeth, and the lesion network knows them better.
     suspicious = (resized(lesions[1:].max(0), grey.shape) > 0) & (resized(maps.tooth, grey.shape) > FAINT_TOOTH)
-    teeth = with_overlooked(teeth, suspicious, 1 / LESION_NETWORK_ZOOM)
-    return _mouth(box, grey, maps, teeth, lesions, nearest_tooth_owns_all=False)
+    pontics = pontics_in(work, grey.shape)
+    teeth = without_pontics(with_overlooked(teeth, suspicious, 1 / LESION_NETWORK_ZOOM), pontics)
+    mouth = _mouth(box, grey, maps, teeth, lesions, nearest_tooth_owns_all=False)
+    return mouth.replace(work_signs=work_signs(work, teeth), pontics=[outline_of(pontic) for pontic in pontics])
 
 
 def warm_up(models: Models) -> None:
@@ -106,8 +110,9 @@ def _read_intraoral(image: NDArray[np.uint8], models: Models) -> Mouth:
     else:
         maps = upright
         teeth = _teeth_on(grey.shape, upright)
-    lesions = lesion_logits(models, view_of(image, box, INTRAORAL_LESION_SIDE_PX / image.size**0.5), turns=4)
-    return _mouth(box, grey, maps, teeth, lesions, nearest_tooth_owns_all=True)
+    lesions, work = lesion_logits(models, view_of(image, box, INTRAORAL_LESION_SIDE_PX / image.size**0.5), turns=4)
+    mouth = _mouth(box, grey, maps, teeth, lesions, nearest_tooth_owns_all=True)
+    return mouth.replace(work_signs=work_signs(work, teeth))
 
 
 def _teeth_on(shape: tuple[int, ...], maps: ToothMaps) -> NDArray[np.uint8]:

@@ -27,7 +27,7 @@ def as_one_mouth(mount: Radiograph, mouths: dict[int, Mouth]) -> Mouth:
     # The map of caries keeps about the size of cell that it has in each image.
     cells_per_px = np.median([(maps[number].size / mouth.grey.size) ** 0.5 for number, mouth in mouths.items()])
     caries = np.full(grid, NO_CARIES_LOGIT, np.float32)
-    spots, earlier_teeth = [], 0
+    spots, signs, earlier_teeth = [], [], 0
     for number, mouth in mouths.items():
         x0, y0, x1, y1 = np.rint(corners[number] * zoom).astype(int).ravel().tolist()
         place, size = np.s_[y0:y1, x0:x1], (x1 - x0, y1 - y0)
@@ -36,7 +36,11 @@ def as_one_mouth(mount: Radiograph, mouths: dict[int, Mouth]) -> Mouth:
         caries[place] = resized(maps[number], size[::-1])
         labels = np.asarray(Image.fromarray(mouth.territories).resize(size, Image.Resampling.NEAREST))
         territories[place] = np.where(labels > 0, labels + earlier_teeth, territories[place])
-        spots.append(mouth.caries_spots * size / mouth.grey.shape[::-1] + (x0, y0))
+        scale = np.divide(size, mouth.grey.shape[::-1])
+        spots.append(mouth.caries_spots * scale + (x0, y0))
+        for sign in mouth.work_signs or []:
+            outline = [(x, y) for x, y in (np.reshape(sign.outline, (-1, 2)) * scale + (x0, y0)).tolist()]
+            signs.append(sign.replace(tooth=sign.tooth + earlier_teeth, outline=outline))
         earlier_teeth += len(mouth.caries_spots)
     return Mouth(
         box=(0, 0, mount.grey.shape[1], mount.grey.shape[0]),
@@ -47,6 +51,7 @@ def as_one_mouth(mount: Radiograph, mouths: dict[int, Mouth]) -> Mouth:
         condition_logits=np.concatenate([mouth.condition_logits for mouth in mouths.values()]),
         caries_spots=np.concatenate(spots),
         caries_logits=resized(caries, tuple(np.ceil(grid * cells_per_px).astype(int))),
+        work_signs=signs or None,
         mixed_dentition=0,
         tooth_images=tooth_images,
     )

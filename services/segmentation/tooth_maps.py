@@ -8,7 +8,7 @@ from PIL import Image
 from scipy.special import expit, softmax
 
 from shared.models.folder import Models
-from shared.records.dental import ARCHES, LESION_NETWORK, TOOTH_NETWORK, Box
+from shared.records.dental import ARCHES, CONDITIONS, LESION_NETWORK, TOOTH_NETWORK, Box
 
 STRIDE = 32
 OFFSET_UNIT_PX = 16
@@ -40,7 +40,12 @@ def view_of(grey: NDArray[np.uint8], box: Box, zoom: float, enlarged: float = 1)
     """Returns the box, magnified by about `zoom` to sides that the tooth network takes, then by `enlarged`."""
     sides = box[2] - box[0], box[3] - box[1]
     width, height = (round(enlarged * STRIDE * max(1, round(zoom * side / STRIDE))) for side in sides)
-    return np.asarray(Image.fromarray(grey).resize((width, height), Image.Resampling.BILINEAR, box))
+    return cropped(grey, box, (height, width))
+
+
+def cropped(grey: NDArray[np.uint8], box: Box, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+    """Returns the box, interpolated to `shape`, given as (rows, columns)."""
+    return np.asarray(Image.fromarray(grey).resize((shape[1], shape[0]), Image.Resampling.BILINEAR, box))
 
 
 def resized(plane: Planes, shape: tuple[int, ...]) -> Planes:
@@ -71,12 +76,15 @@ def tooth_maps(models: Models, view: NDArray[np.uint8], with_mirror: bool) -> To
     return ToothMaps(tooth, border, OFFSET_UNIT_PX * offsets[::-1], numbers, conditions[:-1], expit(conditions[-1]))
 
 
-def lesion_logits(models: Models, view: NDArray[np.uint8], turns: int) -> Planes:
-    """Returns the conditions' logits at a quarter of the resolution, averaged over mirror images and turns."""
+def lesion_logits(models: Models, view: NDArray[np.uint8], turns: int) -> tuple[Planes, Planes]:
+    """Returns the logits of the conditions and of work, at a quarter of the resolution.
+
+    They are averaged over mirror images and turns.
+    """
     variants = [
         np.rot90(_outputs(models, LESION_NETWORK, np.rot90(view[:, ::step], turn))[0], -turn, (1, 2))[..., ::step]
         for step in (1, -1)
         for turn in range(turns)
     ]
     mean: Planes = np.mean(variants, axis=0)
-    return mean
+    return mean[: len(CONDITIONS)], mean[len(CONDITIONS) :]

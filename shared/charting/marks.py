@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shared.charting.existing_work import existing_work
 from shared.records.dental import JAWS, Position, ToothFinding
 from shared.records.report import Verdict
 
 Colour = tuple[int, int, int]
 
+EXISTING_WORK: Colour = (90, 130, 255)  # blue, as on a paper chart
 COLOURS: dict[str, Colour] = {
     "caries": (255, 92, 82),
     "impacted_tooth": (70, 200, 255),
     "missing_tooth": (215, 140, 255),
     "root_fracture": (255, 190, 40),
-    "implant": (90, 130, 255),
+    "bone_loss": (225, 245, 110),
+    **dict.fromkeys(("filling", "crown", "root_filling", "pontic", "implant"), EXISTING_WORK),
 }
 LESION_TINT = 0.25
 GAP_MARK_SHARE = 0.06  # half of the cross's width, as a share of the absent tooth's length
@@ -50,6 +53,10 @@ def marks_on_image(verdict: Verdict) -> list[Shape]:
     for gap in gaps.values():
         shapes += [] if gap.replaced_by else _cross(gap)
     shapes += [Shape.through(one.outline, COLOURS[one.replaced_by], LESION_TINT) for one in findings if one.replaced_by]
+    # Work is plain on a radiograph, so it is outlined only where the diagram has no place for it.
+    is_charted = bool(verdict.details.get("tooth_chart"))
+    uncharted = [work for work in existing_work(verdict) if work.outline and not (is_charted and work.tooth)]
+    shapes += [Shape.through(work.outline, EXISTING_WORK, 0) for work in uncharted]
     lesions = [finding for finding in findings if finding.label != "missing_tooth"]
     for lesion in sorted(lesions, key=lambda finding: finding.label == "caries"):  # a cavity lies on top of its tooth
         shapes.append(Shape.through(lesion.outline or _corners(lesion), COLOURS[lesion.label], LESION_TINT))

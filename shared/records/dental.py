@@ -19,6 +19,8 @@ Jaw = Literal["upper", "lower"]
 Surface = Literal["mesial", "distal", "occlusal"]
 Kind = Literal["panoramic", "intraoral"]
 Condition = Literal["caries", "impacted_tooth", "root_fracture"]
+Work = Literal["filling", "crown", "root_filling"]  # a crown may hide a filling, so a tooth is given only one of them
+Replacement = Literal["implant", "pontic"]
 
 # Each arch from left to right in a panoramic, which shows the patient's right on the left.
 UPPER_ARCH: tuple[int, ...] = (*range(18, 10, -1), *range(21, 29))
@@ -30,10 +32,13 @@ UNNUMBERED = 255
 GATE_NETWORK = "dental_gate.onnx"
 TOOTH_NETWORK = "dental_teeth.onnx"
 LESION_NETWORK = "dental_lesions.onnx"
-NETWORKS = (GATE_NETWORK, TOOTH_NETWORK, LESION_NETWORK)
+BONE_NETWORK = "dental_bone.onnx"
+NETWORKS = (GATE_NETWORK, TOOTH_NETWORK, LESION_NETWORK, BONE_NETWORK)
 INTRAORAL_MODALITY = "IO"
 DENTAL_MODALITIES = {"PX", INTRAORAL_MODALITY}
 CONDITIONS: tuple[Condition, ...] = ("caries", "impacted_tooth", "root_fracture")
+# What the lesion network maps after the conditions. A restoration is a filling or a crown.
+WORK_PLANES = ("restoration", "root_filling", "crown", "pontic")
 # Root fracture was learnt from broken teeth.
 WORDING = {
     "caries": "caries",
@@ -99,6 +104,7 @@ class Radiograph(Record):
     sides_tagged: bool = False  # a panoramic's left and right come from its tags, not from convention
     side: Side | None = None  # of an intraoral image, if its tags say
     tags: IntraoralTags = IntraoralTags()  # of a single intraoral image
+    calibrated_spacing_mm: tuple[float, float] | None = None  # of a panoramic: between the source's rows, and columns
     age_years: float | None = None
 
     @property
@@ -135,6 +141,15 @@ class Radiograph(Record):
         return x0, y0, x1, y1
 
 
+class WorkSign(Record):
+    """What one of the lesion network's planes of work shows in one tooth."""
+
+    tooth: int  # its row
+    plane: str  # one of WORK_PLANES
+    logit: float
+    outline: list[Position] = Field(default_factory=list)  # on the mouth's grid; a faint sign has none
+
+
 class Mouth(Record):
     """The part of a radiograph that holds teeth, as the networks see it. Tooth k has label k + 1 and row k."""
 
@@ -146,6 +161,8 @@ class Mouth(Record):
     condition_logits: np.ndarray  # (teeth, CONDITIONS, 2): from the whole mouth, and from a close-up
     caries_spots: np.ndarray  # (teeth, 2): x and y of each tooth's most suspicious place
     caries_logits: np.ndarray | None = None  # the lesion network's map, which covers the grid in coarser cells
+    work_signs: list[WorkSign] | None = None  # None if the lesion network has no planes of work
+    pontics: list[list[Position]] = Field(default_factory=list)  # their outlines, on a panoramic
     mixed_dentition: float  # 0 to 1: how far the teeth look like a child's
     tooth_images: list[int] = Field(default_factory=list)  # in a mount, the number of the image that shows each tooth
 
@@ -176,9 +193,23 @@ class ToothFinding(Finding):
     image: int | None = None  # which image of a mount, from 1
     box_in_file: PixelBox | None = None  # in that image's own pixels, if the mount is of a study's images
     jaw: Jaw | None = None  # on an intraoral image, if it is known
-    outline: list[Position] = Field(default_factory=list)  # of the cavity, implant or tooth, in source pixels
-    replaced_by: Literal["implant"] | None = None  # what was found in the place of a missing tooth
-    surface: Surface | None = None  # of a cavity in a numbered tooth of a panoramic
+    outline: list[Position] = Field(default_factory=list)  # of the cavity, tooth or replacement, in source pixels
+    replaced_by: Replacement | None = None  # what was found in the place of a missing tooth
+    surface: Surface | None = None  # of a cavity, or of the worse bone loss, in a numbered tooth of a panoramic
+    reaches_inner_half: bool | None = None  # of a cavity, toward the pulp; None if not judged, or in doubt
+    share_of_root: float | None = None  # that has lost its bone
+    loss_mm: float | None = None  # the same as a length, if the image is calibrated
+
+
+class ExistingWork(Record):
+    """One kind of work in one tooth. It is charted, but is no finding. The fields are as a finding's."""
+
+    kind: Work
+    score: float
+    tooth: int | None
+    box: PixelBox
+    image: int | None = None
+    outline: list[Position] = Field(default_factory=list)
 
 
 class BoneLevelMeasurement(Measurement):
@@ -188,6 +219,17 @@ class BoneLevelMeasurement(Measurement):
     unit: str = "share of the tooth's length"
     label: str = "bone_loss"
     tooth: int  # FDI number
+
+
+class BoneLossMeasurement(Measurement):
+    """The share of a root, on one side, that lies between the cemento-enamel junction and the crest."""
+
+    name: str = "bone_loss"
+    unit: str = "share of the root"
+    label: str = "bone_loss"
+    tooth: int  # FDI number
+    surface: Surface
+    loss_mm: float | None = None  # the same as a length, if the image is calibrated
 
 
 class DentalRead(Record):

@@ -51,3 +51,25 @@ def test_a_toothless_jaw_is_one_line_in_the_image_and_in_words():
     diagram = tooth_diagram(toothless)
     assert [label.text for label in diagram.legend_labels] == ["Universal numbers", "caries", "toothless jaw"]
     assert [tooth.description for tooth in diagram.teeth if tooth.number == 46] == ["Tooth 30: caries"]
+
+
+def test_existing_work_is_charted_and_named_but_drawn_on_the_image_only_without_a_number():
+    outline = [(1.0, 2.0), (9.0, 2.0), (5.0, 8.0)]
+    kinds = [("crown", 35), ("root_filling", 35), ("filling", 16), ("filling", None)]
+    work = [
+        {"kind": kind, "tooth": tooth, "score": 1, "box": (0, 0, 9, 9), "outline": outline} for kind, tooth in kinds
+    ]
+    bridged = verdict([finding("missing_tooth", 36, replaced_by="pontic", outline=outline)], existing_work=work)
+
+    described = {tooth.number: tooth.description for tooth in tooth_diagram(bridged).teeth}
+
+    assert (described[35], described[36]) == ("Tooth 35: crown, root filling", "Tooth 36: pontic")
+    assert _lines(bridged)[-1] == (
+        "Existing work: Fillings in 16, an unnumbered tooth. Crowns on 35. Root fillings in 35. Pontics at about 36."
+    )
+    assert [mark.colour for mark in marks_on_image(bridged)] == [COLOURS["pontic"], COLOURS["filling"]]
+
+
+def test_no_work_is_said_to_be_absent_unless_it_was_assessed():
+    assert _lines(verdict([], existing_work=[])) == ["No existing work was found."]
+    assert _lines(verdict([])) == []

@@ -4,15 +4,16 @@ import argparse
 import json
 import shutil
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 from typing_extensions import override
 
-from services.evaluation.dental_labels import CONDITION_OF
+from services.evaluation.dental_labels import CONDITION_OF, WORK_OF
 from shared.errors import InputError
-from shared.records.dental import CONDITIONS, Kind
+from shared.records.dental import CONDITIONS, Box, Kind
 from training.dental.pictures import ABSENT, UNKNOWN, Lesion, Picture
 from training.patients import deal
 
@@ -35,6 +36,8 @@ UNBOXED = {
 # Model-labelled from the pictures: the set's category 6 (extra teeth) shows mixed dentitions, but for these.
 CHILDRENS_CATEGORY = "ufba-cate6-"
 NOT_CLEARLY_CHILDREN = {"00027", "00101", "00105", "00122"}
+# Model-labelled from the pictures: for some panoramics, an x and y in each pontic and in each tooth that has work.
+WORK_LABELS = Path(__file__).with_name("work_labels.json")
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,17 @@ class CollectionPicture(Picture):
             return False
         return None if self.name.removeprefix(CHILDRENS_CATEGORY) in NOT_CLEARLY_CHILDREN else True
 
+    @property
+    @override
+    def work(self) -> list[tuple[str, Box]] | None:
+        if self.kind == "intraoral":
+            boxes = self.labels.get("boxes", [])
+            return [(WORK_OF[one["label"]], one["box"]) for one in boxes if one["label"] in WORK_OF]
+        points = _work_labels().get(f"{self.source}/{self.name}")
+        if points is None:
+            return None
+        return [(label, (x, y, x, y)) for label, places in points.items() for x, y in places]
+
     @override
     def grey(self) -> np.ndarray:
         return _read_grey(self.path)
@@ -86,6 +100,11 @@ class CollectionPicture(Picture):
     def mask(self, kind: str) -> np.ndarray:
         """Returns the mask of `teeth` or of `caries`."""
         return _read_grey(self.folder / f"{self.name}.{kind}.png")
+
+
+@cache
+def _work_labels() -> dict[str, dict[str, list[list[int]]]]:
+    return json.loads(WORK_LABELS.read_bytes())
 
 
 def _read_grey(path: Path) -> np.ndarray:
@@ -108,7 +127,13 @@ def copy_split(root: Path, split: str, folder: Path) -> None:
     for source in HELD_OUT:
         pictures = pictures_of(root, source, split)
         (folder / source).mkdir(parents=True, exist_ok=True)
-        (folder / source / "labels.json").write_text(json.dumps({picture.name: picture.labels for picture in pictures}))
+        labels = {picture.name: picture.labels for picture in pictures}
+        # Work is scored on a whole folder or not at all.
+        if all(picture.kind == "panoramic" and picture.work is not None for picture in pictures):
+            for picture in pictures:
+                work = [{"label": label, "box": box} for label, box in picture.work]
+                labels[picture.name] = picture.labels | {"boxes": picture.labels.get("boxes", []) + work}
+        (folder / source / "labels.json").write_text(json.dumps(labels))
         for picture in pictures:
             for path in picture.folder.glob(f"{picture.name}.*"):
                 shutil.copyfile(path, folder / source / path.name)

@@ -1,6 +1,6 @@
 """Trains the lesion network.
 
-Most labels only say that a tooth has a condition somewhere, so a tooth is scored by its most suspicious cells.
+Most labels only say that a tooth has a condition or work somewhere, so a tooth is scored by its strongest cells.
 """
 
 from collections import defaultdict
@@ -19,10 +19,10 @@ from typing_extensions import override
 from services.evaluation.statistics import auc
 from services.segmentation.dental import PEAK_CELLS
 from shared.models.folder import Models
-from shared.records.dental import CONDITIONS, LESION_NETWORK, TOOTH_NETWORK
+from shared.records.dental import CONDITIONS, LESION_NETWORK, TOOTH_NETWORK, WORK_PLANES
 from training.command_line import Run
 from training.dental.augmentation import as_another_machine, random_view
-from training.dental.collection import UNBOXED
+from training.dental.collection import HELD_OUT, WORK_LABELS
 from training.dental.drawn_lesions import draw_cavity, draw_lost_crown
 from training.dental.mouths import Example, intraoral_example, panoramic_example
 from training.dental.networks import LesionNetwork, ToothNetwork
@@ -32,36 +32,50 @@ from training.export import export_onnx
 from training.from_onnx import load_onnx, restore_batch_norms
 from training.layouts import Collections
 from training.loop import DEVICE, Plan, Priorities, Task, draw_names, fit, stacked
-from training.store import TUNING, Entry, Store
+from training.store import TUNING, Entry, Store, digest_of
 
 SIZE = (144, 160)
-RECIPE = Plan(steps=3600, batch=12, rate=1e-3, averaged_share=0.03)
+RECIPE = Plan(steps=7200, batch=12, rate=1e-3, averaged_share=0.1)
 MOST_VALIDATED = 200  # pictures
 SHIPPED_WEIGHT = 0.1  # of the squared distance from the shipped network's logits
 SHARES = {
     "dc1000 caries": 0.17,
     "opg caries": 0.12,
     "dentex caries": 0.05,
-    "periapical caries": 0.12,
+    "periapical caries": 0.14,
     f"{OTHER_SOURCE} caries": 0.3,
     "impacted_tooth": 0.05,
     "root_fracture": 0.07,
-    "intraoral sound": 0.12,
-    "sound": 0.3,
+    "intraoral sound": 0.16,
+    "sound": 0.28,
+    "restoration": 0.07,
+    "root_filling": 0.04,
+    "crown": 0.04,
+    "pontic": 0.04,
+    "no work": 0.04,
 }
+NAMES = (*CONDITIONS, *WORK_PLANES)
+PLANE_WEIGHTS = (1.0, 1.0, 1.0, 0.6, 0.5, 0.4, 0.4)  # in the order of NAMES
+PRESENT_WEIGHTS = (7.0, 0.5, 1.5, 2.0, 4.0, 1.0, 3.0)  # what a cell that holds it counts, more than one that does not
+OWN_TONES_SHARE = 0.45
+SIDEWAYS_SHARE = 0.15  # of the panoramics' views, so that they teach about intraoral images too
 ANYWHERE_SHARE = 0.1  # views of the jaws at large, where the network must stay quiet
 DRAWN_CAVITY_SHARE, LOST_CROWN_SHARE = 0.45, 0.12  # of the sound teeth
 
 
 def pools_of(example: Example, unboxed: tuple[int, ...]) -> list[tuple[str, int]]:
     """Returns the pools of SHARES that an example's bags are drawn from, each with its bag."""
-    first_labelled = unboxed.index(ABSENT)
+    labelled = [index for index, label in enumerate(unboxed) if label == ABSENT]
     pools = []
     for bag in example.centres:
         labels = example.labels[bag]
-        names = [name for name, label in zip(CONDITIONS, labels, strict=True) if label == PRESENT]
+        names = [name for name, label in zip(NAMES, labels, strict=True) if label == PRESENT]
+        if example.kind == "intraoral":  # its work is met in the pools of caries and of sound images
+            names = [name for name in names if name in CONDITIONS]
         pools += [(f"{example.source} caries" if name == "caries" else name, bag) for name in names]
-        if not names and labels[first_labelled] == ABSENT:
+        if not names and labels[len(CONDITIONS)] == ABSENT and not labelled:
+            pools.append(("no work", bag))
+        if labelled and labels[labelled[0]] == ABSENT and PRESENT not in labels[: len(CONDITIONS)]:
             name = "intraoral sound" if example.kind == "intraoral" else "sound"
             copies = 1 if example.source == "opg" else 2  # its photographed films would outnumber the rest
             pools += [(name, bag)] * copies
@@ -70,6 +84,8 @@ def pools_of(example: Example, unboxed: tuple[int, ...]) -> list[tuple[str, int]
 
 def entries_of(models: Models, picture: Picture, split: str) -> list[Entry]:
     """Returns a picture for the store, with the teeth that the models find on it."""
+    if ABSENT not in picture.unboxed and picture.work is None:
+        return []
     example = intraoral_example(picture) if picture.kind == "intraoral" else panoramic_example(picture, models)
     return [Entry(example, [(TUNING, 0)] if split == "tune" else pools_of(example, picture.unboxed))]
 
@@ -77,25 +93,29 @@ def entries_of(models: Models, picture: Picture, split: str) -> list[Entry]:
 def view_of(rng: np.random.Generator, example: Example, bag: int) -> tuple[np.ndarray, np.ndarray, list[tuple]]:
     """Returns a picture round one bag, its cells' labels, and (condition, cells, label) for each bag in it."""
     intraoral = example.kind == "intraoral"
-    degrees = 90 * rng.integers(4) + rng.normal(0, 12) if intraoral else rng.normal(0, 7)
+    sideways = not intraoral and rng.random() < SIDEWAYS_SHARE
+    degrees = 90 * rng.integers(4) + rng.normal(0, 15) if intraoral or sideways else rng.normal(0, 7)
+    zoom = np.exp(rng.normal(0.2 if sideways else 0, 0.17 if intraoral else 0.13))
     centre = example.centres[bag] + rng.normal(0, 20 if intraoral else (16, 9), 2)
     if not intraoral and rng.random() < ANYWHERE_SHARE:
         centre = rng.uniform(0.04, 0.96, 2) * example.grey.shape[::-1]
-    matrix = random_view(rng, centre, SIZE, np.exp(rng.normal(0, 0.13)), degrees, rng.random() < 0.5)
-    grey = cv2.warpAffine(example.grey, matrix, SIZE)
+    matrix = random_view(rng, centre, SIZE, zoom, degrees, rng.random() < 0.5)
+    grey = cv2.warpAffine(example.own_tones if rng.random() < OWN_TONES_SHARE else example.grey, matrix, SIZE)
     teeth, depth, bags, pixels = (
         cv2.warpAffine(plane, matrix, SIZE, flags=cv2.INTER_NEAREST)
         for plane in (example.teeth, example.depth, example.bags, example.pixels)
     )
     labels, tooth, chance = example.labels.copy(), teeth == bag, rng.random()
-    sound = PRESENT not in labels[bag] and (tooth & (depth < 90)).sum() > 200
+    if sideways:  # a turned tooth looks impacted
+        pixels[..., 1] = labels[:, 1] = UNKNOWN
+    sound = labels[bag, 0] == ABSENT and PRESENT not in labels[bag] and (tooth & (depth < 90)).sum() > 200
     if sound and chance < DRAWN_CAVITY_SHARE + LOST_CROWN_SHARE:
         condition, draw = (0, draw_cavity) if chance < DRAWN_CAVITY_SHARE else (2, draw_lost_crown)
         drawn = draw(rng, grey, tooth, depth)
         near = cv2.dilate((tooth if condition else drawn).astype(np.uint8), np.ones((11, 11))) > 0
         pixels[near, 0] = pixels[near, condition] = UNKNOWN
         pixels[drawn, condition] = PRESENT
-        labels[bag] = UNKNOWN
+        labels[bag, : len(CONDITIONS)] = UNKNOWN
     cells, bags = pixels[2::4, 2::4].transpose(2, 0, 1), bags[2::4, 2::4]
     shown = np.bincount(bags.ravel()) * 16 / np.abs(np.linalg.det(matrix[:, :2]))
     scored = []
@@ -114,9 +134,9 @@ def peaks(logits: Tensor, regions: Tensor) -> Tensor:
 
 
 class LesionTask(Task):
-    """Finding the conditions in views round stored teeth.
+    """Finding the conditions and the work in views round stored teeth.
 
-    The conditions in `kept_as_shipped`, by index, are held to the shipped network's answers. Where nobody labels
+    The planes in `kept_as_shipped`, by index, are held to the shipped network's answers. Where nobody labels
     them, nothing else would keep them from drifting.
     """
 
@@ -148,20 +168,21 @@ class LesionTask(Task):
         greys, cells, bags, regions, shipped = batch
         logits = network(greys)
         present = (cells == PRESENT).float()
-        weights = (cells != UNKNOWN) * (1 + present * logits.new_tensor([7.0, 0.5, 1.5])[:, None, None])
-        on_cells = functional.binary_cross_entropy_with_logits(logits, present, weights)
-        view, condition, labels = bags.T
+        of_planes, of_present = (logits.new_tensor(weights) for weights in (PLANE_WEIGHTS, PRESENT_WEIGHTS))
+        weights = (cells != UNKNOWN) * of_planes[:, None, None] * (1 + present * of_present[:, None, None])
+        on_cells = len(NAMES) * functional.binary_cross_entropy_with_logits(logits, present, weights)
+        view, plane, labels = bags.T
         on_bags = functional.binary_cross_entropy_with_logits(
-            peaks(logits[view, condition], regions), 0.97 * labels, 1.0 + 1.5 * labels, reduction="sum"
+            peaks(logits[view, plane], regions), 0.97 * labels, of_planes[plane] * (1 + 1.5 * labels), reduction="sum"
         )
-        loss = 25 * on_cells + on_bags / (4 * len(greys))
+        loss = 8 * on_cells + on_bags / (4 * len(greys))
         if self.kept_as_shipped:
             loss = loss + SHIPPED_WEIGHT * functional.mse_loss(logits[:, self.kept_as_shipped], shipped)
         return loss
 
     @override
     def validate(self, network: nn.Module) -> str:
-        """Returns the AUC of intraoral images, and each condition's average precision on panoramics' teeth."""
+        """Returns the AUC of intraoral images, and each plane's average precision on panoramics' teeth."""
         images, teeth = [], defaultdict(list)
         for example in self.store.tuning(Example, MOST_VALIDATED):
             logits = network(torch.from_numpy(example.grey)[None, None].to(DEVICE) / 255)[0].cpu()
@@ -170,7 +191,7 @@ class LesionTask(Task):
                 images.append((PRESENT in example.labels[:, 0], float(peaks(logits[:1], bags[None] > 0))))
                 continue
             for bag in example.centres:
-                for name, label, score in zip(CONDITIONS, example.labels[bag], peaks(logits, bags == bag), strict=True):
+                for name, label, score in zip(NAMES, example.labels[bag], peaks(logits, bags == bag), strict=True):
                     if label != UNKNOWN:
                         teeth[name].append((label, float(score)))
         figures = [f"intraoral AUC {auc(*np.transpose(images)):.3f}"] if images else []
@@ -190,8 +211,8 @@ def train(collections: Collections, run: Run) -> None:
     """Trains the lesion network from the encoder of the output folder's tooth network, or else of the shipped one."""
     plan = run.plan(RECIPE)
     models = Models(run.out, threads=1)
-    purpose = "lesions on the teeth of", models.version_of(TOOTH_NETWORK)
-    store = store_collections(collections, UNBOXED, partial(entries_of, models), purpose, run.work, plan.workers)
+    purpose = "lesions on the teeth of", models.version_of(TOOTH_NETWORK), digest_of(WORK_LABELS)
+    store = store_collections(collections, HELD_OUT, partial(entries_of, models), purpose, run.work, plan.workers)
     task = LesionTask(store)
     network = LesionNetwork(load_onnx(ToothNetwork(), models.path(TOOTH_NETWORK)).encoder)
     restore_batch_norms(network.encoder, network, task, plan.batch)

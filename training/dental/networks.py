@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from shared.records.dental import CONDITIONS, WORK_PLANES
 from training.encoder import Encoder, Up
 
 
@@ -45,18 +46,18 @@ def _without_last_stage(encoder: Encoder) -> Encoder:
 
 
 class LesionNetwork(nn.Module):
-    """A U-Net that finds the conditions, in a closer view than the tooth network's."""
+    """A U-Net that finds the conditions and existing work, in a closer view than the tooth network's."""
 
     def __init__(self, encoder: Encoder) -> None:
         super().__init__()
         self.encoder = _without_last_stage(encoder)
         self.dropout = nn.Dropout2d(0.15)
         self.up8, self.up4 = Up(256, 128, 64), Up(64, 64, 32)
-        self.conditions = nn.Conv2d(32, 3, 1)
+        self.conditions = nn.Conv2d(32, len(CONDITIONS) + len(WORK_PLANES), 1)
         nn.init.constant_(self.conditions.bias, -4.0)
 
     def forward(self, grey: Tensor) -> Tensor:
-        """Returns logits of the three conditions, at stride 4."""
+        """Returns logits of the three conditions and the four planes of work, at stride 4."""
         _, at4, at8, at16, _ = self.encoder(normalised(grey))
         return self.conditions(self.up4(self.up8(self.dropout(at16), at8), at4)).float()
 

@@ -12,6 +12,7 @@ from services.evaluation.dental_labels import LabelledImage
 from services.pipeline.reading import readings_of
 from services.preprocessing import dental as preprocessing
 from shared.errors import DeclinedError, InputError
+from shared.imaging.contrast import stretched
 from shared.models.folder import Models
 from shared.records.dental import CONDITIONS, Box, Kind, Radiograph
 
@@ -51,9 +52,18 @@ class Picture(ABC):
         """Whether the dentition is mixed, or None if that is unknown."""
         return None
 
+    @property
+    def work(self) -> list[tuple[str, Box]] | None:
+        """The labels and boxes of the existing work, or None if nobody has looked for it."""
+        return None
+
     @abstractmethod
     def grey(self) -> np.ndarray:
         """Returns the picture, upright, in 8-bit grey."""
+
+    def in_own_tones(self) -> np.ndarray:
+        """Returns the picture as people see it."""
+        return stretched(self.grey())
 
 
 @dataclass(frozen=True)
@@ -90,6 +100,10 @@ class BoxedPicture(Picture):
     @override
     def grey(self) -> np.ndarray:
         return self._radiograph.standard
+
+    @override
+    def in_own_tones(self) -> np.ndarray:
+        return self._radiograph.grey
 
     @cached_property
     def _radiograph(self) -> Radiograph:

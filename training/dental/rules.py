@@ -5,12 +5,12 @@ weights and thresholds from the tuning patients, whom the networks have not read
 """
 
 import argparse
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import linear_sum_assignment, minimize
 from scipy.special import expit
 
 from services.classification.dental import MIXED_DENTITION_FROM
@@ -22,9 +22,10 @@ from services.evaluation.dental import matches
 from services.segmentation import dental as segmentation
 from shared.imaging.contrast import standardised
 from shared.models.folder import Models
-from shared.records.dental import CONDITIONS, Box, Condition, Mouth, Outlines, Radiograph
+from shared.records.dental import CONDITIONS, WORK_PLANES, Box, Condition, Mouth, Outlines, Radiograph
 from training.dental.collection import CollectionPicture, pictures_of
 from training.dental.pictures import ABSENT, Picture
+from training.dental.work_labels import PLANES_OF, PONTIC
 
 PANORAMICS = ("opg", "dentex", "dc1000")
 USED = {
@@ -144,6 +145,27 @@ def weigh_intraoral(mouths: list[ReadRadiograph]) -> Weighing:
     return Weighing(weights={"close_look": 1}, bias=round(-threshold, 3))
 
 
+def work_thresholds(mouths: list[ReadRadiograph]) -> dict[str, float]:
+    """Returns the logit from which each plane of work counts, from panoramics whose work is all labelled."""
+    rows, labelled = defaultdict(list), Counter()
+    for read in mouths:
+        boxes = [read.mouth.radiograph_box(shape.box) for shape in read.shapes]
+        for index, plane in enumerate(WORK_PLANES[:PONTIC]):
+            places = [box for label, box in read.picture.work if index in PLANES_OF.get(label, ())]
+            logits = np.array([sign.logit for sign in read.mouth.work_signs if sign.plane == plane])
+            matched = matches(boxes, places)
+            # Neighbours' boxes overlap, so a label goes to the likeliest tooth that holds it.
+            teeth, labels = linear_sum_assignment(matched * (1 + expit(logits))[:, None], maximize=True)
+            rows[plane] += zip(logits, np.isin(range(len(boxes)), teeth[matched[teeth, labels]]), strict=True)
+            labelled[plane] += len(places)
+    thresholds = {}
+    for plane, teeth in rows.items():
+        threshold, f1 = best_threshold(*np.transpose(teeth), labelled[plane])
+        print(f"{plane}: F1 {f1:.2f} on {labelled[plane]} tuning teeth")
+        thresholds[plane] = round(threshold, 2)
+    return thresholds
+
+
 def fit_rules(data: Path, folder: Path) -> None:
     """Fits the rules for the networks in `folder`, and writes them there."""
 
@@ -159,8 +181,12 @@ def fit_rules(data: Path, folder: Path) -> None:
         "panoramic": {condition: weigh(tuning, condition, patterns) for condition in CONDITIONS},
         "intraoral": {"caries": weigh_intraoral(mouths(("periapical",), "tune"))},
     }
+    with_work = [read for read in tuning + mouths(("ufba", "abdi"), "tune") if read.picture.work is not None]
     rules = DentalRules(
-        weighings=weighings, patterns=patterns, usual_boxes=usual_boxes(pictures_of(data, "ufba", "train"))
+        weighings=weighings,
+        patterns=patterns,
+        usual_boxes=usual_boxes(pictures_of(data, "ufba", "train")),
+        work_thresholds=work_thresholds(with_work),
     )
     (folder / RULES_FILE).write_text(rules.model_dump_json() + "\n")
 

@@ -56,7 +56,7 @@ def train_network(splits: dict[str, list[LabelledImage]], run: Run) -> None:
     versions = [Models().version_of(name) for name in NETWORKS]
     store = build_store(run.work, (contents, versions), jobs, plan.workers)
     labelled = {condition for image in splits["train"] for condition in image.boxes}
-    unlabelled = [index for index, condition in enumerate(CONDITIONS) if condition not in labelled]
+    unlabelled = [index for index, name in enumerate(lesion_training.NAMES) if name not in labelled]
     task = lesion_training.LesionTask(store, kept_as_shipped=unlabelled)
     network = load_onnx(LesionNetwork(Encoder()), Models().path(LESION_NETWORK))
     restore_batch_norms(network, network, task, plan.batch)

@@ -1,1 +1,1 @@
-"""The steps of the dental verdict: each tooth's shape, number, conditions and bone level, and the gaps."""
+"""The steps of the dental verdict: each tooth's shape, number, conditions, work and bone loss, and the gaps."""

@@ -4,7 +4,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from services.classification.teeth.shapes import ToothShape
-from shared.records.dental import UNNUMBERED, Box, Jaw, Mouth, Position, Radiograph, ToothFinding
+from shared.records.dental import (
+    UNNUMBERED,
+    Box,
+    ExistingWork,
+    Jaw,
+    Mouth,
+    PixelBox,
+    Position,
+    Radiograph,
+    ToothFinding,
+)
 from shared.records.report import Measurement, Side
 
 FINDING_THRESHOLD = 0.5
@@ -25,6 +35,8 @@ class Assessment:
     scores: dict[str, float] = field(default_factory=dict)
     not_assessed: dict[str, str] = field(default_factory=dict)
     chart: dict[int, str] = field(default_factory=dict)
+    work: list[ExistingWork] | None = None  # None if it was not assessed
+    work_scores: dict[str, float] = field(default_factory=dict)
     measurements: list[Measurement] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -40,12 +52,20 @@ class Assessment:
             score=round(score, 4),
             side=side,
             tooth=None if number == UNNUMBERED else number,
-            box=self.radiograph.source_box(self.mouth.radiograph_box(box)),
+            box=self.box_in_source(box),
             **fields,
         )
         if finding.image:
             finding = finding.replace(box_in_file=self.radiograph.mounted[finding.image - 1].in_file(finding.box))
         self.findings.append(finding)
+
+    def image_of(self, tooth: int) -> int | None:
+        """Returns the number of the mount's image that shows a tooth, or None if the radiograph is no mount."""
+        return self.mouth.tooth_images[tooth] if self.radiograph.mounted else None
+
+    def box_in_source(self, box: Box) -> PixelBox:
+        """Returns a box on the mouth's grid in the source's pixels."""
+        return self.radiograph.source_box(self.mouth.radiograph_box(box))
 
     def in_source(self, outline: list[Position]) -> list[Position]:
         """Returns an outline on the mouth's grid in the source's pixels."""

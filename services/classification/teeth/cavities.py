@@ -1,16 +1,19 @@
-"""Gives a cavity to one tooth, and names the surface that it lies on."""
+"""Gives a cavity to one tooth, names the surface that it lies on, and judges its depth."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from skimage.draw import polygon
+from scipy import ndimage
+from skimage.draw import polygon, polygon2mask
 from skimage.measure import points_in_poly
 
 from services.classification.teeth.shapes import ToothShape
-from shared.records.dental import Outlines, Surface, jaw_of, side_of
+from shared.records.dental import Outlines, Position, Surface, jaw_of, side_of
 
 OWN_SHARE = 0.125  # of a neighbour's cavity, that must lie in a tooth for it to have a finding too; from tuning teeth
 PROXIMAL_FROM = 0.3  # of the way from the tooth's axis to its side
 FIRST_PREMOLAR = 4
+# The network's outlines are wider than the lesions, so one that reaches half way has an outline between these depths.
+DOUBTFUL_DEPTHS = (0.68, 0.85)
 
 
 def one_per_cavity(
@@ -51,3 +54,16 @@ def surface_of(centre: ArrayLike, tooth: NDArray[np.bool_], shape: ToothShape, n
     if abs(across) >= PROXIMAL_FROM:
         return "mesial" if (across > 0) == (side_of(number) == "right") else "distal"
     return "occlusal" if number % 10 >= FIRST_PREMOLAR and offset @ towards_bite > shape.length / 5 else None
+
+
+def depth_of(cavity: NDArray[np.bool_], tooth: NDArray[np.bool_]) -> float:
+    """Returns how far a cavity reaches from the surface, as a share of the way to the tooth's middle."""
+    [window] = ndimage.find_objects((tooth | cavity).astype(np.uint8))
+    below_surface = ndimage.distance_transform_edt(np.pad((tooth | cavity)[window], 1))[1:-1, 1:-1]
+    return float(below_surface[cavity[window]].max(initial=0) / below_surface.max())
+
+
+def reaches_inner_half(outline: list[Position], tooth: NDArray[np.bool_]) -> bool | None:
+    """Returns whether a cavity reaches the inner half toward the pulp, or None if its outline leaves that in doubt."""
+    depth = depth_of(polygon2mask(tooth.shape, np.flip(outline)), tooth)
+    return None if DOUBTFUL_DEPTHS[0] < depth < DOUBTFUL_DEPTHS[1] else depth >= DOUBTFUL_DEPTHS[1]

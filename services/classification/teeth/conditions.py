@@ -55,6 +55,7 @@ class DentalRules(Record):
     weighings: dict[Kind, dict[Condition, Weighing]]
     patterns: Patterns
     usual_boxes: dict[int, tuple[float, float, float, float]]  # per FDI number: centre x and y, width, height
+    work_thresholds: dict[str, float] = Field(default_factory=dict)  # the logit from which each plane of work counts
     taught: dict[Condition, SitePatterns] = Field(default_factory=dict)
 
 

@@ -7,16 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
-from scipy.optimize import linear_sum_assignment
 from skimage.measure import regionprops
 
 from services.classification.learners.id3 import ID3
 from shared.imaging.polygons import outline_of
-from shared.records.dental import Box, Mouth, Outlines, Position, Radiograph
+from shared.records.dental import Mouth, Outlines, Position, Radiograph
 
 IMPLANTS_FILE = "dental_implants.json"
 IMPLANT = "implant"
-REACH_PX = (90, 150)  # on the grid, across and down, from a gap to its implant: a toothless jaw is placed roughly
 
 # Lengths are in pixels of a view at half the scale of the mouth's grid, where an implant measures about 12 by 45.
 GRID_PX_PER_VIEW_PX = 2
@@ -44,16 +42,6 @@ def find_implants(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, tree
     bars = dense_bars(radiograph, mouth, outlines)
     labels = _load_tree(tree_file).predict([bar.descriptors for bar in bars])
     return [bar for bar, label in zip(bars, labels, strict=True) if label == IMPLANT]
-
-
-def places_of(implants: list[Bar], gaps: dict[int, Box]) -> dict[int, Bar]:
-    """Returns the implant in each gap that has one. An implant without a gap of its own nearby is left out."""
-    centres = np.reshape([implant.centre for implant in implants], (-1, 1, 2))
-    middles = np.reshape(list(gaps.values()), (1, -1, 2, 2)).mean(2)
-    distances = np.square((centres - middles) / REACH_PX).sum(2)
-    numbers = list(gaps)
-    pairs = zip(*linear_sum_assignment(np.minimum(distances, 1)), strict=True)
-    return {numbers[gap]: implants[implant] for implant, gap in pairs if distances[implant, gap] < 1}
 
 
 @cache

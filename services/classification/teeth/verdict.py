@@ -7,7 +7,7 @@ from services.classification.teeth.assessment import Assessment
 from shared.records.dental import JAWS, UNNUMBERED, WISDOM, WORDING, IntraoralTags, Jaw
 from shared.records.report import Outcome, Reason, Verdict
 
-NEVER_ASSESSED = ["periapical lesions", "fine root fractures", "fillings and bridges", "cysts and tumours"]
+NEVER_ASSESSED = ["periapical lesions", "fine root fractures", "cysts and tumours"]
 BESIDE_THE_TEETH = ["jaw fractures", "sinuses", "jaw joints"]  # which only a panoramic shows
 
 
@@ -105,9 +105,12 @@ def _unread_images(assessment: Assessment) -> dict[int, str]:
 def _not_assessed(assessment: Assessment) -> list[str]:
     unscored = [words for label, words in WORDING.items() if label not in assessment.scores]
     beside = BESIDE_THE_TEETH if assessment.radiograph.kind == "panoramic" else []
+    work = ["fillings", "root fillings", "crowns"] if assessment.work is None else []
     if "missing_tooth" not in assessment.scores:
-        unscored.append("implants")
-    return [*unscored, *NEVER_ASSESSED, *beside]
+        work += ["bridges", "implants"]
+    elif assessment.work is None:
+        work.append("bridges")
+    return [*unscored, *work, *NEVER_ASSESSED, *beside]
 
 
 def verdict_of(assessment: Assessment, versions: dict[str, str]) -> Verdict:
@@ -131,6 +134,9 @@ def verdict_of(assessment: Assessment, versions: dict[str, str]) -> Verdict:
         "toothless_jaws": _toothless_jaws(assessment),
         "not_assessed": assessment.not_assessed,
     }
+    if assessment.work is not None:
+        details["existing_work"] = [work.model_dump(mode="json") for work in assessment.work]
+        details["work_scores"] = assessment.work_scores
     if radiograph.mounted:
         details["images"] = [
             {"image": number, "box": list(image.box), "not_read": unread.get(number)}

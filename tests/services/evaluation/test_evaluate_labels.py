@@ -69,10 +69,10 @@ def test_dental_labels_that_may_not(tmp_path, text, cause):
 
 def test_a_box_outside_its_image_is_refused_and_unscored_labels_are_named(tmp_path):
     (tmp_path / "a.png").write_bytes(diseased().png())
-    boxes = [{"label": "Crown", "box": BOX}, {"label": "caries", "box": [4120, 3800, 4700, 5050]}]
+    boxes = [{"label": "Calculus", "box": BOX}, {"label": "caries", "box": [4120, 3800, 4700, 5050]}]
     (tmp_path / "labels.json").write_text(json.dumps({"a": {"boxes": boxes}}))
     result = CliRunner().invoke(app, ["evaluate", str(tmp_path)])
-    assert "not scored: crown (1)" in result.stderr
+    assert "not scored: calculus (1)" in result.stderr
     assert "[4120, 3800, 4700, 5050] lies outside" in str(result.exception)
 
 

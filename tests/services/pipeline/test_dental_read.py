@@ -37,7 +37,7 @@ def test_a_panoramic_gets_numbers_findings_and_a_chart(tmp_path):
         place = (healthy() if finding.label == "missing_tooth" else diseased()).teeth == finding.tooth
         assert matches([finding.box], [box_of(place)]).all()
         assert finding.side == ("left" if finding.tooth == 36 else "right")
-    assert set(report.condition_scores) == {label for label, _ in EXPECTED}
+    assert set(report.condition_scores) == {"bone_loss", *(label for label, _ in EXPECTED)}
     chart = report.details["tooth_chart"]
     assert (chart["36"], chart["28"], chart["11"]) == ("missing", "absent", "present")
     assert "assumed" in report.details["orientation"]
@@ -48,15 +48,16 @@ def test_a_panoramic_gets_numbers_findings_and_a_chart(tmp_path):
     assert "pattern" not in by_label["impacted_tooth"].explanation  # which the fit gave no weight
 
 
-def test_a_healthy_mouth_has_no_findings_and_unvalidated_bone_levels(tmp_path):
+def test_a_healthy_mouth_has_no_findings_and_no_work(tmp_path):
     report, _ = analyse(tmp_path, healthy().grey)
 
     assert (report.outcome, report.findings) == ("nothing_detected", [])
-    assert "bone_loss" in report.details["not_assessed"]
-    assert report.not_assessed[:2] == ["bone loss", "periapical lesions"]
-    assert len(report.measurements) > 24
+    assert report.not_assessed[0] == "periapical lesions"
+    assert report.details["existing_work"] == []
+    levels = [measurement.value for measurement in report.measurements if measurement.name == "bone_level"]
+    assert len(levels) > 24
+    assert np.median(levels) == pytest.approx(0.6, abs=0.05)
     assert not any(measurement.validated for measurement in report.measurements)
-    assert np.median([measurement.value for measurement in report.measurements]) == pytest.approx(0.6, abs=0.05)
 
 
 def monochrome1(phantom):

@@ -9,7 +9,7 @@ from werkzeug.serving import make_server
 
 from services.web import cases_api
 from services.web.openapi import operation_of
-from shared.records.dental import BoneLevelMeasurement, ToothFinding
+from shared.records.dental import BoneLevelMeasurement, BoneLossMeasurement, ToothFinding
 from shared.records.head_ct import Bleed, MidlineShift
 from tests.support.front_doors import TOKEN
 from tests.support.scans import head
@@ -59,7 +59,7 @@ def test_each_exams_findings_and_measurements_are_typed_from_their_records(doors
     schemas = doors.http.get(DOCUMENT).json["components"]["schemas"]
     for field, records in {
         "findings": (Bleed, ToothFinding),
-        "measurements": (BoneLevelMeasurement, MidlineShift),
+        "measurements": (BoneLevelMeasurement, BoneLossMeasurement, MidlineShift),
     }.items():
         kinds = {kind["$ref"].rpartition("/")[2] for kind in schemas["Report"]["properties"][field]["items"]["anyOf"]}
         for record in records:

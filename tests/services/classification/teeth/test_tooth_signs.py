@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from services.classification.teeth.cavities import one_per_cavity, surface_of
+from services.classification.teeth.cavities import one_per_cavity, reaches_inner_half, surface_of
 from services.classification.teeth.children import permanent_numbers
 from services.classification.teeth.eruption import crown_depths
 from services.classification.teeth.shapes import tooth_shapes
@@ -60,3 +60,12 @@ def test_a_cavity_at_a_contact_point_is_one_finding_unless_it_reaches_into_both_
 def test_mesial_is_towards_the_midline(number, centre, surface):
     teeth, [shape], _ = drawn({number: (10, 20, 70, 160)})
     assert surface_of(centre, teeth == 1, shape, number) == surface
+
+
+@pytest.mark.parametrize(("reach", "answer"), [(10, False), (22, None), (29, True)])
+def test_a_cavitys_depth_is_taken_from_the_surface_even_where_the_tooths_outline_leaves_it_out(reach, answer):
+    teeth, _, _ = drawn({36: (10, 20, 70, 160)})
+    outline = [(10, 50), (10 + reach, 50), (10 + reach, 70), (10, 70)]
+    assert reaches_inner_half(outline, teeth == 1) is answer
+    teeth[50:71, 10 : 10 + reach] = 0
+    assert reaches_inner_half(outline, teeth == 1) is answer

@@ -1,0 +1,59 @@
+"""Fillings, crowns, root fillings and pontics: from the network's planes to the chart and its words."""
+
+import numpy as np
+import pytest
+
+from services.classification.teeth.gaps import places_of
+from services.segmentation.work_signs import PONTIC, pontics_in, without_pontics, work_signs
+from shared.records.dental import WORK_PLANES
+
+GRID = (160, 200)
+CELL_PX = 4
+
+
+def quiet_planes():
+    return np.full((len(WORK_PLANES), GRID[0] // CELL_PX, GRID[1] // CELL_PX), -6, np.float32)
+
+
+def two_teeth():
+    teeth = np.zeros(GRID, np.uint8)
+    teeth[20:140, 20:80], teeth[20:140, 80:140] = 1, 2
+    return teeth
+
+
+def test_a_filling_at_a_contact_point_counts_for_its_own_tooth_alone():
+    planes = quiet_planes()
+    planes[0, 6:12, 14:20] = 5
+
+    filled, neighbour = (sign for sign in work_signs(planes, two_teeth()) if sign.plane == "restoration")
+
+    assert filled.logit == pytest.approx(5)
+    assert np.mean(filled.outline, axis=0) == pytest.approx((68, 36), abs=3)
+    assert (neighbour.logit, neighbour.outline) == (-6, [])
+
+
+def test_a_bridges_pontics_are_parted_and_are_no_teeth():
+    planes, teeth = quiet_planes(), two_teeth()
+    teeth[60:, 80:] = 0  # a crown without a root
+    teeth[20:140, 180:] = 3
+    planes[PONTIC, 6:14, 21:44] = 1
+    planes[PONTIC, 9, (27, 39)] = 5
+
+    pontics = pontics_in(planes, GRID)
+    kept = without_pontics(teeth, pontics)
+
+    assert sorted(np.nonzero(pontic)[1].mean() for pontic in pontics) == pytest.approx([110, 156], abs=10)
+    assert (kept[40, 50], kept[40, 100], kept[40, 190]) == (1, 0, 2)
+
+
+def test_a_network_without_planes_of_work_assesses_none():
+    assert work_signs(quiet_planes()[:0], two_teeth()) is None
+    assert pontics_in(quiet_planes()[:0], GRID) == []
+
+
+def test_each_replacement_takes_one_gap_and_a_distant_one_none():
+    gaps = {35: (0, 0, 40, 140), 36: (40, 0, 100, 140)}
+    near, further, distant = ([(x - 5, 20), (x + 5, 20), (x, 30)] for x in (60, 75, 400))
+
+    assert places_of([further, distant, near], gaps) == {35: near, 36: further}
+    assert places_of([distant], gaps) == places_of([], gaps) == {}
