@@ -60,6 +60,15 @@ def test_a_calibrated_image_gives_millimetres_in_every_format(phantom):
         ({"PixelSpacing": [0.1, 0.1], "PixelSpacingCalibrationType": "GEOMETRY"}, (0.1, 0.1)),
         ({"ImagerPixelSpacing": [0.1, 0.1], "EstimatedRadiographicMagnificationFactor": 1.25}, (0.08, 0.08)),
         ({"PixelSpacing": [1, 1], "ImagerPixelSpacing": [0.1, 0.1]}, None),
+        ({"PixelSpacing": [0.096, 0.096], "ImagerPixelSpacing": [0.0964, 0.0964]}, None),
+        ({"PixelSpacing": [0.2, 0.2], "ImagerPixelSpacing": [0.1, 0.1]}, None),
+        ({"PixelSpacing": [0.1, 0.1], "ImagerPixelSpacing": [0, 0]}, None),
+        ({"ImagerPixelSpacing": [-0.1, -0.1], "EstimatedRadiographicMagnificationFactor": -1.25}, None),
+        (
+            {"PixelSpacing": [0.2, 0.2], "ImagerPixelSpacing": [0.1, 0.1]}
+            | {"EstimatedRadiographicMagnificationFactor": 1.25},
+            None,
+        ),
         ({"PixelSpacing": 0.1, "PixelSpacingCalibrationType": "GEOMETRY"}, None),
     ],
 )
