@@ -10,6 +10,7 @@ from services.classification.teeth.shapes import ToothShape
 from shared.records.dental import LOWER_ARCH, UNNUMBERED, UPPER_ARCH, WISDOM, Box, Position, Replacement, side_of
 
 REACH_PX = (90, 150)  # on the grid, across and down, from a gap to its replacement: a toothless jaw is placed roughly
+ABUTMENT_PX = 30  # at most, from an implant to its crown; a pontic of the other jaw is further
 WHAT_STANDS_THERE: dict[Replacement | None, str] = {
     "implant": "An implant stands about there.",
     "pontic": "A bridge's pontic stands about there.",
@@ -63,22 +64,35 @@ def find_gaps(assessment: Assessment, vacancy: dict[int, float], usual: Mapping[
 
 def places_of(outlines: list[list[Position]], gaps: dict[int, Box]) -> dict[int, list[Position]]:
     """Returns the outline in each gap that has one. An outline without a gap of its own nearby is left out."""
-    centres = np.reshape([np.mean(outline, axis=0) for outline in outlines], (-1, 1, 2))
-    middles = np.reshape(list(gaps.values()), (1, -1, 2, 2)).mean(2)
+    centres = np.reshape([np.mean(outline, axis=0) for outline in outlines], (len(outlines), 1, 2))
+    middles = np.reshape(list(gaps.values()), (1, len(gaps), 2, 2)).mean(2)
     distances = np.square((centres - middles) / REACH_PX).sum(2)
     numbers = list(gaps)
     pairs = zip(*linear_sum_assignment(np.minimum(distances, 1)), strict=True)
     return {numbers[gap]: outlines[outline] for outline, gap in pairs if distances[outline, gap] < 1}
 
 
+def replacements_in(
+    gaps: dict[int, Box], implants: list[list[Position]], pontics: list[list[Position]]
+) -> dict[Replacement, dict[int, list[Position]]]:
+    """Returns the implants and the pontics by their gaps. An implant's crown looks like a pontic, but is none."""
+    with_implant = places_of(implants, gaps)
+    hanging = [pontic for pontic in pontics if not any(_stands_on(pontic, implant) for implant in implants)]
+    others = {number: box for number, box in gaps.items() if number not in with_implant}
+    return {"implant": with_implant, "pontic": places_of(hanging, others)}
+
+
+def _stands_on(crown: list[Position], implant: list[Position]) -> bool:
+    (left, top), (right, bottom) = np.min(implant, axis=0), np.max(implant, axis=0)
+    x, y = np.transpose(crown)
+    return bool(left <= x.mean() <= right and max(top - y.max(), y.min() - bottom) <= ABUTMENT_PX)
+
+
 def add_gaps(
     assessment: Assessment, gaps: dict[int, Box], vacancy: dict[int, float], implants: list[list[Position]]
 ) -> None:
-    """Adds a finding for each gap, given the implants' outlines. An implant's crown looks like a pontic, so it wins."""
-    placed: dict[Replacement, dict[int, list[Position]]] = {
-        "implant": places_of(implants, gaps),
-        "pontic": places_of(assessment.mouth.pontics, gaps),
-    }
+    """Adds a finding for each gap, given the implants' outlines."""
+    placed = replacements_in(gaps, implants, assessment.mouth.pontics)
     for number, box in gaps.items():
         kind = next((kind for kind, outlines in placed.items() if number in outlines), None)
         assessment.add(

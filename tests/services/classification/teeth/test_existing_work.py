@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from services.classification.teeth.gaps import places_of
+from services.classification.teeth.gaps import places_of, replacements_in
 from services.segmentation.work_signs import PONTIC, pontics_in, without_pontics, work_signs
 from shared.records.dental import WORK_PLANES
 
@@ -57,3 +57,22 @@ def test_each_replacement_takes_one_gap_and_a_distant_one_none():
 
     assert places_of([further, distant, near], gaps) == {35: near, 36: further}
     assert places_of([distant], gaps) == places_of([], gaps) == {}
+
+
+def rectangle(x0, y0, x1, y1):
+    return [(x0, y0), (x1, y0), (x1, y1), (x0, y1)]
+
+
+def test_an_implants_crown_is_no_pontic_in_the_next_gap():
+    gaps = {35: (0, 0, 40, 140), 36: (40, 0, 100, 140)}
+    implant, its_crown = rectangle(20, 60, 50, 140), rectangle(28, 0, 68, 50)
+
+    assert replacements_in(gaps, [implant], [its_crown]) == {"implant": {35: implant}, "pontic": {}}
+    assert replacements_in({35: gaps[35]}, [implant], [its_crown]) == {"implant": {35: implant}, "pontic": {}}
+
+
+def test_a_pontic_beside_an_implant_takes_the_gap_that_is_left():
+    gaps = {35: (0, 0, 40, 140), 36: (40, 0, 100, 140)}
+    implant, pontic = rectangle(60, 60, 85, 140), rectangle(30, 0, 70, 50)
+
+    assert replacements_in(gaps, [implant], [pontic]) == {"implant": {36: implant}, "pontic": {35: pontic}}
