@@ -16,7 +16,7 @@ def chart_work(assessment: Assessment, thresholds: Mapping[str, float]) -> None:
     signs: dict[int, dict[str, WorkSign]] = defaultdict(dict)
     for sign in assessment.mouth.work_signs:
         signs[sign.tooth][sign.plane] = sign
-    assessment.work = []
+    found = []
     for tooth, by_plane in signs.items():
         scores = {plane: float(expit(sign.logit - thresholds.get(plane, 0))) for plane, sign in by_plane.items()}
         for plane, score in scores.items():
@@ -25,7 +25,16 @@ def chart_work(assessment: Assessment, thresholds: Mapping[str, float]) -> None:
         kinds: dict[str, Work] = {"restoration": restoration, "root_filling": "root_filling"}
         for plane, kind in kinds.items():
             if scores[plane] >= FINDING_THRESHOLD:
-                assessment.work.append(_work(assessment, tooth, kind, scores[plane], by_plane[plane]))
+                found.append(_work(assessment, tooth, kind, scores[plane], by_plane[plane]))
+    assessment.work = once_per_tooth(found)
+
+
+def once_per_tooth(found: list[ExistingWork]) -> list[ExistingWork]:
+    """Returns the work, with the surer of two views of a numbered tooth, and no filling beside a crown."""
+    best = {(work.tooth, work.kind): work for work in sorted(found, key=lambda work: work.score)}
+    hidden = {(work.tooth, "filling") for work in found if work.kind == "crown"}
+    kept = [work for key, work in best.items() if key not in hidden]
+    return [work for work in found if work.tooth is None or work in kept]
 
 
 def _work(assessment: Assessment, tooth: int, kind: Work, score: float, sign: WorkSign) -> ExistingWork:

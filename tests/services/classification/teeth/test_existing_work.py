@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from services.classification.teeth.gaps import places_of, replacements_in
+from services.classification.teeth.work import once_per_tooth
 from services.segmentation.work_signs import PONTIC, pontics_in, without_pontics, work_signs
-from shared.records.dental import WORK_PLANES
+from shared.records.dental import WORK_PLANES, ExistingWork
 
 GRID = (160, 200)
 CELL_PX = 4
@@ -76,3 +77,14 @@ def test_a_pontic_beside_an_implant_takes_the_gap_that_is_left():
     implant, pontic = rectangle(60, 60, 85, 140), rectangle(30, 0, 70, 50)
 
     assert replacements_in(gaps, [implant], [pontic]) == {"implant": {36: implant}, "pontic": {35: pontic}}
+
+
+def test_a_numbered_tooth_in_two_images_has_its_work_once():
+    seen = [("filling", 36, 1), ("filling", 37, 1), ("filling", None, 1)]
+    seen += [("crown", 36, 2), ("filling", 37, 2), ("filling", None, 2), ("crown", None, 2)]
+    found = [
+        ExistingWork(kind=kind, tooth=tooth, image=image, score=0.5 + image / 10, box=(0, 0, 9, 9))
+        for kind, tooth, image in seen
+    ]
+
+    assert once_per_tooth(found) == found[2:]
