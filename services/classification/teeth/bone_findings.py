@@ -1,5 +1,6 @@
 """Reports the bone loss of a panoramic: a measurement at every site, and a finding for each tooth that lost much."""
 
+from collections import Counter
 from itertools import groupby
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import expit
 
 from services.classification.teeth.assessment import Assessment
 from services.classification.teeth.bone_loss import SEVERE_LOSS, BoneLoss, measure_bone_loss
-from services.classification.teeth.bone_sites import sites_of
+from services.classification.teeth.bone_sites import NOT_WHOLE_AND_ERUPTED, sites_of
 from shared.imaging.polygons import outline_of
 from shared.models.folder import Models
 from shared.records.dental import BoneLevelMeasurement, BoneLossMeasurement, side_of
@@ -22,6 +23,10 @@ def judge_bone(assessment: Assessment, teeth: NDArray[np.uint8], models: Models)
     losses = measure_bone_loss(sites, assessment.mouth.grey, teeth, models)
     if not losses:
         assessment.not_assessed["bone_loss"] = "the crest could not be made out beside any tooth"
+    elif unmeasured := _unmeasured_teeth(assessment, losses):
+        assessment.warnings.append(
+            f"Bone loss is not ruled out at {unmeasured} of the teeth, which could not be measured on both sides."
+        )
     losses.sort(key=lambda loss: loss.site.number)
     for number, group in groupby(losses, key=lambda loss: loss.site.number):
         of_tooth = list(group)
@@ -32,6 +37,14 @@ def judge_bone(assessment: Assessment, teeth: NDArray[np.uint8], models: Models)
         if assessment.score("bone_loss", _score(worst)):
             severe = [loss for loss in of_tooth if loss.share_of_root >= SEVERE_LOSS]
             _add_finding(assessment, worst, _bare_root(severe, teeth))
+
+
+def _unmeasured_teeth(assessment: Assessment, losses: list[BoneLoss]) -> int:
+    """Returns how many teeth lack a site's measurement, apart from those reported as buried or broken."""
+    measured_sides = Counter(loss.site.tooth for loss in losses)
+    reported = [finding.tooth for finding in assessment.findings if finding.label in NOT_WHOLE_AND_ERUPTED]
+    lacking = [measured_sides[tooth] < 2 and number not in reported for tooth, number in enumerate(assessment.numbers)]
+    return max(sum(lacking) - reported.count(None), 0)
 
 
 def _score(loss: BoneLoss) -> float:

@@ -1,12 +1,15 @@
 """Bone loss from file to report, on drawn mouths whose crests are known."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from pydicom import Dataset
 from skimage.draw import polygon2mask
 
 import readroom
-from services.classification.teeth.bone_loss import share_of_root
+from services.classification.teeth import bone_findings
+from services.classification.teeth.bone_loss import measure_bone_loss, share_of_root
 from services.preprocessing.calibration import calibrated_spacing_mm
 from shared.charting.diagram import tooth_diagram
 from shared.phantoms.dental import CROWN_SHARE, Dentition, draw_panoramic
@@ -37,6 +40,21 @@ def test_only_the_teeth_that_lost_bone_are_reported_and_their_bare_roots_are_out
     levels = {one.tooth: one.value for one in report.measurements if one.name == "bone_level"}
     assert (levels[44], levels[34]) == pytest.approx((LEVEL, 0.6), abs=0.06)
     assert "Tooth 44: bone loss" in [tooth.description for tooth in tooth_diagram(report).teeth]
+
+
+def test_a_tooth_whose_crest_was_not_made_out_is_not_passed_as_healthy(tmp_path, phantom, monkeypatch):
+    def all_but_44(*arguments):
+        return [loss for loss in measure_bone_loss(*arguments) if loss.site.number != 44]
+
+    monkeypatch.setattr(bone_findings, "measure_bone_loss", all_but_44)
+
+    report, _ = analyse(tmp_path, phantom.grey)
+
+    assert ("bone_loss", 44) not in findings_of(report)
+    sides = Counter(one.tooth for one in report.measurements if one.name == "bone_loss")
+    lacking = report.details["teeth_found"] - list(sides.values()).count(2)
+    assert lacking >= 1
+    assert f"Bone loss is not ruled out at {lacking} of the teeth" in " ".join(report.warnings)
 
 
 def test_a_calibrated_image_gives_millimetres_in_every_format(phantom):
