@@ -121,7 +121,7 @@ def _add_legend(diagram: Diagram, symbols: list[str], numbering: ToothNumbering)
     diagram.legend_labels.append(Label(f"{numbering.system} numbers", (x, top + middle), GREY, starts=True))
     x += 2 * PITCH
     for symbol in symbols:
-        width = 36 + LEGEND_LETTER_WIDTH * len(MEANINGS[symbol])
+        width = 44 + LEGEND_LETTER_WIDTH * len(MEANINGS[symbol])
         if x + width > WIDTH:
             x, top = PITCH / 2 + 2 * PITCH, top + LEGEND_ROW
         diagram.legend_shapes.extend(_placed(_draw(FIRST_MOLAR, [symbol]), (x, top), (LEGEND_SCALE, LEGEND_SCALE)))

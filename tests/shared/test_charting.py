@@ -65,11 +65,12 @@ def test_existing_work_is_charted_and_named_but_drawn_on_the_image_only_without_
 
     assert (described[35], described[36]) == ("Tooth 35: crown, root filling", "Tooth 36: pontic")
     assert _lines(bridged)[-1] == (
-        "Existing work: Fillings in 16, an unnumbered tooth. Crowns on 35. Root fillings in 35. Pontics at about 36."
+        "Existing work: Fillings in 16, and an unnumbered tooth. Crowns on 35. Root fillings in 35."
+        " Pontics at about 36."
     )
     assert [mark.colour for mark in marks_on_image(bridged)] == [COLOURS["pontic"], COLOURS["filling"]]
 
 
 def test_no_work_is_said_to_be_absent_unless_it_was_assessed():
-    assert _lines(verdict([], existing_work=[])) == ["No existing work was found."]
+    assert _lines(verdict([], existing_work=[])) == ["No filling, crown or root filling was found."]
     assert _lines(verdict([])) == []
