@@ -58,8 +58,13 @@ def _lines(verdict: Verdict) -> list[str]:
 
 def _extent(finding: ToothFinding) -> str:
     """Returns a bone loss's share of the root, or another finding's score, each named so that they are not confused."""
+    return _bone_lost(finding) or f"score {finding.score:.2f}"
+
+
+def _bone_lost(finding: ToothFinding) -> str:
+    """Returns how much bone was lost, or nothing for a finding of another kind."""
     if finding.share_of_root is None:
-        return f"score {finding.score:.2f}"
+        return ""
     length = "" if finding.loss_mm is None else f", {finding.loss_mm:.0f} mm"
     return f"{finding.share_of_root:.0%} of root{length}"
 
@@ -116,7 +121,13 @@ def describe(finding: Finding, report: Report) -> CodedFinding:
     if tooth.reaches_inner_half:
         where += ", to the inner half"
     return CodedFinding(
-        finding, code, tooth_code(tooth.tooth), where, part_of=part_of, alert_fields={"tooth": tooth.tooth}
+        finding,
+        code,
+        tooth_code(tooth.tooth),
+        where,
+        size=_bone_lost(tooth),
+        part_of=part_of,
+        alert_fields={"tooth": tooth.tooth},
     )
 
 

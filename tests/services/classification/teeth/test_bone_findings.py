@@ -1,10 +1,12 @@
 """Bone loss from file to report, on drawn mouths whose crests are known."""
 
+import io
 from collections import Counter
 
 import numpy as np
 import pytest
 from pydicom import Dataset
+from pypdf import PdfReader
 from skimage.draw import polygon2mask
 
 import readroom
@@ -66,6 +68,8 @@ def test_a_calibrated_image_gives_millimetres_in_every_format(phantom):
     [finding] = (finding for finding in result.report.findings if finding.tooth == 44)
     assert finding.loss_mm == pytest.approx(0.14 * LENGTH_OF_44_PX * (1 - LEVEL - CROWN_SHARE), abs=1.2)
     assert f"({finding.loss_mm:.0f} mm)".encode() in result.files["fhir.json"]
+    first_page = PdfReader(io.BytesIO(result.files["report.pdf"])).pages[0].extract_text()
+    assert f"{finding.share_of_root:.0%} of root, {finding.loss_mm:.0f} mm" in first_page
 
 
 @pytest.mark.parametrize(
