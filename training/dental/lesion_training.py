@@ -28,6 +28,7 @@ from training.dental.mouths import Example, intraoral_example, panoramic_example
 from training.dental.networks import LesionNetwork, ToothNetwork
 from training.dental.pictures import ABSENT, OTHER_SOURCE, PRESENT, UNKNOWN, Picture
 from training.dental.stored_pictures import store_collections
+from training.dental.work_labels import NECK_DEPTH
 from training.export import export_onnx
 from training.from_onnx import load_onnx, restore_batch_norms
 from training.layouts import Collections
@@ -53,9 +54,14 @@ SHARES = {
     "crown": 0.04,
     "pontic": 0.04,
     "no work": 0.04,
+    "small restoration": 0.1,
+    "like a restoration": 0.12,
 }
 NAMES = (*CONDITIONS, *WORK_PLANES)
-PLANE_WEIGHTS = (1.0, 1.0, 1.0, 0.6, 0.5, 0.4, 0.4)  # in the order of NAMES
+RESTORATION = NAMES.index("restoration")
+SMALL_RESTORATION_PX = 145  # in area
+SPOT_WIDTH_PX, SPOT_CONTRAST, SPOT_AREA_PX = 15, 80, 25  # of a bright spot on a crown, such as a bracket
+PLANE_WEIGHTS = (1.0, 1.0, 1.0, 1.0, 0.5, 0.4, 0.4)  # in the order of NAMES
 PRESENT_WEIGHTS = (7.0, 0.5, 1.5, 2.0, 4.0, 1.0, 3.0)  # what a cell that holds it counts, more than one that does not
 OWN_TONES_SHARE = 0.45
 SIDEWAYS_SHARE = 0.15  # of the panoramics' views, so that they teach about intraoral images too
@@ -82,12 +88,29 @@ def pools_of(example: Example, unboxed: tuple[int, ...]) -> list[tuple[str, int]
     return pools
 
 
+def hard_pools_of(example: Example) -> list[tuple[str, int]]:
+    """Returns the pools of a panoramic's teeth whose restorations are easily missed or imagined, each with its bag."""
+    raised = cv2.morphologyEx(example.grey, cv2.MORPH_TOPHAT, np.ones((SPOT_WIDTH_PX,) * 2))
+    on_spots = (raised > SPOT_CONTRAST) & (example.depth < NECK_DEPTH)
+    restored = example.pixels[..., RESTORATION] == PRESENT
+    pools = []
+    for tooth in range(1, example.teeth.max() + 1):
+        label, inside = example.labels[tooth, RESTORATION], example.teeth == tooth
+        if label == ABSENT and np.count_nonzero(inside & on_spots) >= SPOT_AREA_PX:
+            pools.append(("like a restoration", tooth))
+        if label == PRESENT and np.count_nonzero(inside & restored) < SMALL_RESTORATION_PX:
+            pools.append(("small restoration", tooth))
+    return [(pool, tooth) for pool, tooth in pools if tooth in example.centres]
+
+
 def entries_of(models: Models, picture: Picture, split: str) -> list[Entry]:
     """Returns a picture for the store, with the teeth that the models find on it."""
     if ABSENT not in picture.unboxed and picture.work is None:
         return []
     example = intraoral_example(picture) if picture.kind == "intraoral" else panoramic_example(picture, models)
-    return [Entry(example, [(TUNING, 0)] if split == "tune" else pools_of(example, picture.unboxed))]
+    if split == "tune":
+        return [Entry(example, [(TUNING, 0)])]
+    return [Entry(example, pools_of(example, picture.unboxed) + hard_pools_of(example))]
 
 
 def view_of(rng: np.random.Generator, example: Example, bag: int) -> tuple[np.ndarray, np.ndarray, list[tuple]]:
