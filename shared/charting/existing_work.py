@@ -27,7 +27,7 @@ def work_in_words(verdict: Verdict) -> list[str]:
         gaps = sorted(finding.tooth for finding in findings if finding.replaced_by == kind and finding.tooth)
         places[phrase] = [numbering.short_name(number) for number in gaps]
     if sentences := [f"{phrase} {', '.join(names)}." for phrase, names in places.items() if names]:
-        return [" ".join(["Existing work:", *sentences])]
+        return [" ".join(["Existing work (blue):", *sentences])]
     return [] if verdict.details.get("existing_work") is None else [NO_WORK]
 
 

@@ -65,7 +65,7 @@ def test_existing_work_is_charted_and_named_but_drawn_on_the_image_only_without_
 
     assert (described[35], described[36]) == ("Tooth 35: crown, root filling", "Tooth 36: pontic")
     assert _lines(bridged)[-1] == (
-        "Existing work: Fillings in 16, and an unnumbered tooth. Crowns on 35. Root fillings in 35."
+        "Existing work (blue): Fillings in 16, and an unnumbered tooth. Crowns on 35. Root fillings in 35."
         " Pontics at about 36."
     )
     assert [mark.colour for mark in marks_on_image(bridged)] == [COLOURS["pontic"], COLOURS["filling"]]

@@ -25,10 +25,12 @@ def one_per_cavity(
     """
 
     def is_owed(tooth: int, other: int) -> bool:
-        cavity = outlines.cavities.get(other)
-        if not cavity or not points_in_poly(spots[[tooth]], cavity)[0]:
+        # The weaker tooth's outline is drawn at a lower level, so it may be the only one that holds both spots.
+        either = (outlines.cavities.get(other), outlines.cavities.get(tooth))
+        shared = [cavity for cavity in either if cavity and points_in_poly(spots[[tooth, other]], cavity).all()]
+        if not shared:
             return False
-        x, y = np.transpose(cavity)
+        x, y = np.transpose(shared[0])
         owners = outlines.teeth[polygon(y, x, outlines.teeth.shape)]
         barely_reaches = np.count_nonzero(owners == tooth + 1) < OWN_SHARE * len(owners)
         return bool(barely_reaches or np.array_equal(spots[tooth], spots[other]))

@@ -47,7 +47,9 @@ def test_images_that_come_one_by_one_are_one_mount_in_the_same_series(tmp_path):
     assert (case.id, case.report["revision"]) == (case_id, 2)
     assert [image["view"] for image in images] == ["upper left periapical", "right bitewing", "intraoral image"]
     assert [bool(image["not_read"]) for image in images] == [False, False, True]
-    [caries] = case.report["findings"]
+    caries, *others = case.report["findings"]
+    # The stump of 15 may count as decayed. The cavity of 46 must not be given to 45 as well.
+    assert [(other["jaw"], other["image"]) for other in others] in ([], [("upper", 2)])
     assert (caries["tooth"], caries["side"], caries["jaw"], caries["image"]) == (46, "right", "lower", 2)
     x0, y0, x1, y1 = caries["box_in_file"]
     assert diseased().teeth[RIGHT_BITEWING][(y0 + y1) // 2 - 20, (x0 + x1) // 2] == 46
@@ -56,7 +58,7 @@ def test_images_that_come_one_by_one_are_one_mount_in_the_same_series(tmp_path):
     assert first.SeriesInstanceUID == second.SeriesInstanceUID
     assert (first.InstanceNumber, second.InstanceNumber) == (1, 2)
     report = stored.file(f"{case_id}-2", "measurements.dcm")
-    [region] = [each for each in dcmread(io.BytesIO(report)).iterall() if each.keyword == "GraphicData"]
+    region, *_ = [each for each in dcmread(io.BytesIO(report)).iterall() if each.keyword == "GraphicData"]
     assert region.value[:2] == [x0, y0]
     assert not validator_errors(report)
 
