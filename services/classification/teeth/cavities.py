@@ -13,7 +13,7 @@ OWN_SHARE = 0.125  # of a neighbour's cavity, that must lie in a tooth for it to
 PROXIMAL_FROM = 0.3  # of the way from the tooth's axis to its side
 FIRST_PREMOLAR = 4
 # The network's outlines are wider than the lesions, so one that reaches half way has an outline between these depths.
-DOUBTFUL_DEPTHS = (0.68, 0.85)
+DOUBTFUL_DEPTHS = (0.55, 0.72)
 
 
 def one_per_cavity(

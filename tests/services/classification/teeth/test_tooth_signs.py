@@ -62,7 +62,7 @@ def test_mesial_is_towards_the_midline(number, centre, surface):
     assert surface_of(centre, teeth == 1, shape, number) == surface
 
 
-@pytest.mark.parametrize(("reach", "answer"), [(10, False), (22, None), (29, True)])
+@pytest.mark.parametrize(("reach", "answer"), [(10, False), (19, None), (29, True)])
 def test_a_cavitys_depth_is_taken_from_the_surface_even_where_the_tooths_outline_leaves_it_out(reach, answer):
     teeth, _, _ = drawn({36: (10, 20, 70, 160)})
     outline = [(10, 50), (10 + reach, 50), (10 + reach, 70), (10, 70)]
