@@ -55,11 +55,16 @@ def run(inputs: Inputs) -> Figures:
 
         usual, large = timed(scan, STUDIES), timed(thin, THIN_STUDIES)
         await_idle(database, STUDIES + THIN_STUDIES)
+        alone: list[float] = []
+        for _ in range(STUDIES):
+            alone += timed(scan, 1)
+            await_idle(database, STUDIES + THIN_STUDIES + len(alone))
         with importing(scan, server.dicom_port):
             until(lambda: backlog() >= BACKLOG, "a backlog")
             urgent = timed(scan, URGENT_STUDIES, RequestedProcedurePriority="STAT")
             waiting = backlog()
     trials = {
+        "Each alone": alone,
         "One after another": usual,
         "The first of them, just after the start": usual[:1],
         f"Of {len(thin)} slices": large,
@@ -68,7 +73,8 @@ def run(inputs: Inputs) -> Figures:
     rows = [[name, len(each), *np.percentile(each, [50, 95, 100]).tolist()] for name, each in trials.items()]
     text = f"""
         From the end of a transfer until `storescp` has the picture takes {with_unit(np.percentile(usual, 95), "s")}
-        (95th percentile of {STUDIES} scans), including 1 s of waiting for further images. An urgent study during a bulk
-        import, with {waiting} studies waiting, takes {with_unit(np.percentile(urgent, 95), "s")}."""
+        (95th percentile of {STUDIES} scans), including 1 s of waiting for further images. Each is sent once the last
+        has its picture; on an idle system it takes {with_unit(np.percentile(alone, 95), "s")}. An urgent study during a
+        bulk import, with {waiting} studies waiting, takes {with_unit(np.percentile(urgent, 95), "s")}."""
     columns = ["Studies", "How many", "Median, s", "95th percentile, s", "Longest, s"]
     return Figures(text, {"turnaround": Table(columns, rows)})
