@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from services.classification.teeth.assessment import Assessment
 from services.classification.teeth.bone_findings import judge_bone
+from services.classification.teeth.bone_sites import VIEW_LEVELS, VIEW_OFFSETS
 from services.classification.teeth.cavities import one_per_cavity, reaches_inner_half, surface_of
 from services.classification.teeth.children import permanent_numbers
 from services.classification.teeth.conditions import (
@@ -26,6 +27,7 @@ from shared.imaging.polygons import outline_of
 from shared.models.folder import Models
 from shared.records.dental import (
     ARCHES,
+    BONE_NETWORK,
     NETWORKS,
     UNNUMBERED,
     WORDING,
@@ -64,6 +66,12 @@ def run(radiograph: Radiograph, mouth: Mouth, outlines: Outlines, models: Models
         name: digest for file in (*NETWORKS, RULES_FILE, IMPLANTS_FILE) for name, digest in models.version(file).items()
     }
     return DentalRead(verdict=verdict_of(assessment, versions), numbers=assessment.numbers)
+
+
+def warm_up(models: Models) -> None:
+    """Opens the bone network and runs it once."""
+    blank = np.zeros((1, 3, len(VIEW_LEVELS), len(VIEW_OFFSETS)), np.float32)
+    models.network(BONE_NETWORK).run(None, {"image": blank})
 
 
 def _place_intraoral_teeth(assessment: Assessment) -> None:

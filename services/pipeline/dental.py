@@ -53,9 +53,11 @@ class DentalPipeline(Pipeline):
 
     @override
     def classification(self) -> Stage[DentalRead]:
-        from services.classification.dental import run
+        from services.classification.dental import run, warm_up
 
-        return Stage(lambda case: run(case.take(Radiograph), case.take(Mouth), case.take(Outlines), case.take(Models)))
+        return Stage(
+            lambda case: run(case.take(Radiograph), case.take(Mouth), case.take(Outlines), case.take(Models)), warm_up
+        )
 
     @override
     def reporting(self) -> Stage[Rendering]:
