@@ -123,4 +123,4 @@ def test_the_manuals_example_puts_results_in_the_study():
             subprocess.run([COMMAND, *doctor], cwd=readroom.folder, env=os.environ | readroom.environment, check=True)
             readroom.start()
             study_id = orthanc.hold(head()[15:17])
-            until(lambda: orthanc.results(study_id) == ["OT", "SEG", "SR"], "the results in Orthanc")
+            until(lambda: orthanc.results(study_id) == ["CT", "OT", "SEG", "SR"], "the results in Orthanc")
