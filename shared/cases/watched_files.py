@@ -23,7 +23,7 @@ def id_of(path: str) -> str:
 def versions(database: Database) -> dict[str, str]:
     """Returns the version in which each file was taken in, by its id."""
     with database.reading() as connection:
-        return dict(connection.execute(select(*watched_files.c["id", "version"])).tuples().all())
+        return dict(connection.execute(select(*watched_files.c["id", "version"])).all())
 
 
 def known_digests(database: Database, digests: Sequence[str]) -> set[str]:
