@@ -45,6 +45,6 @@ def run(inputs: Inputs) -> Figures:
     text = f"""
         One worker reads and delivers {one:,.0f} bleeding scans an hour ({lighter:,.0f} without `slices`), and two
         {two:,.0f}. Each is confined to one core and has {STUDIES_PER_WORKER} scans waiting; the stores and the PACS
-        share the machine."""
+        share the machine. The time includes `slices`, which wait until the backlog's other objects are sent."""
     rates = {"One": one, "Two": two, "One, not confined": unconfined, "One, without slices": lighter}
     return Figures(text, {"scaling": Table(["Workers", "Studies an hour"], list(rates.items()))})
